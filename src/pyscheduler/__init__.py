@@ -1,0 +1,1 @@
+"""A Kubernetes scheduler. Plugin authors import `pyscheduler.framework`."""

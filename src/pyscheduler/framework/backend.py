@@ -1,0 +1,116 @@
+"""The small interfaces through which the engine and plugins reach the outside world.
+
+`pyscheduler run` backs them with an API server; offline they are backed by memory.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol, TypeVar
+
+from pyscheduler.model import HasMetadata, Pod, Resource
+
+T = TypeVar("T", bound=HasMetadata)
+T_contra = TypeVar("T_contra", bound=HasMetadata, contravariant=True)
+
+PatchType = Literal["merge", "strategic"]
+
+
+class ApiError(Exception):
+    """A request failed. `code` is the HTTP status, or 0 if there was no reply."""
+
+    def __init__(self, code: int, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
+
+
+class Clock(Protocol):
+    def monotonic(self) -> float:
+        """Seconds from an arbitrary start. It runs at the pace of the event loop's timers."""
+
+    def now(self) -> datetime:
+        """The time of day in UTC, for timestamps in API objects."""
+
+
+class Api(Protocol):
+    """Reads and writes of single objects. Each method raises `ApiError` on failure."""
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        """Post the Binding, repeating it until the answer is definite.
+
+        `ApiError` therefore means that the pod is known not to be on `node_name`.
+        """
+
+    async def get(self, resource: Resource[T], namespace: str, name: str) -> T: ...
+
+    async def patch(
+        self,
+        resource: Resource[T],
+        namespace: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        patch_type: PatchType = "merge",
+    ) -> T:
+        """Patch an object. A `uid` or `resourceVersion` in its metadata is a precondition."""
+
+    async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
+        """Delete the object with that UID, with its default grace period."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodEvent:
+    """A Kubernetes Event about a pod, as `kubectl describe` shows it."""
+
+    pod: Pod
+    controller: str
+    type: Literal["Normal", "Warning"]
+    reason: str
+    action: str
+    note: str
+    related: Pod | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PendingStatus:
+    """What the status of a pod that stays pending should say."""
+
+    pod: Pod
+    reason: str = ""
+    """Of the condition `PodScheduled=False`. If empty, the condition is left as it is."""
+    message: str = ""
+    nominated_node_name: str | None = None
+    """None leaves the nomination as it is, and the empty string clears it."""
+
+
+class Reporter(Protocol):
+    """Writes that no cycle waits for. They go out behind Bindings."""
+
+    def record_event(self, event: PodEvent) -> None: ...
+
+    def report_status(self, status: PendingStatus) -> None:
+        """Patch the pod's status if it differs. The patch never lands on a bound pod."""
+
+    async def wait_for_room(self) -> None:
+        """Return once the write queue can take another cycle's writes; at once, as a rule."""
+
+
+class Sink(Protocol[T_contra]):
+    """Receives one resource's changes, in order, on the scheduler's event loop."""
+
+    def changed(self, old: T_contra | None, new: T_contra | None) -> None:
+        """An add has no `old` and a deletion has no `new`. In an update, both have one UID."""
+
+    def synced(self) -> None:
+        """Called once, after the objects that existed at the start have been delivered."""
+
+
+class Subscription(Protocol):
+    def close(self) -> None: ...
+
+
+class Source(Protocol):
+    def watch(self, resource: Resource[T], sink: Sink[T]) -> Subscription:
+        """Deliver all objects of `resource`, then their changes. One not served has none."""

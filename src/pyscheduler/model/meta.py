@@ -1,0 +1,121 @@
+"""What all API objects share, and how a kind of object is addressed and decoded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import msgspec
+
+
+class Fields(msgspec.Struct, rename="camel", frozen=True, kw_only=True, gc=False):
+    """Part of an API object. Only the declared fields are decoded; others are skipped.
+
+    Declare enumerations as `str`, so that a value from a newer server still decodes.
+    """
+
+
+class OwnerReference(Fields):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Fields):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class HasMetadata(Protocol):
+    @property
+    def metadata(self) -> ObjectMeta: ...
+
+
+class ApiObject(Fields):
+    """A whole API object. Subclass it with the fields that you read."""
+
+    metadata: ObjectMeta
+
+    @classmethod
+    def from_json(cls, raw: bytes) -> Self:
+        decoded: Self = _decoder(cls).decode(raw)
+        return decoded
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.metadata.annotations
+
+    @property
+    def key(self) -> str:
+        return object_key(self.metadata.namespace, self.metadata.name)
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def object_key(namespace: str, name: str) -> str:
+    """`namespace/name`, or the bare name of a cluster-scoped object."""
+    return f"{namespace}/{name}" if namespace else name
+
+
+T_co = TypeVar("T_co", bound=HasMetadata, covariant=True)
+
+
+@dataclass(frozen=True)
+class Resource(Generic[T_co]):
+    """A kind of API object: where it is served, and how its JSON becomes a Python object."""
+
+    api_version: str
+    kind: str
+    plural: str
+    decode: Callable[[bytes], T_co] = field(repr=False)
+    namespaced: bool = True
+    field_selector: str = ""
+    event_label: str = ""
+    """Its name in the `event` label of metrics, when that is not `plural.version.group`."""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def label(self) -> str:
+        if self.event_label:
+            return self.event_label
+        group, _, version = self.api_version.rpartition("/")
+        return f"{self.plural}.{version}.{group}" if group else self.kind
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
+        scope = f"/namespaces/{namespace}" if namespace and self.namespaced else ""
+        tail = "".join(f"/{part}" for part in (name, subresource) if part)
+        return f"{root}{scope}/{self.plural}{tail}"

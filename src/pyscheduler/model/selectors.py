@@ -1,0 +1,160 @@
+"""Label selectors and node selectors: their API form, and a compiled, hashable form."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from pyscheduler.model.meta import Fields
+
+K = TypeVar("K", bound=Hashable)
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class UnsupportedConstraint(ValueError):
+    """A constraint that cannot be evaluated. The pod stays pending with this message."""
+
+
+class SelectorRequirement(Fields):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Requirement(NamedTuple):
+    """One condition on one label."""
+
+    key: str
+    operator: str
+    values: frozenset[str]
+
+    @classmethod
+    def of(cls, expression: SelectorRequirement) -> "Requirement":
+        if expression.operator not in ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"):
+            raise UnsupportedConstraint(f'"{expression.operator}" is not a valid selector operator')
+        return cls(expression.key, expression.operator, frozenset(expression.values))
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether the label's value, or None for its absence, meets the condition."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        actual = _int64(value)
+        bound = _int64(next(iter(self.values))) if len(self.values) == 1 else None
+        if actual is None or bound is None:
+            return False
+        return actual > bound if self.operator == "Gt" else actual < bound
+
+
+def _int64(text: str | None) -> int | None:
+    if text is None or not _INTEGER.fullmatch(text):
+        return None
+    return number if -(2**63) <= (number := int(text)) < 2**63 else None
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    """Requirements that must all hold. Equal selectors hash alike, so they can key a cache."""
+
+    requirements: frozenset[Requirement]
+
+    EVERYTHING: ClassVar["Selector"]
+    NOTHING: ClassVar["Selector"]
+
+    @staticmethod
+    def of(selector: "LabelSelector | None") -> "Selector":
+        """As in the API, an absent selector matches nothing and an empty one everything."""
+        if selector is None:
+            return Selector.NOTHING
+        return _compile(tuple(selector.match_labels.items()), selector.match_expressions)
+
+    @staticmethod
+    def from_labels(labels: Mapping[str, str]) -> "Selector":
+        return _compile(tuple(labels.items()), ())
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        for requirement in self.requirements:  # noqa: SIM110 - twice as fast as all()
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
+
+    def __and__(self, other: "Selector") -> "Selector":
+        return Selector(self.requirements | other.requirements)
+
+    @property
+    def anchors(self) -> list[Requirement]:
+        """The requirements that list the values a match must have, which an index can look up."""
+        return [requirement for requirement in self.requirements if requirement.operator == "In"]
+
+
+Selector.EVERYTHING = Selector(frozenset())
+Selector.NOTHING = Selector(frozenset([Requirement("", "In", frozenset())]))
+
+
+@lru_cache(maxsize=16384)
+def _compile(
+    labels: tuple[tuple[str, str], ...], expressions: tuple[SelectorRequirement, ...]
+) -> Selector:
+    equalities = [Requirement(key, "In", frozenset([value])) for key, value in labels]
+    return Selector(frozenset([*equalities, *map(Requirement.of, expressions)]))
+
+
+class LabelSelector(Fields):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[SelectorRequirement, ...] = ()
+
+
+class NodeSelectorTerm(Fields):
+    match_expressions: tuple[SelectorRequirement, ...] = ()
+    match_fields: tuple[SelectorRequirement, ...] = ()
+
+
+class NodeSelector(Fields):
+    """Matches a node that matches any term. An empty term matches no node."""
+
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class SelectorIndex(Generic[K]):
+    """Finds the selectors that match a set of labels without trying them all."""
+
+    def __init__(self) -> None:
+        # Each selector is filed under the label values of one of its anchors, or under None.
+        self._shelves: dict[tuple[str, str] | None, dict[K, Selector]] = {}
+        self._filed_under: dict[K, list[tuple[str, str] | None]] = {}
+
+    def add(self, key: K, selector: Selector) -> None:
+        choices: list[list[tuple[str, str] | None]] = [
+            [(anchor.key, value) for value in anchor.values] for anchor in selector.anchors
+        ]
+        # The emptiest shelves, so that a label which every selector shares is not the anchor.
+        shelves = min(choices or [[None]], key=self._load)
+        self._filed_under[key] = shelves
+        for shelf in shelves:
+            self._shelves.setdefault(shelf, {})[key] = selector
+
+    def remove(self, key: K) -> None:
+        for shelf in self._filed_under.pop(key):
+            del self._shelves[shelf][key]
+            if not self._shelves[shelf]:
+                del self._shelves[shelf]
+
+    def matching(self, labels: Mapping[str, str]) -> Iterator[K]:
+        if not self._shelves:
+            return
+        for shelf in (None, *labels.items()):
+            if selectors := self._shelves.get(shelf):
+                for key, selector in selectors.items():
+                    if selector.matches(labels):
+                        yield key
+
+    def _load(self, shelves: Iterable[tuple[str, str] | None]) -> int:
+        return sum(len(self._shelves.get(shelf, ())) for shelf in shelves)

@@ -1,0 +1,1 @@
+"""Logs and metrics, under kube-scheduler's names."""
