@@ -1,0 +1,36 @@
+"""The plugins that a configuration may name, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+POINTS = (
+    "preEnqueue",
+    "queueSort",
+    "preFilter",
+    "filter",
+    "postFilter",
+    "preScore",
+    "score",
+    "reserve",
+    "permit",
+    "preBind",
+    "bind",
+    "postBind",
+)
+"""The extension points by their keys in the file, in the order that a pod meets them."""
+
+
+@dataclass(frozen=True)
+class PluginSpec:
+    points: frozenset[str]
+    args: type | None = None
+    idle_points: frozenset[str] = frozenset()
+    """Points that upstream's plugin of this name has and ours has no work at. A configuration
+    may enable it there, to no effect."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    plugins: Mapping[str, PluginSpec]
+    defaults: Sequence[tuple[str, int]]
+    """The default multiPoint list, with each plugin's weight or 0."""
