@@ -4,6 +4,7 @@ from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.config.catalog import POINTS, Catalog, PluginSpec
 from pyscheduler.config.configuration import Configuration, MissingFile, Profile
 from pyscheduler.config.errors import ConfigError
+from pyscheduler.config.loader import load, parse
 from pyscheduler.config.schema import ClientConnection, Extender, LeaderElection
 
 __all__ = [
@@ -20,4 +21,6 @@ __all__ = [
     "PluginArgs",
     "PluginSpec",
     "Profile",
+    "load",
+    "parse",
 ]
