@@ -1,0 +1,54 @@
+"""The live `Api`: reads and writes of single objects."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from pyscheduler.framework.backend import ApiError, PatchType, T
+from pyscheduler.kube.binder import Binder
+from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
+from pyscheduler.model import Pod, Resource
+
+
+class ClusterApi:
+    def __init__(self, client: Client, *, bind_concurrency: int = 32) -> None:
+        self.client = client
+        self.binder = Binder(client, bind_concurrency)
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        await self.binder.bind(pod, node_name)
+
+    async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
+        reply = await self.client.request("GET", _path(resource, namespace, name))
+        return decoded(reply, resource.decode)
+
+    async def patch(
+        self,
+        resource: Resource[T],
+        namespace: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        patch_type: PatchType = "merge",
+    ) -> T:
+        reply = await self.client.request(
+            "PATCH",
+            _path(resource, namespace, name, subresource),
+            msgspec.json.encode(dict(patch)),
+            content_type=PATCH_TYPES[patch_type],
+        )
+        return decoded(reply, resource.decode)
+
+    async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
+        options = msgspec.json.encode({"preconditions": {"uid": uid}})
+        await self.client.request("DELETE", _path(resource, namespace, name), options)
+
+
+def _path(resource: Resource[T], namespace: str, name: str, subresource: str = "") -> str:
+    # Without a name, the path would address the whole collection.
+    if name in ("", ".", "..") or "/" in name + namespace:
+        raise ApiError(400, f"{namespace!r}, {name!r} names no {resource.kind}", "BadRequest")
+    return resource.path(quote(namespace), quote(name), quote(subresource))

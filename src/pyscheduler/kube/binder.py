@@ -1,0 +1,111 @@
+"""Posts Bindings, and finds out what became of those whose reply was lost."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from pyscheduler.framework.backend import ApiError
+from pyscheduler.kube.client import Client, decoded
+from pyscheduler.kube.errors import Fenced, NotSent, may_have_committed
+from pyscheduler.kube.pacing import LogLimiter, backoff
+from pyscheduler.model import PODS, Pod
+from pyscheduler.telemetry.logs import get_logger
+
+_log = get_logger()
+
+_FIRST_BACKOFF = 0.05
+_LONGEST_BACKOFF = 4.0
+_BURST_GAP = 0.025
+# Long enough for the slowest webhook that is allowed, which the usual timeout is not.
+_PATIENCE_AFTER_TIMEOUT = 1.75
+_REPLY_ALLOWANCE = 1.05
+
+
+class Binder:
+    def __init__(self, client: Client, concurrency: int) -> None:
+        self._client = client
+        self._slots = asyncio.Semaphore(concurrency)
+        self.unsettled = 0
+        """Calls of `bind` that have yet to return."""
+        self.on_settled: Callable[[], None] = lambda: None
+        self._sending = 0
+        self._last_reply_at = -math.inf
+        self._log_limiter = LogLimiter()
+
+    def in_burst(self) -> bool:
+        return self._sending > 0 or time.monotonic() - self._last_reply_at < _BURST_GAP
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        self.unsettled += 1
+        try:
+            await self._bind(pod, node_name)
+        finally:
+            self.unsettled -= 1
+            self.on_settled()
+
+    async def _bind(self, pod: Pod, node_name: str) -> None:
+        body = msgspec.json.encode(
+            {
+                "apiVersion": "v1",
+                "kind": "Binding",
+                "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+                "target": {"kind": "Node", "name": node_name},
+            }
+        )
+        timeout = self._client.timeout
+        may_commit_until = -math.inf  # Set once the outcome of an attempt is unknown.
+        failures = 0
+        while True:
+            try:
+                await self._post(pod, body, timeout)
+                return
+            except ApiError as failure:
+                error = failure
+            if may_have_committed(error):
+                may_commit_until = time.monotonic() + timeout * _REPLY_ALLOWANCE
+                if error.code == 504:
+                    timeout = self._client.timeout * _PATIENCE_AFTER_TIMEOUT
+            elif isinstance(error, Fenced) or not isinstance(error, NotSent):
+                if may_commit_until == -math.inf and error.code != 409:
+                    raise error
+                final = time.monotonic() > may_commit_until and not isinstance(error, Fenced)
+                landed = await self._has_landed(pod, node_name, unbound_is_final=final)
+                if landed:
+                    return
+                if landed is not None:
+                    raise error
+            failures += 1
+            if self._log_limiter.allows(error.code):
+                _log.warning("Repeating a Binding", pod=pod.key, node=node_name, err=str(error))
+            await asyncio.sleep(backoff(failures, _FIRST_BACKOFF, _LONGEST_BACKOFF))
+
+    async def _post(self, pod: Pod, body: bytes, timeout: float) -> None:
+        # Stating the timeout bounds how long after a lost reply the server may still commit.
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding?timeout={timeout:g}s"
+        self._sending += 1
+        try:
+            async with self._slots:
+                await self._client.request("POST", path, body, timeout=timeout * _REPLY_ALLOWANCE)
+        finally:
+            self._sending -= 1
+            self._last_reply_at = time.monotonic()
+
+    async def _has_landed(self, pod: Pod, node_name: str, *, unbound_is_final: bool) -> bool | None:
+        """Whether the pod is on the node, or None if that cannot be told yet.
+
+        A refusal alone does not say: a pod that was bound and is being deleted gets a 409 too.
+        """
+        try:
+            async with self._slots:
+                reply = await self._client.request("GET", PODS.path(pod.namespace, pod.name))
+            current = decoded(reply, Pod)
+        except ApiError as error:
+            return False if error.reason == "NotFound" else None
+        if current.uid != pod.uid:
+            return False
+        if current.spec.node_name:
+            return current.spec.node_name == node_name
+        return False if unbound_is_final or current.terminating else None

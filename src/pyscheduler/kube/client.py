@@ -1,0 +1,300 @@
+"""HTTP requests to the API server."""
+
+import asyncio
+import copy
+import math
+import re
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import msgspec
+from multidict import CIMultiDict
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from yarl import URL
+
+from pyscheduler.framework.backend import ApiError
+from pyscheduler.kube.connector import Connector
+from pyscheduler.kube.credentials import Credentials, Identity
+from pyscheduler.kube.errors import NotSent, error_from
+from pyscheduler.kube.pacing import LogLimiter, TokenBucket
+from pyscheduler.telemetry.logs import get_logger
+
+T = TypeVar("T")
+
+_log = get_logger()
+
+JSON = "application/json"
+PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+
+_CONNECT_TIMEOUT = 5.0
+_MAX_THROTTLED_RETRIES = 10
+_MAX_RETRY_AFTER = 60.0
+_DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+_CONNECT_ERRORS = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+_DENIAL = re.compile(r'cannot (\w+) resource "([^"]*)" in API group "([^"]*)"')
+
+
+class _Metrics:
+    def __init__(self, registry: CollectorRegistry, host: str) -> None:
+        requests = Counter(
+            "rest_client_requests_total",
+            "Requests to the API server.",
+            ["code", "method", "host"],
+            registry=registry,
+        )
+        durations = Histogram(
+            "rest_client_request_duration_seconds",
+            "Time until the API server's reply began.",
+            ["verb", "host"],
+            buckets=_DURATION_BUCKETS,
+            registry=registry,
+        )
+        self._series = cache(
+            lambda method, code: (
+                requests.labels(code or "<error>", method, host),
+                durations.labels(method, host),
+            )
+        )
+
+    def record(self, method: str, code: int, seconds: float) -> None:
+        requests, durations = self._series(method, code)
+        requests.inc()
+        durations.observe(seconds)
+
+
+class Client:
+    """Belongs to the event loop that first uses it. Failures are raised as `ApiError`.
+
+    `may_write` is asked just before each attempt at a write. A `qps` of 0 or less is no limit.
+    """
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        registry: CollectorRegistry,
+        *,
+        qps: float = 0.0,
+        burst: int = 100,
+        timeout: float = 20.0,
+        may_write: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self.credentials = credentials
+        self.timeout = timeout
+        self._server = str(URL(credentials.server)).rstrip("/")
+        self._metrics = _Metrics(registry, URL(credentials.server).host_port_subcomponent or "")
+        self._log_limiter = LogLimiter()
+        self._start_afresh(may_write, qps, burst)
+
+    def _start_afresh(self, may_write: Callable[[], bool], qps: float, burst: int) -> None:
+        self.may_write = may_write
+        # As in kube-scheduler, events have an allowance of their own and take none from Bindings.
+        self._bucket = TokenBucket(qps, burst) if qps > 0 else None
+        self._event_bucket = TokenBucket(qps, burst) if qps > 0 else None
+        self._session: aiohttp.ClientSession | None = None
+        self._identity: Identity | None = None
+        self._headers: dict[str, CIMultiDict[str]] = {}
+        self._reloading = asyncio.Lock()
+        self._timed_reload: asyncio.Task[Identity] | None = None
+
+    def separate(self) -> Self:
+        """A client for any loop, with its own connections and neither fence nor rate limit."""
+        other = copy.copy(self)
+        other._start_afresh(lambda: True, 0.0, 0)
+        return other
+
+    async def close(self) -> None:
+        if self._timed_reload:
+            self._timed_reload.cancel()
+        if self._session:
+            await self._session.close()
+
+    def distrust_open_connections(self) -> None:
+        if self._session and isinstance(self._session.connector, Connector):
+            self._session.connector.distrust_open_connections()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        content_type: str = JSON,
+        timeout: float | None = None,
+    ) -> bytes:
+        """The body of a 2xx reply. `path` is already encoded; `timeout` bounds each silence."""
+        bucket = self._bucket
+        if bucket and path.startswith("/apis/events.k8s.io/"):
+            bucket = self._event_bucket
+        response = await self._send(
+            method, path, body, content_type, timeout or self.timeout, bucket
+        )
+        return await self._read(response)
+
+    async def post_json(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        reply = await self.request("POST", path, msgspec.json.encode(body))
+        return decoded(reply, _decode_dict)
+
+    async def lines(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
+        """The whole lines of a streamed reply, in batches as they arrive."""
+        response = await self._send("GET", path, None, JSON, timeout, None)
+        unfinished: list[bytes] = []
+        try:
+            while chunk := await response.content.readany():
+                *lines, rest = chunk.split(b"\n")
+                if lines and unfinished:
+                    lines[0] = b"".join([*unfinished, lines[0]])
+                    unfinished.clear()
+                if rest:
+                    unfinished.append(rest)
+                yield lines
+        except _NETWORK_ERRORS as error:
+            raise self._no_reply(error) from None
+        finally:
+            response.close()
+        if unfinished:
+            raise ApiError(0, "the stream ended in the middle of a line")
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        content_type: str,
+        timeout: float,
+        bucket: TokenBucket | None,
+    ) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        session = self._session or self._open_session()
+        throttled = 0
+        reloaded = False
+        while True:
+            if bucket:
+                await bucket.take()
+            started = time.monotonic()
+            if started >= credentials.reload_at and (
+                self._timed_reload is None or self._timed_reload.done()
+            ):
+                self._timed_reload = asyncio.create_task(self._reload(None))
+            identity = credentials.identity
+            if identity is not self._identity:
+                self._adopt(identity)
+            try:
+                response = await session.request(
+                    method,
+                    URL(self._server + path, encoded=True),
+                    data=body,
+                    headers=self._headers[content_type],
+                    ssl=identity.tls,
+                    server_hostname=credentials.tls_server_name,
+                    proxy=credentials.proxy,
+                    timeout=_timeouts(timeout),
+                    allow_redirects=False,
+                )
+            except _NETWORK_ERRORS as network_error:
+                self._metrics.record(method, 0, time.monotonic() - started)
+                error = self._no_reply(network_error)
+                rejected = isinstance(network_error, aiohttp.ClientSSLError)
+            else:
+                self._metrics.record(method, response.status, time.monotonic() - started)
+                if response.status < 300:
+                    return response
+                error = error_from(await self._read(response), response.status)
+                if error.code == 429 and throttled < _MAX_THROTTLED_RETRIES:
+                    throttled += 1
+                    await asyncio.sleep(_retry_after(response))
+                    continue
+                rejected = error.code == 401
+            if rejected and not reloaded and await self._reload(identity) is not identity:
+                reloaded = True
+                continue
+            if error.code == 403:
+                self._name_missing_permission(error)
+            raise error
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+        try:
+            return await response.read()
+        except _NETWORK_ERRORS as error:
+            raise self._no_reply(error) from None
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        self._session = aiohttp.ClientSession(
+            connector=Connector(lambda: self.may_write()),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+        )
+        return self._session
+
+    def _adopt(self, identity: Identity) -> None:
+        self._identity = identity
+        common = [
+            ("Accept", JSON),
+            ("Accept-Encoding", "identity"),
+            ("User-Agent", "pyscheduler"),
+            *identity.headers,
+        ]
+        self._headers = {
+            content_type: CIMultiDict([*common, ("Content-Type", content_type)])
+            for content_type in (JSON, *PATCH_TYPES.values())
+        }
+
+    async def _reload(self, rejected: Identity | None) -> Identity:
+        async with self._reloading:
+            return await asyncio.to_thread(self.credentials.reload, rejected)
+
+    def _no_reply(self, error: Exception) -> ApiError:
+        cause = str(error) or type(error).__name__
+        if isinstance(error, _CONNECT_ERRORS):
+            return NotSent(f"cannot reach the API server: {cause}")
+        if isinstance(error, TimeoutError):
+            self.distrust_open_connections()
+        return ApiError(0, f"no reply from the API server: {cause}")
+
+    def _name_missing_permission(self, error: ApiError) -> None:
+        denial = _DENIAL.search(str(error))
+        if denial and self._log_limiter.allows(denial.groups()):
+            verb, resource, group = denial.groups()
+            _log.error(
+                "Forbidden: a permission is missing",
+                verb=verb,
+                resource=resource,
+                apiGroup=group,
+                err=str(error),
+            )
+
+
+_decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def decoded(reply: bytes, decode: Callable[[bytes], T]) -> T:
+    """A reply that cannot be decoded is as good as none."""
+    try:
+        return decode(reply)
+    except ValueError as error:
+        raise ApiError(0, f"cannot decode the API server's reply: {error}") from None
+
+
+@cache
+def _timeouts(silence: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(
+        total=None,
+        connect=min(silence, _CONNECT_TIMEOUT),
+        sock_read=silence,
+        ceil_threshold=math.inf,
+    )
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    stated = response.headers.get("Retry-After", "")
+    return min(float(stated), _MAX_RETRY_AFTER) if stated.isdecimal() else 1.0

@@ -1,0 +1,54 @@
+"""What a failed request says about its effect."""
+
+import msgspec
+
+from pyscheduler.framework.backend import ApiError
+from pyscheduler.model import Fields
+
+
+class NotSent(ApiError):
+    """The request never left, so it has had no effect."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(0, message)
+
+
+class Fenced(NotSent):
+    """A write was held back because this replica does not hold the Lease."""
+
+    def __init__(self) -> None:
+        super().__init__("not sent, since this replica is not the leader")
+
+
+class _Status(Fields, frozen=True):
+    code: int = 0
+    message: str = ""
+    reason: str = ""
+
+
+_decode_status = msgspec.json.Decoder(_Status).decode
+
+
+def error_from(body: bytes, code: int = 0) -> ApiError:
+    """The error in a reply. The body is a Status, unless a proxy on the way wrote it."""
+    try:
+        status = _decode_status(body)
+    except ValueError:
+        status = _Status()
+    code = code or status.code
+    message = status.message or f"HTTP {code}: {body[:200].decode(errors='replace').strip()}"
+    return ApiError(code, message, status.reason)
+
+
+def is_transient(error: ApiError) -> bool:
+    return error.code in (0, 401, 408, 429) or error.code >= 500
+
+
+def may_have_committed(error: ApiError) -> bool:
+    if isinstance(error, NotSent):
+        return False
+    # Admission comes before storage, so a webhook's refusal is definite whatever its code.
+    message = str(error)
+    if "failed calling webhook" in message or message.startswith("admission webhook"):
+        return False
+    return error.code in (0, 408) or error.code >= 500

@@ -1,0 +1,83 @@
+"""The live `Reporter`: events and status patches, written behind Bindings."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pyscheduler.framework.backend import PendingStatus, PodEvent
+from pyscheduler.kube.api import ClusterApi
+from pyscheduler.kube.events import EventWriter
+from pyscheduler.kube.pod_status import StatusWriter
+
+
+@dataclass(frozen=True)
+class ReporterOptions:
+    binding_backlog: int = 512
+    """The cycle waits while this many Bindings are unsettled."""
+    status_backlog: int = 1024
+    """The cycle waits while this many status patches are waiting."""
+    status_delay: float = 1.0
+    """The longest that a status patch gives way to Bindings."""
+    event_delay: float = 10.0
+    """The longest that an event gives way to Bindings."""
+    event_limit: int = 30_000
+    """With half as many waiting, events stop giving way. With this many, new ones are dropped."""
+    series_interval: float = 60.0
+    """From its third occurrence, an event's count is updated at most this often."""
+
+
+class ClusterReporter:
+    def __init__(self, api: ClusterApi, options: ReporterOptions | None = None) -> None:
+        self._options = options = options or ReporterOptions()
+        self._binder = api.binder
+        self._statuses = StatusWriter(
+            api,
+            api.binder.in_burst,
+            max_delay=options.status_delay,
+            urgent_length=options.status_backlog // 2,
+        )
+        self._events = EventWriter(
+            api.client,
+            api.binder.in_burst,
+            max_delay=options.event_delay,
+            limit=options.event_limit,
+            series_interval=options.series_interval,
+        )
+        self._room = asyncio.Event()
+        self._room.set()
+        self._binder.on_settled = self._statuses.queue.on_progress = self._check_for_room
+
+    def record_event(self, event: PodEvent) -> None:
+        self._events.record(event)
+
+    def report_status(self, status: PendingStatus) -> None:
+        self._statuses.report(status)
+
+    async def wait_for_room(self) -> None:
+        if self._is_filled_to(1.0):
+            self._room.clear()
+            await self._room.wait()
+
+    async def flush(self, timeout: float) -> bool:
+        """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await asyncio.gather(self._statuses.queue.flush(), self._events.queue.flush())
+                return True
+        return False
+
+    async def close(self) -> None:
+        """Drop what has not been written."""
+        await self._statuses.queue.close()
+        await self._events.queue.close()
+
+    def _is_filled_to(self, share: float) -> bool:
+        return (
+            self._binder.unsettled >= share * self._options.binding_backlog
+            or len(self._statuses.queue.waiting) >= share * self._options.status_backlog
+        )
+
+    def _check_for_room(self) -> None:
+        # Waking the cycle for a run of pods costs less than waking it for each.
+        if not self._room.is_set() and not self._is_filled_to(0.75):
+            self._room.set()
