@@ -1,0 +1,45 @@
+"""How each contender is started. None elects a leader, and none limits its request rate."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.workloads import SCHEDULER_NAME, Workload
+from pyscheduler.testing.control_plane import ControlPlane
+from pyscheduler.testing.processes import Process, free_port
+
+PROFILES = {"profiles": [{"schedulerName": SCHEDULER_NAME}]}
+
+Contender = Callable[[ControlPlane, Workload], Process]
+
+
+def pyscheduler(cluster: ControlPlane, _workload: Workload) -> Process:
+    command = [
+        *(sys.executable, "-m", "pyscheduler", "run"),
+        f"--kubeconfig={cluster.kubeconfig}",
+        f"--config={cluster.write_scheduler_config(PROFILES)}",
+        "--leader-elect=false",
+        "--bind-address=127.0.0.1",
+        f"--secure-port={free_port()}",
+    ]
+    return cluster.spawn("pyscheduler", command)
+
+
+def kube_scheduler(cluster: ControlPlane, _workload: Workload) -> Process:
+    unlimited = {"clientConnection": {"qps": 1_000_000, "burst": 1_000_000}}
+    return cluster.start_kube_scheduler(PROFILES | unlimited)
+
+
+def floor(cluster: ControlPlane, workload: Workload) -> Process:
+    job = {"url": cluster.url, "token": cluster.token, "ca_file": str(cluster.ca_file)}
+    job_file = cluster.directory / "floor.json"
+    job_file.write_text(json.dumps({**job, "plan": workload.plan()}))
+    return cluster.spawn("floor", [sys.executable, Path(__file__).with_name("floor.py"), job_file])
+
+
+CONTENDERS: dict[str, Contender] = {
+    "pyscheduler": pyscheduler,
+    "kube-scheduler": kube_scheduler,
+    "floor": floor,
+}

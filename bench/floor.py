@@ -1,0 +1,73 @@
+"""The floor: a binder that reads nothing from the cluster and decides nothing.
+
+It carries out a ready plan with the writes that no scheduler can avoid: victims' deletions and
+Bindings first, then the events. Usage: floor.py JOB_FILE
+"""
+
+import asyncio
+import datetime
+import json
+import signal
+import ssl
+import sys
+from pathlib import Path
+
+import aiohttp
+import uvloop
+
+CONCURRENCY = 32
+PODS = "/api/v1/namespaces/default/pods"
+EVENTS = "/apis/events.k8s.io/v1/namespaces/default/events"
+
+
+async def drain(job: dict) -> None:
+    async def write(method: str, path: str, body: dict) -> None:
+        async with session.request(method, path, json=body) as response:
+            reply = await response.read()
+            if not response.ok:
+                raise RuntimeError(f"{method} {path}: {reply.decode()}")
+
+    async def bind(step: dict) -> None:
+        for victim in step["victims"]:
+            await write("DELETE", f"{PODS}/{victim}", {})
+        binding = {"metadata": {"name": step["pod"]}, "target": {"name": step["node"]}}
+        await write("POST", f"{PODS}/{step['pod']}/binding", binding)
+
+    async def announce(step: dict) -> None:
+        for victim in step["victims"]:
+            note = f"Preempted by {step['pod']} on node {step['node']}"
+            await write("POST", EVENTS, event(victim, "Preempting", "Preempted", note))
+        note = f"Successfully assigned default/{step['pod']} to {step['node']}"
+        await write("POST", EVENTS, event(step["pod"], "Binding", "Scheduled", note))
+
+    async def work_through(steps, action) -> None:
+        for step in steps:
+            await action(step)
+
+    async with aiohttp.ClientSession(
+        job["url"],
+        headers={"Authorization": f"Bearer {job['token']}"},
+        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=job["ca_file"])),
+    ) as session:
+        for action in (bind, announce):
+            steps = iter(job["plan"])
+            await asyncio.gather(*(work_through(steps, action) for _ in range(CONCURRENCY)))
+
+
+def event(pod: str, action: str, reason: str, note: str) -> dict:
+    return {
+        "metadata": {"name": f"{pod}.{reason.lower()}"},
+        "eventTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": pod},
+        "reportingController": "floor",
+        "reportingInstance": "floor",
+        "type": "Normal",
+        "action": action,
+        "reason": reason,
+        "note": note,
+    }
+
+
+if __name__ == "__main__":
+    uvloop.run(drain(json.loads(Path(sys.argv[1]).read_text())))
+    signal.pause()  # stay to be measured, as a scheduler would

@@ -1,0 +1,103 @@
+"""Checks where pods ended up. It shares no code with the scheduler that it judges.
+
+It knows the forms that the workloads use: one namespace, plain containers, `matchLabels`, and
+spread constraints that every selected pod carries, so that the final skew is what counts.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from kubernetes.utils import parse_quantity
+
+from pyscheduler.testing.client import Manifest
+
+Rule = tuple[str, frozenset[tuple[str, str]]]  # a topology key and a selector
+
+_amount = cache(parse_quantity)
+
+
+def violations(nodes: list[Manifest], pods: list[Manifest], backlog: list[str]) -> list[str]:
+    """What is wrong, given all the cluster's pods and the names of those that were pending."""
+    by_name = {node["metadata"]["name"]: node for node in nodes}
+    bound = [pod for pod in pods if pod["spec"].get("nodeName") in by_name]
+    missing = set(backlog) - {pod["metadata"]["name"] for pod in bound}
+    topology = _Topology(by_name, bound)
+    return [
+        *(f"{name} is on no node" for name in sorted(missing)),
+        *_overfilled(by_name, bound),
+        *_skewed(topology, bound),
+        *_too_close(topology, bound),
+    ]
+
+
+class _Topology:
+    def __init__(self, nodes: dict[str, Manifest], pods: list[Manifest]) -> None:
+        self._labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}
+        self._pods = pods
+        self._counts: dict[Rule, Counter[str | None]] = {}
+
+    def domain(self, pod: Manifest, key: str) -> str | None:
+        return self._labels[pod["spec"]["nodeName"]].get(key)
+
+    def domains(self, key: str) -> set[str]:
+        return {labels[key] for labels in self._labels.values() if key in labels}
+
+    def counts(self, rule: Rule) -> Counter[str | None]:
+        """By domain, how many pods the rule selects."""
+        if rule not in self._counts:
+            selected = (pod for pod in self._pods if _selects(rule, pod))
+            self._counts[rule] = Counter(self.domain(pod, rule[0]) for pod in selected)
+        return self._counts[rule]
+
+
+def _rule(term: Manifest) -> Rule:
+    if set(term["labelSelector"]) != {"matchLabels"}:
+        raise ValueError(f"the legality check knows only matchLabels: {term}")
+    return term["topologyKey"], frozenset(term["labelSelector"]["matchLabels"].items())
+
+
+def _selects(rule: Rule, pod: Manifest) -> bool:
+    return rule[1] <= pod["metadata"].get("labels", {}).items()
+
+
+def _overfilled(nodes: dict[str, Manifest], pods: list[Manifest]) -> Iterator[str]:
+    requested: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod in pods:
+        total = requested[pod["spec"]["nodeName"]]
+        total["pods"] += 1
+        for container in pod["spec"]["containers"]:
+            for resource, quantity in container["resources"].get("requests", {}).items():
+                total[resource] += _amount(quantity)
+    for name, total in requested.items():
+        for resource, amount in total.items():
+            allocatable = nodes[name]["status"]["allocatable"].get(resource, "0")
+            if amount > _amount(allocatable):
+                yield f"{name} has {allocatable} {resource} and its pods request {amount}"
+
+
+def _skewed(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
+    constraints = {
+        (_rule(constraint), constraint["maxSkew"])
+        for pod in pods
+        for constraint in pod["spec"].get("topologySpreadConstraints", ())
+        if constraint["whenUnsatisfiable"] == "DoNotSchedule"
+    }
+    for rule, max_skew in constraints:
+        key, selector = rule
+        counts = topology.counts(rule)
+        if counts[None]:
+            yield f"{dict(selector)} has pods on nodes without {key}"
+        sizes = [counts[domain] for domain in topology.domains(key)] or [0]
+        if (skew := max(sizes) - min(sizes)) > max_skew:
+            yield f"{dict(selector)} has a skew of {skew} over {key}, above {max_skew}"
+
+
+def _too_close(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
+    for pod in pods:
+        anti_affinity = pod["spec"].get("affinity", {}).get("podAntiAffinity", {})
+        for term in anti_affinity.get("requiredDuringSchedulingIgnoredDuringExecution", ()):
+            rule = _rule(term)
+            domain = topology.domain(pod, rule[0])
+            if domain is not None and topology.counts(rule)[domain] > _selects(rule, pod):
+                yield f"{pod['metadata']['name']} shares {domain} with a pod that it must avoid"

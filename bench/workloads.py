@@ -1,0 +1,154 @@
+"""The backlogs. To add one, write a function of (rng, scale) and list it in WORKLOADS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from pyscheduler.testing.client import Manifest
+
+SCHEDULER_NAME = "pyscheduler"
+HOST = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+ZONES = 3
+BACKLOG_LABEL = "backlog"
+
+
+@dataclass
+class Workload:
+    nodes: list[Manifest]
+    pending: list[Manifest]
+    placed: list[Manifest] = field(default_factory=list)
+    priority_classes: list[Manifest] = field(default_factory=list)
+    victims: dict[str, list[str]] = field(default_factory=dict)
+    """By node, the pods that must go before it takes a pending one."""
+
+    def plan(self) -> list[Manifest]:
+        """A legal outcome for the floor: round robin, with each application's pods in a row."""
+        by_application = sorted(self.pending, key=lambda pod: pod["metadata"]["labels"]["app"])
+        plan = []
+        for index, pod in enumerate(by_application):
+            node = self.nodes[index % len(self.nodes)]["metadata"]["name"]
+            victims = self.victims.get(node, [])
+            plan.append({"pod": pod["metadata"]["name"], "node": node, "victims": victims})
+        return plan
+
+
+def plain(rng: Random, scale: float) -> Workload:
+    """Pods with requests and nothing else."""
+    return _one_application(rng, scale, {})
+
+
+def zone_spread(rng: Random, scale: float) -> Workload:
+    """One application, held within one pod of even across the zones."""
+    return _one_application(rng, scale, _spread("web"))
+
+
+def anti_affinity(rng: Random, scale: float) -> Workload:
+    """One application, at most one pod to a host."""
+    return _one_application(rng, scale, {"affinity": _apart("web")})
+
+
+def preferred_affinity(rng: Random, scale: float) -> Workload:
+    """One application whose pods prefer to share hosts."""
+    return _one_application(rng, scale, {"affinity": _near("web")})
+
+
+def mixed(rng: Random, scale: float) -> Workload:
+    """500 interleaved applications that use all of the above. No two requests are alike."""
+    count, applications = _scaled(5000, scale), _scaled(500, scale)
+    pods = []
+    for index, memory in enumerate(rng.sample(range(64 << 10, 2 << 20), count)):
+        number = index % applications
+        app, peer = f"app-{number}", f"app-{(number + 1) % applications}"
+        rules = [
+            {},
+            _spread(app),
+            {"affinity": _apart(app)},
+            {"affinity": _near(app)},
+            {**_spread(app), "affinity": _apart(app) | _near(peer)},
+        ]
+        cpu = f"{rng.randrange(50, 1000)}m"
+        pods.append(_pod(f"pod-{index}", app, cpu, f"{memory}Ki", rules[number % len(rules)]))
+    return Workload(_assorted_nodes(rng, count), pods)
+
+
+def preemption(_rng: Random, scale: float) -> Workload:
+    """1,000 full nodes, and 1,000 pods that each need three of a node's four pods gone."""
+    count = _scaled(1000, scale)
+    urgent = {"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000}
+    workload = Workload([_node(i, cpus=4) for i in range(count)], [], priority_classes=[urgent])
+    for index, node in enumerate(workload.nodes):
+        host = node["metadata"]["name"]
+        # With no grace period an evicted pod is gone at once, with no kubelet.
+        spec = {"nodeName": host, "terminationGracePeriodSeconds": 0}
+        names = [f"filler-{index}-{slot}" for slot in range(4)]
+        workload.placed += [_pod(name, "filler", "1", "1Gi", spec) for name in names]
+        workload.victims[host] = names[:3]
+        workload.pending.append(
+            _pod(f"pod-{index}", "urgent", "3", "1Gi", {"priorityClassName": "urgent"})
+        )
+    return workload
+
+
+WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
+    "plain": plain,
+    "zone-spread": zone_spread,
+    "anti-affinity": anti_affinity,
+    "preferred-affinity": preferred_affinity,
+    "mixed": mixed,
+    "preemption": preemption,
+}
+
+
+def _scaled(count: int, scale: float) -> int:
+    return max(1, round(count * scale))
+
+
+def _one_application(rng: Random, scale: float, rules: Manifest) -> Workload:
+    count = _scaled(5000, scale)
+    pods = [_pod(f"pod-{index}", "web", "250m", "512Mi", rules) for index in range(count)]
+    return Workload(_assorted_nodes(rng, count), pods)
+
+
+def _assorted_nodes(rng: Random, count: int) -> list[Manifest]:
+    return [_node(index, cpus=rng.choice((8, 16, 32))) for index in range(count)]
+
+
+def _node(index: int, cpus: int) -> Manifest:
+    name = f"node-{index}"
+    resources = {"cpu": str(cpus), "memory": f"{4 * cpus}Gi", "pods": "110"}
+    return {
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {HOST: name, ZONE: f"zone-{index % ZONES}"}},
+        "status": {"capacity": resources, "allocatable": resources},
+    }
+
+
+def _pod(name: str, app: str, cpu: str, memory: str, spec: Manifest) -> Manifest:
+    labels = {"app": app} if "nodeName" in spec else {"app": app, BACKLOG_LABEL: "true"}
+    resources = {"requests": {"cpu": cpu, "memory": memory}}
+    container = {"name": "main", "image": "pause:3.10", "resources": resources}
+    return {
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "default", "labels": labels},
+        "spec": {"schedulerName": SCHEDULER_NAME, "containers": [container], **spec},
+    }
+
+
+def _term(app: str, topology_key: str) -> Manifest:
+    return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology_key}
+
+
+def _spread(app: str) -> Manifest:
+    constraint = {**_term(app, ZONE), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    return {"topologySpreadConstraints": [constraint]}
+
+
+def _apart(app: str) -> Manifest:
+    terms = [_term(app, HOST)]
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
+def _near(app: str) -> Manifest:
+    terms = [{"weight": 50, "podAffinityTerm": _term(app, HOST)}]
+    return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}

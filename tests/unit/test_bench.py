@@ -1,0 +1,71 @@
+from random import Random
+
+import pytest
+
+from bench.legality import violations
+from bench.measure import Measurement
+from bench.report import summarize
+from bench.workloads import WORKLOADS
+
+
+def build(name, scale=0.02, seed=1):
+    return WORKLOADS[name](Random(seed), scale)
+
+
+def problems(workload, moves=None, evict=True):
+    """What the check says of the floor's plan, with some pods moved to other nodes."""
+    plan = workload.plan()
+    nodes = {step["pod"]: step["node"] for step in plan} | (moves or {})
+    victims = {victim for step in plan for victim in step["victims"] if evict}
+    pods = [pod for pod in workload.placed if pod["metadata"]["name"] not in victims]
+    for pod in workload.pending:
+        pods.append({**pod, "spec": {**pod["spec"], "nodeName": nodes[pod["metadata"]["name"]]}})
+    return violations(workload.nodes, pods, list(nodes))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_is_repeatable_and_the_floors_plan_for_it_is_legal(name):
+    assert build(name) == build(name)
+    assert problems(build(name)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "moves", "expected"),
+    [
+        ("plain", {"pod-3": None}, "pod-3 is on no node"),
+        ("plain", {"pod-3": "elsewhere"}, "pod-3 is on no node"),
+        ("zone-spread", {"pod-1": "node-0"}, "a skew of 3 over topology.kubernetes.io/zone"),
+        ("anti-affinity", {"pod-1": "node-0"}, "pod-1 shares node-0 with a pod"),
+        ("preemption", {"pod-1": "node-0"}, "node-0 has 4 cpu and its pods request 7"),
+    ],
+)
+def test_the_check_finds_one_misplaced_pod(name, moves, expected):
+    assert expected in "\n".join(problems(build(name), moves))
+
+
+def test_the_check_counts_pods_and_memory_too():
+    workload = build("plain", scale=0.06)
+    found = "\n".join(problems(workload, {f"pod-{i}": "node-0" for i in range(300)}))
+    assert "node-0 has 110 pods and its pods request 300" in found
+    assert "Gi memory" in found
+
+
+def test_the_check_finds_preemptors_whose_victims_stayed():
+    workload = build("preemption")
+    assert len(problems(workload, evict=False)) == len(workload.nodes)
+
+
+def test_mixed_has_500_applications_and_no_two_requests_alike():
+    pods = build("mixed", scale=1).pending
+    assert len({pod["metadata"]["labels"]["app"] for pod in pods[:500]}) == 500
+    assert len({str(pod["spec"]["containers"][0]["resources"]) for pod in pods}) == 5000
+
+
+def test_ratios_are_of_medians():
+    def runs(*seconds):
+        return [Measurement(s, s / 10, 100, 0, 0, 0) for s in seconds]
+
+    summary = summarize(
+        {"pyscheduler": runs(9, 10, 50), "kube-scheduler": runs(20), "floor": runs(4)}
+    )
+    assert summary["pyscheduler"]["ratios"] == {"speed": 2, "cpu": 0.5, "memory": 1, "floor": 2.5}
