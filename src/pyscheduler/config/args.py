@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Self
+from typing import Self, dataclass_transform
 
 import msgspec
 
@@ -20,6 +20,8 @@ _TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_TERM.pattern})+)")
 
 
+# Subclasses are frozen too, which type checkers have to be told.
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class PluginArgs(msgspec.Struct, rename="camel", frozen=True, kw_only=True):
     """A plugin's `pluginConfig[].args`. Fields are snake_case here and camelCase in the file.
 

@@ -21,6 +21,13 @@ _CHARACTERS_PER_VALUE = 64
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]+|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _PATH_STEP = re.compile(r"\[([0-9]+)\]|([^.\[\]]+)")
+_SLIPS = (
+    ("\N{NO-BREAK SPACE}", "there is a no-break space on this line or the one before"),
+    (r"(?m)^ *```", "remove the Markdown fence"),
+    (r"(?m)^[ \t]*/[/*]", 'only comments that start with "#" are allowed'),
+    (r"(?m)[ \[,]\* *([,\]}#]|$)", 'write "*" in quotes'),
+    (r"(?m)^ *\t", "indent with spaces, not tabs"),
+)
 
 # Unquoted scalars mean what they mean to Kubernetes, whose YAML is 1.1 without dates or base 60.
 _WORDS: dict[str, bool | None] = {
@@ -161,7 +168,7 @@ def decode_text(data: str | bytes, name: str) -> str:
         try:
             data = data.decode(encoding)
         except UnicodeDecodeError as error:
-            line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+            line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
             message = f"this is not {encoding.upper()} text; save the file as UTF-8"
             raise ConfigError((Location(name, line), message)) from None
     # Files that were concatenated have a mark each.
@@ -248,22 +255,21 @@ class _Builder:
             self._refuse(line, (), f"the character U+{ord(found[0]):04X} is not allowed in YAML")
         try:
             for event in yaml.parse(self._text, _LOADER):
-                yield event, event.start_mark.line
+                yield event, event.start_mark.line if event.start_mark else 0
         except yaml.MarkedYAMLError as error:
             self._refuse_syntax(error)
 
     def _refuse_syntax(self, error: yaml.MarkedYAMLError) -> NoReturn:
         lines = self._text.removesuffix("\n").split("\n")
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+        if "nesting depth" in str(error.problem):  # libyaml looked ahead and met its own limit
+            self._spend(0, self._limits.depth + 1, self._first_line + index)
         message = f"not valid YAML or JSON: {error.problem}"
         if error.context_mark and error.context_mark.line != index:
             message += f" ({error.context} from line {self._first_line + error.context_mark.line})"
-        if re.match(r" *\t", lines[index]):
-            message += "; indent with spaces, not tabs"
-        elif re.search(r"(^|[\s\[,])\*\s*([,\]}#]|$)", lines[index]):
-            message += '; write "*" in quotes'
-        elif "\N{NO-BREAK SPACE}" in lines[index]:
-            message += "; the line has a no-break space"
+        # The parser often stops a line after the slip.
+        nearby = "\n".join(lines[max(index - 1, 0) : index + 1])
+        message += next((f"; {hint}" for slip, hint in _SLIPS if re.search(slip, nearby)), "")
         self._refuse(self._first_line + index, (), message)
 
     def _node(self, event: yaml.Event, line: int, steps: tuple[str | int, ...]) -> _Node:

@@ -146,6 +146,8 @@ class _Merge:
                 elif key not in (_MULTI_POINT, *spec.points, *spec.idle_points):
                     has = ", ".join(point for point in POINTS if point in spec.points)
                     yield location, f"{entry.name} does not run at {key}, only at {has}"
+                elif key in (_MULTI_POINT, "score") and entry.weight < 0:
+                    yield entry.source["weight"].location, "must not be negative"
                 seen.add(entry.name)
 
     def _merge_multi_point(self) -> list[_Entry]:

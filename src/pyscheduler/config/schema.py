@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import force_setattr
 
-from pyscheduler.config.args import ArgsError, Duration
+from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.config.errors import quote
 
 GROUP = "kubescheduler.config.k8s.io"
@@ -26,7 +26,9 @@ _PREFIXED_NAME = re.compile(
 )
 
 
-class Section(msgspec.Struct, rename="camel", frozen=True, kw_only=True):
+class Section(PluginArgs):
+    """A part of the file. It is spelt and checked as a plugin's args are."""
+
     def _default_if_zero(self, *names: str) -> None:
         """Upstream cannot tell these fields' zero values from their absence."""
         for info in msgspec.structs.fields(self):

@@ -1,0 +1,57 @@
+"""`pyscheduler validate`: check a configuration file and show what it comes to."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from pyscheduler.config import POINTS, ConfigError, Configuration, Profile, load, parse
+from pyscheduler.config.document import Limits
+from pyscheduler.telemetry.logs import printable
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False, allow_dash=True))
+def validate(file: Path) -> None:
+    """Check a configuration FILE and print each profile's plugins.
+
+    FILE is a KubeSchedulerConfiguration or a ConfigMap that holds one; - is standard input.
+    No cluster is needed.
+    """
+    from pyscheduler.engine.registry import catalog
+    from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+
+    plugins = catalog(BUILT_IN, DEFAULT_PLUGINS)
+    try:
+        if str(file) == "-":
+            configuration = parse(sys.stdin.buffer.read(Limits().size + 1), "<stdin>", plugins)
+        else:
+            configuration = load(file, plugins)
+    except ConfigError as error:
+        click.echo(str(error), err=True)
+        sys.exit(1)
+    for warning in (*configuration.warnings, *configuration.missing_files):
+        click.echo(f"warning: {warning}", err=True)
+    for line in _summary(configuration):
+        click.echo(printable(line))
+
+
+def _summary(configuration: Configuration) -> list[str]:
+    lines = []
+    for profile in configuration.profiles:
+        lines += [f"Profile {profile.scheduler_name}", *_plugin_lines(profile), ""]
+    for extender in configuration.redacted()["extenders"]:
+        verbs = [v for v in ("filter", "prioritize", "preempt", "bind") if extender[f"{v}Verb"]]
+        lines += [f"Extender {extender['urlPrefix']}: {', '.join(verbs) or 'never called'}", ""]
+    return [*lines, "The configuration is valid."]
+
+
+def _plugin_lines(profile: Profile) -> list[str]:
+    lines = []
+    for point in POINTS:
+        names = [
+            f"{name} (weight {profile.weights[name]})" if point == "score" else name
+            for name in profile.plugins[point]
+        ]
+        lines.append(f"  {point:<12}{', '.join(names) or '-'}")
+    return lines
