@@ -1,0 +1,172 @@
+"""Schedule a small workload on a local control plane, and show where each pod went."""
+
+import contextlib
+import sys
+from dataclasses import dataclass, field
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from pyscheduler.testing.binaries import BinariesNotFound
+from pyscheduler.testing.client import Manifest
+from pyscheduler.testing.control_plane import ControlPlane
+from pyscheduler.testing.processes import Process, StartError, on_free_port
+from pyscheduler.testing.waiting import wait_for
+
+GPU = "example.com/gpu"
+
+
+@dataclass
+class Example:
+    name: str
+    asks_for: str
+    allowed_nodes: set[str]  # none if the pod should stay pending
+    container: Manifest = field(default_factory=dict)
+    spec: Manifest = field(default_factory=dict)
+
+    def manifest(self) -> Manifest:
+        container = {"name": "main", "image": "pause:3.10", **needs(cpu="500m"), **self.container}
+        spec = {"schedulerName": "pyscheduler", "containers": [container], **self.spec}
+        return {"kind": "Pod", "metadata": {"name": self.name}, "spec": spec}
+
+
+def needs(**resources: str) -> Manifest:
+    return {"resources": {"requests": resources, "limits": resources}}
+
+
+def node(name: str, *, labels=None, spec=None, resources=None) -> Manifest:
+    allocatable = {"cpu": "4", "memory": "16Gi", "pods": "110", **(resources or {})}
+    return {
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+        "spec": spec or {},
+        "status": {
+            "capacity": allocatable,
+            "allocatable": allocatable,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }
+
+
+NODES = [
+    node("general"),
+    node("ssd", labels={"disk": "ssd"}),
+    node("gpu", spec={"taints": [{"key": "gpu", "effect": "NoSchedule"}]}, resources={GPU: "1"}),
+    node("cordoned", spec={"unschedulable": True}),
+]
+OPEN_NODES = {"general", "ssd"}
+PORT_80 = {"ports": [{"containerPort": 80, "hostPort": 80}]}
+EXAMPLES = [
+    Example("database", "label disk=ssd", {"ssd"}, spec={"nodeSelector": {"disk": "ssd"}}),
+    Example(
+        "trainer",
+        "a GPU, on a tainted node",
+        {"gpu"},
+        needs(**{GPU: "1"}),
+        {"tolerations": [{"key": "gpu", "operator": "Exists"}]},
+    ),
+    *(Example(f"ingress-{i}", "host port 80", OPEN_NODES, PORT_80) for i in (1, 2)),
+    *(Example(f"web-{i}", "half a CPU", OPEN_NODES) for i in (1, 2, 3)),
+    Example("too-big", "64 CPUs", set(), needs(cpu="64")),
+]
+
+
+def start_scheduler(cluster: ControlPlane, port: int, args: tuple[str, ...]) -> Process:
+    command = [sys.executable, "-m", "pyscheduler", "run", f"--kubeconfig={cluster.kubeconfig}"]
+    serving = ["--bind-address=127.0.0.1", f"--secure-port={port}"]
+    return cluster.spawn("pyscheduler", [*command, *serving, *args])
+
+
+def schedule(cluster: ControlPlane, args: tuple[str, ...]) -> Process:
+    """Run the scheduler until it has decided on every pod."""
+
+    def attempt(port: int) -> Process:
+        scheduler = start_scheduler(cluster, port, args)
+        scheduler.wait_until(lambda: all(map(verdict, cluster.client.list("Pod"))), timeout=60)
+        return scheduler
+
+    return on_free_port(attempt)
+
+
+def verdict(pod: Manifest) -> Manifest | None:
+    conditions = pod["status"].get("conditions", ())
+    return next((each for each in conditions if each["type"] == "PodScheduled"), None)
+
+
+def settled_pods(cluster: ControlPlane) -> dict[str, Manifest] | None:
+    """The pods by name, once every bound one has started."""
+    pods = cluster.client.list("Pod")
+    if any("nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending" for pod in pods):
+        return None
+    return {pod["metadata"]["name"]: pod for pod in pods}
+
+
+def show(console: Console, pods: dict[str, Manifest]) -> None:
+    table = Table("Pod", "Asks for", Column("Node", style="green"), "Status", box=box.SIMPLE_HEAD)
+    for example in EXAMPLES:
+        pod = pods[example.name]
+        phase = Text(pod["status"]["phase"], "" if "nodeName" in pod["spec"] else "yellow")
+        table.add_row(example.name, example.asks_for, pod["spec"].get("nodeName"), phase)
+    console.print(table)
+    for name, pod in pods.items():
+        if "nodeName" not in pod["spec"]:
+            reason = Text.assemble((f"{name} is pending: ", "yellow"), verdict(pod)["message"])
+            console.print(reason, soft_wrap=True)
+
+
+def surprises(pods: dict[str, Manifest]) -> list[str]:
+    nodes = {name: pod["spec"].get("nodeName") for name, pod in pods.items()}
+    found = [
+        f"{example.name} should not be {f'on {host}' if host else 'pending'}"
+        for example in EXAMPLES
+        if (host := nodes[example.name]) not in (example.allowed_nodes or {None})
+    ]
+    if nodes["ingress-1"] and nodes["ingress-1"] == nodes["ingress-2"]:
+        found.append("two pods have the same host port on one node")
+    if "2 Insufficient cpu" not in verdict(pods["too-big"]).get("message", ""):
+        found.append("too-big's message should say that two nodes lack CPU")
+    return found
+
+
+@click.command()
+@click.option("--keep", is_flag=True, help="Leave the cluster and the scheduler up until Ctrl-C.")
+@click.argument("scheduler_args", nargs=-1)
+def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
+    """Schedule a small workload on a local control plane.
+
+    Arguments after -- go to `pyscheduler run`.
+    """
+    console = Console(highlight=False, markup=False)
+    console.print("Starting etcd and kube-apiserver")
+    try:
+        with ControlPlane() as cluster:
+            cluster.client.create_all([*NODES, *(example.manifest() for example in EXAMPLES)])
+            console.print(f"Starting pyscheduler for {len(EXAMPLES)} pods and {len(NODES)} nodes")
+            scheduler = schedule(cluster, scheduler_args)
+            pods = wait_for(lambda: settled_pods(cluster), what="the bound pods to start")
+            show(console, pods)
+            if found := surprises(pods):
+                raise click.ClickException("; ".join(found))
+            if keep:
+                keep_up(cluster, scheduler)
+    except (BinariesNotFound, StartError, TimeoutError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def keep_up(cluster: ControlPlane, scheduler: Process) -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        click.echo(
+            "\nThe cluster stays up until Ctrl-C. In another terminal:\n\n"
+            f"  export KUBECONFIG={cluster.kubeconfig}\n"
+            f"  {cluster.binaries.directory / 'kubectl'} describe pod too-big\n"
+            f"  tail -f {scheduler.log_path}"
+        )
+        scheduler.popen.wait()
+        raise click.ClickException(f"pyscheduler exited. Its log ends:\n{scheduler.log_tail()}")
+
+
+if __name__ == "__main__":
+    main()
