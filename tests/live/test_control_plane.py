@@ -93,6 +93,13 @@ def test_kubelet_starts_completes_and_removes_bound_pods(cluster, kubelet):
     assert client.find("Pod", "slow")
 
 
+def test_a_late_kubelet_finds_pods_older_than_the_last_write(cluster):
+    cluster.client.create(pod("early", "node"))
+    cluster.client.create(NODE)
+    cluster.kubelet.start()
+    wait_for(lambda: phase(cluster, "early") == "Running", 10)
+
+
 def test_real_controllers_and_kube_scheduler_run_a_job(cluster, kubelet):
     template = {"spec": {**pod("")["spec"], "restartPolicy": "Never"}}
     job = {"kind": "Job", "metadata": {"name": "job"}, "spec": {"template": template}}

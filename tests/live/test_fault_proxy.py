@@ -18,7 +18,7 @@ def client(cluster, proxy):
 
 
 def watch_nodes(client):
-    return client.request("GET", "/api/v1/nodes?watch=true", stream=True)
+    return client.request("GET", "/api/v1/nodes?watch=true&resourceVersion=0", stream=True)
 
 
 def test_a_rule_answers_only_its_count_of_matching_requests(client, proxy):

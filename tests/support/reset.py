@@ -1,6 +1,7 @@
 """Returns a shared control plane to the state in which it started."""
 
 import contextlib
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from pyscheduler.testing.client import ApiError
@@ -29,7 +30,9 @@ class Baseline:
     def restore(self):
         cluster = self._cluster
         for process in cluster.processes:
-            if process not in (cluster.etcd, cluster.apiserver):
+            if process in (cluster.etcd, cluster.apiserver):
+                process.send_signal(signal.SIGCONT)
+            else:
                 process.kill()
         if not cluster.etcd.running:
             cluster.restart_etcd()

@@ -244,6 +244,7 @@ class ControlPlane:
             f"--disable-admission-plugins={_DISABLED_ADMISSION}",
             *self._apiserver_args,
         )
+        self.apiserver.wait_until(lambda: "Serving securely" in self.apiserver.log())
         self._wait_for_apiserver()
 
     def _wait_for_apiserver(self) -> None:

@@ -20,7 +20,7 @@ RUN_SECONDS = "testing.pyscheduler.io/run-seconds"
 TERMINATE_SECONDS = "testing.pyscheduler.io/terminate-seconds"
 """Annotation: a deleted pod takes this long to go, as if its containers were slow to stop."""
 
-_WATCH_BOUND_PODS = "/api/v1/pods?watch=true&fieldSelector=spec.nodeName!%3D"
+_WATCH_BOUND_PODS = "/api/v1/pods?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D"
 _RETRY_SECONDS = 0.2
 
 _Step = Callable[[Manifest], None]
@@ -57,7 +57,8 @@ class Kubelet:
         self._threads.clear()
 
     def _watch_pods(self) -> None:
-        # With no resourceVersion a watch begins with every pod, so a restart misses nothing.
+        # From version 0 a watch begins with every pod, so a restart misses nothing. With no
+        # version it would wait for the server's cache, which an old etcd never reports as fresh.
         while not self._stopping.is_set():
             with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError, ValueError):
                 self._watch = self._client.request("GET", _WATCH_BOUND_PODS, stream=True)
