@@ -11,7 +11,7 @@ from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.client import Client, decoded
 from pyscheduler.kube.errors import Fenced, NotSent, may_have_committed
 from pyscheduler.kube.pacing import LogLimiter, backoff
-from pyscheduler.model import PODS, Pod
+from pyscheduler.model import PODS, ApiObject, Fields, Pod
 from pyscheduler.telemetry.logs import get_logger
 
 _log = get_logger()
@@ -22,6 +22,16 @@ _BURST_GAP = 0.025
 # Long enough for the slowest webhook that is allowed, which the usual timeout is not.
 _PATIENCE_AFTER_TIMEOUT = 1.75
 _REPLY_ALLOWANCE = 1.05
+
+
+class _Assignment(Fields, frozen=True):
+    node_name: str = ""
+
+
+class _Placement(ApiObject, frozen=True):
+    """No more of a pod than is needed, so that no odd field can leave a Binding unsettled."""
+
+    spec: _Assignment
 
 
 class Binder:
@@ -101,11 +111,11 @@ class Binder:
         try:
             async with self._slots:
                 reply = await self._client.request("GET", PODS.path(pod.namespace, pod.name))
-            current = decoded(reply, Pod)
+            current = decoded(reply, _Placement.from_json)
         except ApiError as error:
             return False if error.reason == "NotFound" else None
-        if current.uid != pod.uid:
+        if current.metadata.uid != pod.uid:
             return False
         if current.spec.node_name:
             return current.spec.node_name == node_name
-        return False if unbound_is_final or current.terminating else None
+        return False if unbound_is_final or current.metadata.deletion_timestamp else None

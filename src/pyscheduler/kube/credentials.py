@@ -68,7 +68,7 @@ class Credentials:
         self._reload_interval = reload_interval
         self._lock = threading.Lock()
         self._issued = ExecCredential()
-        self._plugin_ran_at = self._plugin_due_at = -math.inf
+        self._rejected_at = self._plugin_due_at = -math.inf
         self.reload_at = 0.0
         """When, by the monotonic clock, `reload` is next due."""
         self.identity = self._load(None)
@@ -82,7 +82,8 @@ class Credentials:
         with self._lock:
             now = time.monotonic()
             if rejected is self.identity:
-                self._plugin_due_at = self._plugin_ran_at + _MIN_PLUGIN_INTERVAL
+                if now >= self._rejected_at + _MIN_PLUGIN_INTERVAL:
+                    self._rejected_at = self._plugin_due_at = now
             elif now < self.reload_at:
                 return self.identity
             try:
@@ -165,11 +166,11 @@ class Credentials:
             try:
                 self._issued = run_plugin(self._user.exec, self._cluster, authority)
             finally:
-                self._plugin_ran_at = time.monotonic()
+                self._plugin_due_at = time.monotonic() + _MIN_PLUGIN_INTERVAL
             expiry = self._issued.expiration_timestamp
             lifetime = expiry.timestamp() - time.time() if expiry else math.inf
             # Ahead of the expiry, so that no request has to wait for the plugin.
-            self._plugin_due_at = self._plugin_ran_at + max(0.8 * lifetime, _MIN_PLUGIN_INTERVAL)
+            self._plugin_due_at = max(self._plugin_due_at, time.monotonic() + 0.8 * lifetime)
 
 
 def _read(path: str) -> bytes:

@@ -1,0 +1,72 @@
+import asyncio
+import time
+
+import pytest
+
+from pyscheduler.framework.backend import ApiError
+from pyscheduler.kube import ClusterApi, Credentials
+from pyscheduler.model import PODS
+from tests.live.kube.support import create_pod
+
+
+async def test_reads_patches_and_deletes_honour_their_preconditions(cluster, connect):
+    api, pod = ClusterApi(connect()), create_pod(cluster, "p")
+    patch = {"metadata": {"resourceVersion": pod.metadata.resource_version, "labels": {"a": "b"}}}
+    assert (await api.patch(PODS, "default", "p", patch)).labels == {"a": "b"}
+    with pytest.raises(ApiError, match="has been modified"):
+        await api.patch(PODS, "default", "p", patch)
+    with pytest.raises(ApiError, match="UID in the precondition"):
+        await api.delete(PODS, "default", "p", uid="another")
+    await api.delete(PODS, "default", "p", uid=pod.uid)
+    with pytest.raises(ApiError) as failure:
+        await api.get(PODS, "default", "p")
+    assert (failure.value.code, failure.value.reason) == (404, "NotFound")
+
+
+@pytest.mark.parametrize("name", ["", "..", "p/status"])
+async def test_a_name_cannot_address_anything_but_one_object(proxy, connect, name):
+    with pytest.raises(ApiError, match="names no Pod"):
+        await ClusterApi(connect()).delete(PODS, "default", name, uid="u")
+    assert not proxy.requests
+
+
+async def test_retry_after_is_honoured_and_requests_are_counted(proxy, connect, registry):
+    proxy.on("GET").respond(429, headers={"Retry-After": "1"})
+    await connect(registry=registry).request("GET", "/version")
+    refused, accepted = proxy.requests
+    assert accepted.time - refused.time >= 0.99
+
+    host = proxy.url.removeprefix("https://")
+    for code in ("200", "429"):
+        labels = {"code": code, "method": "GET", "host": host}
+        assert registry.get_sample_value("rest_client_requests_total", labels) == 1
+    labels = {"verb": "GET", "host": host}
+    assert registry.get_sample_value("rest_client_request_duration_seconds_count", labels) == 2
+
+
+async def test_the_fence_is_asked_again_after_a_429(proxy, connect):
+    throttle = proxy.on("POST").respond(429, headers={"Retry-After": "0"})
+    with pytest.raises(ApiError, match="not the leader"):
+        await connect(may_write=lambda: not throttle.hits).request("POST", "/api/v1/nodes", b"{}")
+    assert len(proxy.requests) == 1
+
+
+async def test_a_stated_rate_is_kept(proxy, connect):
+    client = connect(qps=20, burst=2)
+    started = time.monotonic()
+    await asyncio.gather(*(client.request("GET", "/version") for _ in range(8)))
+    assert proxy.requests[-1].time - started >= 0.29
+
+
+def test_the_official_client_uses_our_credentials_and_fence(cluster):
+    import kubernetes
+
+    leading = True
+    create_pod(cluster, "p")
+    with Credentials(cluster.kubeconfig).official_client(lambda: leading) as api_client:
+        core = kubernetes.client.CoreV1Api(api_client)
+        core.patch_namespaced_pod("p", "default", {"metadata": {"labels": {"a": "b"}}})
+        leading = False
+        with pytest.raises(kubernetes.client.ApiException, match="not the leader"):
+            core.delete_namespaced_pod("p", "default")
+        assert core.read_namespaced_pod("p", "default").metadata.labels == {"a": "b"}

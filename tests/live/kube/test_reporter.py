@@ -1,0 +1,219 @@
+import asyncio
+
+import pytest
+
+from pyscheduler.framework.backend import PendingStatus, PodEvent
+from pyscheduler.kube import ClusterApi, ClusterReporter, ReporterOptions
+from pyscheduler.model import Pod
+from tests.live.kube.support import create_pod, label, until
+
+EVENT = "events.k8s.io/v1/Event"
+
+
+@pytest.fixture
+def pod(cluster):
+    return create_pod(cluster, "web")
+
+
+@pytest.fixture
+def api(connect):
+    return ClusterApi(connect())
+
+
+@pytest.fixture
+def new_reporter(api, cleanup):
+    def new_reporter(**options):
+        reporter = ClusterReporter(api, ReporterOptions(**options))
+        cleanup.push_async_callback(reporter.close)
+        return reporter
+
+    return new_reporter
+
+
+@pytest.fixture
+def reporter(new_reporter):
+    return new_reporter()
+
+
+@pytest.fixture
+async def held_binding(cluster, proxy, api):
+    rule = proxy.on("POST", "/binding$").hold()
+    binding = asyncio.create_task(api.bind(create_pod(cluster, "held"), "a"))
+    await until(lambda: rule.hits)
+    yield rule
+    rule.release()
+    await binding
+
+
+def failure(pod, note="no room", related=None):
+    return PodEvent(pod, "pyscheduler", "Warning", "FailedScheduling", "Scheduling", note, related)
+
+
+def unschedulable(pod, message="no room", **fields):
+    return PendingStatus(pod, "Unschedulable", message, **fields)
+
+
+def events(cluster):
+    return cluster.client.list(EVENT, "default")
+
+
+def condition(cluster):
+    conditions = cluster.client.get("Pod", "web")["status"].get("conditions", [])
+    return next((c for c in conditions if c["type"] == "PodScheduled"), None)
+
+
+async def test_an_event_has_upstreams_form_whatever_the_lengths(cluster, reporter, pod):
+    long_named = create_pod(cluster, "a" * 235 + "-" + "b" * 17)
+    reporter.record_event(failure(long_named, "x" + "é" * 2000, related=pod))
+    assert await reporter.flush(10)
+    (event,) = events(cluster)
+    assert event["note"] == "x" + "é" * 509 + " ..."
+    assert (event["regarding"]["uid"], event["related"]["uid"]) == (long_named.uid, pod.uid)
+    assert [event[key] for key in ("type", "reason", "action", "reportingController")] == [
+        "Warning",
+        "FailedScheduling",
+        "Scheduling",
+        "pyscheduler",
+    ]
+    assert "series" not in event
+
+
+async def test_repeats_form_a_series_and_a_new_note_is_a_new_event(cluster, proxy, reporter, pod):
+    for repeats in (1, 1, 20):
+        for _ in range(repeats):
+            reporter.record_event(failure(pod))
+        await reporter.flush(10)
+    reporter.record_event(failure(pod, "tainted"))
+    await reporter.flush(10)
+    counts = {event["note"]: event.get("series", {}).get("count") for event in events(cluster)}
+    assert counts == {"no room": 22, "tainted": None}
+    assert [request.method for request in proxy.requests] == ["POST", "PATCH", "PATCH", "POST"]
+
+
+async def test_an_event_survives_a_lost_reply_and_its_own_expiry(cluster, proxy, reporter, pod):
+    proxy.on("POST", "/events$").drop_reply()
+    reporter.record_event(failure(pod))
+    await reporter.flush(10)
+    (event,) = events(cluster)
+    cluster.client.delete(EVENT, event["metadata"]["name"])
+    reporter.record_event(failure(pod))
+    await reporter.flush(10)
+    assert [event["series"]["count"] for event in events(cluster)] == [2]
+
+
+async def test_events_wait_until_the_bindings_are_done(proxy, reporter, pod, held_binding):
+    reporter.record_event(failure(pod))
+    await asyncio.sleep(0.2)
+    assert not proxy.seen("POST", "/events$")
+    held_binding.release()
+    await until(lambda: proxy.seen("POST", "/events$"), timeout=5)
+
+
+async def test_bindings_starve_neither_events_nor_statuses(
+    cluster, new_reporter, pod, held_binding
+):
+    reporter = new_reporter(event_delay=0.1, status_delay=0.1)
+    reporter.record_event(failure(pod))
+    reporter.report_status(unschedulable(pod))
+    await until(lambda: events(cluster) and condition(cluster), timeout=5)
+
+
+async def test_a_long_event_queue_stops_giving_way_and_a_full_one_drops(
+    cluster, new_reporter, pod, held_binding, logs
+):
+    reporter = new_reporter(event_limit=6, event_delay=60)
+    for number in range(10):
+        reporter.record_event(failure(pod, str(number)))
+    await until(lambda: events(cluster), timeout=5)
+    await reporter.flush(10)
+    assert sorted(event["note"] for event in events(cluster)) == list("012345")
+    assert [entry["limit"] for entry in logs] == [6]
+
+
+async def test_status_is_coalesced_and_patched_only_on_change(cluster, proxy, reporter, pod):
+    reporter.report_status(unschedulable(pod, "first", nominated_node_name="a"))
+    reporter.report_status(unschedulable(pod, "second"))
+    reporter.report_status(PendingStatus(pod))
+    await reporter.flush(10)
+    current = Pod.from_dict(cluster.client.get("Pod", "web"))
+    assert (current.status.nominated_node_name, condition(cluster)["message"]) == ("a", "second")
+
+    reporter.report_status(unschedulable(current, "second", nominated_node_name="a"))
+    await reporter.flush(10)
+    assert len(proxy.requests) == 1
+    reporter.report_status(unschedulable(pod, "second"))
+    await reporter.flush(10)
+    assert len(proxy.seen("PATCH")) == 1
+
+
+async def test_a_copy_from_before_our_own_patch_does_not_hide_a_change(cluster, reporter, pod):
+    for nomination, expected in (("a", "a"), ("", None)):
+        reporter.report_status(PendingStatus(pod, nominated_node_name=nomination))
+        await reporter.flush(10)
+        assert cluster.client.get("Pod", "web")["status"].get("nominatedNodeName") == expected
+
+
+async def test_the_transition_time_stays_while_the_pod_stays_pending(cluster, reporter, pod):
+    long_ago = "2020-01-01T00:00:00Z"
+    earlier = {"type": "PodScheduled", "status": "False", "lastTransitionTime": long_ago}
+    cluster.client.patch("Pod", "web", {"status": {"conditions": [earlier]}}, subresource="status")
+    reporter.report_status(unschedulable(pod))
+    await reporter.flush(10)
+    assert condition(cluster)["reason"] == "Unschedulable"
+    assert condition(cluster)["lastTransitionTime"] == long_ago
+
+
+async def test_status_never_lands_on_a_bound_pod(cluster, api, reporter, pod):
+    await api.bind(pod, "a")
+    reporter.report_status(unschedulable(pod))
+    assert await reporter.flush(10)
+    assert condition(cluster)["status"] == "True"
+
+
+async def test_status_never_lands_on_a_successor(cluster, reporter, pod, logs):
+    cluster.client.delete("Pod", "web")
+    create_pod(cluster, "web")
+    reporter.report_status(unschedulable(pod))
+    assert await reporter.flush(10)
+    assert condition(cluster) is None
+    assert not logs
+
+
+async def test_status_outlasts_errors_and_conflicts(cluster, proxy, reporter, pod):
+    label(cluster, "web", "one")
+    proxy.on("PATCH").respond(503)
+    proxy.on("PATCH").disconnect()
+    reporter.report_status(unschedulable(pod))
+    assert await reporter.flush(10)
+    assert condition(cluster)["lastTransitionTime"]
+
+
+async def test_a_report_made_during_a_patch_is_not_lost(cluster, proxy, reporter, pod):
+    slow = proxy.on("PATCH").hold_reply()
+    reporter.report_status(unschedulable(pod, "first"))
+    await until(lambda: slow.hits)
+    reporter.report_status(unschedulable(pod, "second"))
+    assert not await reporter.flush(0.1)
+    slow.release()
+    assert await reporter.flush(10)
+    assert condition(cluster)["message"] == "second"
+
+
+async def test_the_cycle_waits_while_bindings_are_backed_up(new_reporter, held_binding):
+    waiting = asyncio.create_task(new_reporter(binding_backlog=1).wait_for_room())
+    await asyncio.wait([waiting], timeout=0.05)
+    assert not waiting.done()
+    held_binding.release()
+    await asyncio.wait_for(waiting, 10)
+
+
+async def test_the_cycle_waits_while_statuses_are_backed_up(cluster, proxy, new_reporter):
+    reporter = new_reporter(status_backlog=2)
+    held = proxy.on("PATCH", times=None).hold()
+    for number in range(20):
+        reporter.report_status(unschedulable(create_pod(cluster, f"p{number}")))
+    waiting = asyncio.create_task(reporter.wait_for_room())
+    await until(lambda: held.hits)
+    assert not waiting.done()
+    held.release()
+    await asyncio.wait_for(waiting, 10)
