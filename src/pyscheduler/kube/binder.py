@@ -11,7 +11,7 @@ from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.client import Client, decoded
 from pyscheduler.kube.errors import Fenced, NotSent, may_have_committed
 from pyscheduler.kube.pacing import LogLimiter, backoff
-from pyscheduler.model import PODS, ApiObject, Fields, Pod
+from pyscheduler.model import PODS, Fields, ObjectMeta, Pod
 from pyscheduler.telemetry.logs import get_logger
 
 _log = get_logger()
@@ -28,10 +28,14 @@ class _Assignment(Fields, frozen=True):
     node_name: str = ""
 
 
-class _Placement(ApiObject, frozen=True):
+class _Placement(Fields, frozen=True):
     """No more of a pod than is needed, so that no odd field can leave a Binding unsettled."""
 
+    metadata: ObjectMeta
     spec: _Assignment
+
+
+_decode_placement = msgspec.json.Decoder(_Placement).decode
 
 
 class Binder:
@@ -111,7 +115,7 @@ class Binder:
         try:
             async with self._slots:
                 reply = await self._client.request("GET", PODS.path(pod.namespace, pod.name))
-            current = decoded(reply, _Placement.from_json)
+            current = decoded(reply, _decode_placement)
         except ApiError as error:
             return False if error.reason == "NotFound" else None
         if current.metadata.uid != pod.uid:
