@@ -95,9 +95,7 @@ def test_absent_files_are_listed_with_their_places(tmp_path, monkeypatch):
     ]
 
 
-PROBE = (
-    "profiles: [{plugins: {score: {enabled: [{name: Probe, weight: 4}]}}, pluginConfig: [%s]}]\n"
-)
+PROBE = "profiles: [{plugins: {score: {enabled: [{name: Probe}]}}, pluginConfig: [%s]}]\n"
 
 
 def test_the_effective_configuration_loads_as_itself():
@@ -114,7 +112,7 @@ def test_the_effective_configuration_loads_as_itself():
 def test_credentials_are_hidden():
     args = (
         "{address: 'https://me:hush@db.example/x?step=5&api_key=hush', extra: {bearerToken: hush,"
-        " db: [{PASSWORD: hush}], headers: [{name: Authorization, value: hush}], topologyKey: zone}}"
+        " db: [{PASSWORD: hush}], headers: [{name: Authorization, value: hush}], nodeKey: zone}}"
     )
     shown = loaded(
         PROBE % f"{{name: Probe, args: {args}}}"
@@ -124,4 +122,4 @@ def test_credentials_are_hidden():
     assert shown["extenders"][0]["urlPrefix"] == "http://REDACTED@127.0.0.1"
     probe = shown["profiles"][0]["pluginConfig"][-1]["args"]
     assert probe["address"] == "https://REDACTED@db.example/x?step=5&api_key=REDACTED"
-    assert probe["extra"]["topologyKey"] == "zone"
+    assert probe["extra"]["nodeKey"] == "zone"
