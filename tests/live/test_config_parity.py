@@ -9,6 +9,8 @@ import subprocess
 import pytest
 
 from pyscheduler.config import POINTS, Catalog, ConfigError, PluginSpec, parse
+from pyscheduler.engine import registry
+from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.testing.binaries import find_binaries
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -184,11 +186,6 @@ REFUSED = [
 
 @pytest.mark.parametrize("body", ACCEPTED + REFUSED)
 def test_both_accept_or_both_refuse(upstream, body):
-    from pyscheduler.engine.registry import catalog
-    from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
-
-    verdicts = (
-        upstream(body) is not None,
-        ours(body, catalog(BUILT_IN, DEFAULT_PLUGINS)) is not None,
-    )
+    catalog = registry.catalog(BUILT_IN, DEFAULT_PLUGINS)
+    verdicts = upstream(body) is not None, ours(body, catalog) is not None
     assert verdicts == (body in ACCEPTED, body in ACCEPTED)

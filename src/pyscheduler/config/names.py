@@ -21,6 +21,16 @@ _SUCCESSORS = {
         ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), "NodeVolumeLimits"
     ),
 }
+# Such a name is no misspelling, however close it is to one in the catalog.
+_UPSTREAM_PLUGINS = (
+    "DefaultPreemption",
+    "InterPodAffinity",
+    "NodeVolumeLimits",
+    "PodTopologySpread",
+    "VolumeBinding",
+    "VolumeRestrictions",
+    "VolumeZone",
+)
 
 
 def describe_unknown(name: str, catalog: Catalog) -> str:
@@ -28,6 +38,8 @@ def describe_unknown(name: str, catalog: Catalog) -> str:
         hint = f"; Kubernetes removed it: use {_SUCCESSORS[name]}"
     elif name in SCORE_ALIASES and SCORE_ALIASES[name] in catalog.plugins:
         hint = f'; that name works only under "score": use {SCORE_ALIASES[name]}'
+    elif name in _UPSTREAM_PLUGINS:
+        hint = "; kube-scheduler has it, but this version of pyscheduler does not"
     elif name == "*":
         hint = '; "*" works only under "disabled"'
     else:
