@@ -20,8 +20,6 @@ _TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_TERM.pattern})+)")
 
 
-# Subclasses are frozen too, which type checkers have to be told.
-@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 # The decorator tells type checkers what msgspec does anyway: subclasses are frozen too.
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class PluginArgs(msgspec.Struct, rename="camel", frozen=True, kw_only=True):
