@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar, dataclass_transform
 
 import msgspec
 
 
+# The decorator tells type checkers what msgspec does anyway: subclasses are frozen too.
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Fields(msgspec.Struct, rename="camel", frozen=True, kw_only=True, gc=False):
     """Part of an API object. Only the declared fields are decoded; others are skipped.
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import msgspec
 
 from pyscheduler.model.meta import ApiObject, Fields, Resource
-from pyscheduler.model.quantity import Quantity, nano_units, scheduling_amount
+from pyscheduler.model.quantity import MAX_AMOUNT, Quantity, nano_units, scheduling_amount
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
@@ -61,7 +61,8 @@ class Node:
         self.spec = fields.spec
         self.status = fields.status
         self.allocatable = {
-            resource: scheduling_amount(resource, nano_units(quantity))
+            # One short of saturation, so that a saturated request fits nowhere.
+            resource: min(scheduling_amount(resource, nano_units(quantity)), MAX_AMOUNT - 1)
             for resource, quantity in fields.status.allocatable.items()
         }
         """Millicores for `cpu`, whole units for the rest."""

@@ -88,6 +88,14 @@ class Pod:
         )
         return msgspec.json.decode(json, type=dict[str, Any])
 
+    def placed_on(self, node_name: str) -> "Pod":
+        """A copy of this pod as it would be if it were bound to that node."""
+        placed = Pod.__new__(Pod)
+        for name in Pod.__slots__:
+            setattr(placed, name, getattr(self, name))
+        placed.spec = msgspec.structs.replace(self.spec, node_name=node_name)
+        return placed
+
     def __repr__(self) -> str:
         return f"Pod({self.key})"
 

@@ -7,6 +7,8 @@ Quantity = str | int | float
 """The API server sends strings; people also write numbers."""
 
 NANO = 10**9
+MAX_AMOUNT = 2**55
+"""Amounts saturate here (32 PiB), so that a percentage of one still fits in an int64."""
 
 _MULTIPLIERS = {
     **{suffix: 1000**power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"])},
@@ -37,7 +39,7 @@ def units(quantity: Quantity) -> int:
 
 def scheduling_amount(resource: str, nanos: int) -> int:
     """What the scheduler counts in: millicores for CPU, whole units for the rest."""
-    return _divide_up(nanos, NANO // 1000 if resource == "cpu" else NANO)
+    return min(_divide_up(nanos, NANO // 1000 if resource == "cpu" else NANO), MAX_AMOUNT)
 
 
 def _divide_up(dividend: int, divisor: int) -> int:

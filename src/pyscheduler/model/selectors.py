@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from pyscheduler.model.meta import Fields
+from pyscheduler.model.meta import Fields, HasMetadata
 
 K = TypeVar("K", bound=Hashable)
 
+# No real label has such a key, so these let one index serve labels, namespace and state alike.
+_NAMESPACE = "<namespace>"
+_TERMINATING = "<terminating>"
+
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -22,6 +27,16 @@ class SelectorRequirement(Fields):
     operator: str
     values: tuple[str, ...] = ()
 
+    def problem(self) -> str | None:
+        if self.operator not in _OPERATORS:
+            return f'"{self.operator}" is not one of {", ".join(_OPERATORS)}'
+        if self.operator in ("Gt", "Lt"):
+            is_number = len(self.values) == 1 and _int64(self.values[0]) is not None
+            return None if is_number else f"{self.operator} needs exactly one value, an integer"
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            return f"{self.operator} {'takes no' if self.values else 'needs'} values"
+        return None
+
 
 class Requirement(NamedTuple):
     """One condition on one label."""
@@ -32,7 +47,7 @@ class Requirement(NamedTuple):
 
     @classmethod
     def of(cls, expression: SelectorRequirement) -> "Requirement":
-        if expression.operator not in ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"):
+        if expression.operator not in _OPERATORS:
             raise UnsupportedConstraint(f'"{expression.operator}" is not a valid selector operator')
         return cls(expression.key, expression.operator, frozenset(expression.values))
 
@@ -81,10 +96,20 @@ class Selector:
         return _compile(tuple(labels.items()), ())
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 - twice as fast as all()
+        for requirement in self.requirements:
             if not requirement.accepts(labels.get(requirement.key)):
                 return False
         return True
+
+    def selects(self, candidate: HasMetadata) -> bool:
+        """As `matches`, and also honouring `in_namespaces` and `not_terminating`."""
+        return self.matches(selectable_labels(candidate))
+
+    def in_namespaces(self, namespaces: Iterable[str]) -> "Selector":
+        return Selector(self.requirements | {Requirement(_NAMESPACE, "In", frozenset(namespaces))})
+
+    def not_terminating(self) -> "Selector":
+        return Selector(self.requirements | {Requirement(_TERMINATING, "NotIn", frozenset([""]))})
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(self.requirements | other.requirements)
@@ -97,6 +122,15 @@ class Selector:
 
 Selector.EVERYTHING = Selector(frozenset())
 Selector.NOTHING = Selector(frozenset([Requirement("", "In", frozenset())]))
+
+
+def selectable_labels(candidate: HasMetadata) -> dict[str, str]:
+    """An object's labels, with what `in_namespaces` and `not_terminating` look at."""
+    metadata = candidate.metadata
+    labels = {**metadata.labels, _NAMESPACE: metadata.namespace}
+    if metadata.deletion_timestamp is not None:
+        labels[_TERMINATING] = ""
+    return labels
 
 
 @lru_cache(maxsize=16384)
@@ -116,11 +150,33 @@ class NodeSelectorTerm(Fields):
     match_expressions: tuple[SelectorRequirement, ...] = ()
     match_fields: tuple[SelectorRequirement, ...] = ()
 
+    def matches(self, node: HasMetadata) -> bool:
+        labels, fields = node.metadata.labels, {"metadata.name": node.metadata.name}
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and _compile((), self.match_expressions).matches(labels)
+            and _compile((), self.match_fields).matches(fields)
+        )
+
+    def problem(self) -> str | None:
+        """What the API server would refuse, for a term that has not been through it."""
+        for field in self.match_fields:
+            if field.key != "metadata.name" or field.operator not in ("In", "NotIn"):
+                return "matchFields can only have the key metadata.name, with In or NotIn"
+        expressions = (*self.match_expressions, *self.match_fields)
+        return next(filter(None, (expression.problem() for expression in expressions)), None)
+
 
 class NodeSelector(Fields):
     """Matches a node that matches any term. An empty term matches no node."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+    def matches(self, node: HasMetadata) -> bool:
+        return any(term.matches(node) for term in self.node_selector_terms)
+
+
+_UNANCHORED: list[tuple[str, str] | None] = [None]
 
 
 class SelectorIndex(Generic[K]):
@@ -136,7 +192,7 @@ class SelectorIndex(Generic[K]):
             [(anchor.key, value) for value in anchor.values] for anchor in selector.anchors
         ]
         # The emptiest shelves, so that a label which every selector shares is not the anchor.
-        shelves = min(choices or [[None]], key=self._load)
+        shelves = min(choices, key=self._load) if choices else _UNANCHORED
         self._filed_under[key] = shelves
         for shelf in shelves:
             self._shelves.setdefault(shelf, {})[key] = selector
@@ -148,8 +204,6 @@ class SelectorIndex(Generic[K]):
                 del self._shelves[shelf]
 
     def matching(self, labels: Mapping[str, str]) -> Iterator[K]:
-        if not self._shelves:
-            return
         for shelf in (None, *labels.items()):
             if selectors := self._shelves.get(shelf):
                 for key, selector in selectors.items():

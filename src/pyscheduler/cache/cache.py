@@ -1,0 +1,152 @@
+"""The scheduler's picture of the cluster.
+
+A pod that holds room is in one of three states, and its UID is its identity:
+
+                  nominate                 assume                 set_pod
+    (pending) ───────────────► nominated ─────────► assumed ───────────────► bound
+        │ ▲                        │                 ▲  │                     ▲ │
+        │ └────────────────────────┘                 │  │ remove              │ │ remove
+        │            remove                          │  ▼ ("forget")          │ ▼
+        ├────────────────────────────────────────────┘ (pending or gone)      │ (gone)
+        └─────────────────────────────────────────────────────────────────────┘
+                               set_pod, for another scheduler's pod
+
+Assumed and bound pods are *placed*: they are charged to their node, even while that node does
+not exist. A nominated pod is charged only in views that ask for it. Nothing here expires.
+"""
+
+from enum import Enum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pyscheduler.cache.arrays import Ints
+from pyscheduler.cache.journal import Journal
+from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.node_table import NodeTable
+from pyscheduler.cache.pod_sets import PodSets
+from pyscheduler.cache.pod_table import PodTable
+from pyscheduler.cache.view import Nodes, Pods
+from pyscheduler.model import Node, Pod
+
+
+class PodState(Enum):
+    NOMINATED = "nominated"
+    ASSUMED = "assumed"
+    BOUND = "bound"
+
+
+class Entry(NamedTuple):
+    pod: Pod
+    """With `spec.node_name` set to the node where it holds room."""
+    state: PodState
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.node_table = NodeTable()
+        self.pod_table = PodTable()
+        self.pod_sets = PodSets(self.node_table, self.pod_table)
+        self.journal = Journal()
+        self.nodes = Nodes(self.node_table, self.pod_table)
+        self.assumed: set[str] = set()
+        self.nominated: dict[str, dict[str, Pod]] = {}
+        """Node name → UID → pod."""
+        self._nominee_slots: Ints | None = None
+
+    def set_node(self, node: Node) -> None:
+        is_new = self.node_table.get(node.name) is None
+        info = self.node_table.set_node(node)
+        if is_new:
+            self._write_rows(info)
+
+    def remove_node(self, name: str) -> None:
+        if info := self.node_table.get(name):
+            last = self.node_table.infos[-1]
+            self.node_table.remove_node(info)
+            self._write_rows(last)
+            self._write_rows(info)
+
+    def entry(self, uid: str) -> Entry | None:
+        slot = self.pod_table.slot_of.get(uid)
+        if slot is None:
+            return None
+        if slot not in self.pod_table.homes:
+            return Entry(self.pod_table.pods[slot], PodState.NOMINATED)
+        state = PodState.ASSUMED if uid in self.assumed else PodState.BOUND
+        return Entry(self.pod_table.pods[slot], state)
+
+    def set_pod(self, pod: Pod) -> None:
+        """Record a pod that the API server says is bound."""
+        self._put(pod.uid, Entry(pod, PodState.BOUND))
+
+    def assume(self, pod: Pod, node_name: str) -> None:
+        self._put(pod.uid, Entry(pod.placed_on(node_name), PodState.ASSUMED))
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        self._put(pod.uid, Entry(pod.placed_on(node_name), PodState.NOMINATED))
+
+    def remove(self, uid: str) -> None:
+        self._put(uid, None)
+
+    def nominated_node(self, uid: str) -> str:
+        entry = self.entry(uid) if self.nominated else None
+        return entry.pod.spec.node_name if entry and entry.state is PodState.NOMINATED else ""
+
+    def nominees_ahead_of(self, pod: Pod) -> Pods | None:
+        """The nominated pods that `pod` must leave room for: those of at least its priority."""
+        if not self.nominated:
+            return None
+        table = self.pod_table
+        if self._nominee_slots is None:
+            slots = [table.slot_of[uid] for pods in self.nominated.values() for uid in pods]
+            self._nominee_slots = np.array(slots, np.int64)
+        nominees = self._nominee_slots
+        ahead = (table.priority[nominees] >= pod.priority) & (table.row[nominees] >= 0)
+        nominees = nominees[ahead & (nominees != table.slot_of.get(pod.uid, -1))]
+        return Pods(table, nominees) if len(nominees) else None
+
+    def evict_unused(self) -> None:
+        """Drop the columns and counts that nothing has read since the last call."""
+        self.node_table.evict_unused()
+        self.pod_sets.evict_unused()
+
+    def _put(self, uid: str, new: Entry | None) -> None:
+        """Every change to a pod comes through here."""
+        old = self.entry(uid)
+        if self.journal.recording:
+            self.journal.record(partial(self._put, uid, old))
+        if old is not None:
+            self._unlink(*old)
+        if new is not None:
+            self._link(*new)
+
+    def _link(self, pod: Pod, state: PodState) -> None:
+        if state is PodState.NOMINATED:
+            self.nominated.setdefault(pod.spec.node_name, {})[pod.uid] = pod
+            self._nominee_slots = None
+            info = self.node_table.get(pod.spec.node_name)
+            slot = self.pod_table.add(pod, info.row if info else -1, home=None)
+        else:
+            home = self.node_table.add_pod(pod)
+            slot = self.pod_table.add(pod, home.row, home)
+            if state is PodState.ASSUMED:
+                self.assumed.add(pod.uid)
+        self.pod_sets.update(pod, slot, +1)
+
+    def _unlink(self, pod: Pod, state: PodState) -> None:
+        self.pod_sets.update(pod, self.pod_table.slot_of[pod.uid], -1)
+        self.pod_table.remove(pod.uid)
+        if state is PodState.NOMINATED:
+            del self.nominated[pod.spec.node_name][pod.uid]
+            if not self.nominated[pod.spec.node_name]:
+                del self.nominated[pod.spec.node_name]
+            self._nominee_slots = None
+        else:
+            self.node_table.remove_pod(pod)
+            self.assumed.discard(pod.uid)
+
+    def _write_rows(self, info: NodeInfo) -> None:
+        for pod in (*info.pods, *self.nominated.get(info.name, {}).values()):
+            self.pod_table.row[self.pod_table.slot_of[pod.uid]] = info.row

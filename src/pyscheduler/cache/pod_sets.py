@@ -1,0 +1,178 @@
+"""Sets of pods whose per-node counts are kept current as pods come and go."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from pyscheduler.cache.arrays import Ints, frozen
+from pyscheduler.cache.node_table import NodeTable
+from pyscheduler.cache.pod_table import PodTable
+from pyscheduler.model import Pod
+from pyscheduler.model.selectors import Selector, SelectorIndex, selectable_labels
+
+K = TypeVar("K", bound=Hashable)
+
+# Counting a set this small afresh is as quick as reading a kept column, and takes no memory.
+_SMALL = 32
+
+
+class PodSet:
+    """Some of the cluster's pods. `Nodes.count` says how many are on each node.
+
+    It is false when it has no pod at all, placed or nominated. Ask for it anew in each cycle.
+    """
+
+    __slots__ = ("_counts", "_layout", "_nodes", "_pods", "_slot_array", "slots", "used")
+
+    def __init__(self, nodes: NodeTable, pods: PodTable, slots: Iterable[int] = ()) -> None:
+        self._nodes = nodes
+        self._pods = pods
+        self.slots = set(slots)
+        self.used = True
+        self._counts: Ints | None = None
+        self._layout = -1
+        self._slot_array: Ints | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.slots)
+
+    def __iter__(self) -> Iterator[Pod]:
+        """The placed pods, including those whose node is missing."""
+        return (self._pods.pods[slot] for slot in self.slots if slot in self._pods.homes)
+
+    def counts(self) -> Ints:
+        if self._counts is not None and self._layout == self._nodes.layout:
+            return frozen(self._counts)
+        homes = map(self._pods.homes.get, self.slots)
+        rows = np.array([home.row for home in homes if home and home.row >= 0], np.int64)
+        counts = np.bincount(rows, minlength=len(self._nodes.infos))
+        self._counts = counts if len(self.slots) > _SMALL else None
+        self._layout = self._nodes.layout
+        return frozen(counts)
+
+    def slot_array(self) -> Ints:
+        if self._slot_array is None:
+            self._slot_array = np.fromiter(self.slots, np.int64, len(self.slots))
+        return self._slot_array
+
+    def update(self, slot: int, change: int) -> None:
+        """Add (+1) or remove (-1) the pod in that slot, while it is still in the pod table."""
+        if change > 0:
+            self.slots.add(slot)
+        else:
+            self.slots.remove(slot)
+        self._slot_array = None
+        if self._counts is not None and self._layout == self._nodes.layout:
+            home = self._pods.homes.get(slot)
+            if home is not None and home.row >= 0:
+                self._counts[home.row] += change
+
+
+class PodIndex(Generic[K]):
+    """Groups pods under keys of a plugin's choosing: a host port, a claim, an affinity term."""
+
+    def __init__(
+        self,
+        nodes: NodeTable,
+        pods: PodTable,
+        keys_of: Callable[[Pod], Iterable[K]],
+        selector_of: Callable[[K], Selector] | None,
+    ) -> None:
+        self.keys_of = keys_of
+        self._nodes = nodes
+        self._pods = pods
+        self._selector_of = selector_of
+        self._selectors = SelectorIndex[K]()
+        self._sets: dict[K, PodSet] = {}
+        self._empty = PodSet(nodes, pods)
+        for slot, pod in pods.pods.items():
+            self.update(pod, slot, +1)
+
+    def __getitem__(self, key: K) -> PodSet:
+        return self._sets.get(key, self._empty)
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._sets)
+
+    def selecting(self, pod: Pod) -> list[K]:
+        """The keys whose selector selects `pod`, if the index was given `selector_of`."""
+        return list(self._selectors.matching(selectable_labels(pod))) if self._sets else []
+
+    def update(self, pod: Pod, slot: int, change: int) -> None:
+        keys = self.keys_of(pod)
+        for key in set(keys) if keys else ():
+            members = self._sets.get(key)
+            if members is None:
+                members = self._sets[key] = PodSet(self._nodes, self._pods)
+                if self._selector_of:
+                    self._selectors.add(key, self._selector_of(key))
+            members.update(slot, change)
+            if not members:
+                del self._sets[key]
+                if self._selector_of:
+                    self._selectors.remove(key)
+
+
+class PodSets:
+    """All kept sets: those of selectors, built on first use, and those of plugins' indexes."""
+
+    def __init__(self, nodes: NodeTable, pods: PodTable) -> None:
+        self._nodes = nodes
+        self._pods = pods
+        self.by_label: dict[tuple[str, str], set[int]] = {}
+        self.by_selector: dict[Selector, PodSet] = {}
+        self._selectors = SelectorIndex[Selector]()
+        self.indexes: list[PodIndex[Any]] = []
+
+    def matching(self, selector: Selector) -> PodSet:
+        members = self.by_selector.get(selector)
+        if members is None:
+            members = PodSet(self._nodes, self._pods, self._search(selector))
+            self.by_selector[selector] = members
+            self._selectors.add(selector, selector)
+        members.used = True
+        return members
+
+    def add_index(
+        self, keys_of: Callable[[Pod], Iterable[K]], selector_of: Callable[[K], Selector] | None
+    ) -> PodIndex[K]:
+        index = PodIndex(self._nodes, self._pods, keys_of, selector_of)
+        self.indexes.append(index)
+        return index
+
+    def update(self, pod: Pod, slot: int, change: int) -> None:
+        labels = selectable_labels(pod)
+        for label in labels.items():
+            slots = self.by_label.get(label)
+            if slots is None:
+                self.by_label[label] = {slot}
+            elif change > 0:
+                slots.add(slot)
+            elif len(slots) > 1:
+                slots.remove(slot)
+            else:
+                del self.by_label[label]
+        if self.by_selector:
+            for selector in self._selectors.matching(labels):
+                self.by_selector[selector].update(slot, change)
+        for index in self.indexes:
+            index.update(pod, slot, change)
+
+    def evict_unused(self) -> None:
+        for selector, members in list(self.by_selector.items()):
+            if not members.used:
+                del self.by_selector[selector]
+                self._selectors.remove(selector)
+            members.used = False
+
+    def _search(self, selector: Selector) -> list[int]:
+        """Try only the pods that have the selector's rarest label."""
+        pods = self._pods.pods
+        choices: list[list[Collection[int]]] = [
+            [self.by_label.get((anchor.key, value), ()) for value in anchor.values]
+            for anchor in selector.anchors
+        ]
+        choices.append([pods])
+        rarest = min(choices, key=lambda shelves: sum(map(len, shelves)))
+        return [slot for shelf in rarest for slot in shelf if selector.selects(pods[slot])]

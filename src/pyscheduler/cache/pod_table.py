@@ -1,0 +1,59 @@
+"""The pod table: a slot per placed or nominated pod, so that what-ifs are array work too."""
+
+import math
+
+import numpy as np
+
+from pyscheduler.cache.arrays import Columns, Floats, Ints, Mask, resized
+from pyscheduler.cache.node_info import NodeInfo, charges
+from pyscheduler.model import Pod
+
+
+class PodTable:
+    """A pod keeps its slot until it is removed. Free slots are reused."""
+
+    def __init__(self) -> None:
+        self.slot_of: dict[str, int] = {}
+        self.pods: dict[int, Pod] = {}
+        self.homes: dict[int, NodeInfo] = {}
+        """The node of each placed pod. Nominated pods have none."""
+        self.charges = Columns()
+        self.row: Ints = np.zeros(64, np.int64)
+        """Of the pod's node, or of the node that it is nominated to; -1 if that is missing."""
+        self.placed: Mask = np.zeros(64, bool)
+        self.priority: Ints = np.zeros(64, np.int64)
+        self.start_time: Floats = np.zeros(64)
+        self._free: list[int] = []
+
+    def add(self, pod: Pod, row: int, home: NodeInfo | None) -> int:
+        slot = self._free.pop() if self._free else self._new_slot()
+        self.slot_of[pod.uid] = slot
+        self.pods[slot] = pod
+        if home is not None:
+            self.homes[slot] = home
+        self.row[slot] = row
+        self.placed[slot] = home is not None
+        self.priority[slot] = pod.spec.priority
+        started = pod.status.start_time
+        self.start_time[slot] = started.timestamp() if started else math.inf
+        for name, amount in charges(pod):
+            self.charges.set(name, slot, amount)
+        return slot
+
+    def remove(self, uid: str) -> None:
+        slot = self.slot_of.pop(uid)
+        for name, _ in charges(self.pods.pop(slot)):
+            self.charges.set(name, slot, 0)
+        self.homes.pop(slot, None)
+        self.placed[slot] = False
+        self._free.append(slot)
+
+    def _new_slot(self) -> int:
+        slot = len(self.pods)
+        self.charges.append_row()
+        if slot == len(self.row):
+            self.row = resized(self.row, 2 * slot)
+            self.placed = resized(self.placed, 2 * slot)
+            self.priority = resized(self.priority, 2 * slot)
+            self.start_time = resized(self.start_time, 2 * slot)
+        return slot
