@@ -1,0 +1,91 @@
+"""The public plugin API. `docs/plugins.md` is its reference."""
+
+from pyscheduler.cache.arrays import Floats, Ints, Mask
+from pyscheduler.cache.categories import Categories
+from pyscheduler.cache.journal import Ledger
+from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.pod_sets import PodIndex, PodSet
+from pyscheduler.cache.view import Nodes, Pods
+from pyscheduler.config.args import ArgsError, Duration, PluginArgs
+from pyscheduler.framework.backend import Api, ApiError, Clock
+from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent
+from pyscheduler.framework.handle import Handle, WaitingPod, WhatIf
+from pyscheduler.framework.plugin import Plugin, QueuedPod
+from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
+from pyscheduler.framework.state import CycleState
+from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
+from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
+from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
+from pyscheduler.model.node import Taint
+from pyscheduler.model.podspec import (
+    NodeAffinityTerms,
+    PodAffinityTerm,
+    Toleration,
+    TopologySpreadConstraint,
+    is_tolerated,
+)
+from pyscheduler.model.quantity import Quantity, units
+from pyscheduler.model.requests import pod_requests
+from pyscheduler.model.selectors import (
+    LabelSelector,
+    NodeSelector,
+    Selector,
+    UnsupportedConstraint,
+)
+
+__all__ = [
+    "MAX_NODE_SCORE",
+    "NODES",
+    "OWN_POD",
+    "PODS",
+    "Action",
+    "Api",
+    "ApiError",
+    "ApiObject",
+    "ArgsError",
+    "Categories",
+    "Clock",
+    "ClusterEvent",
+    "Code",
+    "CycleState",
+    "Duration",
+    "Fields",
+    "Floats",
+    "Handle",
+    "Ints",
+    "LabelSelector",
+    "Ledger",
+    "Mask",
+    "Node",
+    "NodeAffinityTerms",
+    "NodeInfo",
+    "NodeSelector",
+    "Nodes",
+    "Plugin",
+    "PluginArgs",
+    "Pod",
+    "PodAffinityTerm",
+    "PodIndex",
+    "PodSet",
+    "Pods",
+    "PostFilterResult",
+    "PreFilterResult",
+    "Quantity",
+    "QueuedPod",
+    "Rejections",
+    "Resource",
+    "Selector",
+    "Status",
+    "Taint",
+    "Toleration",
+    "TopologySpreadConstraint",
+    "UnsupportedConstraint",
+    "Verdicts",
+    "WaitingPod",
+    "WhatIf",
+    "is_tolerated",
+    "no_nodes_message",
+    "pod_requests",
+    "scale_to_max",
+    "units",
+]

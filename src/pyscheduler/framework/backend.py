@@ -93,8 +93,9 @@ class Reporter(Protocol):
     def report_status(self, status: PendingStatus) -> None:
         """Patch the pod's status if it differs. The patch never lands on a bound pod."""
 
-    async def wait_for_room(self) -> None:
-        """Return once the write queue can take another cycle's writes; at once, as a rule."""
+    @property
+    def has_room(self) -> bool:
+        """False while writes are backed up. No cycle starts then."""
 
 
 class Sink(Protocol[T_contra]):

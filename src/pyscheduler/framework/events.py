@@ -1,0 +1,63 @@
+"""Cluster events, by which a plugin says what could make a pod that it rejected schedulable."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Any
+
+from pyscheduler.model import Pod, Resource
+from pyscheduler.model.selectors import Selector
+
+OWN_POD = Resource("v1", "Pod", "pods", Pod, event_label="UnschedulablePod")
+"""In a `ClusterEvent`, the waiting pod itself. `PODS` stands for the pods on nodes."""
+
+
+class Action(Flag):
+    ADD = auto()
+    DELETE = auto()
+    UPDATE_NODE_ALLOCATABLE = auto()
+    UPDATE_NODE_LABEL = auto()
+    UPDATE_NODE_TAINT = auto()
+    """Also a node being uncordoned."""
+    UPDATE_NODE_CONDITION = auto()
+    UPDATE_NODE_ANNOTATION = auto()
+    UPDATE_POD_LABEL = auto()
+    UPDATE_POD_SCALE_DOWN = auto()
+    UPDATE_POD_TOLERATION = auto()
+    UPDATE_POD_SCHEDULING_GATES_ELIMINATED = auto()
+    UPDATE_POD_GENERATED_RESOURCE_CLAIM = auto()
+    UPDATE_OTHER = auto()
+    """An update that is none of the above, which is every update of other resources."""
+
+    UPDATE = (
+        UPDATE_NODE_ALLOCATABLE
+        | UPDATE_NODE_LABEL
+        | UPDATE_NODE_TAINT
+        | UPDATE_NODE_CONDITION
+        | UPDATE_NODE_ANNOTATION
+        | UPDATE_POD_LABEL
+        | UPDATE_POD_SCALE_DOWN
+        | UPDATE_POD_TOLERATION
+        | UPDATE_POD_SCHEDULING_GATES_ELIMINATED
+        | UPDATE_POD_GENERATED_RESOURCE_CLAIM
+        | UPDATE_OTHER
+    )
+    ALL = ADD | DELETE | UPDATE
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterEvent:
+    """A change to retry on. Naming a resource here makes the scheduler watch it."""
+
+    resource: Resource[Any]
+    action: Action
+    hint: Callable[[Pod, Any, Any], bool] | None = None
+    """`hint(pod, old, new)` says whether the change may help that pod. With none, it always may.
+
+    An add has no `old` and a deletion has no `new`. The cache already shows the change.
+    """
+    concerns: Callable[[Pod], Iterable[Selector | str]] | None = None
+    """The only objects that can matter to a pod: selectors, or keys (`namespace/name`).
+
+    Parked pods are indexed by these, so a change to any other object costs them nothing.
+    """

@@ -1,0 +1,156 @@
+"""What a plugin can ask of the scheduler."""
+
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from random import Random
+from typing import Any, Literal, Protocol, TypeVar
+
+from pyscheduler.cache.journal import Ledger
+from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.pod_sets import PodIndex, PodSet
+from pyscheduler.cache.view import Nodes
+from pyscheduler.framework.backend import Api, Clock
+from pyscheduler.framework.state import CycleState
+from pyscheduler.framework.status import Status
+from pyscheduler.framework.verdicts import Verdicts
+from pyscheduler.model import HasMetadata, Pod, Resource
+from pyscheduler.model.selectors import Selector
+from pyscheduler.telemetry.logs import Logger
+from pyscheduler.telemetry.metrics import PluginMetrics
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T", bound=HasMetadata)
+
+
+class WaitingPod(Protocol):
+    """A pod that holds a node while Permit plugins make it wait."""
+
+    @property
+    def pod(self) -> Pod: ...
+
+    @property
+    def node_name(self) -> str: ...
+
+    @property
+    def pending_plugins(self) -> Collection[str]: ...
+
+    def allow(self, plugin: str) -> None:
+        """The pod is bound once every plugin that made it wait has allowed it."""
+
+    def reject(self, plugin: str, message: str) -> None: ...
+
+
+class WhatIf(Protocol):
+    """A trial in which changes add up, and are all taken back at the end.
+
+    While it lasts, the `Handle` shows the trial's cluster. Reserve runs only for plugins that
+    keep a `Ledger`, since only their reservations can be taken back.
+    """
+
+    def remove(self, pod: Pod) -> None:
+        """Take a placed or nominated pod off its node."""
+
+    async def filter(self, pod: Pod) -> Verdicts:
+        """Run PreFilter and Filter of the pod's profile, or of ours if it names none."""
+
+    async def place(self, pod: Pod, node_name: str | None = None) -> str | Status:
+        """Schedule and reserve the pod, on that node if one is given.
+
+        Returns the node's name, or a Status that says why there is none.
+        """
+
+
+class Handle(Protocol):
+    """Each plugin instance has its own. What it starts through it ends with the plugin."""
+
+    @property
+    def profile_name(self) -> str: ...
+
+    @property
+    def log(self) -> Logger: ...
+
+    @property
+    def metrics(self) -> PluginMetrics: ...
+
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def random(self) -> Random:
+        """Seeded in simulations."""
+
+    @property
+    def api(self) -> Api: ...
+
+    # The cluster.
+
+    @property
+    def nodes(self) -> Nodes: ...
+
+    def node(self, name: str) -> NodeInfo | None: ...
+
+    def pods_matching(self, selector: Selector) -> PodSet: ...
+
+    def index_pods(
+        self,
+        keys_of: Callable[[Pod], Iterable[K]],
+        selector_of: Callable[[K], Selector] | None = None,
+    ) -> PodIndex[K]:
+        """Keep placed and nominated pods grouped by key. `keys_of` must depend on the pod alone."""
+
+    def pending_pod(self, uid: str) -> Pod | None:
+        """The latest state of a pod that the API server does not yet show as bound."""
+
+    def watch(
+        self, resource: Resource[T], on_change: Callable[[T | None, T | None], None] | None = None
+    ) -> Mapping[str, T]:
+        """All objects of a resource, by `namespace/name` or name, kept current between cycles.
+
+        Call it from `__init__`: nothing is scheduled until the first list has arrived.
+        `on_change(old, new)` is called for each object, and then after each change, before hints.
+        """
+
+    # What-ifs.
+
+    async def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
+        """Ask the filters about a view, with a `state` that has been through PreFilter."""
+
+    def what_if(self) -> AbstractContextManager[WhatIf]:
+        """Open a trial. Use it only from hooks of the scheduling cycle."""
+
+    def ledger(self) -> Ledger[Any, Any]:
+        """A new dict for what this plugin reserves, which what-ifs fork."""
+
+    # Other pods.
+
+    def nominated_node(self, pod: Pod) -> str: ...
+
+    def nominated_pods(self, node_name: str) -> Collection[Pod]: ...
+
+    def clear_nomination(self, pod: Pod) -> None: ...
+
+    @property
+    def waiting_pods(self) -> Mapping[str, WaitingPod]:
+        """By UID."""
+
+    def activate(self, pods: Iterable[Pod]) -> None:
+        """Retry these pods now, without hints or backoff. PreEnqueue still runs."""
+
+    def record_event(
+        self,
+        pod: Pod,
+        reason: str,
+        note: str,
+        *,
+        action: str = "Scheduling",
+        event_type: Literal["Normal", "Warning"] = "Normal",
+        related: Pod | None = None,
+    ) -> None: ...
+
+    # Background work.
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run a task beside the cycles. It is cancelled when the plugin ends."""
+
+    def submit(self, change: Callable[[], object]) -> None:
+        """Call `change` between two cycles, so that no cycle sees half of it."""

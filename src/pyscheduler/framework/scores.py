@@ -1,0 +1,11 @@
+"""Help with scores."""
+
+from pyscheduler.cache.arrays import Floats, Ints
+
+MAX_NODE_SCORE = 100
+
+
+def scale_to_max(scores: Ints | Floats) -> Ints | Floats | int:
+    """Scale scores that are not negative so that the highest is 100. All zeros stay zero."""
+    highest = scores.max()
+    return scores * MAX_NODE_SCORE // highest if highest else 0

@@ -1,0 +1,27 @@
+"""What plugins remember during one attempt to schedule one pod."""
+
+import copy
+from collections.abc import Hashable
+from typing import Any
+
+
+class CycleState(dict[Hashable, Any]):
+    """A dict that all plugins share, from PreFilter to PostBind. `self` makes a safe key."""
+
+    __slots__ = ("skipped_filters",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.skipped_filters: set[str] = set()
+        """The plugins whose PreFilter returned Skip."""
+
+    def clone(self) -> "CycleState":
+        """A copy for `add_pod` and `remove_pod` to change.
+
+        A value is copied by its own `clone()` if it has one, and otherwise one level deep.
+        """
+        clone = CycleState()
+        clone.skipped_filters = self.skipped_filters
+        for key, value in self.items():
+            clone[key] = value.clone() if hasattr(value, "clone") else copy.copy(value)
+        return clone

@@ -1,0 +1,193 @@
+"""The scheduler's metrics, with kube-scheduler's names, labels and buckets."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import disable_created_metrics as _disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+M = TypeVar("M", Counter, Gauge, Histogram)
+
+_disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+def exponential_buckets(start: float, factor: float, count: int) -> list[float]:
+    # Multiplied step by step, as Go does, so that the `le` labels are the same text.
+    buckets = [start]
+    while len(buckets) < count:
+        buckets.append(buckets[-1] * factor)
+    return buckets
+
+
+class Family(dict[Any, M], Generic[M]):
+    """A metric's children by label values. A lookup is several times cheaper than `labels()`."""
+
+    def __init__(self, metric: M) -> None:
+        self._metric: M = metric
+
+    def __missing__(self, values: str | tuple[str, ...]) -> M:
+        child = self[values] = self._metric.labels(
+            *([values] if isinstance(values, str) else values)
+        )
+        return child
+
+
+@dataclass(eq=False)
+class _ReadOnScrape(Collector):
+    name: str
+    documentation: str
+    label: str
+    read: Callable[[], Mapping[str, float]]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self.name, self.documentation, labels=[self.label])
+        for label_value, value in self.read().items():
+            family.add_metric([label_value], value)
+        yield family
+
+
+class PluginMetrics:
+    """Makes metrics on `/metrics`. Asking again, from any profile, gives the same one."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+        self._made: dict[tuple[object, ...], Any] = {}
+
+    def counter(self, name: str, documentation: str, labels: Sequence[str] = ()) -> Counter:
+        return self._make(Counter, name, documentation, labels)
+
+    def gauge(self, name: str, documentation: str, labels: Sequence[str] = ()) -> Gauge:
+        return self._make(Gauge, name, documentation, labels)
+
+    def histogram(
+        self,
+        name: str,
+        documentation: str,
+        labels: Sequence[str] = (),
+        buckets: Sequence[float] = Histogram.DEFAULT_BUCKETS,
+    ) -> Histogram:
+        return self._make(Histogram, name, documentation, labels, buckets=buckets)
+
+    def _make(
+        self, kind: type[M], name: str, documentation: str, labels: Sequence[str], **options: Any
+    ) -> M:
+        key = (kind, name, *labels)
+        if key not in self._made:
+            self._made[key] = kind(name, documentation, labels, registry=self._registry, **options)
+        metric: M = self._made[key]
+        return metric
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry | None = None) -> None:
+        self.registry = registry or CollectorRegistry()
+        self.for_plugins = PluginMetrics(self.registry)
+        seconds, short, tiny = (0.001, 2, 15), (0.0001, 2, 12), (0.00001, 1.5, 20)
+
+        self.attempts = self._counters(
+            "schedule_attempts_total", "Attempts to schedule pods, by result.", "result", "profile"
+        )
+        self.attempt_duration = self._histograms(
+            "scheduling_attempt_duration_seconds",
+            "Time of an attempt, from the start of its cycle to the end of its binding.",
+            seconds,
+            ["result", "profile"],
+        )
+        self.algorithm_duration = self._histogram(
+            "scheduling_algorithm_duration_seconds", "Time taken to choose a node.", seconds
+        )
+        self.pod_attempts = self._histogram(
+            "pod_scheduling_attempts", "Attempts that a pod took to be scheduled.", (1, 2, 5)
+        )
+        self.pod_duration = self._histograms(
+            "pod_scheduling_sli_duration_seconds",
+            "Time from a pod first entering the active queue to its binding.",
+            (0.01, 2, 20),
+            ["attempts"],
+        )
+        self.incoming_pods = self._counters(
+            "queue_incoming_pods_total", "Pods added to a queue, by event.", "queue", "event"
+        )
+        self.declined_pods = self._counters(
+            "queue_declined_pods_total", "Parked pods that an event left parked.", "event"
+        )
+        self.unschedulable_pods = Family(
+            self.for_plugins.gauge(
+                "scheduler_unschedulable_pods",
+                "Pods whose last attempt a plugin rejected.",
+                ["plugin", "profile"],
+            )
+        )
+        self.point_duration = self._histograms(
+            "framework_extension_point_duration_seconds",
+            "Time taken by all plugins of an extension point.",
+            short,
+            ["extension_point", "status", "profile"],
+        )
+        self.event_duration = self._histograms(
+            "event_handling_duration_seconds", "Time taken to handle an event.", short, ["event"]
+        )
+        self.plugin_duration = self._histograms(
+            "plugin_execution_duration_seconds",
+            "Time taken by a plugin at an extension point, for one call in ten.",
+            tiny,
+            ["plugin", "extension_point", "status"],
+        )
+        self.hint_duration = self._histograms(
+            "queueing_hint_execution_duration_seconds",
+            "Time taken by a queueing hint.",
+            tiny,
+            ["plugin", "event", "hint"],
+        )
+        self.evaluations = self._counters(
+            "plugin_evaluation_total",
+            "Evaluations by a plugin: per pod at PreFilter and PreScore, per node at the others.",
+            "plugin",
+            "extension_point",
+            "profile",
+        )
+        self.permit_wait = self._histograms(
+            "permit_wait_duration_seconds", "Time that pods waited at Permit.", seconds, ["result"]
+        )
+        self.slow_hooks = self._counters(
+            "plugin_slow_hooks_total",
+            "Synchronous hooks that held up the scheduler for long.",
+            "plugin",
+            "extension_point",
+        )
+
+    def read_on_scrape(
+        self,
+        name: str,
+        documentation: str,
+        label: str,
+        read: Callable[[], Mapping[str, float]],
+    ) -> None:
+        """A gauge that costs nothing between scrapes. `read` runs on the server's thread."""
+        self.registry.register(_ReadOnScrape(f"scheduler_{name}", documentation, label, read))
+
+    def _counters(self, name: str, documentation: str, *labels: str) -> Family[Counter]:
+        return Family(self.for_plugins.counter(f"scheduler_{name}", documentation, labels))
+
+    def _histogram(
+        self,
+        name: str,
+        documentation: str,
+        buckets: tuple[float, float, int],
+        labels: Sequence[str] = (),
+    ) -> Histogram:
+        return self.for_plugins.histogram(
+            f"scheduler_{name}", documentation, labels, exponential_buckets(*buckets)
+        )
+
+    def _histograms(
+        self,
+        name: str,
+        documentation: str,
+        buckets: tuple[float, float, int],
+        labels: Sequence[str],
+    ) -> Family[Histogram]:
+        return Family(self._histogram(name, documentation, buckets, labels))
