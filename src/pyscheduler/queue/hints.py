@@ -1,0 +1,65 @@
+"""Asks plugins whether an event may help a pod. A hint that fails counts as a yes."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from time import perf_counter
+
+from pyscheduler.framework import Pod, Selector
+from pyscheduler.queue.event import Event
+from pyscheduler.queue.parked import is_concerned
+from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
+from pyscheduler.telemetry.logs import get_logger
+from pyscheduler.telemetry.metrics import Metrics
+
+log = get_logger()
+
+
+class Wake(IntEnum):
+    NO = 0
+    AFTER_BACKOFF = 1
+    AT_ONCE = 2
+
+
+def interests_of(queued: QueuedPod, plugins: Iterable[str]) -> list[Interest]:
+    return [
+        Interest(waker, _concerns(waker, queued.pod))
+        for plugin in sorted(plugins)
+        for waker in queued.policy.wakers(plugin)
+    ]
+
+
+def _concerns(waker: Waker, pod: Pod) -> frozenset[Selector | str] | None:
+    try:
+        return frozenset(waker.event.concerns(pod)) if waker.event.concerns else None
+    except Exception:
+        log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
+        return None
+
+
+def ask(queued: QueuedPod, event: Event, metrics: Metrics) -> Wake:
+    wake = Wake.NO
+    if not event.applies_to(queued.pod):
+        return wake
+    for interest in queued.interests:
+        pending = interest.waker.plugin in queued.pending_rejectors
+        offer = Wake.AT_ONCE if pending else Wake.AFTER_BACKOFF
+        if (
+            offer > wake
+            and is_concerned(interest, event)
+            and _hint(interest.waker, queued.pod, event, metrics)
+        ):
+            wake = offer
+    return wake
+
+
+def _hint(waker: Waker, pod: Pod, event: Event, metrics: Metrics) -> bool:
+    if waker.event.hint is None:
+        return True
+    started = perf_counter()
+    try:
+        answer = "Queue" if waker.event.hint(pod, event.old, event.new) else "QueueSkip"
+    except Exception:
+        log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
+        answer = "Error"
+    metrics.hint_duration[waker.plugin, event.label, answer].observe(perf_counter() - started)
+    return answer != "QueueSkip"

@@ -1,0 +1,280 @@
+"""Holds every pending pod of our profiles until the API server shows it bound or gone.
+
+Invariants, which `check` verifies:
+
+- A pod is in exactly one tier, the one that its `tier` names.
+- A pod that is parked (unschedulable or gated) has a plugin whose events can wake it. One that
+  failed by an error has none, so it waits out its backoff instead.
+- An event between a pod's pop and its failure is put to its rejectors when it fails.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from pyscheduler.framework import OWN_POD, Clock, Pod
+from pyscheduler.queue import hints
+from pyscheduler.queue.event import Event, own_changes
+from pyscheduler.queue.heap import PodHeap
+from pyscheduler.queue.hints import Wake
+from pyscheduler.queue.in_flight import InFlight
+from pyscheduler.queue.parked import ParkedPods
+from pyscheduler.queue.queued_pod import QueuedPod, QueuePolicy, Tier
+from pyscheduler.telemetry.logs import get_logger, verbose
+from pyscheduler.telemetry.metrics import Metrics
+
+log = get_logger()
+
+_PARKED_CHECK_PERIOD = 30.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    initial_backoff: float = 1.0
+    max_backoff: float = 10.0
+    max_parked: float = 300.0
+
+
+class SchedulingQueue:
+    def __init__(self, clock: Clock, metrics: Metrics, timing: Timing) -> None:
+        self.timing = timing
+        self._clock = clock
+        self._metrics = metrics
+        self._pods: dict[str, QueuedPod] = {}
+        self._active = PodHeap()
+        self._backoff = PodHeap()
+        self._error_backoff = PodHeap()
+        self._parked = ParkedPods()
+        self.in_flight = InFlight()
+        self._sequence = count()
+        self._next_parked_check = clock.monotonic() + _PARKED_CHECK_PERIOD
+
+    def __iter__(self) -> Iterator[QueuedPod]:
+        return iter(self._pods.values())
+
+    def get(self, uid: str) -> QueuedPod | None:
+        return self._pods.get(uid)
+
+    def holds(self, queued: QueuedPod) -> bool:
+        return self._pods.get(queued.pod.uid) is queued
+
+    def sizes(self) -> dict[str, int]:
+        return {
+            "active": len(self._active),
+            "backoff": len(self._backoff) + len(self._error_backoff),
+            "unschedulable": len(self._parked) - self._parked.gated,
+            "gated": self._parked.gated,
+        }
+
+    # What the API server says.
+
+    def add(self, pod: Pod, policy: QueuePolicy) -> None:
+        queued = QueuedPod(pod, policy, self._clock.monotonic(), next(self._sequence))
+        self._pods[pod.uid] = queued
+        self._admit(queued, Wake.AT_ONCE, "UnschedulablePodAdd")
+
+    def update(self, queued: QueuedPod, pod: Pod) -> None:
+        old, queued.pod = queued.pod, pod
+        events = [Event(OWN_POD, action, old, pod) for action in own_changes(old, pod)]
+        if not events:
+            return
+        if queued.tier is Tier.UNSCHEDULABLE:
+            self._update_parked(queued, events)
+        elif queued.tier is Tier.IN_FLIGHT:
+            for event in events:
+                self.in_flight.record(event)
+        elif queued.tier is not Tier.BINDING:
+            self._take_out(queued)  # its sort key may have changed
+            self._push(queued, queued.tier)
+
+    def delete(self, uid: str) -> None:
+        if queued := self._pods.pop(uid, None):
+            self._take_out(queued)
+            self._set_rejectors(queued, frozenset())
+
+    def on_event(self, event: Event) -> None:
+        self.in_flight.record(event)
+        if not self._parked:
+            return
+        declined = len(self._parked)
+        for queued in self._parked.concerned_by(event):
+            if wake := hints.ask(queued, event, self._metrics):
+                self._wake(queued, wake, event.label)
+                declined -= queued.tier is not Tier.UNSCHEDULABLE
+        self._metrics.declined_pods[event.label].inc(declined)
+
+    # An attempt.
+
+    def pop(self) -> QueuedPod | None:
+        queued = self._active.peek()
+        if queued is None:
+            # Backoff only protects other pods' turns, so with none waiting it is cut short.
+            queued = self._backoff.peek()
+            if queued is None:
+                return None
+            self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc()
+        self._take_out(queued)
+        self._set_rejectors(queued, frozenset())
+        queued.tier, queued.activated = Tier.IN_FLIGHT, False
+        queued.attempts += 1
+        self.in_flight.add(queued)
+        return queued
+
+    def start_binding(self, queued: QueuedPod) -> None:
+        """The pod is past Permit, so no later failure parks it and events need not be kept."""
+        if self.holds(queued):
+            self._take_out(queued)
+            queued.tier = Tier.BINDING
+
+    def requeue(
+        self, queued: QueuedPod, rejectors: frozenset[str], pending: frozenset[str]
+    ) -> None:
+        """Take back a pod whose attempt failed."""
+        self._set_rejectors(queued, rejectors)
+        queued.pending_rejectors = pending
+        queued.interests = hints.interests_of(queued, rejectors)
+        self._start_backoff(queued)
+        wake = Wake.AFTER_BACKOFF if queued.activated or not rejectors else Wake.NO
+        for event in self.in_flight.events_missed_by(queued) if rejectors else ():
+            wake = max(wake, hints.ask(queued, event, self._metrics))
+            if wake is (Wake.AT_ONCE if pending else Wake.AFTER_BACKOFF):
+                break
+        self._take_out(queued)
+        if wake:
+            self._admit(queued, wake, "ScheduleAttemptFailure")
+        else:
+            self._park(queued)
+            self._count_arrival(queued, "ScheduleAttemptFailure")
+
+    # Waking without an event.
+
+    def activate(self, uids: Iterable[str]) -> None:
+        for queued in filter(None, map(self._pods.get, uids)):
+            if queued.tier in (Tier.UNSCHEDULABLE, Tier.BACKOFF):
+                self._wake(queued, Wake.AT_ONCE, "ForceActivate")
+            else:
+                queued.activated = True
+
+    def flush(self) -> None:
+        """Call on each whole second."""
+        for heap in (self._backoff, self._error_backoff):
+            while (queued := heap.peek()) and not self._is_backing_off(queued):
+                heap.discard(queued)
+                self._push(queued, Tier.ACTIVE)
+                self._count_arrival(queued, "BackoffComplete")
+        now = self._clock.monotonic()
+        if now >= self._next_parked_check:
+            self._next_parked_check = now + _PARKED_CHECK_PERIOD
+            for queued in list(self._parked):
+                overdue = now - queued.timestamp > self.timing.max_parked
+                if overdue and (queued.gate is None or queued.gate.expires):
+                    self._wake(queued, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
+
+    def check(self) -> None:
+        places = {
+            Tier.ACTIVE: list(self._active),
+            Tier.BACKOFF: [*self._backoff, *self._error_backoff],
+            Tier.UNSCHEDULABLE: list(self._parked),
+            Tier.IN_FLIGHT: list(self.in_flight),
+        }
+        for tier, held in places.items():
+            expected = {queued for queued in self if queued.tier is tier}
+            assert len(held) == len(expected), f"the {tier.value} tier holds {held}"
+            assert set(held) == expected, f"the {tier.value} tier holds {held}"
+        for queued in self._parked:
+            assert queued.gate or queued.rejectors, f"nothing can wake {queued.pod}"
+
+    # Moves between tiers.
+
+    def _update_parked(self, queued: QueuedPod, events: list[Event]) -> None:
+        for event in events:
+            if wake := hints.ask(queued, event, self._metrics):
+                self._wake(queued, wake, event.label)
+                return
+            self._metrics.declined_pods[event.label].inc()
+        self._take_out(queued)  # what concerns it may have changed
+        queued.interests = hints.interests_of(
+            queued, [queued.gate.plugin] if queued.gate else queued.rejectors
+        )
+        self._park(queued)
+
+    def _wake(self, queued: QueuedPod, wake: Wake, event: str) -> None:
+        was_gated = queued.gate is not None
+        self._take_out(queued)
+        self._admit(queued, wake, event, count_if_gated=not was_gated)
+
+    def _admit(
+        self, queued: QueuedPod, wake: Wake, event: str, *, count_if_gated: bool = True
+    ) -> None:
+        """Put a pod that is in no tier through PreEnqueue, and into the tier where it belongs."""
+        queued.gate = queued.policy.gate(queued.pod)
+        if queued.gate:
+            queued.interests = hints.interests_of(queued, [queued.gate.plugin])
+            self._park(queued)
+        else:
+            waits = wake is not Wake.AT_ONCE and self._is_backing_off(queued)
+            self._push(queued, Tier.BACKOFF if waits else Tier.ACTIVE)
+        if count_if_gated or not queued.gate:
+            self._count_arrival(queued, event)
+
+    def _push(self, queued: QueuedPod, tier: Tier) -> None:
+        key = queued.policy.sort_key(queued)
+        # A pod that cannot be sorted goes first, and its cycle reports the error.
+        queued.sort_failure, key = (key, ()) if isinstance(key, str) else ("", key)
+        queued.tier = tier
+        if tier is Tier.ACTIVE:
+            self._active.push(queued, key)
+            if queued.first_active is None:
+                queued.first_active = self._clock.monotonic()
+        else:
+            heap = self._backoff if queued.rejectors else self._error_backoff
+            heap.push(queued, (queued.backoff_expiry, key))
+
+    def _park(self, queued: QueuedPod) -> None:
+        queued.tier = Tier.UNSCHEDULABLE
+        self._parked.add(queued)
+
+    def _take_out(self, queued: QueuedPod) -> None:
+        match queued.tier:
+            case Tier.ACTIVE:
+                self._active.discard(queued)
+            case Tier.BACKOFF:
+                self._backoff.discard(queued)
+                self._error_backoff.discard(queued)
+            case Tier.UNSCHEDULABLE:
+                self._parked.remove(queued)
+            case Tier.IN_FLIGHT:
+                self.in_flight.remove(queued)
+
+    def _start_backoff(self, queued: QueuedPod) -> None:
+        if queued.rejectors:
+            queued.consecutive_errors = 0
+            queued.rejections += 1
+        else:
+            queued.consecutive_errors += 1
+        doublings = min((queued.consecutive_errors or queued.rejections) - 1, 62)
+        duration = min(self.timing.initial_backoff * 2**doublings, self.timing.max_backoff)
+        queued.timestamp, queued.sequence = self._clock.monotonic(), next(self._sequence)
+        queued.backoff_expiry = math.floor(queued.timestamp + duration)
+
+    def _is_backing_off(self, queued: QueuedPod) -> bool:
+        expiry = queued.backoff_expiry
+        return expiry is not None and expiry >= math.floor(self._clock.monotonic())
+
+    def _set_rejectors(self, queued: QueuedPod, rejectors: frozenset[str]) -> None:
+        for plugins, change in ((queued.rejectors, -1), (rejectors, +1)):
+            for plugin in plugins:
+                self._metrics.unschedulable_pods[plugin, queued.policy.name].inc(change)
+        queued.rejectors = rejectors
+
+    def _count_arrival(self, queued: QueuedPod, event: str) -> None:
+        queued.last_event = event
+        self._metrics.incoming_pods[queued.tier.value, event].inc()
+        if verbose(5):
+            log.info(
+                "Pod moved to an internal scheduling queue",
+                pod=queued.pod.key,
+                queue=queued.tier.value,
+                trigger=event,
+            )
