@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
 
 import msgspec
 
@@ -24,11 +23,11 @@ _PATIENCE_AFTER_TIMEOUT = 1.75
 _REPLY_ALLOWANCE = 1.05
 
 
-class _Assignment(Fields, frozen=True):
+class _Assignment(Fields):
     node_name: str = ""
 
 
-class _Placement(Fields, frozen=True):
+class _Placement(Fields):
     """No more of a pod than is needed, so that no odd field can leave a Binding unsettled."""
 
     metadata: ObjectMeta
@@ -44,7 +43,6 @@ class Binder:
         self._slots = asyncio.Semaphore(concurrency)
         self.unsettled = 0
         """Calls of `bind` that have yet to return."""
-        self.on_settled: Callable[[], None] = lambda: None
         self._sending = 0
         self._last_reply_at = -math.inf
         self._log_limiter = LogLimiter()
@@ -58,7 +56,6 @@ class Binder:
             await self._bind(pod, node_name)
         finally:
             self.unsettled -= 1
-            self.on_settled()
 
     async def _bind(self, pod: Pod, node_name: str) -> None:
         body = msgspec.json.encode(

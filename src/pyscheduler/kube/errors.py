@@ -20,7 +20,7 @@ class Fenced(NotSent):
         super().__init__("not sent, since this replica is not the leader")
 
 
-class _Status(Fields, frozen=True):
+class _Status(Fields):
     code: int = 0
     message: str = ""
     reason: str = ""

@@ -13,14 +13,14 @@ from pyscheduler.model import Fields
 _TIMEOUT = 30.0
 
 
-class ExecCredential(Fields, frozen=True):
+class ExecCredential(Fields):
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
     expiration_timestamp: datetime | None = None
 
 
-class _Output(Fields, frozen=True):
+class _Output(Fields):
     status: ExecCredential
 
 

@@ -40,17 +40,17 @@ class InformerOptions:
     """Up to this many objects, listing is the quickest way to catch up."""
 
 
-class _ListMeta(Fields, frozen=True):
+class _ListMeta(Fields):
     resource_version: str
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Page(Fields, frozen=True):
+class _Page(Fields):
     metadata: _ListMeta
     items: list[msgspec.Raw] | None = None
 
 
-class _WatchEvent(Fields, frozen=True):
+class _WatchEvent(Fields):
     type: str
     object: msgspec.Raw
 

@@ -43,9 +43,6 @@ class ClusterReporter:
             limit=options.event_limit,
             series_interval=options.series_interval,
         )
-        self._room = asyncio.Event()
-        self._room.set()
-        self._binder.on_settled = self._statuses.queue.on_progress = self._check_for_room
 
     def record_event(self, event: PodEvent) -> None:
         self._events.record(event)
@@ -53,10 +50,12 @@ class ClusterReporter:
     def report_status(self, status: PendingStatus) -> None:
         self._statuses.report(status)
 
-    async def wait_for_room(self) -> None:
-        if self._is_filled_to(1.0):
-            self._room.clear()
-            await self._room.wait()
+    @property
+    def has_room(self) -> bool:
+        return (
+            self._binder.unsettled < self._options.binding_backlog
+            and len(self._statuses.queue.waiting) < self._options.status_backlog
+        )
 
     async def flush(self, timeout: float) -> bool:
         """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""
@@ -70,14 +69,3 @@ class ClusterReporter:
         """Drop what has not been written."""
         await self._statuses.queue.close()
         await self._events.queue.close()
-
-    def _is_filled_to(self, share: float) -> bool:
-        return (
-            self._binder.unsettled >= share * self._options.binding_backlog
-            or len(self._statuses.queue.waiting) >= share * self._options.status_backlog
-        )
-
-    def _check_for_room(self) -> None:
-        # Waking the cycle for a run of pods costs less than waking it for each.
-        if not self._room.is_set() and not self._is_filled_to(0.75):
-            self._room.set()

@@ -15,7 +15,7 @@ Key = tuple[str, str]
 _DELIVERIES_PER_TURN = 500
 
 
-class Stamp(Fields, frozen=True):
+class Stamp(Fields):
     """The metadata that tells one version of one object from all others."""
 
     namespace: str = ""
@@ -24,7 +24,7 @@ class Stamp(Fields, frozen=True):
     resource_version: str = ""
 
 
-class _Stamped(Fields, frozen=True):
+class _Stamped(Fields):
     metadata: Stamp = Stamp()
 
 

@@ -47,7 +47,6 @@ class WriteQueue(Generic[K]):
         self._max_delay = max_delay
         self._urgent_length = urgent_length
         self._max_attempts = max_attempts
-        self.on_progress: Callable[[], None] = lambda: None
         self.waiting: OrderedDict[K, float] = OrderedDict()
         self._writing: dict[K, bool] = {}
         """For each key being written, whether it has been added again since."""
@@ -118,7 +117,6 @@ class WriteQueue(Generic[K]):
     async def _work(self) -> None:
         while self._is_due():
             key, _ = self.waiting.popitem(last=False)
-            self.on_progress()
             self._writing[key] = False
             try:
                 retry_in = await self._attempt(key)

@@ -200,11 +200,10 @@ async def test_a_report_made_during_a_patch_is_not_lost(cluster, proxy, reporter
 
 
 async def test_the_cycle_waits_while_bindings_are_backed_up(new_reporter, held_binding):
-    waiting = asyncio.create_task(new_reporter(binding_backlog=1).wait_for_room())
-    await asyncio.wait([waiting], timeout=0.05)
-    assert not waiting.done()
+    reporter = new_reporter(binding_backlog=1)
+    assert not reporter.has_room
     held_binding.release()
-    await asyncio.wait_for(waiting, 10)
+    await until(lambda: reporter.has_room)
 
 
 async def test_the_cycle_waits_while_statuses_are_backed_up(cluster, proxy, new_reporter):
@@ -212,8 +211,7 @@ async def test_the_cycle_waits_while_statuses_are_backed_up(cluster, proxy, new_
     held = proxy.on("PATCH", times=None).hold()
     for number in range(20):
         reporter.report_status(unschedulable(create_pod(cluster, f"p{number}")))
-    waiting = asyncio.create_task(reporter.wait_for_room())
     await until(lambda: held.hits)
-    assert not waiting.done()
+    assert not reporter.has_room
     held.release()
-    await asyncio.wait_for(waiting, 10)
+    await until(lambda: reporter.has_room)

@@ -1,0 +1,71 @@
+"""Chooses a node for a pod, and changes nothing."""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyscheduler.engine.filtering import run_filters, run_pre_filters
+from pyscheduler.engine.hooks import PluginError
+from pyscheduler.engine.scoring import ScoreTable, run_scorers
+from pyscheduler.framework import Code, CycleState, Pod, Verdicts
+
+if TYPE_CHECKING:
+    from pyscheduler.engine.profile import Profile
+
+
+@dataclass(slots=True)
+class Choice:
+    """Its views are valid only until the cache next changes."""
+
+    verdicts: Verdicts
+    node_name: str = ""
+    """Empty if no node fits."""
+    scores: ScoreTable | None = None
+    """None unless there were several nodes to choose from."""
+
+
+async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice:
+    """Raises `PluginError`."""
+    verdicts = await find_feasible(profile, state, pod)
+    feasible_count = np.count_nonzero(verdicts.passed)
+    if feasible_count == 0:
+        return Choice(verdicts)
+    nodes = verdicts.nodes
+    feasible = nodes if feasible_count == len(nodes) else nodes.subset(verdicts.passed)
+    if feasible_count == 1:
+        return Choice(verdicts, feasible[0].name)
+    scores = await run_scorers(profile, state, pod, feasible)
+    return Choice(verdicts, feasible[scores.pick_best(profile.runtime.backend.random)].name, scores)
+
+
+async def find_feasible(
+    profile: "Profile", state: CycleState, pod: Pod, *, stop_early: bool = True
+) -> Verdicts:
+    verdicts = await run_pre_filters(profile, state, pod)
+    if verdicts.pre_filter_status is not None or not len(verdicts.nodes):
+        return verdicts
+    started = perf_counter()
+    if stop_early and (nominated := await _try_nominated_node(profile, state, pod, verdicts)):
+        verdicts = nominated
+    else:
+        await run_filters(profile, state, pod, verdicts, stop_early=stop_early)
+    error = next(verdicts.errors(), None)
+    profile.observe("Filter", Code.ERROR if error else Code.SUCCESS, started)
+    if error:
+        raise PluginError(error.status.message)
+    return verdicts
+
+
+async def _try_nominated_node(
+    profile: "Profile", state: CycleState, pod: Pod, narrowed: Verdicts
+) -> Verdicts | None:
+    """Pods may have been evicted to make room there, so if that node fits it is taken."""
+    cache = profile.runtime.cache
+    node = cache.node_table.get(cache.nominated_node(pod.uid))
+    if node is None or not narrowed.passed[node.row]:
+        return None
+    verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))
+    await run_filters(profile, state, pod, verdicts)
+    return verdicts if verdicts.passed[0] else None

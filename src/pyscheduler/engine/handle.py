@@ -1,0 +1,177 @@
+"""The `Handle` that each plugin instance is given."""
+
+import asyncio
+from collections.abc import (
+    Callable,
+    Collection,
+    Coroutine,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import ExitStack, contextmanager
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from pyscheduler.engine import filtering
+from pyscheduler.engine.what_if import WhatIf
+from pyscheduler.framework import (
+    OWN_POD,
+    CycleState,
+    Ledger,
+    NodeInfo,
+    Nodes,
+    Pod,
+    PodIndex,
+    PodSet,
+    Resource,
+    Selector,
+    Verdicts,
+    WaitingPod,
+)
+from pyscheduler.framework.backend import PodEvent
+from pyscheduler.model import HasMetadata
+from pyscheduler.telemetry.logs import get_logger
+
+if TYPE_CHECKING:
+    from pyscheduler.engine.profile import Profile
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T", bound=HasMetadata)
+
+
+class PluginHandle:
+    """See `pyscheduler.framework.Handle`. No callback's exception gets past it."""
+
+    def __init__(self, plugin: str, profile: "Profile") -> None:
+        self._profile = profile
+        self._runtime = runtime = profile.runtime
+        self._cache = runtime.cache
+        self._cleanup = ExitStack()
+        self._tasks: set[asyncio.Task[object]] = set()
+        self.keeps_ledger = False
+
+        self.profile_name = profile.name
+        self.log = get_logger(plugin=plugin, profile=profile.name)
+        self.metrics = runtime.metrics.for_plugins
+        self.clock = runtime.backend.clock
+        self.random = runtime.backend.random
+        self.api = runtime.backend.api
+        self.nodes = runtime.cache.nodes
+        self.waiting_pods: Mapping[str, WaitingPod] = MappingProxyType(runtime.waiting)
+
+    def close(self) -> None:
+        self._cleanup.close()
+        for task in self._tasks:
+            task.cancel()
+
+    def node(self, name: str) -> NodeInfo | None:
+        return self._cache.node_table.get(name)
+
+    def pods_matching(self, selector: Selector) -> PodSet:
+        return self._cache.pod_sets.matching(selector)
+
+    def index_pods(
+        self,
+        keys_of: Callable[[Pod], Iterable[K]],
+        selector_of: Callable[[K], Selector] | None = None,
+    ) -> PodIndex[K]:
+        def guarded_keys(pod: Pod) -> Iterable[K]:
+            try:
+                return set(keys_of(pod))
+            except Exception:
+                self.log.exception("Could not index a pod", pod=pod.key)
+                return ()
+
+        def guarded_selector(key: K) -> Selector:
+            try:
+                return selector_of(key) if selector_of else Selector.NOTHING
+            except Exception:
+                self.log.exception("Could not index a key", key=key)
+                return Selector.NOTHING
+
+        index = self._cache.pod_sets.add_index(guarded_keys, selector_of and guarded_selector)
+        self._cleanup.callback(self._cache.pod_sets.indexes.remove, index)
+        return index
+
+    def pending_pod(self, uid: str) -> Pod | None:
+        return self._runtime.pending.get(uid)
+
+    def watch(
+        self, resource: Resource[T], on_change: Callable[[T | None, T | None], None] | None = None
+    ) -> Mapping[str, T]:
+        watch = self._runtime.watches.acquire(resource)
+        self._cleanup.callback(self._runtime.watches.release, resource)
+        if on_change is not None:
+
+            def listener(old: T | None, new: T | None) -> None:
+                self._guarded(on_change, old, new)
+
+            for existing in watch.objects.values():
+                listener(None, existing)
+            watch.listeners.append(listener)
+            self._cleanup.callback(watch.listeners.remove, listener)
+        return MappingProxyType(watch.objects)
+
+    def watch_for_hints(self, resource: Resource[Any]) -> None:
+        if resource is not OWN_POD:
+            self.watch(resource)
+
+    async def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
+        verdicts = Verdicts(nodes)
+        await filtering.run_filters(self._profile, state, pod, verdicts)
+        return verdicts
+
+    @contextmanager
+    def what_if(self) -> Iterator[WhatIf]:
+        with self._cache.journal.trial():
+            yield WhatIf(self._profile)
+
+    def ledger(self) -> Ledger[Any, Any]:
+        self.keeps_ledger = True
+        return Ledger(self._cache.journal)
+
+    def nominated_node(self, pod: Pod) -> str:
+        return self._cache.nominated_node(pod.uid)
+
+    def nominated_pods(self, node_name: str) -> Collection[Pod]:
+        return tuple(self._cache.nominated.get(node_name, {}).values())
+
+    def clear_nomination(self, pod: Pod) -> None:
+        self._runtime.inbox.put(self._runtime.clear_nomination, pod.uid)
+
+    def activate(self, pods: Iterable[Pod]) -> None:
+        self._runtime.inbox.put(self._runtime.queue.activate, [pod.uid for pod in pods])
+
+    def record_event(
+        self,
+        pod: Pod,
+        reason: str,
+        note: str,
+        *,
+        action: str = "Scheduling",
+        event_type: Literal["Normal", "Warning"] = "Normal",
+        related: Pod | None = None,
+    ) -> None:
+        event = PodEvent(pod, self.profile_name, event_type, reason, action, note, related)
+        self._runtime.backend.reporter.record_event(event)
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+
+    def submit(self, change: Callable[[], object]) -> None:
+        self._runtime.inbox.put(self._guarded, change)
+
+    def _task_ended(self, task: asyncio.Task[object]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            self.log.error("A plugin's background task failed", exc_info=task.exception())
+
+    def _guarded(self, callback: Callable[..., object], *args: object) -> None:
+        try:
+            callback(*args)
+        except (Exception, SystemExit):
+            self.log.exception("A plugin's callback failed")

@@ -1,0 +1,130 @@
+"""Calls into plugins. Whatever a hook does, the caller gets a checked value or a Status."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, Generic, TypeVar
+
+from pyscheduler.framework import ApiError, Code, Plugin, Status, UnsupportedConstraint
+from pyscheduler.telemetry.logs import get_logger
+from pyscheduler.telemetry.metrics import Metrics
+
+R = TypeVar("R")
+
+log = get_logger()
+
+SLOW_HOOK_SECONDS = 0.25
+_TIME_ONE_CALL_IN = 10
+
+
+class PluginError(Exception):
+    """A plugin's failure, which ends one pod's attempt."""
+
+
+class BadResult(Exception):
+    """A hook returned something that it may not."""
+
+
+def status_only(result: object) -> Status | None:
+    """None for success."""
+    if result is None:
+        return None
+    if not isinstance(result, Status):
+        raise BadResult(f"returned {result!r:.60}, not a Status or None")
+    return None if result.code is Code.SUCCESS else result
+
+
+class Hook(Generic[R]):
+    """One plugin's method at one extension point."""
+
+    def __init__(
+        self,
+        plugin: Plugin,
+        point: str,
+        function: Callable[..., Any],
+        check: Callable[[Any], R | Status],
+        metrics: Metrics,
+    ) -> None:
+        self.plugin = plugin.name
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self._point = point
+        self._check = check
+        self._metrics = metrics
+        # A Bind that is cut short may still commit, so its reservation could not be released.
+        self._timeout = None if point == "Bind" else plugin.timeout
+        self._calls = 0
+
+    def call(self, *args: Any) -> R | Status:
+        """For the hooks that cannot be async."""
+        started = perf_counter()
+        try:
+            result = self._check(self.function(*args))
+        except (Exception, SystemExit) as error:
+            result = self.failure(error)
+        elapsed = perf_counter() - started
+        self._calls += 1
+        if self._calls % _TIME_ONE_CALL_IN == 1:
+            self._observe(result, elapsed)
+        if elapsed > SLOW_HOOK_SECONDS:
+            self.report_slow(elapsed)
+        return result
+
+    async def run(self, *args: Any) -> R | Status:
+        if not self.is_async:
+            return self.call(*args)
+        started = perf_counter()
+        try:
+            result = self._check(await self._within_limit(*args))
+        except (Exception, SystemExit) as error:
+            result = self.failure(error)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            result = Status.error("something that it awaited was cancelled")
+        self._calls += 1
+        if self._calls % _TIME_ONE_CALL_IN == 1:
+            self._observe(result, perf_counter() - started)
+        return result
+
+    def failure(self, error: BaseException) -> Status:
+        if isinstance(error, UnsupportedConstraint):
+            return Status.unresolvable(str(error))
+        if isinstance(error, ApiError | BadResult):
+            return Status.error(str(error))
+        log.error("Plugin raised an exception", plugin=self.plugin, at=self._point, exc_info=error)
+        return Status.error(f"{type(error).__name__}: {error}")
+
+    def report_slow(self, elapsed: float) -> None:
+        self._metrics.slow_hooks[self.plugin, self._point].inc()
+        log.warning(
+            "A plugin held up the scheduler; a hook that waits should be async",
+            plugin=self.plugin,
+            at=self._point,
+            seconds=round(elapsed, 3),
+        )
+
+    async def _within_limit(self, *args: Any) -> Any:
+        if self._timeout is None:
+            return await self.function(*args)
+        try:
+            async with asyncio.timeout(self._timeout) as limit:
+                return await self.function(*args)
+        except TimeoutError:
+            if limit.expired():
+                raise BadResult(f"timed out after {self._timeout:g}s") from None
+            raise
+
+    def _observe(self, result: object, elapsed: float) -> None:
+        code = result.code if isinstance(result, Status) else Code.SUCCESS
+        self._metrics.plugin_duration[self.plugin, self._point, code.value].observe(elapsed)
+
+
+def describe(status: Status) -> str:
+    """The text of a status that counts as an error."""
+    return status.message or f"unexpected status {status.code.value}"
+
+
+def plugin_error(point: str, plugin: str, status: Status) -> PluginError:
+    return PluginError(f'running {point} plugin "{plugin}": {describe(status)}')

@@ -1,0 +1,49 @@
+"""The one way in for changes, so that a cycle sees one state even if it awaits."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+# A relist can put the whole cluster in the inbox. Sockets and timers get a turn this often.
+_BATCH = 512
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._items: deque[tuple[Callable[..., Awaitable[None] | None], tuple[Any, ...]]] = deque()
+        self._wakeup: asyncio.Future[None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def put(self, change: Callable[..., Awaitable[None] | None], *args: Any) -> None:
+        self._items.append((change, args))
+        if self._wakeup is not None:
+            self._wake()
+
+    async def drain(self) -> None:
+        """Apply what is there now. What arrives meanwhile cannot keep cycles from running."""
+        for applied in range(1, len(self._items) + 1):
+            change, args = self._items.popleft()
+            if (rest := change(*args)) is not None:
+                await rest
+            if applied % _BATCH == 0:
+                await asyncio.sleep(0)
+
+    async def wait(self, timeout: float) -> None:
+        if self._items:
+            await asyncio.sleep(0)
+            return
+        loop = asyncio.get_running_loop()
+        self._wakeup = wakeup = loop.create_future()
+        timer = loop.call_later(timeout, self._wake)
+        try:
+            await wakeup
+        finally:
+            timer.cancel()
+
+    def _wake(self) -> None:
+        wakeup, self._wakeup = self._wakeup, None
+        if wakeup is not None and not wakeup.done():
+            wakeup.set_result(None)

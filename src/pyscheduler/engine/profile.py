@@ -1,0 +1,168 @@
+"""One profile: its plugin instances, and their hooks in the order in which they run."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, TypeVar
+
+from prometheus_client import Counter
+
+from pyscheduler import config
+from pyscheduler.engine import results
+from pyscheduler.engine.handle import PluginHandle
+from pyscheduler.engine.hooks import Hook, describe, status_only
+from pyscheduler.engine.runtime import Runtime
+from pyscheduler.engine.wakers import wakers_of
+from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
+from pyscheduler.queue import Gate, QueuedPod, Waker
+
+R = TypeVar("R")
+
+
+class PluginSetupError(Exception):
+    """A plugin could not be started."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    score: Hook[results.Scores]
+    normalize: Hook[results.Scores | None] | None
+    weight: int
+
+
+class Profile:
+    def __init__(
+        self, spec: config.Profile, classes: Mapping[str, type[Plugin]], runtime: Runtime
+    ) -> None:
+        self.spec = spec
+        self.name = spec.scheduler_name
+        self.runtime = runtime
+        self.plugins: dict[str, Plugin] = {}
+        self.handles: dict[str, PluginHandle] = {}
+        self._wakers: dict[str, list[Waker]] = {}
+        self.lists_events: set[str] = set()
+        """The plugins that say which events matter to them."""
+        self._key_shape: list[bool] | None = None
+        try:
+            for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
+                self._start(classes[name])
+        except PluginSetupError:
+            self.close()
+            raise
+
+        hooks = self._hooks
+        self.pre_enqueue = hooks("preEnqueue", "pre_enqueue", "PreEnqueue", status_only)
+        (self._sort,) = hooks("queueSort", "sort_key", "QueueSort", results.sort_key)
+        self.pre_filter = hooks("preFilter", "pre_filter", "PreFilter", results.pre_filter_result)
+        self.add_pod = hooks("preFilter", "add_pod", "PreFilterExtensionAddPod", status_only)
+        self.remove_pod = hooks(
+            "preFilter", "remove_pod", "PreFilterExtensionRemovePod", status_only
+        )
+        self.filter_nodes = hooks("filter", "filter_nodes", "Filter", results.rejections)
+        self.filter = hooks("filter", "filter", "Filter", status_only)
+        self.post_filter = hooks(
+            "postFilter", "post_filter", "PostFilter", results.post_filter_result
+        )
+        self.pre_score = hooks("preScore", "pre_score", "PreScore", status_only)
+        self.scorers = [self._scorer(self.plugins[name]) for name in spec.plugins["score"]]
+        self.reserve = hooks("reserve", "reserve", "Reserve", status_only)
+        self.unreserve = hooks("reserve", "unreserve", "Unreserve", results.ignored)[::-1]
+        self.permit = hooks("permit", "permit", "Permit", status_only)
+        self.pre_flight = hooks("preBind", "pre_bind_pre_flight", "PreBindPreFlight", status_only)
+        self.pre_bind = hooks("preBind", "pre_bind", "PreBind", status_only)
+        self.bind = hooks("bind", "bind", "Bind", status_only)
+        self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
+        self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
+        """The plugins whose cycle state differs from node to node in a what-if."""
+
+    def close(self) -> None:
+        for handle in self.handles.values():
+            handle.close()
+
+    # What the queue asks.
+
+    def gate(self, pod: Pod) -> Gate | None:
+        for hook in self.pre_enqueue:
+            if status := hook.call(pod):
+                expires = status.code is Code.ERROR or hook.plugin not in self.lists_events
+                return Gate(hook.plugin, status.message, expires)
+        return None
+
+    def sort_key(self, queued: QueuedPod) -> tuple[Any, ...] | str:
+        key = self._sort.call(queued)
+        if isinstance(key, tuple):
+            # Keys that cannot be compared would break the heap for every pod.
+            shape = [isinstance(part, str) for part in key]
+            if self._key_shape is None:
+                self._key_shape = shape
+            if shape == self._key_shape:
+                return key
+            key = Status.error(f"returned {key!r:.60}, which cannot be compared with earlier keys")
+        return f'running QueueSort plugin "{self._sort.plugin}": {describe(key)}'
+
+    def wakers(self, plugin: str) -> Sequence[Waker]:
+        return self._wakers.get(plugin, ())
+
+    # Metrics.
+
+    def observe(self, point: str, code: Code, started: float) -> None:
+        elapsed = perf_counter() - started
+        self.runtime.metrics.point_duration[point, code.value, self.name].observe(elapsed)
+
+    def evaluations(self, plugin: str, point: str) -> Counter:
+        return self.runtime.metrics.evaluations[plugin, point, self.name]
+
+    def _start(self, plugin_class: type[Plugin]) -> None:
+        name = plugin_class.name
+        handle = self.handles[name] = PluginHandle(name, self)
+        try:
+            plugin = self.plugins[name] = plugin_class.create(handle, self.spec.args.get(name))
+            events = plugin.events()
+            if events is not None:
+                self.lists_events.add(name)
+            self._wakers[name] = wakers_of(name, events)
+            for waker in self._wakers[name]:
+                handle.watch_for_hints(waker.event.resource)
+        except (Exception, SystemExit) as error:
+            raise PluginSetupError(
+                f'starting plugin "{name}" of profile "{self.name}": '
+                f"{type(error).__name__}: {error}"
+            ) from error
+
+    def _hooks(
+        self, point: str, method: str, label: str, check: Callable[[Any], R | Status]
+    ) -> list[Hook[R]]:
+        return [
+            Hook(plugin, label, getattr(plugin, method), check, self.runtime.metrics)
+            for plugin in map(self.plugins.__getitem__, self.spec.plugins[point])
+            if hasattr(plugin, method)
+        ]
+
+    def _scorer(self, plugin: Any) -> Scorer:
+        metrics = self.runtime.metrics
+        score = getattr(plugin, "score_nodes", None) or _for_each_node(plugin.score)
+        normalize = getattr(plugin, "normalize_score", None)
+        return Scorer(
+            Hook(plugin, "Score", score, results.scores, metrics),
+            normalize
+            and Hook(
+                plugin, "ScoreExtensionNormalize", normalize, results.normalized_scores, metrics
+            ),
+            self.spec.weights[plugin.name],
+        )
+
+
+def _for_each_node(score: Callable[..., Any]) -> Callable[..., Any]:
+    """The per-node form of Score, as the all-nodes form."""
+
+    def first_status_or_all(scores: list[Any]) -> Any:
+        return next((score for score in scores if isinstance(score, Status)), scores)
+
+    def score_nodes(state: CycleState, pod: Pod, nodes: Nodes) -> Any:
+        return first_status_or_all([score(state, pod, node) for node in nodes])
+
+    async def score_nodes_async(state: CycleState, pod: Pod, nodes: Nodes) -> Any:
+        return first_status_or_all([await score(state, pod, node) for node in nodes])
+
+    return score_nodes_async if inspect.iscoroutinefunction(score) else score_nodes

@@ -1,0 +1,39 @@
+"""Which extension points a plugin class joins."""
+
+from collections.abc import Iterable, Sequence
+
+from pyscheduler.config import Catalog, PluginSpec
+from pyscheduler.framework import Plugin
+
+# A class joins a point of the configuration if it has any of these methods.
+JOINING_METHODS = {
+    "preEnqueue": ("pre_enqueue",),
+    "queueSort": ("sort_key",),
+    "preFilter": ("pre_filter", "add_pod", "remove_pod"),
+    "filter": ("filter", "filter_nodes"),
+    "postFilter": ("post_filter",),
+    "preScore": ("pre_score",),
+    "score": ("score", "score_nodes"),
+    "reserve": ("reserve", "unreserve"),
+    "permit": ("permit",),
+    "preBind": ("pre_bind",),
+    "bind": ("bind",),
+    "postBind": ("post_bind",),
+}
+
+
+def points_of(plugin: type[Plugin]) -> frozenset[str]:
+    return frozenset(
+        point
+        for point, methods in JOINING_METHODS.items()
+        if any(hasattr(plugin, method) for method in methods)
+    )
+
+
+def catalog(plugins: Iterable[type[Plugin]], defaults: Sequence[tuple[str, int]]) -> Catalog:
+    specs = {}
+    for plugin in plugins:
+        points = points_of(plugin)
+        idle = frozenset(getattr(plugin, "_idle_points", ())) - points
+        specs[plugin.name] = PluginSpec(points, plugin.Args, idle)
+    return Catalog(specs, defaults)

@@ -1,0 +1,180 @@
+"""The main loop: apply what has changed, schedule one pod, and again."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+
+from pyscheduler.cache import check as cache_check
+from pyscheduler.config import Configuration
+from pyscheduler.engine.attempt import Attempt
+from pyscheduler.engine.binding import Bindings
+from pyscheduler.engine.cycle import Observer, scheduling_cycle
+from pyscheduler.engine.decision_log import log_decision
+from pyscheduler.engine.profile import Profile
+from pyscheduler.engine.runtime import Backend, Runtime
+from pyscheduler.framework import NODES, PODS, Plugin
+from pyscheduler.queue import QueuedPod, Tier, Timing
+from pyscheduler.telemetry.logs import get_logger, verbose
+from pyscheduler.telemetry.metrics import Metrics
+
+log = get_logger()
+
+# Cycles run in bursts, which keeps the CPU's caches warm. Then Bindings and watches get a turn.
+_BURST_CYCLES = 32
+_BURST_SECONDS = 0.01
+_EVICTION_PERIOD = 60.0
+
+
+class Scheduler:
+    """Create it on the event loop that will `run` it. Raises `PluginSetupError`."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        plugins: Iterable[type[Plugin]],
+        backend: Backend,
+        metrics: Metrics,
+        max_parked: float = Timing.max_parked,
+    ) -> None:
+        timing = Timing(
+            configuration.pod_initial_backoff_seconds,
+            configuration.pod_max_backoff_seconds,
+            max_parked,
+        )
+        self.runtime = runtime = Runtime(backend, metrics, timing)
+        self.observers: list[Observer] = [log_decision] if verbose(4) else []
+        self.synced = asyncio.Event()
+        self.heartbeat = backend.clock.monotonic()
+        """When the loop last went round. Any thread may read it."""
+        self._bindings = Bindings()
+        self._scheduling = False
+        self._stopping = False
+        self._next_second = self._next_eviction = self.heartbeat
+
+        runtime.watches.acquire(NODES)
+        runtime.watches.acquire(PODS)
+        classes = {plugin.name: plugin for plugin in plugins}
+        for spec in configuration.profiles:
+            runtime.profiles[spec.scheduler_name] = Profile(spec, classes, runtime)
+        self._export_gauges()
+
+    def start_scheduling(self) -> None:
+        """Until now the loop has only kept the cache and the queue warm, as a standby does."""
+        self.runtime.inbox.put(setattr, self, "_scheduling", True)
+
+    def stop(self) -> None:
+        """Start no more cycles. `run` returns once what is in flight is finished or undone."""
+        self._stopping = True
+        self.runtime.inbox.put(self._call_off_bindings)
+
+    async def run(self) -> None:
+        inbox = self.runtime.inbox
+        try:
+            while not self._stopping or self._bindings.running or len(inbox):
+                await self._catch_up()
+                if await self._burst():
+                    await asyncio.sleep(0)
+                elif not self._stopping or self._bindings.running:
+                    await inbox.wait(self._idle_time())
+        finally:
+            self._close()
+
+    def check(self) -> None:
+        """Verify the cache and the queue against what they were told. For tests."""
+        runtime = self.runtime
+        cache_check.check(runtime.cache)
+        runtime.queue.check()
+        held = {q.pod.uid for q in runtime.queue if q.tier in (Tier.IN_FLIGHT, Tier.BINDING)}
+        assert runtime.cache.assumed <= held, f"leaked: {runtime.cache.assumed - held}"
+        for pod in runtime.pending.values():
+            if pod.spec.scheduler_name in runtime.profiles and not pod.terminating:
+                assert runtime.queue.get(pod.uid), f"lost: {pod}"
+
+    async def _catch_up(self) -> None:
+        runtime = self.runtime
+        await runtime.inbox.drain()
+        self.heartbeat = now = runtime.backend.clock.monotonic()
+        if not self.synced.is_set() and not runtime.watches.unsynced:
+            self.synced.set()
+        if now >= self._next_second:
+            self._next_second = math.floor(now) + 1
+            runtime.queue.flush()
+        if now >= self._next_eviction:
+            self._next_eviction = now + _EVICTION_PERIOD
+            runtime.cache.evict_unused()
+
+    async def _burst(self) -> bool:
+        """Run some cycles, and say whether there were any."""
+        runtime = self.runtime
+        if not (self._scheduling and self.synced.is_set() and runtime.backend.reporter.has_room):
+            return False
+        deadline = self.heartbeat + _BURST_SECONDS
+        for done in range(_BURST_CYCLES):
+            queued = None if self._stopping else runtime.queue.pop()
+            if queued is None:
+                return done > 0
+            await self._schedule_one(queued)
+            await self._catch_up()
+            if self.heartbeat > deadline:
+                break
+        return True
+
+    async def _schedule_one(self, queued: QueuedPod) -> None:
+        runtime, pod = self.runtime, queued.pod
+        attempt = Attempt(queued, pod, runtime.profiles[pod.spec.scheduler_name])
+        if pod.terminating:
+            runtime.queue.delete(pod.uid)
+            attempt.warn(f"skip schedule deleting pod: {pod.key}")
+            return
+        if verbose(3):
+            log.info("Attempting to schedule pod", pod=pod.key)
+        if failure := await scheduling_cycle(attempt, self.observers):
+            runtime.inbox.put(attempt.fail, failure)
+        else:
+            self._bindings.start(attempt)
+
+    def _idle_time(self) -> float:
+        if self._stopping or not self.runtime.backend.reporter.has_room:
+            return _BURST_SECONDS
+        return max(self._next_second - self.runtime.backend.clock.monotonic(), 0.001)
+
+    def _call_off_bindings(self) -> None:
+        for task in self.runtime.preparing.values():
+            task.cancel()
+
+    def _close(self) -> None:
+        for task in self._bindings.running:
+            task.cancel()
+        for waiting in self.runtime.waiting.values():
+            waiting.stop_timers()
+        for profile in self.runtime.profiles.values():
+            profile.close()
+        self.runtime.watches.release(NODES)
+        self.runtime.watches.release(PODS)
+
+    def _export_gauges(self) -> None:
+        runtime, cache = self.runtime, self.runtime.cache
+        gauge = runtime.metrics.read_on_scrape
+        gauge("pending_pods", "Pending pods, by queue.", "queue", runtime.queue.sizes)
+        gauge(
+            "inflight_events",
+            "Events kept for the pods that are being tried.",
+            "event",
+            runtime.queue.in_flight.event_counts,
+        )
+        gauge(
+            "cache_size",
+            "Nodes, pods and assumed pods in the cache.",
+            "type",
+            lambda: {
+                "nodes": len(cache.nodes),
+                "pods": len(cache.pod_table.homes),
+                "assumed_pods": len(cache.assumed),
+            },
+        )
+        gauge(
+            "goroutines",
+            "Binding cycles that are running.",
+            "operation",
+            lambda: {"binding": len(self._bindings.running)},
+        )

@@ -1,0 +1,102 @@
+"""PreScore, Score and NormalizeScore, and the choice among the best."""
+
+from dataclasses import dataclass, field
+from random import Random
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyscheduler.engine.hooks import PluginError, describe, plugin_error
+from pyscheduler.engine.results import Scores
+from pyscheduler.framework import MAX_NODE_SCORE, Code, CycleState, Ints, Nodes, Pod, Status
+
+if TYPE_CHECKING:
+    from pyscheduler.engine.profile import Profile, Scorer
+
+
+@dataclass(slots=True)
+class ScoreTable:
+    """Weighted scores. One that is the same on all nodes is kept as a single number."""
+
+    nodes: Nodes
+    by_plugin: dict[str, Ints | int] = field(default_factory=dict)
+
+    def totals(self) -> Ints:
+        uniform = sum(scores for scores in self.by_plugin.values() if isinstance(scores, int))
+        totals = np.full(len(self.nodes), uniform, np.int64)
+        for scores in self.by_plugin.values():
+            if not isinstance(scores, int):
+                totals += scores
+        return totals
+
+    def at(self, position: int) -> dict[str, int]:
+        return {
+            plugin: scores if isinstance(scores, int) else int(scores[position])
+            for plugin, scores in self.by_plugin.items()
+        }
+
+    def pick_best(self, random: Random) -> int:
+        totals = self.totals()
+        (best,) = (totals == totals.max()).nonzero()
+        return int(best[random.randrange(len(best))])
+
+
+async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: Nodes) -> ScoreTable:
+    skipped = set()
+    started = perf_counter()
+    for hook in profile.pre_score:
+        status = await hook.run(state, pod, nodes)
+        if status is None:
+            profile.evaluations(hook.plugin, "PreScore").inc()
+        elif status.code is Code.SKIP:
+            skipped.add(hook.plugin)
+        else:
+            profile.observe("PreScore", Code.ERROR, started)
+            raise plugin_error("PreScore", hook.plugin, status)
+    profile.observe("PreScore", Code.SUCCESS, started)
+
+    table = ScoreTable(nodes)
+    started = perf_counter()
+    for scorer in profile.scorers:
+        plugin = scorer.score.plugin
+        if plugin in skipped:
+            continue
+        profile.evaluations(plugin, "Score").inc(len(nodes))
+        scores = await _score(scorer, state, pod, nodes)
+        if isinstance(scores, Status):
+            profile.observe("Score", Code.ERROR, started)
+            raise PluginError(
+                f'running Score plugins: plugin "{plugin}" failed with: {describe(scores)}'
+            )
+        table.by_plugin[plugin] = scores if scorer.weight == 1 else scores * scorer.weight
+    profile.observe("Score", Code.SUCCESS, started)
+    return table
+
+
+async def _score(
+    scorer: "Scorer", state: CycleState, pod: Pod, nodes: Nodes
+) -> Ints | int | Status:
+    scores = await scorer.score.run(state, pod, nodes)
+    if scorer.normalize is not None and not isinstance(scores, Status):
+        raw = scores if isinstance(scores, np.ndarray) else np.full(len(nodes), scores)
+        normalized = await scorer.normalize.run(state, pod, raw)
+        scores = raw if normalized is None else normalized
+    return scores if isinstance(scores, Status) else _in_range(scores, len(nodes))
+
+
+def _in_range(scores: Scores, node_count: int) -> Ints | int | Status:
+    if not isinstance(scores, np.ndarray):
+        return int(scores) if 0 <= scores <= MAX_NODE_SCORE else _out_of_range(scores)
+    if len(scores) != node_count:
+        return Status.error(f"returned {len(scores)} scores for {node_count} nodes")
+    # Read as unsigned, a negative integer is huge, so one pass checks both ends.
+    if scores.dtype != np.int64 or scores.view(np.uint64).max() > MAX_NODE_SCORE:
+        invalid = scores[~((scores >= 0) & (scores <= MAX_NODE_SCORE))]
+        if len(invalid):
+            return _out_of_range(invalid[0])
+    return scores.astype(np.int64, copy=False)
+
+
+def _out_of_range(score: float) -> Status:
+    return Status.error(f"invalid score {score:g}: after normalizing it must be from 0 to 100")

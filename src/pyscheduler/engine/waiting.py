@@ -1,0 +1,55 @@
+"""A pod that waits at Permit."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+
+from pyscheduler.framework import Pod, Status
+
+_MAX_WAIT = 15 * 60.0
+
+
+class WaitingPod:
+    """It is settled once: by the last plugin to allow it, or by the first rejection or timeout."""
+
+    def __init__(self, pod: Pod, node_name: str, timeouts: Mapping[str, float]) -> None:
+        self.pod = pod
+        self.node_name = node_name
+        loop = asyncio.get_running_loop()
+        self.outcome: asyncio.Future[tuple[str, Status] | None] = loop.create_future()
+        """None if allowed, or else the rejecting plugin and its status."""
+        self._timers = {}
+        for plugin, timeout in timeouts.items():
+            wait = min(timeout, _MAX_WAIT) if timeout > 0 else 0.0
+            message = (
+                f"rejected due to timeout after waiting {_go_duration(wait)} at plugin {plugin}"
+            )
+            self._timers[plugin] = loop.call_later(wait, self.reject, plugin, message)
+
+    @property
+    def pending_plugins(self) -> Collection[str]:
+        return tuple(self._timers)
+
+    def allow(self, plugin: str) -> None:
+        if timer := self._timers.pop(plugin, None):
+            timer.cancel()
+            if not self._timers:
+                self._settle(None)
+
+    def reject(self, plugin: str, message: str) -> None:
+        self._settle((plugin, Status.unschedulable(message)))
+
+    def _settle(self, outcome: tuple[str, Status] | None) -> None:
+        self.stop_timers()
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
+
+    def stop_timers(self) -> None:
+        while self._timers:
+            self._timers.popitem()[1].cancel()
+
+
+def _go_duration(seconds: float) -> str:
+    if 0 < seconds < 1:
+        return f"{seconds * 1000:g}ms"
+    minutes, seconds = divmod(seconds, 60)
+    return f"{minutes:g}m{seconds:g}s" if minutes else f"{seconds:g}s"

@@ -1,0 +1,26 @@
+"""Turns a plugin's `events()` into what the queue indexes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pyscheduler.framework import NODES, OWN_POD, PODS, Action, ClusterEvent, Resource
+from pyscheduler.queue import Waker
+
+# What a plugin that lists no events is retried on.
+ANY_CHANGE: list[Resource[Any]] = [PODS, OWN_POD, NODES]
+
+
+def wakers_of(plugin: str, events: Iterable[ClusterEvent] | None) -> list[Waker]:
+    if events is None:
+        events = [ClusterEvent(resource, Action.ALL) for resource in ANY_CHANGE]
+    registered = list(events)
+    node_actions = Action(0)
+    for event in registered:
+        if not isinstance(event, ClusterEvent):
+            raise TypeError(f"events() must list ClusterEvent objects, not {event!r:.60}")
+        if event.resource is NODES:
+            node_actions |= event.action
+    # A new node starts out tainted as not ready, so it is of use only once its taints change.
+    if Action.ADD in node_actions and Action.UPDATE_NODE_TAINT not in node_actions:
+        registered.append(ClusterEvent(NODES, Action.UPDATE_NODE_TAINT))
+    return [Waker(plugin, event) for event in registered]
