@@ -1,0 +1,48 @@
+"""The built-in plugins. They are written on `pyscheduler.framework` alone, as yours can be."""
+
+from pyscheduler.framework import Plugin
+from pyscheduler.plugins.default_binder import DefaultBinder
+from pyscheduler.plugins.dynamic_resources import DynamicResources
+from pyscheduler.plugins.image_locality import ImageLocality
+from pyscheduler.plugins.node_affinity import NodeAffinity
+from pyscheduler.plugins.node_name import NodeName
+from pyscheduler.plugins.node_ports import NodePorts
+from pyscheduler.plugins.node_resources import NodeResourcesBalancedAllocation, NodeResourcesFit
+from pyscheduler.plugins.node_unschedulable import NodeUnschedulable
+from pyscheduler.plugins.priority_sort import PrioritySort
+from pyscheduler.plugins.scheduling_gates import SchedulingGates
+from pyscheduler.plugins.taint_toleration import TaintToleration
+
+# In kube-scheduler's order, with the weights of those that score.
+_DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
+    (SchedulingGates, 0),
+    (PrioritySort, 0),
+    (NodeUnschedulable, 0),
+    (NodeName, 0),
+    (TaintToleration, 3),
+    (NodeAffinity, 2),
+    (NodePorts, 0),
+    (NodeResourcesFit, 1),
+    (DynamicResources, 0),
+    (NodeResourcesBalancedAllocation, 1),
+    (ImageLocality, 1),
+    (DefaultBinder, 0),
+]
+
+BUILT_IN = tuple(plugin for plugin, _ in _DEFAULT_PROFILE)
+DEFAULT_PLUGINS = tuple((plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE)
+
+__all__ = [
+    "DefaultBinder",
+    "DynamicResources",
+    "ImageLocality",
+    "NodeAffinity",
+    "NodeName",
+    "NodePorts",
+    "NodeResourcesBalancedAllocation",
+    "NodeResourcesFit",
+    "NodeUnschedulable",
+    "PrioritySort",
+    "SchedulingGates",
+    "TaintToleration",
+]

@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pyscheduler.framework import (
+    NODES,
+    PODS,
+    Action,
+    ClusterEvent,
+    CycleState,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejections,
+    Status,
+)
+
+_EVERY_ADDRESS = "0.0.0.0"
+_TAKEN = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
+
+
+class _HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str | None
+    """In the index, None holds the port's users on any address."""
+
+
+class NodePorts(Plugin):
+    """Keeps pods that want the same host port apart."""
+
+    def __init__(self) -> None:
+        self._users = self.handle.index_pods(_index_keys)
+
+    def events(self) -> list[ClusterEvent]:
+        return [ClusterEvent(PODS, Action.DELETE, _freed_a_port), ClusterEvent(NODES, Action.ADD)]
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        return None if any(_host_ports(pod)) else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        taken = np.zeros(len(nodes), bool)
+        for key in _clashing_keys(pod):
+            if users := self._users[key]:
+                taken |= nodes.count(users) > 0
+        yield taken, _TAKEN
+
+
+def _host_ports(pod: Pod) -> Iterator[_HostPort]:
+    for container in pod.spec.containers + pod.spec.init_containers:
+        for port in container.ports:
+            if port.host_port > 0 and (container.is_sidecar or container in pod.spec.containers):
+                yield _HostPort(
+                    port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS
+                )
+
+
+def _index_keys(pod: Pod) -> list[_HostPort]:
+    return [key for port in _host_ports(pod) for key in (port, port._replace(address=None))]
+
+
+def _clashing_keys(pod: Pod) -> Iterator[_HostPort]:
+    for port in _host_ports(pod):
+        if port.address == _EVERY_ADDRESS:
+            yield port._replace(address=None)
+        else:
+            yield from (port, port._replace(address=_EVERY_ADDRESS))
+
+
+def _freed_a_port(pod: Pod, deleted: Pod, _new: None) -> bool:
+    return not set(_index_keys(deleted)).isdisjoint(_clashing_keys(pod))

@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+from functools import lru_cache
+
+from pyscheduler.framework import (
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    ArgsError,
+    ClusterEvent,
+    CycleState,
+    Ints,
+    Node,
+    Nodes,
+    Plugin,
+    PluginArgs,
+    Pod,
+    Rejections,
+    Status,
+    pod_requests,
+)
+from pyscheduler.plugins.node_resources.resources import is_extended
+from pyscheduler.plugins.node_resources.strategies import ScoringStrategy
+
+_TOO_MANY_PODS = Status.unschedulable("Too many pods")
+_TOO_SMALL = Status.unresolvable()
+
+
+class NodeResourcesFit(Plugin):
+    """Filters out nodes that lack room, and scores the rest by how full they would be."""
+
+    class Args(PluginArgs):
+        scoring_strategy: ScoringStrategy = ScoringStrategy(type="LeastAllocated")
+        ignored_resources: tuple[str, ...] = ()
+        ignored_resource_groups: tuple[str, ...] = ()
+
+        def __post_init__(self) -> None:
+            for index, group in enumerate(self.ignored_resource_groups):
+                if "/" in group:
+                    raise ArgsError(f"ignoredResourceGroups[{index}]", "cannot contain '/'")
+
+    args: Args
+    _idle_points = ("preFilter", "preScore")
+
+    def events(self) -> list[ClusterEvent]:
+        return [
+            ClusterEvent(PODS, Action.DELETE),
+            ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back),
+            ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough),
+        ]
+
+    def requests(self, pod: Pod) -> Iterator[tuple[str, int]]:
+        """The resources that the filter checks, with the amounts that the pod needs."""
+        for name, amount in pod.requests.items():
+            ignored = (
+                name in self.args.ignored_resources
+                or name.partition("/")[0] in self.args.ignored_resource_groups
+            )
+            if amount > 0 and not (ignored and is_extended(name)):
+                yield name, amount
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        yield nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS
+        for name, amount in self.requests(pod):
+            allocatable = nodes.allocatable(name)
+            short = nodes.requested(name) > allocatable - amount
+            if short.any():
+                yield short, _insufficient(name)
+                yield allocatable < amount, _TOO_SMALL
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        requests = pod.non_zero_requests
+        if pod.spec.resources:  # as in kube-scheduler 1.34, scoring overlooks pod-level requests
+            requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
+        return self.args.scoring_strategy.score(requests, nodes)
+
+    def _gave_back(self, pod: Pod, old: Pod, new: Pod) -> bool:
+        return any(
+            new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self.requests(pod)
+        )
+
+    def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        needs = [("pods", 1), *self.requests(pod)]
+        return all(amount <= new.allocatable.get(name, 0) for name, amount in needs) and (
+            old is None
+            or any(new.allocatable[name] > old.allocatable.get(name, 0) for name, _ in needs)
+        )
+
+
+@lru_cache(maxsize=256)
+def _insufficient(resource: str) -> Status:
+    return Status.unschedulable(f"Insufficient {resource}")

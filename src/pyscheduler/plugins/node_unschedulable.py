@@ -1,0 +1,46 @@
+from pyscheduler.framework import (
+    NODES,
+    OWN_POD,
+    Action,
+    ClusterEvent,
+    CycleState,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejections,
+    Status,
+    Taint,
+    is_tolerated,
+)
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+_CORDONED = Status.unresolvable("node(s) were unschedulable")
+
+
+class NodeUnschedulable(Plugin):
+    """Keeps pods off cordoned nodes, unless they tolerate that."""
+
+    def events(self) -> list[ClusterEvent]:
+        return [
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _node_opened),
+            ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION, lambda pod, *_: _tolerates(pod)),
+        ]
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        cordoned = nodes.memo("cordoned", _cordoned)
+        if cordoned.any() and not _tolerates(pod):
+            yield cordoned, _CORDONED
+
+
+def _cordoned(nodes: Nodes) -> Mask:
+    return nodes.categories("cordoned", lambda node: node.spec.unschedulable).map(bool)
+
+
+def _tolerates(pod: Pod) -> bool:
+    return is_tolerated(_CORDON, pod.spec.tolerations)
+
+
+def _node_opened(pod: Pod, old: Node | None, new: Node) -> bool:
+    return not new.spec.unschedulable and (old is None or old.spec.unschedulable)

@@ -1,0 +1,74 @@
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from pyscheduler.framework import (
+    MAX_NODE_SCORE,
+    NODES,
+    OWN_POD,
+    Action,
+    ClusterEvent,
+    CycleState,
+    Floats,
+    Ints,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejections,
+    Status,
+    Taint,
+    is_tolerated,
+    scale_to_max,
+)
+
+_HARD = ("NoSchedule", "NoExecute")
+_SOFT = ("PreferNoSchedule",)
+_UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
+
+
+class TaintToleration(Plugin):
+    """Filters on hard taints, and prefers nodes with fewer untolerated PreferNoSchedule ones."""
+
+    _idle_points = ("preScore",)
+
+    def events(self) -> list[ClusterEvent]:
+        return [
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_tolerable),
+            ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION),
+        ]
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        yield repelling(pod, nodes), _UNTOLERATED
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        return nodes.memo(("soft taints", pod.spec.tolerations), partial(_counts, pod, _SOFT))
+
+    def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | Floats | int:
+        return MAX_NODE_SCORE - scale_to_max(scores)
+
+
+def repelling(pod: Pod, nodes: Nodes) -> Mask:
+    """The nodes with a hard taint that the pod does not tolerate."""
+    return nodes.memo(
+        ("hard taints", pod.spec.tolerations), lambda every: _counts(pod, _HARD, every) > 0
+    )
+
+
+def _counts(pod: Pod, effects: tuple[str, ...], nodes: Nodes) -> Ints:
+    taint_sets = nodes.categories("taints", lambda node: node.spec.taints)
+    return taint_sets.map(lambda taints: _untolerated(pod, effects, taints or ()), np.int64)
+
+
+def _untolerated(pod: Pod, effects: tuple[str, ...], taints: Iterable[Taint]) -> int:
+    return sum(
+        taint.effect in effects and not is_tolerated(taint, pod.spec.tolerations)
+        for taint in taints
+    )
+
+
+def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:
+    repelled = old is None or _untolerated(pod, _HARD, old.spec.taints) > 0
+    return repelled and not _untolerated(pod, _HARD, new.spec.taints)
