@@ -1,0 +1,1 @@
+"""Drives the scheduler's engine from objects in memory, in virtual time."""

@@ -1,0 +1,186 @@
+"""A cluster's objects in memory, behind the interfaces that the engine reads and writes by."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from pyscheduler.framework import PODS, ApiError, Clock, Pod, Resource
+from pyscheduler.framework.backend import PatchType, PendingStatus, PodEvent, Sink, T
+from pyscheduler.model import object_key
+
+Manifest = dict[str, Any]
+
+
+@dataclass(eq=False)
+class _Watch:
+    resource: Resource[Any]
+    sink: Sink[Any]
+    close: Callable[[], None] = lambda: None
+    seen: dict[str, Any] = field(default_factory=dict)
+
+    def deliver(self, key: str, manifest: Manifest | None) -> None:
+        new = None
+        if manifest is not None and self._wants(manifest):
+            new = self.resource.decode(msgspec.json.encode(manifest))
+        old = self.seen.pop(key, None)
+        if new is not None:
+            self.seen[key] = new
+        if old is not None and new is not None and old.metadata.uid != new.metadata.uid:
+            self.sink.changed(old, None)
+            old = None
+        if old is not None or new is not None:
+            self.sink.changed(old, new)
+
+    def _wants(self, manifest: Manifest) -> bool:
+        if self.resource is PODS:
+            return manifest.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        return bool(manifest.get("apiVersion", "v1") == self.resource.api_version)
+
+
+class MemoryCluster:
+    """A `Source`, an `Api` and a `Reporter`. Stored manifests are replaced, never changed."""
+
+    has_room = True
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._objects: dict[str, dict[str, Manifest]] = {}
+        self._watches: list[_Watch] = []
+        self._versions = count(1)
+        self.events: list[PodEvent] = []
+        self.graceful_deletion = False
+        """Whether a pod that the scheduler deletes stays, terminating, until it is removed."""
+
+    def objects(self, kind: str) -> Iterator[Manifest]:
+        return iter(self._objects.get(kind, {}).values())
+
+    def find(self, kind: str, namespace: str, name: str) -> Manifest | None:
+        return self._objects.get(kind, {}).get(object_key(namespace, name))
+
+    def put(self, manifest: Manifest) -> Manifest:
+        """Create an object, or replace the one of that name. It keeps its UID unless given one."""
+        kind, metadata = manifest["kind"], manifest["metadata"]
+        key = object_key(metadata.get("namespace", ""), metadata["name"])
+        stored = self._objects.setdefault(kind, {})
+        version = next(self._versions)
+        uid = metadata.get("uid") or (
+            stored[key]["metadata"]["uid"] if key in stored else f"uid-{version}"
+        )
+        manifest = manifest | {"metadata": metadata | {"uid": uid, "resourceVersion": str(version)}}
+        self._announce(kind, key, manifest)
+        stored[key] = manifest
+        return manifest
+
+    def merge(
+        self, manifest: Manifest, patch: Mapping[str, Any], *, strategic: bool = False
+    ) -> Manifest:
+        return self.put(_merged(manifest, patch, strategic))
+
+    def remove(self, kind: str, namespace: str, name: str) -> None:
+        key = object_key(namespace, name)
+        del self._objects[kind][key]
+        self._announce(kind, key, None)
+
+    def _announce(self, kind: str, key: str, manifest: Manifest | None) -> None:
+        for watch in self._watches:
+            if watch.resource.kind == kind:
+                watch.deliver(key, manifest)
+
+    # Source
+
+    def watch(self, resource: Resource[T], sink: Sink[T]) -> _Watch:
+        watch = _Watch(resource, sink, lambda: self._watches.remove(watch))
+        self._watches.append(watch)
+        for key, manifest in self._objects.get(resource.kind, {}).items():
+            watch.deliver(key, manifest)
+        sink.synced()
+        return watch
+
+    # Api
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        manifest = self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
+        if bound_to := manifest["spec"].get("nodeName"):
+            raise ApiError(
+                409, f'pod {pod.name} is already assigned to node "{bound_to}"', "Conflict"
+            )
+        if manifest["metadata"].get("deletionTimestamp"):
+            raise ApiError(409, f"pod {pod.name} is being deleted", "Conflict")
+        scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
+        patch = {"spec": {"nodeName": node_name}, "status": {"conditions": [scheduled]}}
+        self.merge(manifest, patch, strategic=True)
+
+    async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
+        return resource.decode(msgspec.json.encode(self._existing(resource, namespace, name)))
+
+    async def patch(
+        self,
+        resource: Resource[T],
+        namespace: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        patch_type: PatchType = "merge",
+    ) -> T:
+        stated = patch.get("metadata", {})
+        conditions = {key: stated[key] for key in ("uid", "resourceVersion") if stated.get(key)}
+        manifest = self._existing(resource, namespace, name, **conditions)
+        patched = self.merge(manifest, patch, strategic=patch_type == "strategic")
+        return resource.decode(msgspec.json.encode(patched))
+
+    async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
+        manifest = self._existing(resource, namespace, name, uid=uid)
+        if self.graceful_deletion and resource.kind == "Pod" and manifest["spec"].get("nodeName"):
+            self.merge(manifest, {"metadata": {"deletionTimestamp": self._clock.now().isoformat()}})
+        else:
+            self.remove(resource.kind, namespace, name)
+
+    def _existing(
+        self, resource: Resource[Any], namespace: str, name: str, **conditions: str
+    ) -> Manifest:
+        manifest = self.find(resource.kind, namespace, name)
+        if manifest is None:
+            raise ApiError(404, f'{resource.plural} "{name}" not found', "NotFound")
+        if not conditions.items() <= manifest["metadata"].items():
+            raise ApiError(409, f'{resource.plural} "{name}" has been modified', "Conflict")
+        return manifest
+
+    # Reporter
+
+    def record_event(self, event: PodEvent) -> None:
+        self.events.append(event)
+
+    def report_status(self, status: PendingStatus) -> None:
+        manifest = self.find("Pod", status.pod.namespace, status.pod.name)
+        if not manifest or manifest["metadata"]["uid"] != status.pod.uid:
+            return
+        patch: Manifest = {}
+        if status.reason:
+            condition = {"reason": status.reason, "message": status.message}
+            patch["conditions"] = [{"type": "PodScheduled", "status": "False", **condition}]
+        if status.nominated_node_name is not None:
+            patch["nominatedNodeName"] = status.nominated_node_name or None
+        patched = _merged(manifest, {"status": patch}, strategic=True)
+        if patched != manifest and not manifest["spec"].get("nodeName"):
+            self.put(patched)
+
+
+def _merged(target: Any, patch: Any, strategic: bool) -> Any:
+    """A JSON merge patch. With `strategic`, conditions are merged by their type."""
+    if not isinstance(patch, Mapping):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        elif strategic and key == "conditions":
+            by_type = {condition["type"]: condition for condition in result.get(key) or ()}
+            changes = {condition["type"]: condition for condition in value}
+            result[key] = list(_merged(by_type, changes, strategic=False).values())
+        else:
+            result[key] = _merged(result.get(key), value, strategic)
+    return result

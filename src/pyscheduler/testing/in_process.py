@@ -1,0 +1,162 @@
+"""The real engine on a cluster in memory, with a clock that the test moves."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from pyscheduler import config as config_file
+from pyscheduler.engine.cycle import Decision
+from pyscheduler.engine.registry import catalog
+from pyscheduler.framework import Plugin
+from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.simulate.offline import OfflineScheduler
+from pyscheduler.testing.builders import Manifest
+
+P = TypeVar("P", bound=Plugin)
+
+_HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one scheduling cycle saw."""
+
+    feasible: set[str]
+    scores: dict[str, dict[str, int]]
+    """Plugin → node → weighted score. Empty unless several nodes were feasible."""
+    node: str | None
+
+
+class InProcessScheduler:
+    """Each call returns once the scheduler has done all that it can without time passing.
+
+    `plugins` are enabled beside the default ones, with `args` by plugin name. Or give a whole
+    `config`, as YAML or as a dict, which may then name them. A pod's name may be `namespace/name`.
+    Parked pods are never flushed unless `max_parked` says so, so a missing hint fails the test.
+    """
+
+    def __init__(
+        self,
+        *plugins: type[Plugin],
+        args: Mapping[str, Mapping[str, Any]] | None = None,
+        config: str | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        max_parked: float = math.inf,
+    ) -> None:
+        if config is None:
+            profile = {
+                "plugins": {"multiPoint": {"enabled": [{"name": each.name} for each in plugins]}},
+                "pluginConfig": [
+                    {"name": name, "args": each} for name, each in (args or {}).items()
+                ],
+            }
+            config = {"profiles": [profile]}
+        elif args:
+            raise ValueError("with a config, args belong in its pluginConfig")
+        text = config if isinstance(config, str) else json.dumps({**_HEADER, **config})
+        known = (*BUILT_IN, *plugins)
+        configuration = config_file.parse(text, "config", catalog(known, DEFAULT_PLUGINS))
+        self._offline = OfflineScheduler(configuration, known, seed=seed, max_parked=max_parked)
+        self._cluster = self._offline.cluster
+        self._attempts: dict[str, list[Attempt]] = {}
+        self._offline.scheduler.observers.append(self._record)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._offline.close()
+
+    # Changing the cluster.
+
+    def add(self, *manifests: Manifest) -> None:
+        """Create or replace objects of any kind."""
+        for manifest in manifests:
+            self._cluster.put(json.loads(json.dumps(manifest)))
+        self.advance(0)
+
+    def patch(self, kind: str, name: str, patch: Mapping[str, Any]) -> None:
+        """Apply a JSON merge patch."""
+        self._cluster.merge(self.get(kind, name), patch)
+        self.advance(0)
+
+    def delete(self, kind: str, name: str) -> None:
+        metadata = self.get(kind, name)["metadata"]
+        self._cluster.remove(kind, metadata.get("namespace", ""), metadata["name"])
+        self.advance(0)
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass, and then check the scheduler's cache and queue for consistency."""
+        self._offline.run_for(seconds)
+        self._offline.scheduler.check()
+
+    # Looking at it.
+
+    def find(self, kind: str, name: str) -> Manifest | None:
+        namespace, _, name = name.rpartition("/")
+        return self._cluster.find(kind, namespace or "default", name) or (
+            self._cluster.find(kind, namespace, name)
+        )
+
+    def get(self, kind: str, name: str) -> Manifest:
+        if manifest := self.find(kind, name):
+            return manifest
+        raise LookupError(f"there is no {kind} {name}")
+
+    def node_of(self, pod: str) -> str | None:
+        node: str | None = self.get("Pod", pod)["spec"].get("nodeName")
+        return node
+
+    def message(self, pod: str) -> str:
+        """Why the pod is pending, from its PodScheduled condition."""
+        conditions = self.get("Pod", pod).get("status", {}).get("conditions", ())
+        return next((c.get("message", "") for c in conditions if c["type"] == "PodScheduled"), "")
+
+    def events(self, pod: str) -> list[tuple[str, str]]:
+        """The reason and note of each event about the pod."""
+        return [(e.reason, e.note) for e in self._cluster.events if e.pod.key == _key(pod)]
+
+    def attempts(self, pod: str) -> Sequence[Attempt]:
+        return self._attempts.get(_key(pod), [])
+
+    def queue_of(self, pod: str) -> str | None:
+        """`active`, `backoff`, `unschedulable`, `gated`, `in flight`, `binding` or None."""
+        queued = self._offline.scheduler.runtime.queue.get(self.get("Pod", pod)["metadata"]["uid"])
+        if queued is None:
+            return None
+        return "gated" if queued.gate else queued.tier.value
+
+    def metric(self, name: str, /, **labels: str) -> float:
+        """The sum of the samples with this name and at least these labels."""
+        return sum(
+            sample.value
+            for family in self._offline.metrics.registry.collect()
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def plugin(self, plugin: type[P], profile: str | None = None) -> P:
+        """The running instance, of the first profile by default."""
+        profiles = self._offline.scheduler.runtime.profiles
+        instance = profiles[profile or next(iter(profiles))].plugins[plugin.name]
+        assert isinstance(instance, plugin)
+        return instance
+
+    def _record(self, decision: Decision) -> None:
+        attempt = Attempt(set(), {}, None)
+        if choice := decision.choice:
+            feasible = [node.name for node in choice.verdicts.nodes.subset(choice.verdicts.passed)]
+            attempt = Attempt(set(feasible), {}, choice.node_name or None)
+            for position, name in enumerate(feasible):
+                for plugin, score in choice.scores.at(position).items() if choice.scores else ():
+                    attempt.scores.setdefault(plugin, {})[name] = score
+        self._attempts.setdefault(decision.pod.key, []).append(attempt)
+
+
+def _key(pod: str) -> str:
+    return pod if "/" in pod else f"default/{pod}"
