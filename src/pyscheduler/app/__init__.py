@@ -1,0 +1,6 @@
+"""Wires the live scheduler."""
+
+from pyscheduler.app.main import run
+from pyscheduler.app.options import Options, StartupError
+
+__all__ = ["Options", "StartupError", "run"]

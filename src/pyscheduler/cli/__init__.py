@@ -1,0 +1,35 @@
+"""The `pyscheduler` command."""
+
+import importlib
+import os
+
+import click
+
+_COMMANDS = ("run", "validate")
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is used, so that `run` never loads what the others need."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
+        )
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kube-pyscheduler")
+def _pyscheduler() -> None:
+    """A Kubernetes scheduler that runs beside the default one."""
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and idle BLAS threads spin at start-up on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _pyscheduler(prog_name="pyscheduler")

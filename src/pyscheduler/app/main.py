@@ -1,0 +1,170 @@
+"""The process: start-up in order, leadership, and shutdown."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from random import Random
+from typing import Any
+
+import uvloop
+from prometheus_client import GCCollector, PlatformCollector, ProcessCollector
+
+from pyscheduler import config
+from pyscheduler.app.endpoints import Endpoints
+from pyscheduler.app.health import Health
+from pyscheduler.app.leadership import Leadership
+from pyscheduler.app.options import Options, StartupError
+from pyscheduler.engine import Backend, Scheduler
+from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.engine.registry import catalog
+from pyscheduler.kube import (
+    Client,
+    ClusterApi,
+    ClusterReporter,
+    Credentials,
+    CredentialsError,
+    Informers,
+    LoopThread,
+    SystemClock,
+)
+from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.server import ServingError
+from pyscheduler.telemetry.logs import get_logger
+from pyscheduler.telemetry.metrics import Metrics
+
+log = get_logger()
+
+# Within a pod's default grace period of 30 s.
+_SETTLE_TIMEOUT = 20.0
+# Events and conditions are not worth keeping a standby waiting for.
+_FLUSH_TIMEOUT = 0.25
+_FLUSH_TIMEOUT_WITHOUT_STANDBY = 5.0
+
+
+def run(options: Options) -> int:
+    """Returns the exit status. Raises `StartupError`."""
+    # The cache is large, long-lived and free of cycles, so frequent collections only cost time.
+    gc.set_threshold(50_000, 20, 50)
+    try:
+        return uvloop.run(_Application(options, _load_configuration(options)).run())
+    except (config.ConfigError, CredentialsError, PluginSetupError, ServingError) as error:
+        raise StartupError(str(error)) from None
+
+
+def _load_configuration(options: Options) -> config.Configuration:
+    configuration = config.load(options.config, catalog(BUILT_IN, DEFAULT_PLUGINS))
+    for missing in configuration.missing_files:
+        if not (missing.is_kubeconfig and options.kubeconfig):
+            raise StartupError(str(missing))
+    if configuration.extenders:
+        raise StartupError(f"{options.config}: extenders are not supported")
+    for warning in configuration.warnings:
+        log.warning(warning)
+    return configuration
+
+
+class _Application:
+    def __init__(self, options: Options, configuration: config.Configuration) -> None:
+        self._options = options
+        self._configuration = configuration
+        self._metrics = Metrics()
+        for collector in (ProcessCollector, PlatformCollector, GCCollector):
+            collector(registry=self._metrics.registry)
+        connection = configuration.client_connection
+        self._client = Client(
+            Credentials(options.kubeconfig or connection.kubeconfig or None),
+            self._metrics.registry,
+            qps=connection.qps or 0.0,
+            burst=connection.burst,
+        )
+        self._informers = Informers(self._client)
+        self._api = ClusterApi(self._client)
+        self._reporter = ClusterReporter(self._api)
+        self._health = Health()
+        self._signalled = asyncio.Event()
+        self._stack = AsyncExitStack()
+
+    async def run(self) -> int:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
+        async with self._stack as stack:
+            side = LoopThread("elector and probes")
+            stack.callback(side.close)
+            stack.push_async_callback(self._client.close)
+            stack.push_async_callback(self._informers.close)
+            stack.push_async_callback(self._reporter.close)
+
+            endpoints = Endpoints(self._options, self._client, self._metrics.registry, self._health)
+            endpoints.add_route(
+                "/configz", lambda _: {"componentconfig": self._configuration.redacted()}
+            )
+            await side.call(endpoints.start())
+            stack.push_async_callback(lambda: side.call(endpoints.stop()))
+
+            leadership = Leadership(side, self._client, self._metrics.registry, self._health)
+            stack.push_async_callback(leadership.close)
+            election = self._configuration.leader_election
+            elects = (
+                election.leader_elect
+                if self._options.leader_elect is None
+                else self._options.leader_elect
+            )
+            if elects:
+                leadership.prepare(election)
+            return await self._schedule(leadership)
+
+    async def _schedule(self, leadership: Leadership) -> int:
+        signalled = self._start(self._signalled.wait())
+        lost = self._start(leadership.lost.wait())
+        if self._configuration.delay_cache_until_active:
+            self._health.waits_for_cache = False
+            await _first_of(self._start(leadership.acquire()), signalled)
+            if signalled.done():
+                return 0
+
+        backend = Backend(self._informers, self._api, self._reporter, SystemClock(), Random())
+        self._health.scheduler = scheduler = Scheduler(
+            self._configuration, BUILT_IN, backend, self._metrics, self._options.max_parked
+        )
+        main_loop = self._start(scheduler.run())
+        self._start(self._take_over(scheduler, leadership))
+        await _first_of(main_loop, lost, signalled)
+        if not (main_loop.done() or lost.done()):
+            log.info("Shutting down")
+            scheduler.stop()
+            await _first_of(main_loop, lost, timeout=_SETTLE_TIMEOUT)
+
+        if main_loop.done() and (error := main_loop.exception()):
+            self._health.died = True
+            log.error("The scheduling loop died", exc_info=error)
+        elif main_loop.done():
+            timeout = _FLUSH_TIMEOUT if leadership.is_contested else _FLUSH_TIMEOUT_WITHOUT_STANDBY
+            await self._reporter.flush(timeout)
+            await leadership.release()
+            return 0
+        elif not lost.done():
+            log.error("Bindings are still unsettled, so the Lease is left to expire")
+        return 1
+
+    async def _take_over(self, scheduler: Scheduler, leadership: Leadership) -> None:
+        # A replica that cannot list must not hold the Lease while another could work.
+        await scheduler.synced.wait()
+        gc.freeze()
+        log.info("Caches are synced", nodes=len(scheduler.runtime.cache.nodes))
+        await leadership.acquire()
+        if leadership.is_contested:
+            await self._informers.catch_up()  # with the last leader's Bindings
+        scheduler.start_scheduling()
+
+    def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A task that ends with the application."""
+        task = asyncio.create_task(work)
+        self._stack.push_async_callback(asyncio.wait, [task])
+        self._stack.callback(task.cancel)
+        return task
+
+
+async def _first_of(*tasks: asyncio.Task[Any], timeout: float | None = None) -> None:
+    await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
