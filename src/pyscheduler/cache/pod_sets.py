@@ -97,7 +97,7 @@ class PodIndex(Generic[K]):
 
     def selecting(self, pod: Pod) -> list[K]:
         """The keys whose selector selects `pod`, if the index was given `selector_of`."""
-        return list(self._selectors.matching(selectable_labels(pod))) if self._sets else []
+        return list(self._selectors.selecting(pod)) if self._sets else []
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
         keys = self.keys_of(pod)

@@ -7,6 +7,7 @@ from time import perf_counter
 from pyscheduler.engine.algorithm import Choice, choose_node
 from pyscheduler.engine.attempt import Attempt, Failure
 from pyscheduler.engine.hooks import PluginError, describe
+from pyscheduler.engine.profile import FRAMEWORK
 from pyscheduler.engine.waiting import WaitingPod
 from pyscheduler.framework import Code, Pod, PostFilterResult, Status, Verdicts
 
@@ -32,7 +33,9 @@ async def scheduling_cycle(attempt: Attempt, observers: Sequence[Observer]) -> F
     if choice is None or failure is not None:
         return failure
     attempt.node_name = choice.node_name
-    attempt.profile.runtime.assume(attempt.pod, choice.node_name)
+    runtime = attempt.profile.runtime
+    attempt.seen_by_others = runtime.cache.nominated_node(attempt.pod.uid) == choice.node_name
+    runtime.assume(attempt.pod, choice.node_name)
     return await _reserve(attempt) or await _permit(attempt)
 
 
@@ -44,7 +47,7 @@ async def _decide(attempt: Attempt) -> tuple[Choice | None, Failure | None]:
         return None, Failure("no nodes available to schedule pods")
     if attempt.pod.spec.workload_ref or attempt.pod.spec.scheduling_group:
         message = "pyscheduler does not support the pod's group, which may require a whole gang"
-        return None, Failure(message, rejectors=frozenset(["Framework"]))
+        return None, Failure(message, rejectors=frozenset([FRAMEWORK]))
     try:
         choice = await choose_node(attempt.profile, attempt.state, attempt.pod)
         return choice, None if choice.node_name else await _post_filter(attempt, choice.verdicts)
@@ -66,14 +69,9 @@ async def _post_filter(attempt: Attempt, verdicts: Verdicts) -> Failure:
     for hook in profile.post_filter:
         result = await hook.run(attempt.state, attempt.pod, verdicts)
         if isinstance(result, PostFilterResult):
+            rejectors |= result.rejectors
             nomination, result = result.nominated_node_name, result.status
         status = result or Status.success()
-        if (
-            status.is_rejection
-            and hook.plugin in profile.lists_events
-            and profile.wakers(hook.plugin)
-        ):
-            rejectors.add(hook.plugin)  # it knows of changes that would let it help
         if status.code in (Code.UNSCHEDULABLE, Code.PENDING):
             reasons += status.reasons
             continue

@@ -30,7 +30,9 @@ from pyscheduler.model.selectors import (
     LabelSelector,
     NodeSelector,
     Selector,
+    SelectorIndex,
     UnsupportedConstraint,
+    is_qualified_name,
 )
 
 __all__ = [
@@ -75,6 +77,7 @@ __all__ = [
     "Rejections",
     "Resource",
     "Selector",
+    "SelectorIndex",
     "Status",
     "Taint",
     "Toleration",
@@ -83,6 +86,7 @@ __all__ = [
     "Verdicts",
     "WaitingPod",
     "WhatIf",
+    "is_qualified_name",
     "is_tolerated",
     "no_nodes_message",
     "pod_requests",

@@ -59,6 +59,9 @@ class Api(Protocol):
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         """Delete the object with that UID, with its default grace period."""
 
+    async def evict(self, pod: Pod) -> None:
+        """Delete a pod through the Eviction API, which refuses to break a disruption budget."""
+
 
 @dataclass(frozen=True, slots=True)
 class PodEvent:

@@ -29,6 +29,12 @@ class Status:
     reasons: tuple[str, ...] = ()
     timeout: float = 0.0
 
+    def __post_init__(self) -> None:
+        # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
+        texts = isinstance(self.reasons, tuple) and all(isinstance(r, str) for r in self.reasons)
+        if not (isinstance(self.code, Code) and texts and isinstance(self.timeout, int | float)):
+            raise TypeError("Status takes a Code, a tuple of strings and a number of seconds")
+
     @classmethod
     def success(cls) -> Self:
         return cls(Code.SUCCESS)
@@ -76,6 +82,7 @@ class Status:
         return ", ".join(self.reasons)
 
 
+_SUCCESS = Status(Code.SUCCESS)
 _SKIP = Status(Code.SKIP)
 
 
@@ -91,4 +98,6 @@ class PostFilterResult:
     """From PostFilter: a status, and the node that the pod is to wait for ("" for none)."""
 
     nominated_node_name: str
-    status: Status = Status(Code.SUCCESS)
+    status: Status = _SUCCESS
+    rejectors: frozenset[str] = frozenset()
+    """Plugins whose events should wake the pod, besides those that rejected it."""

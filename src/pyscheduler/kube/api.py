@@ -9,7 +9,7 @@ import msgspec
 from pyscheduler.framework.backend import ApiError, PatchType, T
 from pyscheduler.kube.binder import Binder
 from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
-from pyscheduler.model import Pod, Resource
+from pyscheduler.model import PODS, Pod, Resource
 
 
 class ClusterApi:
@@ -45,6 +45,15 @@ class ClusterApi:
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         options = msgspec.json.encode({"preconditions": {"uid": uid}})
         await self.client.request("DELETE", _path(resource, namespace, name), options)
+
+    async def evict(self, pod: Pod) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        await self.client.post_json(_path(PODS, pod.namespace, pod.name, "eviction"), eviction)
 
 
 def _path(resource: Resource[T], namespace: str, name: str, subresource: str = "") -> str:

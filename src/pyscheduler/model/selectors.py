@@ -15,7 +15,17 @@ _NAMESPACE = "<namespace>"
 _TERMINATING = "<terminating>"
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_QUALIFIED_NAME = re.compile(
+    rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?",
+    re.ASCII,
+)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+def is_qualified_name(text: str) -> bool:
+    """Whether it can be the key of a label, or the name of a resource."""
+    return _QUALIFIED_NAME.fullmatch(text) is not None
 
 
 class UnsupportedConstraint(ValueError):
@@ -187,6 +197,12 @@ class SelectorIndex(Generic[K]):
         self._shelves: dict[tuple[str, str] | None, dict[K, Selector]] = {}
         self._filed_under: dict[K, list[tuple[str, str] | None]] = {}
 
+    def __len__(self) -> int:
+        return len(self._filed_under)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._filed_under
+
     def add(self, key: K, selector: Selector) -> None:
         choices: list[list[tuple[str, str] | None]] = [
             [(anchor.key, value) for value in anchor.values] for anchor in selector.anchors
@@ -209,6 +225,10 @@ class SelectorIndex(Generic[K]):
                 for key, selector in selectors.items():
                     if selector.matches(labels):
                         yield key
+
+    def selecting(self, candidate: HasMetadata) -> Iterator[K]:
+        """As `matching`, for selectors that use `in_namespaces` or `not_terminating`."""
+        return self.matching(selectable_labels(candidate))
 
     def _load(self, shelves: Iterable[tuple[str, str] | None]) -> int:
         return sum(len(self._shelves.get(shelf, ())) for shelf in shelves)

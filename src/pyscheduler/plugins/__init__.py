@@ -4,11 +4,14 @@ from pyscheduler.framework import Plugin
 from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.image_locality import ImageLocality
+from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
 from pyscheduler.plugins.node_affinity import NodeAffinity
 from pyscheduler.plugins.node_name import NodeName
 from pyscheduler.plugins.node_ports import NodePorts
 from pyscheduler.plugins.node_resources import NodeResourcesBalancedAllocation, NodeResourcesFit
 from pyscheduler.plugins.node_unschedulable import NodeUnschedulable
+from pyscheduler.plugins.pod_topology_spread import PodTopologySpread
+from pyscheduler.plugins.preemption import DefaultPreemption
 from pyscheduler.plugins.priority_sort import PrioritySort
 from pyscheduler.plugins.scheduling_gates import SchedulingGates
 from pyscheduler.plugins.taint_toleration import TaintToleration
@@ -23,7 +26,10 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (NodeAffinity, 2),
     (NodePorts, 0),
     (NodeResourcesFit, 1),
+    (PodTopologySpread, 2),
+    (InterPodAffinity, 2),
     (DynamicResources, 0),
+    (DefaultPreemption, 0),
     (NodeResourcesBalancedAllocation, 1),
     (ImageLocality, 1),
     (DefaultBinder, 0),
@@ -34,14 +40,17 @@ DEFAULT_PLUGINS = tuple((plugin.name, weight) for plugin, weight in _DEFAULT_PRO
 
 __all__ = [
     "DefaultBinder",
+    "DefaultPreemption",
     "DynamicResources",
     "ImageLocality",
+    "InterPodAffinity",
     "NodeAffinity",
     "NodeName",
     "NodePorts",
     "NodeResourcesBalancedAllocation",
     "NodeResourcesFit",
     "NodeUnschedulable",
+    "PodTopologySpread",
     "PrioritySort",
     "SchedulingGates",
     "TaintToleration",

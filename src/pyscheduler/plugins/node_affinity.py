@@ -83,16 +83,24 @@ class NodeAffinity(Plugin):
         return scale_to_max(scores)
 
     def _began_to_match(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        def matches(node: Node) -> bool:
-            selectors = (
-                self.args.added_affinity.required,
-                pod.spec.affinity.node_affinity.required,
-            )
-            return pod.spec.node_selector.items() <= node.labels.items() and all(
-                selector.matches(node) for selector in selectors if selector
-            )
+        added = self.args.added_affinity.required
 
-        return matches(new) and not (old and matches(old))
+        def fits(node: Node) -> bool:
+            return matches(pod, node) and (added is None or added.matches(node))
+
+        return fits(new) and not (old and fits(old))
+
+
+def restricts(pod: Pod) -> bool:
+    return bool(pod.spec.node_selector or pod.spec.affinity.node_affinity.required)
+
+
+def matches(pod: Pod, node: Node) -> bool:
+    """What `matching` says of all nodes, for a version of one node that a hint is shown."""
+    required = pod.spec.affinity.node_affinity.required
+    return pod.spec.node_selector.items() <= node.labels.items() and (
+        required is None or required.matches(node)
+    )
 
 
 def matching(pod: Pod, nodes: Nodes) -> Mask:

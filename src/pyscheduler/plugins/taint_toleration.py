@@ -57,6 +57,10 @@ def repelling(pod: Pod, nodes: Nodes) -> Mask:
     )
 
 
+def repels(pod: Pod, node: Node) -> bool:
+    return _untolerated(pod, _HARD, node.spec.taints) > 0
+
+
 def _counts(pod: Pod, effects: tuple[str, ...], nodes: Nodes) -> Ints:
     taint_sets = nodes.categories("taints", lambda node: node.spec.taints)
     return taint_sets.map(lambda taints: _untolerated(pod, effects, taints or ()), np.int64)
@@ -70,5 +74,4 @@ def _untolerated(pod: Pod, effects: tuple[str, ...], taints: Iterable[Taint]) ->
 
 
 def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:
-    repelled = old is None or _untolerated(pod, _HARD, old.spec.taints) > 0
-    return repelled and not _untolerated(pod, _HARD, new.spec.taints)
+    return (old is None or repels(pod, old)) and not repels(pod, new)

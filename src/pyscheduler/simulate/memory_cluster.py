@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pyscheduler.framework import PODS, ApiError, Clock, Pod, Resource
+from pyscheduler.framework import PODS, ApiError, Clock, LabelSelector, Pod, Resource, Selector
 from pyscheduler.framework.backend import PatchType, PendingStatus, PodEvent, Sink, T
 from pyscheduler.model import object_key
 
@@ -138,6 +138,18 @@ class MemoryCluster:
             self.merge(manifest, {"metadata": {"deletionTimestamp": self._clock.now().isoformat()}})
         else:
             self.remove(resource.kind, namespace, name)
+
+    async def evict(self, pod: Pod) -> None:
+        """As the API server does, but trusting the caller that the budgets allow it."""
+        manifest = self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
+        for budget in list(self.objects("PodDisruptionBudget")):
+            selector = msgspec.convert(budget["spec"].get("selector"), LabelSelector | None)
+            if Selector.of(selector).in_namespaces([budget["metadata"]["namespace"]]).selects(pod):
+                allowed = budget.get("status", {}).get("disruptionsAllowed", 0)
+                self.merge(budget, {"status": {"disruptionsAllowed": max(allowed - 1, 0)}})
+        target = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+        self.merge(manifest, {"status": {"conditions": [target]}}, strategic=True)
+        await self.delete(PODS, pod.namespace, pod.name, uid=pod.uid)
 
     def _existing(
         self, resource: Resource[Any], namespace: str, name: str, **conditions: str

@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Status,
+    is_qualified_name,
     pod_requests,
 )
 from pyscheduler.plugins.node_resources.resources import is_extended
@@ -35,9 +36,14 @@ class NodeResourcesFit(Plugin):
         ignored_resource_groups: tuple[str, ...] = ()
 
         def __post_init__(self) -> None:
+            for index, name in enumerate(self.ignored_resources):
+                if not is_qualified_name(name):
+                    raise ArgsError(f"ignoredResources[{index}]", "must be a resource's name")
             for index, group in enumerate(self.ignored_resource_groups):
-                if "/" in group:
-                    raise ArgsError(f"ignoredResourceGroups[{index}]", "cannot contain '/'")
+                if "/" in group or not is_qualified_name(group):
+                    raise ArgsError(
+                        f"ignoredResourceGroups[{index}]", "must be the part of a name before '/'"
+                    )
 
     args: Args
     _idle_points = ("preFilter", "preScore")

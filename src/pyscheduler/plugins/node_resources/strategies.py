@@ -73,7 +73,8 @@ class ScoringStrategy(PluginArgs):
             scores = by_utilization[_percent(used, name, nodes)] * (allocatable > 0)
             total += scores * weight
             weights += (scores > 0) * weight  # a resource that scores 0 drops out of the mean
-        return (2 * total + weights) // (2 * np.maximum(weights, 1))  # halves round up
+        mean: Ints = (2 * total + weights) // (2 * np.maximum(weights, 1))  # halves round up
+        return mean
 
 
 def _percent(amount: Ints, resource: str, nodes: Nodes) -> Ints:

@@ -1,0 +1,205 @@
+import operator
+from functools import reduce
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from pyscheduler.framework import (
+    MAX_NODE_SCORE,
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    ApiObject,
+    ClusterEvent,
+    CycleState,
+    Ints,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    PluginArgs,
+    Pod,
+    PodSet,
+    Rejections,
+    Selector,
+    Status,
+)
+from pyscheduler.plugins.inter_pod_affinity.terms import (
+    NAMESPACES,
+    Kind,
+    Term,
+    Terms,
+    existing_terms_of,
+    terms_of,
+)
+from pyscheduler.plugins.topology import count_in_domain, domain_totals
+
+_NO_COMPANY = Status.unresolvable("node(s) didn't match pod affinity rules")
+_BAD_COMPANY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
+_UNWELCOME = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+
+
+class InterPodAffinity(Plugin):
+    """Draws pods together or keeps them apart, by their own terms and by existing pods' terms."""
+
+    class Args(PluginArgs):
+        hard_pod_affinity_weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
+        ignore_preferred_terms_of_existing_pods: bool = False
+
+    args: Args
+
+    def __init__(self) -> None:
+        self._terms = Terms(self.handle)
+
+    # Filter
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if any(term.kind is not Kind.PREFERRED for term in terms_of(pod)):
+            return None
+        # As in kube-scheduler, a nominated pod's terms alone do not bring the filter into play.
+        nodes = self.handle.nodes
+        for term, owners in self._repelling(pod):
+            if nodes.count(owners)[nodes.has_label(term.topology_key)].any():
+                return None
+        return Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        terms = terms_of(pod)
+        undecided = np.ones(len(nodes), bool)
+        if affinity := _of_kind(terms, Kind.AFFINITY):
+            undecided = self._has_company(affinity, pod, nodes)
+            yield ~undecided, _NO_COMPANY
+        avoided = [
+            (term, self.handle.pods_matching(self._terms.targets(term)))
+            for term in _of_kind(terms, Kind.ANTI_AFFINITY)
+        ]
+        for groups, status in ((avoided, _BAD_COMPANY), (self._repelling(pod), _UNWELCOME)):
+            for term, members in groups:
+                if members:
+                    near = undecided & (count_in_domain(members, term.topology_key, nodes) > 0)
+                    yield near, status
+                    undecided = undecided & ~near
+
+    def _repelling(self, pod: Pod) -> list[tuple[Term, PodSet]]:
+        return [each for each in self._terms.about(pod) if each[0].kind is Kind.ANTI_AFFINITY]
+
+    def _companions(self, affinity: list[Term]) -> Selector:
+        """Only a pod that matches all of the terms counts for any of them."""
+        return reduce(operator.and_, map(self._terms.targets, affinity))
+
+    def _has_company(self, affinity: list[Term], pod: Pod, nodes: Nodes) -> Mask:
+        selector = self._companions(affinity)
+        members = self.handle.pods_matching(selector)
+        keys = {term.topology_key for term in affinity}
+        satisfied = reduce(
+            operator.and_, (count_in_domain(members, key, nodes) > 0 for key in keys)
+        )
+        if selector.selects(pod):
+            # The first pod of a group that is drawn to itself has no one to join.
+            in_any_domain = reduce(operator.or_, map(nodes.all.has_label, keys))
+            change = nodes.change_in(members)
+            others = nodes.all.count(members)[in_any_domain].sum() + (
+                0 if change is None else change
+            )
+            satisfied |= (others == 0) & reduce(operator.and_, map(nodes.has_label, keys))
+        return satisfied
+
+    # Score
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        state[self] = pulls = self._pulls(pod, nodes.all)
+        return None if pulls else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        scores = np.zeros(len(nodes), np.int64)
+        for key, per_node in (state.get(self) or self._pulls(pod, nodes.all)).items():
+            scores += domain_totals(nodes.all.label(key), per_node)[nodes.label(key).codes]
+        return scores
+
+    def _pulls(self, pod: Pod, nodes: Nodes) -> dict[str, Ints]:
+        """By topology key, the weight that each node's pods add to its domain."""
+        preferred = _of_kind(terms_of(pod), Kind.PREFERRED)
+        if self.args.ignore_preferred_terms_of_existing_pods and not preferred:
+            return {}
+        groups = [
+            (term, self.handle.pods_matching(self._terms.targets(term))) for term in preferred
+        ]
+        pulls: dict[str, Ints] = {}
+        for term, members in (*groups, *self._terms.about(pod)):
+            key = term.topology_key
+            weight = (
+                self.args.hard_pod_affinity_weight if term.kind is Kind.AFFINITY else term.weight
+            )
+            if weight and members:
+                pulls[key] = nodes.count(members) * weight + pulls.get(key, 0)
+        return pulls
+
+    def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | int:
+        lowest, highest = scores.min(), scores.max()
+        if lowest == highest:
+            return 0
+        scaled: Ints = (MAX_NODE_SCORE * ((scores - lowest) / (highest - lowest))).astype(np.int64)
+        return scaled
+
+    # Hints
+
+    def events(self) -> list[ClusterEvent]:
+        comings_and_goings = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL
+        return [
+            ClusterEvent(PODS, comings_and_goings, self._changed_company, concerns=self._targets),
+            ClusterEvent(PODS, Action.DELETE, self._was_repelling),
+            ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL),
+            ClusterEvent(NODES, Action.ADD, self._may_have_company),
+            ClusterEvent(NODES, Action.DELETE | Action.UPDATE_NODE_LABEL, self._changed_domain),
+            ClusterEvent(NAMESPACES, Action.ALL, _relabelled),
+        ]
+
+    def _targets(self, pod: Pod) -> list[Selector]:
+        return [
+            self._terms.targets(term) for term in terms_of(pod) if term.kind is not Kind.PREFERRED
+        ]
+
+    def _changed_company(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        def change(selector: Selector) -> int:
+            return bool(new and selector.selects(new)) - bool(old and selector.selects(old))
+
+        terms = terms_of(pod)
+        if affinity := _of_kind(terms, Kind.AFFINITY):
+            companions = self._companions(affinity)
+            # Losing a companion helps a pod that could then be the first of its group.
+            if change(companions) > 0 or (change(companions) < 0 and companions.selects(pod)):
+                return True
+        return any(
+            change(self._terms.targets(term)) < 0 for term in _of_kind(terms, Kind.ANTI_AFFINITY)
+        )
+
+    def _was_repelling(self, pod: Pod, deleted: Pod, _new: None) -> bool:
+        terms = _of_kind(existing_terms_of(deleted), Kind.ANTI_AFFINITY)
+        return any(self._terms.selects(term, pod) for term in terms)
+
+    def _may_have_company(self, pod: Pod, _old: None, new: Node) -> bool:
+        affinity = _of_kind(terms_of(pod), Kind.AFFINITY)
+        return not affinity or any(term.topology_key in new.labels for term in affinity)
+
+    def _changed_domain(self, pod: Pod, old: Node, new: Node | None) -> bool:
+        required = [term for term in terms_of(pod) if term.kind is not Kind.PREFERRED]
+        labels = new.labels if new else {}
+        return any(
+            old.labels.get(term.topology_key) != labels.get(term.topology_key)
+            for term in required + [term for term, _ in self._repelling(pod)]
+        )
+
+
+def _of_kind(terms: list[Term], kind: Kind) -> list[Term]:
+    return [term for term in terms if term.kind is kind]
+
+
+def _relabelled(pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:
+    """A namespace's labels matter to a pod that is in it, or that selects namespaces."""
+    if (old and old.labels) == (new and new.labels):
+        return False
+    return any(each.name == pod.namespace for each in (old, new) if each) or any(
+        term.namespace_selector for term in terms_of(pod)
+    )

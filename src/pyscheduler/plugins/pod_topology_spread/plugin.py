@@ -1,0 +1,244 @@
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from pyscheduler.framework import (
+    MAX_NODE_SCORE,
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    ArgsError,
+    Categories,
+    ClusterEvent,
+    CycleState,
+    Floats,
+    Ints,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    PluginArgs,
+    Pod,
+    Rejections,
+    Selector,
+    Status,
+    TopologySpreadConstraint,
+    is_qualified_name,
+)
+from pyscheduler.plugins.pod_topology_spread import defaults
+from pyscheduler.plugins.pod_topology_spread.constraints import (
+    HARD,
+    SOFT,
+    Constraint,
+    having_all_keys,
+    own_constraints,
+    unknown_value,
+)
+from pyscheduler.plugins.topology import domain_totals
+
+_HOSTNAME = "kubernetes.io/hostname"
+_SYSTEM_DEFAULTS = (
+    TopologySpreadConstraint(3, _HOSTNAME, SOFT),
+    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", SOFT),
+)
+_SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
+_UNLABELLED = Status.unresolvable(f"{_SKEWED.message} (missing required label)")
+_IGNORED = -1
+
+
+class PodTopologySpread(Plugin):
+    """Keeps matching pods evenly spread over zones, hosts or any other node label."""
+
+    class Args(PluginArgs):
+        default_constraints: tuple[TopologySpreadConstraint, ...] = ()
+        defaulting_type: Literal["System", "List"] = "System"
+
+        def __post_init__(self) -> None:
+            if self.default_constraints and self.defaulting_type != "List":
+                raise ArgsError("defaultingType", "must be List if there are defaultConstraints")
+            seen = set()
+            for index, spec in enumerate(self.default_constraints):
+                field = f"defaultConstraints[{index}]"
+                if spec.label_selector is not None:
+                    raise ArgsError(f"{field}.labelSelector", "is worked out per pod: remove it")
+                if spec.max_skew <= 0:
+                    raise ArgsError(f"{field}.maxSkew", "must be at least 1")
+                if not is_qualified_name(spec.topology_key):
+                    raise ArgsError(f"{field}.topologyKey", "must be the key of a label")
+                if problem := unknown_value(spec):
+                    raise ArgsError(field, problem)
+                if (spec.topology_key, spec.when_unsatisfiable) in seen:
+                    raise ArgsError(field, "repeats a topologyKey and whenUnsatisfiable")
+                seen.add((spec.topology_key, spec.when_unsatisfiable))
+
+    args: Args
+
+    def __init__(self) -> None:
+        system = self.args.defaulting_type == "System"
+        specs = _SYSTEM_DEFAULTS if system else self.args.default_constraints
+        self._defaults = {
+            kind: [spec for spec in specs if spec.when_unsatisfiable == kind]
+            for kind in (HARD, SOFT)
+        }
+        self._default_selectors = defaults.DefaultSelectors(self.handle) if specs else None
+
+    def _constraints(self, pod: Pod, kind: str) -> list[Constraint]:
+        if pod.spec.topology_spread_constraints:
+            return own_constraints(pod, kind)
+        if not (self._defaults[kind] and self._default_selectors):
+            return []
+        selector = self._default_selectors.of(pod)
+        if not selector.requirements:
+            return []
+        return [Constraint.of(spec, pod, selector) for spec in self._defaults[kind]]
+
+    # Filter
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        state[self, HARD] = constraints = self._constraints(pod, HARD)
+        return None if constraints else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        constraints: list[Constraint] = state.get((self, HARD)) or self._constraints(pod, HARD)
+        undecided = np.ones(len(nodes), bool)
+        for constraint in constraints:
+            labelled = nodes.has_label(constraint.key)
+            yield undecided & ~labelled, _UNLABELLED
+            undecided &= labelled
+            included = constraint.included(pod, nodes.all, having_all_keys(constraints, nodes.all))
+            skewed = self._skew(constraint, pod, included, nodes) > constraint.max_skew
+            yield undecided & skewed, _SKEWED
+            undecided &= ~skewed
+
+    def _skew(self, constraint: Constraint, pod: Pod, included: Mask, nodes: Nodes) -> Ints:
+        """For each node, how far the pod would put its domain above the emptiest one."""
+        domains = nodes.all.label(constraint.key)
+        totals = self._totals(constraint, domains, included, nodes)
+        present = np.zeros(len(totals), bool)
+        present[domains.codes[included]] = True
+        counted = totals[present]
+        own = totals[nodes.label(constraint.key).codes]
+        lowest: Ints | int = int(counted.min()) if len(counted) else 0
+
+        # As in kube-scheduler, a what-if counts terminating pods in and out too.
+        if nodes.is_changed:
+            change = nodes.change_in(self.handle.pods_matching(constraint.selector))
+            if change is not None and len(counted):
+                change = change * nodes.take(included)
+                runner_up = np.partition(counted, 1)[1] if len(counted) > 1 else 2**31
+                lowest_of_others = np.where(own == lowest, runner_up, lowest)
+                own = own + change
+                lowest = np.where(change != 0, np.minimum(own, lowest_of_others), lowest)
+        if len(counted) < constraint.min_domains:
+            lowest = 0
+        return own + (constraint.selector.selects(pod) - lowest)
+
+    def _totals(
+        self, constraint: Constraint, domains: Categories[str], included: Mask, nodes: Nodes
+    ) -> Ints:
+        counts = nodes.all.count(self.handle.pods_matching(constraint.counted))
+        return domain_totals(domains, counts * included)
+
+    # Score
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        state[self, SOFT] = constraints = self._constraints(pod, SOFT)
+        return None if constraints else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        """Higher where there are more matching pods. Normalizing turns that round."""
+        constraints: list[Constraint] = state.get((self, SOFT)) or self._constraints(pod, SOFT)
+        if not constraints:
+            return _IGNORED
+        # The system defaults must also work in a cluster with no zones.
+        if pod.spec.topology_spread_constraints or self.args.defaulting_type == "List":
+            candidates = having_all_keys(constraints, nodes.all)
+        else:
+            candidates = np.ones(len(nodes.all), bool)
+        scored = nodes.take(candidates)
+        raw = np.zeros(len(nodes))
+        for constraint in constraints:
+            raw += self._crowding(constraint, pod, candidates, nodes) * nodes.has_label(
+                constraint.key
+            )
+        return np.where(scored, (raw + 0.5).astype(np.int64), _IGNORED)
+
+    def _crowding(self, constraint: Constraint, pod: Pod, candidates: Mask, nodes: Nodes) -> Floats:
+        key, scored = constraint.key, nodes.take(candidates)
+        if key == _HOSTNAME:
+            counts = nodes.count(self.handle.pods_matching(constraint.counted))
+            domain_count = np.count_nonzero(scored)
+        else:
+            domains = nodes.all.categories(("domain", key), lambda node: node.labels.get(key, ""))
+            codes = nodes.take(domains.codes)
+            included = constraint.included(pod, nodes.all, candidates)
+            counts = self._totals(constraint, domains, included, nodes)[codes]
+            domain_count = np.count_nonzero(np.bincount(codes[scored]))
+        return counts * math.log(domain_count + 2) + (constraint.max_skew - 1)
+
+    def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
+        scored: Mask = scores != _IGNORED
+        highest = int(scores.max())
+        if highest <= 0:
+            return scored * MAX_NODE_SCORE
+        lowest = int(scores[scored].min())
+        return MAX_NODE_SCORE * (highest + lowest - scores) // highest * scored
+
+    # Hints
+
+    def events(self) -> list[ClusterEvent]:
+        node_actions = (
+            Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
+        )
+        events = [
+            ClusterEvent(PODS, Action.ALL, self._changed_a_count, concerns=self._selectors),
+            ClusterEvent(OWN_POD, Action.UPDATE, self._changed_its_terms),
+            ClusterEvent(NODES, node_actions, self._changed_a_domain),
+        ]
+        if self._defaults[HARD]:
+            events += [
+                ClusterEvent(each, Action.ALL, _changed_a_default) for each in defaults.SOURCES
+            ]
+        return events
+
+    def _selectors(self, pod: Pod) -> list[Selector]:
+        return [constraint.selector for constraint in self._constraints(pod, HARD)]
+
+    def _changed_a_count(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        return (
+            old is None
+            or new is None
+            or any(
+                constraint.counted.selects(old) != constraint.counted.selects(new)
+                for constraint in self._constraints(pod, HARD)
+            )
+        )
+
+    def _changed_its_terms(self, pod: Pod, old: Pod, new: Pod) -> bool:
+        constraints = self._constraints(new, HARD)
+        retolerated = old.spec.tolerations != new.spec.tolerations
+        return constraints != self._constraints(old, HARD) or any(
+            constraint.selector.selects(old) != constraint.selector.selects(new)
+            or (retolerated and constraint.honors_taints)
+            for constraint in constraints
+        )
+
+    def _changed_a_domain(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
+        constraints = self._constraints(pod, HARD)
+
+        def contribution(node: Node | None) -> list[tuple[str, bool]] | None:
+            if node is None or any(each.key not in node.labels for each in constraints):
+                return None
+            return [(node.labels[each.key], each.includes(pod, node)) for each in constraints]
+
+        return contribution(old) != contribution(new)
+
+
+def _changed_a_default(pod: Pod, old: Any, new: Any) -> bool:
+    return (
+        not pod.spec.topology_spread_constraints
+        and (old or new).namespace == pod.namespace
+        and (old and old.spec) != (new and new.spec)
+    )

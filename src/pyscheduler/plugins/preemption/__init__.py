@@ -1,0 +1,3 @@
+from pyscheduler.plugins.preemption.plugin import DefaultPreemption
+
+__all__ = ["DefaultPreemption"]

@@ -1,0 +1,163 @@
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+
+from pyscheduler.framework import (
+    Action,
+    ArgsError,
+    ClusterEvent,
+    Code,
+    CycleState,
+    Plugin,
+    PluginArgs,
+    Pod,
+    PostFilterResult,
+    Status,
+    Verdicts,
+    no_nodes_message,
+)
+from pyscheduler.plugins.preemption.budgets import BUDGETS, Budget, Budgets
+from pyscheduler.plugins.preemption.dry_run import NO_VICTIMS, DryRun, Victims
+from pyscheduler.plugins.preemption.evictor import Evictor
+from pyscheduler.plugins.preemption.restraint import Restraint
+
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+_OVER_BUDGET = "Preemption would violate a PodDisruptionBudget"
+_MAX_BATCHES = 10
+
+
+class _Candidate(NamedTuple):
+    cost: tuple[float, ...]
+    """The number of budgets' violations comes first."""
+    position: int
+    victims: Victims
+
+
+class DefaultPreemption(Plugin):
+    """Evicts pods of lower priority from the node where that costs least."""
+
+    class Args(PluginArgs):
+        min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
+        min_candidate_nodes_absolute: Annotated[int, msgspec.Meta(ge=0)] = 100
+        respect_disruption_budgets: bool = False
+
+        def __post_init__(self) -> None:
+            if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
+                raise ArgsError("minCandidateNodesAbsolute", "cannot be 0 if the percentage is 0")
+
+    args: Args
+
+    def __init__(self) -> None:
+        strict = self.args.respect_disruption_budgets
+        self._budgets = Budgets(self.handle, strict=strict)
+        self._evictor = Evictor(self.handle, self.name, through_eviction_api=strict)
+        self._restraint = Restraint(self.handle)
+        self._attempts = self.handle.metrics.counter(
+            "scheduler_preemption_attempts_total", "Times that preemption was considered."
+        )
+        self._victim_counts = self.handle.metrics.histogram(
+            "scheduler_preemption_victims",
+            "Victims chosen by a preemption.",
+            buckets=[2**power for power in range(7)],
+        )
+
+    def events(self) -> list[ClusterEvent]:
+        return [ClusterEvent(BUDGETS, Action.UPDATE | Action.DELETE, _budget_changed)]
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        if self._evictor.holds_back(pod):
+            return Status.unresolvable("waiting for the preemption for this pod to be finished")
+        return None
+
+    async def post_filter(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts
+    ) -> PostFilterResult | Status:
+        self._attempts.inc()
+        early = verdicts.pre_filter_status
+        if early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+            return PostFilterResult("", Status.unschedulable())
+        if reason := self._why_not_eligible(pod, verdicts):
+            return Status.unschedulable(f"preemption: not eligible due to {reason}.")
+        if objection := self._restraint.objection(pod):
+            return PostFilterResult("", Status.unschedulable(f"preemption: {objection}"))
+
+        dry_run = DryRun(self.handle, state, pod, self._budgets.violations)
+        candidates = await self._find_candidates(dry_run, verdicts)
+        if not candidates:
+            message = no_nodes_message(len(verdicts.nodes), dry_run.reasons)
+            status = Status.unschedulable(f"preemption: {message}")
+            return PostFilterResult("", status, frozenset(dry_run.rejectors))
+        _, position, victims = min(candidates, key=lambda candidate: candidate.cost)
+        node_name = victims.nodes[position].name
+        self._preempt(pod, node_name, list(victims.pods.subset(victims.node_of == position)))
+        return PostFilterResult(node_name)
+
+    def _why_not_eligible(self, pod: Pod, verdicts: Verdicts) -> str | None:
+        if pod.spec.preemption_policy != "PreemptLowerPriority":
+            return f"preemptionPolicy={pod.spec.preemption_policy}"
+        node = self.handle.node(self.handle.nominated_node(pod))
+        if node is None:
+            return None
+        if verdicts.status_at(node.row).code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+            return None
+        for other in node.pods:
+            if other.priority < pod.priority and self._evictor.was_preempted(other):
+                return "a terminating pod on the nominated node"
+        return None
+
+    async def _find_candidates(self, dry_run: DryRun, verdicts: Verdicts) -> list[_Candidate]:
+        """Search from a random node until there are enough, and one of them breaks no budget."""
+        nodes = verdicts.nodes
+        lower = nodes.pods(below_priority=dry_run.pod.priority)
+        has_lower = np.zeros(len(nodes), bool)
+        has_lower[nodes.positions(lower)] = True
+        (hopeful,) = (verdicts.resolvable & has_lower).nonzero()
+        resolvable_count = int(np.count_nonzero(verdicts.resolvable))
+        dry_run.reasons[_NOT_HELPFUL] = len(nodes) - resolvable_count
+        dry_run.reasons[NO_VICTIMS] = resolvable_count - len(hopeful)
+        if not len(hopeful):
+            return []
+
+        wanted = max(
+            resolvable_count * self.args.min_candidate_nodes_percentage // 100,
+            self.args.min_candidate_nodes_absolute,
+            1,
+        )
+        hopeful = np.roll(hopeful, -self.handle.random.randrange(len(hopeful)))
+        batch = max(wanted, len(hopeful) // _MAX_BATCHES)
+        candidates: list[_Candidate] = []
+        found_one_within_budgets = False
+        for start in range(0, len(hopeful), batch):
+            victims = await dry_run.victims_on(nodes.subset(hopeful[start : start + batch]), lower)
+            if self.args.respect_disruption_budgets:
+                victims = self._within_budgets(victims, dry_run)
+            for cost, position in victims.costs():
+                candidates.append(_Candidate(cost, position, victims))
+                found_one_within_budgets |= cost[0] == 0
+                if found_one_within_budgets and len(candidates) >= wanted:
+                    return candidates
+        return candidates
+
+    def _within_budgets(self, victims: Victims, dry_run: DryRun) -> Victims:
+        """Only the real victims spend here, and so do the evictions that are under way."""
+        leaving = self._evictor.leaving.values()
+        violating = self._budgets.violations(victims.pods, victims.node_of, leaving)
+        over_budget = victims.per_node(violating) > 0
+        if over_budget.any():
+            dry_run.reasons[_OVER_BUDGET] += int(over_budget.sum())
+            dry_run.rejectors.add(self.name)
+        return Victims(victims.nodes, victims.pods, victims.node_of, violating).on(~over_budget)
+
+    def _preempt(self, pod: Pod, node_name: str, victims: list[Pod]) -> None:
+        self._victim_counts.observe(len(victims))
+        if self._evictor.evict(pod, victims):
+            self._restraint.count_round(pod)
+        # The room that they were promised may be gone, so they must look again.
+        for nominee in self.handle.nominated_pods(node_name):
+            if nominee.priority < pod.priority:
+                self.handle.clear_nomination(nominee)
+
+
+def _budget_changed(pod: Pod, old: Budget, new: Budget | None) -> bool:
+    return new is None or (old.spec, old.status) != (new.spec, new.status)

@@ -1,0 +1,20 @@
+"""Sums over topology domains, for the rules between pods."""
+
+import numpy as np
+
+from pyscheduler.framework import Categories, Ints, Nodes, PodSet
+
+
+def domain_totals(domains: Categories[str], per_node: Ints) -> Ints:
+    """An entry for each of `domains.values`. Nodes outside any domain add nothing."""
+    totals = np.bincount(domains.codes, per_node, len(domains.values)).astype(np.int64)
+    totals[0] = 0
+    return totals
+
+
+def count_in_domain(members: PodSet, topology_key: str, nodes: Nodes) -> Ints:
+    """For each node, how many of the set's pods share its domain; 0 if it lacks the label."""
+    totals = domain_totals(nodes.all.label(topology_key), nodes.all.count(members))
+    counts = totals[nodes.label(topology_key).codes]
+    change = nodes.change_in(members)
+    return counts if change is None else counts + change * nodes.has_label(topology_key)
