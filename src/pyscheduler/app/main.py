@@ -128,8 +128,7 @@ class _Application:
         self._health.scheduler = scheduler = Scheduler(
             self._configuration, BUILT_IN, backend, self._metrics, self._options.max_parked
         )
-        main_loop = self._start(scheduler.run())
-        self._start(self._take_over(scheduler, leadership))
+        main_loop = self._start(self._work(scheduler, leadership))
         await _first_of(main_loop, lost, signalled)
         if not (main_loop.done() or lost.done()):
             log.info("Shutting down")
@@ -147,6 +146,13 @@ class _Application:
         elif not lost.done():
             log.error("Bindings are still unsettled, so the Lease is left to expire")
         return 1
+
+    async def _work(self, scheduler: Scheduler, leadership: Leadership) -> None:
+        # One group, so that a failed takeover cannot leave an idle replica holding the Lease.
+        async with asyncio.TaskGroup() as tasks:
+            takeover = tasks.create_task(self._take_over(scheduler, leadership))
+            await scheduler.run()
+            takeover.cancel()
 
     async def _take_over(self, scheduler: Scheduler, leadership: Leadership) -> None:
         # A replica that cannot list must not hold the Lease while another could work.

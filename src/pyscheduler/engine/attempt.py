@@ -51,7 +51,7 @@ class Attempt:
     node_name: str = ""
     """Set once the pod is assumed."""
     seen_by_others: bool = False
-    """Whether other pods' cycles may have run while it held that node."""
+    """Whether other pods' cycles may have run while it held that node, or was nominated."""
 
     def succeed(self) -> None:
         runtime, queued, pod = self.profile.runtime, self.queued, self.pod
@@ -78,7 +78,7 @@ class Attempt:
         if self.node_name:
             started = perf_counter()
             for hook in self.profile.unreserve:
-                await hook.run(self.state, self.pod, self.node_name)
+                await hook.notify(self.state, self.pod, self.node_name)
             self.profile.observe("Unreserve", Code.SUCCESS, started)
             runtime.forget(self.pod, seen_by_others=self.seen_by_others)
         if not runtime.queue.holds(self.queued):

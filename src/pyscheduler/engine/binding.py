@@ -35,8 +35,7 @@ class Bindings:
 async def _roll_back(attempt: Attempt, task: asyncio.Task[Failure | None]) -> None:
     runtime = attempt.profile.runtime
     runtime.preparing.pop(attempt.pod.uid, None)
-    if waiting := runtime.waiting.pop(attempt.pod.uid, None):
-        waiting.stop_timers()
+    runtime.stop_waiting(attempt.pod.uid)
     await attempt.fail((not task.cancelled() and task.result()) or _CALLED_OFF)
 
 
@@ -54,7 +53,7 @@ async def _binding_cycle(attempt: Attempt) -> Failure | None:
     attempt.succeed()
     started = perf_counter()
     for hook in profile.post_bind:
-        await hook.run(attempt.state, attempt.pod, attempt.node_name)
+        await hook.notify(attempt.state, attempt.pod, attempt.node_name)
     profile.observe("PostBind", Code.SUCCESS, started)
     return None
 
@@ -78,7 +77,7 @@ async def _wait_on_permit(attempt: Attempt) -> Failure | None:
         return None
     started = runtime.backend.clock.monotonic()
     rejection = await waiting.outcome
-    del runtime.waiting[attempt.pod.uid]
+    runtime.stop_waiting(attempt.pod.uid)
     result = Code.UNSCHEDULABLE if rejection else Code.SUCCESS
     runtime.metrics.permit_wait[result.value].observe(runtime.backend.clock.monotonic() - started)
     if rejection:

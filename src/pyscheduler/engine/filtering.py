@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyscheduler.engine.hooks import SLOW_HOOK_SECONDS, Hook, describe, plugin_error, status_only
+from pyscheduler.engine.hooks import (
+    SLOW_HOOK_SECONDS,
+    SYNC_FAILURES,
+    Hook,
+    describe,
+    plugin_error,
+    status_only,
+)
 from pyscheduler.engine.sampling import Search
 from pyscheduler.framework import (
     Code,
@@ -199,7 +206,7 @@ class _FilterRun:
                     status = function(state, pod, node)
                     if status is None or (status := status_only(status)) is None:
                         continue
-                except (Exception, SystemExit) as error:
+                except SYNC_FAILURES as error:
                     status = hook.failure(error)
                 status = _filter_status(hook, status)
                 refused.setdefault((hook.plugin, status), []).append(position)

@@ -15,6 +15,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pyscheduler.engine import filtering
+from pyscheduler.engine.hooks import SYNC_FAILURES
 from pyscheduler.engine.what_if import WhatIf
 from pyscheduler.framework import (
     OWN_POD,
@@ -80,14 +81,14 @@ class PluginHandle:
         def guarded_keys(pod: Pod) -> Iterable[K]:
             try:
                 return set(keys_of(pod))
-            except Exception:
+            except SYNC_FAILURES:
                 self.log.exception("Could not index a pod", pod=pod.key)
                 return ()
 
         def guarded_selector(key: K) -> Selector:
             try:
                 return selector_of(key) if selector_of else Selector.NOTHING
-            except Exception:
+            except SYNC_FAILURES:
                 self.log.exception("Could not index a key", key=key)
                 return Selector.NOTHING
 
@@ -173,5 +174,5 @@ class PluginHandle:
     def _guarded(self, callback: Callable[..., object], *args: object) -> None:
         try:
             callback(*args)
-        except (Exception, SystemExit):
+        except SYNC_FAILURES:
             self.log.exception("A plugin's callback failed")

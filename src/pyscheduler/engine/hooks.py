@@ -6,7 +6,15 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Generic, TypeVar
 
-from pyscheduler.framework import ApiError, Code, Plugin, Status, UnsupportedConstraint
+from pyscheduler.framework import (
+    ApiError,
+    Code,
+    CycleState,
+    Plugin,
+    Pod,
+    Status,
+    UnsupportedConstraint,
+)
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -16,6 +24,8 @@ log = get_logger()
 
 SLOW_HOOK_SECONDS = 0.25
 _TIME_ONE_CALL_IN = 10
+# Code that does not await cannot be cancelled, so its CancelledError is about some other task.
+SYNC_FAILURES = (Exception, SystemExit, asyncio.CancelledError)
 
 
 class PluginError(Exception):
@@ -61,7 +71,7 @@ class Hook(Generic[R]):
         started = perf_counter()
         try:
             result = self._check(self.function(*args))
-        except (Exception, SystemExit) as error:
+        except SYNC_FAILURES as error:
             result = self.failure(error)
         elapsed = perf_counter() - started
         self._calls += 1
@@ -87,6 +97,16 @@ class Hook(Generic[R]):
         if self._calls % _TIME_ONE_CALL_IN == 1:
             self._observe(result, perf_counter() - started)
         return result
+
+    async def notify(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """For the hooks whose failure changes nothing, so that only the log can show it."""
+        if isinstance(status := await self.run(state, pod, node_name), Status):
+            self.log_error(pod, status)
+
+    def log_error(self, pod: Pod, status: Status) -> None:
+        log.error(
+            "Plugin failed", plugin=self.plugin, at=self._point, pod=pod.key, err=status.message
+        )
 
     def failure(self, error: BaseException) -> Status:
         if isinstance(error, UnsupportedConstraint):

@@ -13,11 +13,14 @@ from pyscheduler.engine import results
 from pyscheduler.engine.handle import PluginHandle
 from pyscheduler.engine.hooks import Hook, describe, status_only
 from pyscheduler.engine.runtime import Runtime
-from pyscheduler.engine.wakers import wakers_of
+from pyscheduler.engine.wakers import any_change, wakers_of
 from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
 from pyscheduler.queue import Gate, QueuedPod, Waker
 
 R = TypeVar("R")
+
+FRAMEWORK = "Framework"
+"""The rejector of a pod that no plugin could be asked about. No event wakes such a pod."""
 
 
 class PluginSetupError(Exception):
@@ -40,7 +43,7 @@ class Profile:
         self.runtime = runtime
         self.plugins: dict[str, Plugin] = {}
         self.handles: dict[str, PluginHandle] = {}
-        self._wakers: dict[str, list[Waker]] = {}
+        self._wakers: dict[str, list[Waker]] = {FRAMEWORK: []}
         self.lists_events: set[str] = set()
         """The plugins that say which events matter to them."""
         self._key_shape: list[bool] | None = None
@@ -85,6 +88,8 @@ class Profile:
     def gate(self, pod: Pod) -> Gate | None:
         for hook in self.pre_enqueue:
             if status := hook.call(pod):
+                if status.code is Code.ERROR:
+                    hook.log_error(pod, status)  # a gated pod gets no event or condition
                 expires = status.code is Code.ERROR or hook.plugin not in self.lists_events
                 return Gate(hook.plugin, status.message, expires)
         return None
@@ -102,7 +107,10 @@ class Profile:
         return f'running QueueSort plugin "{self._sort.plugin}": {describe(key)}'
 
     def wakers(self, plugin: str) -> Sequence[Waker]:
-        return self._wakers.get(plugin, ())
+        if plugin not in self._wakers:
+            # It lists no events. Only now that all plugins have started is every watch known.
+            self._wakers[plugin] = wakers_of(plugin, any_change(self.runtime.watches.resources))
+        return self._wakers[plugin]
 
     # Metrics.
 
@@ -121,9 +129,9 @@ class Profile:
             events = plugin.events()
             if events is not None:
                 self.lists_events.add(name)
-            self._wakers[name] = wakers_of(name, events)
-            for waker in self._wakers[name]:
-                handle.watch_for_hints(waker.event.resource)
+                self._wakers[name] = wakers_of(name, events)
+                for waker in self._wakers[name]:
+                    handle.watch_for_hints(waker.event.resource)
         except (Exception, SystemExit) as error:
             raise PluginSetupError(
                 f'starting plugin "{name}" of profile "{self.name}": '

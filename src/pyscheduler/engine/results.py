@@ -22,12 +22,18 @@ Scores = Ints | Floats | float
 
 def pre_filter_result(result: object) -> PreFilterResult | Status | None:
     if isinstance(result, PreFilterResult):
+        if isinstance(result.node_names, str):
+            raise BadResult("PreFilterResult takes a set of node names, not one name")
         return PreFilterResult(frozenset(result.node_names))
     return status_only(result)
 
 
 def post_filter_result(result: object) -> PostFilterResult | Status | None:
-    return result if isinstance(result, PostFilterResult) else status_only(result)
+    if not isinstance(result, PostFilterResult):
+        return status_only(result)
+    if not (isinstance(result.nominated_node_name, str) and isinstance(result.status, Status)):
+        raise BadResult("PostFilterResult takes a node's name and a Status")
+    return result
 
 
 def rejections(result: object) -> list[tuple[Mask, Status]] | Status | None:

@@ -79,6 +79,10 @@ class Runtime:
             self.nominate(pod, "")
             self.backend.reporter.report_status(PendingStatus(pod, nominated_node_name=""))
 
+    def stop_waiting(self, uid: str) -> None:
+        if waiting := self.waiting.pop(uid, None):
+            waiting.stop_timers()
+
     def _released(self, before: Entry | None, now_on: str = "") -> None:
         """Tell parked pods if a pod no longer holds the room that it did."""
         if before and before.pod.spec.node_name != now_on:
@@ -156,6 +160,7 @@ class Runtime:
             self.queue.delete(pod.uid)
             if binding := self.preparing.pop(pod.uid, None):
                 binding.cancel()
+            self.stop_waiting(pod.uid)  # at once, or the next cycle could count it in a quorum
 
     def _raise(self, event: Event) -> None:
         started = perf_counter()

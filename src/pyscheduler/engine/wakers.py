@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pyscheduler.framework import NODES, OWN_POD, PODS, Action, ClusterEvent, Resource
+from pyscheduler.framework import NODES, OWN_POD, Action, ClusterEvent, Resource
 from pyscheduler.queue import Waker
 
-# What a plugin that lists no events is retried on.
-ANY_CHANGE: list[Resource[Any]] = [PODS, OWN_POD, NODES]
+
+def any_change(watched: Iterable[Resource[Any]]) -> list[ClusterEvent]:
+    """What a plugin that lists no events is retried on."""
+    return [ClusterEvent(resource, Action.ALL) for resource in (OWN_POD, *watched)]
 
 
-def wakers_of(plugin: str, events: Iterable[ClusterEvent] | None) -> list[Waker]:
-    if events is None:
-        events = [ClusterEvent(resource, Action.ALL) for resource in ANY_CHANGE]
+def wakers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Waker]:
     registered = list(events)
     node_actions = Action(0)
     for event in registered:

@@ -18,6 +18,7 @@ class WhatIf:
         self._cache = profile.runtime.cache
 
     def remove(self, pod: Pod) -> None:
+        self._require_trial()
         self._cache.remove(pod.uid)
 
     async def filter(self, pod: Pod) -> Verdicts:
@@ -37,6 +38,10 @@ class WhatIf:
             return Status.error(str(error))
         return await self._reserve(profile, state, pod, node_name)
 
+    def _require_trial(self) -> None:
+        if not self._cache.journal.recording:
+            raise RuntimeError("this what-if has ended, so the change could not be taken back")
+
     def _profile_of(self, pod: Pod) -> "Profile":
         default = self._default_profile
         if pod.spec.scheduler_name == default.name:
@@ -55,6 +60,7 @@ class WhatIf:
     async def _reserve(
         self, profile: "Profile", state: CycleState, pod: Pod, node_name: str
     ) -> str | Status:
+        self._require_trial()
         with self._cache.journal.trial() as trial:
             self._cache.assume(pod, node_name)
             for hook in profile.reserve:

@@ -1,5 +1,6 @@
 """Asks plugins whether an event may help a pod. A hint that fails counts as a yes."""
 
+from asyncio import CancelledError
 from collections.abc import Iterable
 from enum import IntEnum
 from time import perf_counter
@@ -31,7 +32,7 @@ def interests_of(queued: QueuedPod, plugins: Iterable[str]) -> list[Interest]:
 def _concerns(waker: Waker, pod: Pod) -> frozenset[Selector | str] | None:
     try:
         return frozenset(waker.event.concerns(pod)) if waker.event.concerns else None
-    except Exception:
+    except (Exception, SystemExit, CancelledError):
         log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
         return None
 
@@ -58,7 +59,7 @@ def _hint(waker: Waker, pod: Pod, event: Event, metrics: Metrics) -> bool:
     started = perf_counter()
     try:
         answer = "Queue" if waker.event.hint(pod, event.old, event.new) else "QueueSkip"
-    except Exception:
+    except (Exception, SystemExit, CancelledError):
         log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
         answer = "Error"
     metrics.hint_duration[waker.plugin, event.label, answer].observe(perf_counter() - started)

@@ -114,8 +114,11 @@ class InProcessScheduler:
 
     def message(self, pod: str) -> str:
         """Why the pod is pending, from its PodScheduled condition."""
-        conditions = self.get("Pod", pod).get("status", {}).get("conditions", ())
-        return next((c.get("message", "") for c in conditions if c["type"] == "PodScheduled"), "")
+        return self._condition(pod).get("message", "")
+
+    def reason(self, pod: str) -> str:
+        """That condition's reason: `Unschedulable`, `SchedulerError` or none."""
+        return self._condition(pod).get("reason", "")
 
     def events(self, pod: str) -> list[tuple[str, str]]:
         """The reason and note of each event about the pod."""
@@ -146,6 +149,10 @@ class InProcessScheduler:
         instance = profiles[profile or next(iter(profiles))].plugins[plugin.name]
         assert isinstance(instance, plugin)
         return instance
+
+    def _condition(self, pod: str) -> dict[str, str]:
+        conditions = self.get("Pod", pod).get("status", {}).get("conditions", ())
+        return next((each for each in conditions if each["type"] == "PodScheduled"), {})
 
     def _record(self, decision: Decision) -> None:
         attempt = Attempt(set(), {}, None)

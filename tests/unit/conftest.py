@@ -1,0 +1,1 @@
+from tests.support.engine import start  # noqa: F401
