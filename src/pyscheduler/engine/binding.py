@@ -81,6 +81,9 @@ async def _wait_on_permit(attempt: Attempt) -> Failure | None:
     result = Code.UNSCHEDULABLE if rejection else Code.SUCCESS
     runtime.metrics.permit_wait[result.value].observe(runtime.backend.clock.monotonic() - started)
     if rejection:
+        if rejection[0] not in attempt.profile.spec.plugins["permit"]:
+            # It lost its node, as to a preemptor, and only the filters can say what it waits for.
+            attempt.queued.activated = True
         return Failure.after_assume("Permit", *rejection, parks=True)
     runtime.inbox.put(runtime.queue.start_binding, attempt.queued)
     return None

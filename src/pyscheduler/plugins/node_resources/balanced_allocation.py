@@ -68,4 +68,5 @@ def _deviation(fractions: list[Floats]) -> Floats:
     general = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(counts, 1))
     # Equal in theory, but the last bit can differ, and the score is truncated.
     of_two = (np.fmax.reduce(table) - np.fmin.reduce(table)) * 0.5
-    return np.where(counts == 2, of_two, general)
+    deviation: Floats = np.where(counts == 2, of_two, general)
+    return deviation

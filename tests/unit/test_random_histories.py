@@ -1,0 +1,207 @@
+"""After every step of a random history, the scheduler's state is what a rebuild would give.
+
+`InProcessScheduler` compares the cache with a rebuild and finds each pending pod in exactly one
+place. This adds that no parked pod which fits is left asleep.
+"""
+
+import asyncio
+import os
+from contextlib import contextmanager
+from itertools import count
+from random import Random
+
+import pytest
+
+from pyscheduler.framework import Plugin, Status
+from pyscheduler.testing import InProcessScheduler, make_node, make_pod
+from tests.support.rules import HOST, ZONE, apart, namespace, near, prefer, spread, term
+
+SEEDS = int(os.environ.get("HISTORY_SEEDS", "40"))
+STEPS = 50
+APPS = ["web", "db", "cache"]
+NODES = ["a", "b", "c", "d"]
+NAMESPACES = ["default", "other"]
+
+
+class Mishaps(Plugin):
+    """Makes bindings wait, and fail."""
+
+    failures_left = 0
+
+    def events(self):
+        return []
+
+    def permit(self, state, pod, node_name):
+        if "slow" in pod.annotations:
+            self.handle.spawn(self._allow_later(pod))
+            return Status.wait(900)
+        return None
+
+    async def _allow_later(self, pod):
+        await asyncio.sleep(15)
+        if waiting := self.handle.waiting_pods.get(pod.uid):
+            waiting.allow(self.name)
+
+    def pre_bind(self, state, pod, node_name):
+        self.failures_left -= 1
+        return Status.error("injected") if self.failures_left >= 0 else None
+
+
+class History:
+    def __init__(self, seed, scheduler):
+        self.rng = Random(seed)
+        self.scheduler = scheduler
+        self.cluster = scheduler._cluster
+        self.cluster.graceful_deletion = bool(seed % 2)
+        self.mishaps = scheduler.plugin(Mishaps)
+        self.uids = count()
+
+    def maybe(self, chance):
+        return self.rng.random() < chance
+
+    def any_pod(self):
+        return self.rng.choice([*self.cluster.objects("Pod")] or [None])
+
+    def a_term(self):
+        scope = {"namespaceSelector": {"matchLabels": {"team": "x"}}} if self.maybe(0.25) else {}
+        return term(self.rng.choice(APPS), self.rng.choice([HOST, ZONE]), **scope)
+
+    def set_node(self):
+        node = make_node(
+            self.rng.choice(NODES),
+            cpu=self.rng.choice([2, 4]),
+            pods=self.rng.choice([2, 110, 110]),
+            zone=self.rng.choice(["x", "y", "y", None]),
+            labels={"pool": self.rng.choice("pq")},
+            taints=["special:NoSchedule"] * self.maybe(0.15),
+            unschedulable=self.maybe(0.1),
+            images={"pause:latest": 10**8} if self.maybe(0.3) else {},
+        )
+        self.cluster.put(node)
+
+    def delete_node(self):
+        if self.cluster.find("Node", "", name := self.rng.choice(NODES)):
+            self.cluster.remove("Node", "", name)
+
+    def create_pod(self):
+        """Perhaps under the name of an existing one, which it then replaces."""
+        rng = self.rng
+        policies = {
+            "nodeTaintsPolicy": rng.choice(["Honor", "Ignore"]),
+            "minDomains": rng.choice([1, 2]),
+        }
+        rules = [
+            {},
+            {"affinity": near(self.a_term())},
+            {"affinity": apart(self.a_term())},
+            {"affinity": prefer(10, self.a_term())},
+            {
+                "topologySpreadConstraints": [
+                    spread(rng.choice(APPS), rng.choice([HOST, ZONE]), **policies)
+                ]
+            },
+        ]
+        pod = make_pod(
+            f"pod-{rng.randrange(16)}",
+            namespace=rng.choice([*NAMESPACES, "default"]),
+            cpu=rng.choice([0.5, 1, 2]),
+            labels={"app": rng.choice(APPS)},
+            annotations={"slow": ""} if self.maybe(0.15) else {},
+            image="pause",
+            priority=rng.choice([0, 0, 0, 5, 10]),
+            nodeSelector={"pool": "p"} if self.maybe(0.2) else {},
+            schedulingGates=[{"name": "gate"}] * self.maybe(0.05),
+            **rng.choice(rules),
+        )
+        if self.maybe(0.15):
+            pod["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+        if self.maybe(0.2):
+            pod["spec"]["schedulerName"] = "another"
+            pod["status"] = {"nominatedNodeName": rng.choice([*NODES, ""])}
+        pod["metadata"]["uid"] = f"pod-uid-{next(self.uids)}"
+        self.cluster.put(pod)
+
+    def update_pod(self):
+        if not (pod := self.any_pod()):
+            return
+        smaller = pod["spec"]["containers"][0] | {"resources": {"requests": {"cpu": "0.5"}}}
+        patches = [
+            {"metadata": {"labels": {"app": self.rng.choice(APPS)}}},
+            {"spec": {"tolerations": [{"operator": "Exists"}], "schedulingGates": None}},
+            {"spec": {"containers": [smaller]}},
+            {"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}},
+            {"status": {"phase": "Succeeded"}},
+        ]
+        if not pod["spec"].get("nodeName"):
+            patches.append({"spec": {"nodeName": self.rng.choice(NODES)}})
+        self.cluster.merge(pod, self.rng.choice(patches))
+
+    def delete_pod(self):
+        if pod := self.any_pod():
+            self.cluster.remove("Pod", pod["metadata"]["namespace"], pod["metadata"]["name"])
+
+    def relabel_namespace(self):
+        self.cluster.put(namespace(self.rng.choice(NAMESPACES), team=self.rng.choice("xy")))
+
+    def fail_bindings(self):
+        self.mishaps.failures_left = 2
+
+    def relist(self):
+        with self.watch_down():
+            for _ in range(5):
+                self.change()
+                self.scheduler._offline.run_for(1)
+
+    @contextmanager
+    def watch_down(self):
+        """Afterwards the scheduler sees only the latest state of each object."""
+        missed = {}
+        self.cluster._announce = lambda kind, key, manifest: missed.update({(kind, key): manifest})
+        yield
+        del self.cluster._announce
+        for (kind, key), manifest in missed.items():
+            self.cluster._announce(kind, key, manifest)
+
+    def change(self):
+        changes = {
+            self.create_pod: 8,
+            self.update_pod: 4,
+            self.delete_pod: 3,
+            self.set_node: 4,
+            self.delete_node: 1,
+            self.relabel_namespace: 1,
+            self.fail_bindings: 1,
+        }
+        self.rng.choices(list(changes), list(changes.values()))[0]()
+
+    def sleepers(self):
+        """The parked pods that fit somewhere."""
+        offline = self.scheduler._offline
+        if offline.scheduler.runtime.waiting:
+            return []  # a pod that it could join wakes it only once that one is bound
+        parked = [
+            q.pod
+            for q in offline.scheduler.runtime.queue
+            if q.tier.value == "unschedulable" and not q.gate
+        ]
+
+        async def fitting():
+            with self.mishaps.handle.what_if() as what_if:
+                return [pod for pod in parked if (await what_if.filter(pod)).passed.any()]
+
+        answer = offline.loop.create_task(fitting())
+        offline.run_for(0)
+        return [pod for pod in answer.result() if not pod.terminating]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_history(seed):
+    with InProcessScheduler(Mishaps, seed=seed) as scheduler:
+        history = History(seed, scheduler)
+        for _ in range(3):
+            history.set_node()
+        for step in range(STEPS):
+            history.relist() if history.maybe(0.05) else history.change()
+            scheduler.advance(history.rng.choice([0, 1, 12]))
+            assert history.sleepers() == [], f"at step {step}"
+        assert scheduler.metric("scheduler_schedule_attempts_total") > 0
