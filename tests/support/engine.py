@@ -32,3 +32,26 @@ def start():
     yield start
     for scheduler in started:
         scheduler.close()
+
+
+def container(name, cpu=None, *, sidecar=False, **fields):
+    return {
+        "name": name,
+        "image": "pause",
+        "resources": {"requests": {} if cpu is None else {"cpu": str(cpu)}},
+        **({"restartPolicy": "Always"} if sidecar else {}),
+        **fields,
+    }
+
+
+def scores(scheduler, plugin_name, pod="p"):
+    """One plugin's weighted score of each node in the pod's last attempt; None if it skipped."""
+    return scheduler.attempts(pod)[-1].scores.get(plugin_name)
+
+
+def wakes(scheduler, *manifests, pod="p"):
+    """Whether applying these objects makes the scheduler try the parked pod again."""
+    assert scheduler.queue_of(pod) in ("unschedulable", "gated")
+    before = len(scheduler.attempts(pod))
+    scheduler.add(*manifests)
+    return len(scheduler.attempts(pod)) > before

@@ -1,0 +1,123 @@
+"""NodeResourcesFit and NodeResourcesBalancedAllocation."""
+
+import pytest
+
+from pyscheduler.testing import make_node, make_pod
+from tests.support.engine import container, plugin, scores, wakes
+
+GPU = "example.com/gpu"
+FIT, BALANCED = "NodeResourcesFit", "NodeResourcesBalancedAllocation"
+
+
+@pytest.mark.parametrize(
+    ("asked", "args", "reasons"),
+    [
+        ({"cpu": 1, "memory": "1Gi"}, {}, ""),
+        ({"cpu": "1001m"}, {}, "1 Insufficient cpu"),
+        ({"cpu": 2, "memory": "2Gi"}, {}, "1 Insufficient cpu, 1 Insufficient memory"),
+        ({"resources": {"ephemeral-storage": 0}}, {}, ""),
+        ({"resources": {GPU: 1}}, {}, f"1 Insufficient {GPU}"),
+        ({"resources": {GPU: 1}}, {"ignoredResources": [GPU]}, ""),
+        ({"resources": {GPU: 1}}, {"ignoredResourceGroups": ["example.com"]}, ""),
+        ({"cpu": 2}, {"ignoredResources": ["cpu"]}, "1 Insufficient cpu"),
+        ({"memory": "8Ei"}, {}, "1 Insufficient memory"),
+    ],
+)
+def test_filter(start, asked, args, reasons):
+    scheduler = start(args={FIT: args})
+    overcommitted = {"ephemeral-storage": "1Gi"}
+    occupant = make_pod("occupant", cpu=3, memory="15Gi", resources=overcommitted, node="a")
+    scheduler.add(make_node("a"), occupant, make_pod("p", **asked))
+    assert scheduler.message("p") == (reasons and f"0/1 nodes are available: {reasons}.")
+    assert scheduler.node_of("p") == (None if reasons else "a")
+
+
+def test_pods_that_ask_for_nothing_still_count(start):
+    scheduler = start()
+    scheduler.add(make_node("a", pods=1), make_pod("first"), make_pod("p"))
+    assert scheduler.message("p") == "0/1 nodes are available: 1 Too many pods."
+
+
+def test_a_request_above_allocatable_is_unresolvable(start):
+    seen = {}
+
+    def look(state, pod, verdicts):
+        seen.update(zip((node.name for node in verdicts.nodes), verdicts.resolvable, strict=True))
+
+    scheduler = start(plugin("Probe", post_filter=look))
+    scheduler.add(make_node("small", cpu=1), make_node("full"), make_pod("x", cpu=4, node="full"))
+    scheduler.add(make_pod("p", cpu=2))
+    assert seen == {"small": False, "full": True}
+
+
+def strategy(kind, weights=None, shape=None):
+    fields = {"type": kind}
+    if weights:
+        fields["resources"] = [{"name": name, "weight": each} for name, each in weights.items()]
+    if shape:
+        points = [{"utilization": used, "score": score} for used, score in shape.items()]
+        fields["requestedToCapacityRatio"] = {"shape": points}
+    return {FIT: {"scoringStrategy": fields}}
+
+
+RATIO = "RequestedToCapacityRatio"
+THREE = {BALANCED: {"resources": [{"name": name} for name in ("cpu", "memory", GPU)]}}
+
+
+# With the pod, `a` has 3/4 of its CPU and 5/16 of its memory in use, and no GPU.
+# `b` has 1/3 of its CPU, 1/8 of its memory and 1/2 of its GPUs in use.
+@pytest.mark.parametrize(
+    ("name", "args", "a", "b"),
+    [
+        (FIT, {}, (25 + 68) // 2, (66 + 87) // 2),
+        (FIT, strategy("MostAllocated"), (75 + 31) // 2, (33 + 12) // 2),
+        (FIT, strategy("MostAllocated", {"cpu": 1, GPU: 3}), 75, (33 + 3 * 50) // 4),
+        (FIT, strategy("LeastAllocated", {"cpu": 1, "example.com/unasked": 9}), 25, 66),
+        (FIT, strategy(RATIO, shape={0: 0, 100: 10}), 53, 23),  # 22.5 rounds up
+        (FIT, strategy(RATIO, shape={20: 0, 50: 10}), (100 + 36) // 2, 43),  # a 0 drops out
+        (FIT, strategy(RATIO, {"cpu": 1}, {0: 10, 70: 1}), 10, 100 - 42),  # -42.4 is -42
+        (BALANCED, {}, 78, 89),  # 1 - 0.21875 and 1 - 0.10417
+        (BALANCED, THREE, 78, 84),  # the deviation on `b` is 0.1534
+    ],
+)
+def test_scores(start, name, args, a, b):
+    scheduler = start(args=args | {FIT: {"ignoredResources": [GPU], **args.get(FIT, {})}})
+    scheduler.add(make_node("a"), make_node("b", cpu=3, memory="8Gi", resources={GPU: 2}))
+    scheduler.add(make_pod("occupant", cpu=2, memory="4Gi", node="a"))
+    scheduler.add(make_pod("p", cpu=1, memory="1Gi", resources={GPU: 1}))
+    assert scores(scheduler, name) == {"a": a, "b": b}
+
+
+@pytest.mark.parametrize("pod_level", [False, True])
+def test_fit_scores_unstated_requests_as_100m_and_200mi(start, pod_level):
+    scheduler = start()
+    scheduler.add(*(make_node(name, cpu=1, memory="1000Mi") for name in "ab"))
+    pod = make_pod("p")
+    if pod_level:
+        pod["spec"]["resources"] = {"requests": {"cpu": "1"}}
+    scheduler.add(make_pod("occupant", node="a"), pod)
+    assert scores(scheduler, FIT) == {"a": (80 + 60) // 2, "b": (90 + 80) // 2}
+    assert scores(scheduler, BALANCED) == ({"a": 50, "b": 50} if pod_level else None)
+
+
+@pytest.mark.parametrize(
+    ("change", "woken"),
+    [
+        (make_node("new", cpu=2), True),
+        (make_node("new", cpu=1), False),
+        (make_node("a", cpu=5), True),
+        (make_node("a", pods=111), True),
+        (make_node("a", memory="1Ti"), False),
+        (make_node("a", cpu=3), False),
+        (make_node("a", labels={"new": "label"}), False),
+        (make_pod("occupant", cpu=3, memory="2Gi", node="a"), True),
+        (make_pod("occupant", cpu=4, memory="1Gi", node="a"), False),
+        (make_pod("another", node="a"), False),
+        (make_pod("p", containers=[container("main", 1)]), True),
+    ],
+)
+def test_hints(start, change, woken):
+    scheduler = start()
+    scheduler.add(make_node("a"), make_pod("occupant", cpu=4, memory="2Gi", node="a"))
+    scheduler.add(make_pod("p", cpu=2))
+    assert wakes(scheduler, change) == woken
