@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live demo bench clean
+.PHONY: test lint unit live install-test demo bench clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -19,6 +19,9 @@ unit: $(INSTALLED)  ## The tests that need no control plane
 
 live: $(INSTALLED)  ## The tests against real etcd and kube-apiserver
 	$(BIN)/pytest tests/live $(ARGS)
+
+install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv
+	$(BIN)/pytest tests/install/check_install.py $(ARGS)
 
 demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=--keep leaves it up
 	$(BIN)/python examples/demo.py $(ARGS)
