@@ -121,3 +121,13 @@ def test_hints(start, change, woken):
     scheduler.add(make_node("a"), make_pod("occupant", cpu=4, memory="2Gi", node="a"))
     scheduler.add(make_pod("p", cpu=2))
     assert wakes(scheduler, change) == woken
+
+
+@pytest.mark.parametrize(("order", "percent"), [(1, 75), (-1, 62)])
+def test_the_score_and_the_nodes_total_count_sidecars_alike(start, order, percent):
+    init = [container("sidecar", 1, sidecar=True), container("init", 2)][::order]
+    scheduler = start(args=strategy("MostAllocated", {"cpu": 1}))
+    scheduler.add(make_node("a"), make_node("b"), make_pod("p", cpu=1.5, initContainers=init))
+    scheduler.add(make_pod("nothing", cpu=0))
+    assert scores(scheduler, FIT) == {"a": percent, "b": percent}
+    assert scores(scheduler, FIT, "nothing")[scheduler.node_of("p")] == percent
