@@ -42,10 +42,19 @@ def test_so_does_a_nominee_failing_on_its_node(start, hook):
     def refuse(state, pod, node_name):
         return Status.error() if pod.name == "nominee" else None
 
-    scheduler = start(plugin("Probe", **{hook: refuse}))
-    gated = nominee(schedulerName="pyscheduler", schedulingGates=[{"name": "wait"}])
-    scheduler.add(make_node("a"), gated, make_pod("p", cpu=1))
-    scheduler.patch("Pod", "nominee", {"spec": {"schedulingGates": None}})
+    gate = [Status.pending()]
+    probe = plugin(
+        "Probe",
+        pre_enqueue=lambda pod: gate.pop() if gate else None,
+        events=list,
+        **{hook: refuse},
+    )
+    scheduler = start(probe)
+    scheduler.add(make_node("a"), nominee(schedulerName="pyscheduler"), make_pod("p", cpu=1))
+    assert (scheduler.queue_of("nominee"), scheduler.queue_of("p")) == ("gated", "unschedulable")
+    handle = scheduler.plugin(probe).handle
+    handle.activate(handle.nominated_pods("a"))
+    scheduler.advance(0)
     assert scheduler.node_of("p") == "a"
     assert "nominatedNodeName" not in scheduler.get("Pod", "nominee")["status"]
 
