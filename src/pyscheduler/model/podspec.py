@@ -113,15 +113,23 @@ class CSIVolumeSource(Fields):
     driver: str = ""
 
 
-class Volume(Fields):
+class DiskSources(Fields):
+    """The in-tree kinds of disk, which a pod's volume and a PersistentVolume spell alike."""
+
+    aws_elastic_block_store: dict[str, Any] | None = None
+    azure_disk: dict[str, Any] | None = None
+    cinder: dict[str, Any] | None = None
+    gce_persistent_disk: dict[str, Any] | None = None
+    iscsi: dict[str, Any] | None = None
+    portworx_volume: dict[str, Any] | None = None
+    rbd: dict[str, Any] | None = None
+
+
+class Volume(DiskSources, kw_only=True):
     name: str
     persistent_volume_claim: ClaimVolumeSource | None = None
     ephemeral: EphemeralVolumeSource | None = None
     csi: CSIVolumeSource | None = None
-    aws_elastic_block_store: dict[str, Any] | None = None
-    gce_persistent_disk: dict[str, Any] | None = None
-    iscsi: dict[str, Any] | None = None
-    rbd: dict[str, Any] | None = None
 
 
 class SchedulingGate(Fields):

@@ -15,6 +15,12 @@ from pyscheduler.plugins.preemption import DefaultPreemption
 from pyscheduler.plugins.priority_sort import PrioritySort
 from pyscheduler.plugins.scheduling_gates import SchedulingGates
 from pyscheduler.plugins.taint_toleration import TaintToleration
+from pyscheduler.plugins.volumes import (
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeRestrictions,
+    VolumeZone,
+)
 
 # In kube-scheduler's order, with the weights of those that score.
 _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
@@ -26,6 +32,10 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (NodeAffinity, 2),
     (NodePorts, 0),
     (NodeResourcesFit, 1),
+    (VolumeRestrictions, 0),
+    (NodeVolumeLimits, 0),
+    (VolumeBinding, 0),
+    (VolumeZone, 0),
     (PodTopologySpread, 2),
     (InterPodAffinity, 2),
     (DynamicResources, 0),
@@ -50,8 +60,12 @@ __all__ = [
     "NodeResourcesBalancedAllocation",
     "NodeResourcesFit",
     "NodeUnschedulable",
+    "NodeVolumeLimits",
     "PodTopologySpread",
     "PrioritySort",
     "SchedulingGates",
     "TaintToleration",
+    "VolumeBinding",
+    "VolumeRestrictions",
+    "VolumeZone",
 ]
