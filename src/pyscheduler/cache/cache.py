@@ -117,10 +117,24 @@ class Cache:
         old = self.entry(uid)
         if self.journal.recording:
             self.journal.record(partial(self._put, uid, old))
+        if old is not None and new is not None and _holds_the_same(old, new):
+            self._replace(old.pod, *new)
+            return
         if old is not None:
             self._unlink(*old)
         if new is not None:
             self._link(*new)
+
+    def _replace(self, old: Pod, pod: Pod, state: PodState) -> None:
+        """The short way for most updates: a Binding confirmed, or a change of status."""
+        slot = self.pod_table.replace(pod)
+        self.pod_table.homes[slot].replace_pod(pod)
+        for index in self.pod_sets.indexes:
+            index.replace(old, pod, slot)
+        if state is PodState.ASSUMED:
+            self.assumed.add(pod.uid)
+        else:
+            self.assumed.discard(pod.uid)
 
     def _link(self, pod: Pod, state: PodState) -> None:
         if state is PodState.NOMINATED:
@@ -150,3 +164,16 @@ class Cache:
     def _write_rows(self, info: NodeInfo) -> None:
         for pod in (*info.pods, *self.nominated.get(info.name, {}).values()):
             self.pod_table.row[self.pod_table.slot_of[pod.uid]] = info.row
+
+
+def _holds_the_same(before: Entry, after: Entry) -> bool:
+    """Whether a placed pod's charges, and the selectors that select it, are unchanged."""
+    old, new = before.pod, after.pod
+    return (
+        PodState.NOMINATED not in (before.state, after.state)
+        and old.spec.node_name == new.spec.node_name
+        and old.requests == new.requests
+        and old.non_zero_requests == new.non_zero_requests
+        and old.labels == new.labels
+        and old.terminating == new.terminating
+    )

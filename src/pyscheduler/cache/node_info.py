@@ -66,6 +66,10 @@ class NodeInfo:
         for name, amount in charges(pod):
             self.charged[name] = self.charged.get(name, 0) + amount
 
+    def replace_pod(self, pod: Pod) -> None:
+        """With a version that has the same charges."""
+        self._pods[pod.uid] = pod
+
     def remove_pod(self, pod: Pod) -> None:
         for name, amount in charges(self._pods.pop(pod.uid)):
             self.charged[name] -= amount

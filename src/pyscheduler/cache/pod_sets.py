@@ -76,7 +76,7 @@ class PodIndex(Generic[K]):
         self,
         nodes: NodeTable,
         pods: PodTable,
-        keys_of: Callable[[Pod], Iterable[K]],
+        keys_of: Callable[[Pod], set[K]],
         selector_of: Callable[[K], Selector] | None,
     ) -> None:
         self.keys_of = keys_of
@@ -100,8 +100,16 @@ class PodIndex(Generic[K]):
         return list(self._selectors.selecting(pod)) if self._sets else []
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
-        keys = self.keys_of(pod)
-        for key in set(keys) if keys else ():
+        self._file(self.keys_of(pod), slot, change)
+
+    def replace(self, old: Pod, new: Pod, slot: int) -> None:
+        before, after = self.keys_of(old), self.keys_of(new)
+        if before != after:
+            self._file(before - after, slot, -1)
+            self._file(after - before, slot, +1)
+
+    def _file(self, keys: set[K], slot: int, change: int) -> None:
+        for key in keys:
             members = self._sets.get(key)
             if members is None:
                 members = self._sets[key] = PodSet(self._nodes, self._pods)
@@ -135,7 +143,7 @@ class PodSets:
         return members
 
     def add_index(
-        self, keys_of: Callable[[Pod], Iterable[K]], selector_of: Callable[[K], Selector] | None
+        self, keys_of: Callable[[Pod], set[K]], selector_of: Callable[[K], Selector] | None
     ) -> PodIndex[K]:
         index = PodIndex(self._nodes, self._pods, keys_of, selector_of)
         self.indexes.append(index)

@@ -28,16 +28,21 @@ class PodTable:
     def add(self, pod: Pod, row: int, home: NodeInfo | None) -> int:
         slot = self._free.pop() if self._free else self._new_slot()
         self.slot_of[pod.uid] = slot
-        self.pods[slot] = pod
         if home is not None:
             self.homes[slot] = home
         self.row[slot] = row
         self.placed[slot] = home is not None
+        for name, amount in charges(pod):
+            self.charges.set(name, slot, amount)
+        return self.replace(pod)
+
+    def replace(self, pod: Pod) -> int:
+        """With a version that has the same charges."""
+        slot = self.slot_of[pod.uid]
+        self.pods[slot] = pod
         self.priority[slot] = pod.spec.priority
         started = pod.status.start_time
         self.start_time[slot] = started.timestamp() if started else math.inf
-        for name, amount in charges(pod):
-            self.charges.set(name, slot, amount)
         return slot
 
     def remove(self, uid: str) -> None:

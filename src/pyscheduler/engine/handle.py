@@ -78,12 +78,12 @@ class PluginHandle:
         keys_of: Callable[[Pod], Iterable[K]],
         selector_of: Callable[[K], Selector] | None = None,
     ) -> PodIndex[K]:
-        def guarded_keys(pod: Pod) -> Iterable[K]:
+        def guarded_keys(pod: Pod) -> set[K]:
             try:
                 return set(keys_of(pod))
             except SYNC_FAILURES:
                 self.log.exception("Could not index a pod", pod=pod.key)
-                return ()
+                return set()
 
         def guarded_selector(key: K) -> Selector:
             try:
