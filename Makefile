@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live install-test demo bench clean
+.PHONY: test lint unit live install-test demo bench parity clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -28,6 +28,9 @@ demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=
 
 bench: $(INSTALLED)  ## Compare with kube-scheduler; ARGS=--help lists the options
 	$(BIN)/python -m bench $(ARGS)
+
+parity: $(INSTALLED)  ## Compare 10,000 decisions with kube-scheduler's; ARGS='--seed 7 --count 500'
+	$(BIN)/python -m tests.parity $(ARGS)
 
 clean:
 	rm -rf $(VENV) dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

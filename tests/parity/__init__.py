@@ -1,0 +1,1 @@
+"""Offers the same random pods to kube-scheduler and to pyscheduler, and compares their answers."""

@@ -1,0 +1,43 @@
+"""Where two outcomes differ, beyond what docs/compatibility.md allows."""
+
+import re
+from collections import Counter
+
+
+def differences(theirs, ours):
+    """One line for each. `theirs` is kube-scheduler's outcome."""
+    pairs = {
+        "feasible nodes": (sorted(theirs.feasible), sorted(ours.feasible)),
+        "message": (_expected_message(theirs.message), ours.message),
+        "victims": (sorted(theirs.victims), sorted(ours.victims)),
+        "nominations": (theirs.nominations, ours.nominations),
+        "volumes": (theirs.volumes, ours.volumes),
+    }
+    if theirs.feasible == ours.feasible:
+        for plugin in sorted(theirs.scores.keys() | ours.scores.keys()):
+            pairs[f"{plugin} scores"] = (_scores(theirs, plugin), _scores(ours, plugin))
+        if ours.node and ours.node not in (best := _best_nodes(theirs)):
+            pairs["chosen node"] = (best, ours.node)
+    return [
+        f"{what}:\n    kube-scheduler: {expected}\n    pyscheduler:    {actual}"
+        for what, (expected, actual) in pairs.items()
+        if expected != actual
+    ]
+
+
+def _scores(outcome, plugin):
+    """A plugin that skipped the pod adds nothing to any node."""
+    return {node: outcome.scores.get(plugin, {}).get(node, 0) for node in sorted(outcome.feasible)}
+
+
+def _best_nodes(outcome):
+    totals = Counter(dict.fromkeys(outcome.feasible, 0))
+    for scores in outcome.scores.values():
+        totals.update(scores)
+    return sorted(node for node, total in totals.items() if total == max(totals.values()))
+
+
+def _expected_message(message):
+    """Without the two remarks of DynamicResources that say nothing about the pod."""
+    message = re.sub(r" no new claims to deallocate,?", "", message)
+    return re.sub(r"(?<=\.) not found$", "", message)

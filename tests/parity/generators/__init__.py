@@ -1,0 +1,38 @@
+"""Seeded random scenarios that mix the features of all the default plugins."""
+
+from tests.parity.generators.dice import Dice
+from tests.parity.generators.nodes import make_nodes
+from tests.parity.generators.pods import Pods
+from tests.parity.generators.profiles import make_profiles
+from tests.parity.generators.storage import Storage
+from tests.parity.generators.workloads import make_budgets, make_controllers, make_services
+from tests.parity.scenario import Offer, Scenario
+
+
+def make_scenario(seed, offer_count):
+    """Returns the scenario, and the names of all the features that it might have had."""
+    dice = Dice(seed)
+    profiles = list(make_profiles(dice))
+    nodes = make_nodes(dice)
+    node_names = [node["metadata"]["name"] for node in nodes]
+    with dice.recording():
+        storage = Storage(dice, node_names)
+    pods = Pods(dice, node_names, storage)
+    # No two pods start together, since upstream's order of such victims is arbitrary.
+    start_times = dice.sample(range(1000), len(nodes) * dice.randint(1, 4))
+    with dice.recording() as features:
+        residents = [pods.resident(f"resident-{started}", started) for started in start_times]
+    dice.features |= {each for each in features if each.startswith("resident:")}
+    objects = [*nodes, *residents, *make_services(dice), *make_controllers(dice)]
+    objects += [*make_budgets(dice, residents), *storage.attachments()]
+
+    offers = []
+    for number in range(offer_count):
+        profile, profile_features = dice.choice(profiles)
+        with dice.recording() as features:
+            pod = pods.pending(f"pod-{number}", profile["schedulerName"])
+        offers.append(Offer(pod, features | profile_features | dice.features))
+        if "schedulingGates" in pod["spec"]:
+            objects.append(pod)
+    scenario = Scenario(seed, [each for each, _ in profiles], objects + storage.objects, offers)
+    return scenario, dice.offered

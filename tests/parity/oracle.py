@@ -1,0 +1,154 @@
+"""The real kube-scheduler, made to decide one pod at a time on a state that is known exactly.
+
+It starts once a scenario's objects are stored. So all its informers begin with the whole truth,
+and no node's count of an image's holders is stale. From then on only it changes volumes and
+claims, and only pods come and go. Its handlers for pending and for placed pods each see their
+events in order, so a line that one of them logs proves that it has handled all earlier events.
+"""
+
+from collections import defaultdict
+from itertools import count
+
+from pyscheduler.testing.builders import make_pod
+from pyscheduler.testing.waiting import wait_for
+from tests.parity.generators.vocabulary import timestamp
+from tests.parity.klog import Log
+from tests.parity.scenario import (
+    Outcome,
+    identity,
+    is_terminating,
+    key_of,
+    nominations,
+    unbound_claims,
+    volume_choices,
+)
+
+_VERBOSITY = "schedule_one=10,eventhandlers=4,binder=4,default_preemption=5,preemption=2"
+_FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
+_BARRIER = make_pod("barrier", namespace="one", node="no-such-node")
+
+
+class Oracle:
+    def __init__(self, control_plane, stored, scenario):
+        self._client = control_plane.client
+        self._stored = stored
+        self._ticks = count(1)
+        stored.load([_BARRIER, *(o for o in scenario.objects if identity(o) != identity(_BARRIER))])
+        starts = [pod["status"].get("startTime", "") for pod in stored.of_kind("Pod")]
+        self._start_times = (t for t in map(timestamp, count(1000)) if t > max(starts))
+        config = {"profiles": scenario.profiles, "clientConnection": {"qps": -1}}
+        self._process = control_plane.start_kube_scheduler(config, [f"--vmodule={_VERBOSITY}"])
+        self._log = Log(self._process)
+
+    def wait_until_ready(self):
+        self._log.skip_to("Add event for scheduled pod", pod=key_of(_BARRIER))
+        # A gated pod's nomination is noticed only when the pod is updated.
+        for pod in self._nominees():
+            self._touch(pod)
+
+    def close(self):
+        self._process.kill()
+        self._log.close()
+        self._process.log_path.unlink()
+
+    def offer(self, pod):
+        """Returns the pod as it was stored."""
+        if pod in self._stored:
+            return self._stored.patch(pod, {"spec": {"schedulingGates": None}})
+        return self._stored.create(pod)
+
+    def outcome(self, pod):
+        """Waits until the pod's attempt has ended, and all that it set off has been written."""
+        key, outcome = key_of(pod), Outcome()
+        claims = unbound_claims(pod, self._stored.of_kind("PersistentVolumeClaim"))
+        candidates, evicted = defaultdict(set), set()
+        for message, fields in self._log.entries():
+            if message == "Pod is a potential preemption victim on node":
+                candidates[fields["node"]].add(fields["pod"])
+            elif fields.get("preemptor") == key and "victim" in fields:
+                evicted.add(fields["victim"])
+            elif fields.get("pod") != key:
+                continue
+            elif message == "Attempting to schedule pod":
+                candidates.clear()
+            elif message == "Plugin scored node for pod":
+                scores = outcome.scores.setdefault(fields["plugin"], {})
+                scores[fields["node"]] = int(fields["score"])
+                outcome.feasible.add(fields["node"])
+            elif message == ("AssumePodVolumes" if claims else "Successfully bound pod to node"):
+                outcome.node = fields["node"]
+                outcome.feasible.add(outcome.node)
+                outcome.volumes = self._await_volumes(claims) if claims else {}
+                return outcome
+            elif message in _FAILURES:
+                outcome.message = fields["err"]
+                self._await_preemption(pod, outcome, candidates, evicted)
+                return outcome
+
+    def keep(self, pod, outcome, leaving):
+        """Start a pod that was placed, while others leave."""
+        if outcome.volumes:  # it would wait for ever for a PV controller
+            _, namespace, name = identity(pod)
+            binding = {"metadata": {"name": name}, "target": {"name": outcome.node}}
+            self._client.post("Pod", name, "binding", binding, namespace)
+        for each in leaving:
+            self._stored.delete(each)
+        # It starts last, so it ranks the same among victims before and after this update lands.
+        self._stored.patch(pod, {"status": {"startTime": next(self._start_times)}}, "status")
+        self._log.skip_to("Update event for scheduled pod", pod=key_of(pod))
+
+    def withdraw(self, pod, outcome, leaving):
+        """Delete a pod that was not placed, before anything can wake it; then let others leave."""
+        self._stored.delete(pod)
+        if outcome.victims or leaving:
+            self._log.skip_to("Delete event for unscheduled pod", pod=key_of(pod))
+            for each in leaving:
+                self._stored.delete(each)
+            self._touch(_BARRIER)
+            self._log.skip_to("Update event for scheduled pod", pod=key_of(_BARRIER))
+
+    def residents(self):
+        pods = self._stored.of_kind("Pod")
+        return [p for p in pods if p["spec"].get("nodeName") and identity(p) != identity(_BARRIER)]
+
+    def _nominees(self):
+        return [pod for pod in self._stored.of_kind("Pod") if nominations([pod])]
+
+    def _touch(self, pod):
+        self._stored.patch(pod, {"metadata": {"annotations": {"touched": str(next(self._ticks))}}})
+
+    def _await_volumes(self, claims):
+        def written():
+            volumes = [
+                {"apiVersion": "v1", "kind": "PersistentVolume", **each}
+                for each in self._client.list("PersistentVolume")
+            ]
+            choices = volume_choices([self._stored.refresh(each) for each in claims], volumes)
+            return len(choices) == len(claims) and (choices, volumes)
+
+        choices, volumes = wait_for(written)
+        for volume in volumes:
+            if volume_choices(claims, [volume]) != volume_choices(claims, []):
+                self._stored.refresh(volume)
+        return choices
+
+    def _await_preemption(self, pod, outcome, candidates, evicted):
+        def reported():
+            status = self._stored.refresh(pod)["status"]
+            conditions = status.get("conditions", ())
+            return any(each.get("reason") != "SchedulingGated" for each in conditions) and status
+
+        if candidates or nominations([pod]):
+            victims = candidates[wait_for(reported).get("nominatedNodeName")]
+            entries = self._log.entries()
+            while not victims <= evicted:
+                _, fields = next(entries)
+                if fields.get("preemptor") == key_of(pod) and "victim" in fields:
+                    evicted.add(fields["victim"])
+            for each in self.residents():
+                if key_of(each) in evicted and not is_terminating(each):
+                    assert is_terminating(self._stored.refresh(each))
+                    outcome.victims.add(key_of(each))
+            for nominee in self._nominees():
+                self._stored.refresh(nominee)
+        outcome.nominations = nominations(self._stored.of_kind("Pod"))

@@ -1,0 +1,99 @@
+"""What both schedulers are given, and what each of them answers."""
+
+from dataclasses import dataclass, field
+
+GATE = [{"name": "example.com/not-offered-yet"}]
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+
+
+@dataclass
+class Offer:
+    pod: dict
+    """A new pod, or a gated one among the scenario's objects, whose gate is then lifted."""
+    features: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Scenario:
+    """Manifests may have a status and a deletionTimestamp. References to a UID go by name."""
+
+    seed: str
+    profiles: list[dict]
+    objects: list[dict]
+    offers: list[Offer]
+
+
+@dataclass
+class Outcome:
+    """A pod's first scheduling attempt, and what the scheduler wrote because of it."""
+
+    node: str | None = None
+    feasible: set[str] = field(default_factory=set)
+    scores: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Plugin → node → weighted score."""
+    volumes: dict[str, str] = field(default_factory=dict)
+    """Unbound claim → the volume that it was given, or the node to provision one on."""
+    message: str = ""
+    victims: set[str] = field(default_factory=set)
+    """The pods that began to terminate."""
+    nominations: dict[str, str] = field(default_factory=dict)
+    """After a failure: the nominated node of every pending pod that has one."""
+
+
+def identity(manifest):
+    metadata = manifest["metadata"]
+    return manifest["kind"], metadata.get("namespace", ""), metadata["name"]
+
+
+def key_of(manifest):
+    return "/".join(identity(manifest)[1:])
+
+
+def is_terminating(manifest):
+    return "deletionTimestamp" in manifest["metadata"]
+
+
+def claim_names(pod):
+    for volume in pod["spec"].get("volumes", ()):
+        if "persistentVolumeClaim" in volume:
+            yield volume["persistentVolumeClaim"]["claimName"]
+        elif "ephemeral" in volume:
+            yield f"{pod['metadata']['name']}-{volume['name']}"
+
+
+def unbound_claims(pod, claims):
+    wanted = {(pod["metadata"]["namespace"], name) for name in claim_names(pod)}
+    return [
+        claim
+        for claim in claims
+        if identity(claim)[1:] in wanted
+        and BIND_COMPLETED not in claim["metadata"].get("annotations", {})
+    ]
+
+
+def volume_choices(claims, volumes):
+    """What has been written for each of these claims, if anything."""
+    choices = {}
+    for claim in claims:
+        _, namespace, name = identity(claim)
+        chosen = [
+            f"volume {volume['metadata']['name']}"
+            for volume in volumes
+            if (ref := volume["spec"].get("claimRef"))
+            and (ref["namespace"], ref["name"]) == (namespace, name)
+        ]
+        if node := claim["metadata"].get("annotations", {}).get(SELECTED_NODE):
+            chosen.append(f"provision on {node}")
+        if chosen:
+            choices[name] = ", ".join(sorted(chosen))
+    return choices
+
+
+def nominations(pods):
+    return {
+        key_of(pod): node
+        for pod in pods
+        if not pod["spec"].get("nodeName")
+        and (node := pod.get("status", {}).get("nominatedNodeName"))
+    }

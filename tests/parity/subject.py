@@ -1,0 +1,89 @@
+"""pyscheduler's engine, on a copy of the objects that the API server stored."""
+
+import json
+import math
+
+from pyscheduler import config
+from pyscheduler.engine.registry import catalog
+from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.simulate.offline import OfflineScheduler
+from tests.parity.scenario import (
+    Outcome,
+    identity,
+    is_terminating,
+    key_of,
+    nominations,
+    unbound_claims,
+    volume_choices,
+)
+
+_HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+
+
+class Subject:
+    def __init__(self, profiles, objects):
+        text = json.dumps(_HEADER | {"profiles": profiles})
+        configuration = config.parse(text, "config", catalog(BUILT_IN, DEFAULT_PLUGINS))
+        self._offline = OfflineScheduler(configuration, BUILT_IN, max_parked=math.inf)
+        self._cluster = self._offline.cluster
+        self._cluster.graceful_deletion = True
+        self._offline.scheduler.observers.append(self._observe)
+        self._decisions = []
+        self._forced_node = None
+        for manifest in objects:
+            self._cluster.put(manifest)
+        self._offline.run_for(0)
+
+    def close(self):
+        self._offline.close()
+
+    def check(self):
+        self._offline.run_for(0)
+        self._offline.scheduler.check()
+
+    def apply(self, changes):
+        """Take on the API server's state, without a cycle on any state in between."""
+        for target, manifest in changes.items():
+            if manifest:
+                self._cluster.put(manifest)
+            elif self._cluster.find(*target):
+                self._cluster.remove(*target)
+        self._offline.run_for(0)
+
+    def decide(self, pod, forced_node):
+        """The outcome names the engine's own choice, but the pod goes to `forced_node`."""
+        cluster = self._cluster
+        self._decisions, self._forced_node = [], forced_node
+        cluster.events.clear()
+        claims = unbound_claims(pod, cluster.objects("PersistentVolumeClaim"))
+        terminating = self._terminating()
+        cluster.put(pod)
+        self._offline.run_for(0)
+        if not self._decisions:
+            return Outcome(message="(the pod was not attempted)")
+        outcome = self._decisions[0]
+        failures = (event.note for event in cluster.events if event.reason == "FailedScheduling")
+        outcome.message = next(failures, "")
+        outcome.victims = self._terminating() - terminating
+        if outcome.node:
+            claims = [cluster.find(*identity(claim)) for claim in claims]
+            outcome.volumes = volume_choices(claims, list(cluster.objects("PersistentVolume")))
+        else:
+            outcome.nominations = nominations(cluster.objects("Pod"))
+        return outcome
+
+    def _terminating(self):
+        return {key_of(pod) for pod in self._cluster.objects("Pod") if is_terminating(pod)}
+
+    def _observe(self, decision):
+        outcome, choice = Outcome(), decision.choice
+        self._decisions.append(outcome)
+        if not (choice and choice.node_name):
+            return
+        feasible = [node.name for node in choice.verdicts.nodes.subset(choice.verdicts.passed)]
+        outcome.node, outcome.feasible = choice.node_name, set(feasible)
+        for position, name in enumerate(feasible if choice.scores else ()):
+            for plugin, score in choice.scores.at(position).items():
+                outcome.scores.setdefault(plugin, {})[name] = score
+        if self._forced_node in feasible:
+            choice.node_name = self._forced_node
