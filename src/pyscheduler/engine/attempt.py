@@ -83,6 +83,9 @@ class Attempt:
             runtime.forget(self.pod, seen_by_others=self.seen_by_others)
         if not runtime.queue.holds(self.queued):
             return  # it has been deleted, or bound by someone else
+        if self.profile.name not in runtime.profiles:
+            runtime.queue.delete(self.pod.uid)  # a reload has removed its profile
+            return
         if failure.nomination is not None:
             runtime.nominate(self.queued.pod, failure.nomination)
         runtime.queue.requeue(self.queued, failure.rejectors, failure.pending_rejectors)

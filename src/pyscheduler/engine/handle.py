@@ -46,7 +46,11 @@ class PluginHandle:
     """See `pyscheduler.framework.Handle`. No callback's exception gets past it."""
 
     def __init__(self, plugin: str, profile: "Profile") -> None:
-        self._profile = profile
+        self.profile = profile
+        """Changes when a reload keeps the plugin."""
+        self.holders = 1
+        """How many generations of the profile have the plugin."""
+        self._plugin = plugin
         self._runtime = runtime = profile.runtime
         self._cache = runtime.cache
         self._cleanup = ExitStack()
@@ -63,9 +67,14 @@ class PluginHandle:
         self.waiting_pods: Mapping[str, WaitingPod] = MappingProxyType(runtime.waiting)
 
     def close(self) -> None:
-        self._cleanup.close()
-        for task in self._tasks:
-            task.cancel()
+        self.holders -= 1
+        if not self.holders:
+            self._cleanup.close()
+            for task in self._tasks:
+                task.cancel()
+
+    def api_client(self) -> Any:
+        return self._runtime.backend.api_client()
 
     def node(self, name: str) -> NodeInfo | None:
         return self._cache.node_table.get(name)
@@ -121,17 +130,17 @@ class PluginHandle:
 
     async def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
         verdicts = Verdicts(nodes)
-        await filtering.run_filters(self._profile, state, pod, verdicts)
+        await filtering.run_filters(self.profile, state, pod, verdicts)
         return verdicts
 
     @contextmanager
     def what_if(self) -> Iterator[WhatIf]:
         with self._cache.journal.trial():
-            yield WhatIf(self._profile)
+            yield WhatIf(self.profile)
 
-    def ledger(self) -> Ledger[Any, Any]:
+    def ledger(self, name: str) -> Ledger[Any, Any]:
         self.keeps_ledger = True
-        return Ledger(self._cache.journal)
+        return self._runtime.ledgers.setdefault((self._plugin, name), Ledger(self._cache.journal))
 
     def nominated_node(self, pod: Pod) -> str:
         return self._cache.nominated_node(pod.uid)

@@ -3,7 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # A relist can put the whole cluster in the inbox. Sockets and timers get a turn this often.
 _BATCH = 512
@@ -21,6 +23,20 @@ class Inbox:
         self._items.append((change, args))
         if self._wakeup is not None:
             self._wake()
+
+    async def call(self, change: Callable[[], T]) -> T:
+        """Apply a change between two cycles, and return its result or raise its exception."""
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def apply() -> None:
+            if not outcome.cancelled():
+                try:
+                    outcome.set_result(change())
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        self.put(apply)
+        return await outcome
 
     async def drain(self) -> None:
         """Apply what is there now. What arrives meanwhile cannot keep cycles from running."""

@@ -38,6 +38,7 @@ class Profile:
     def __init__(
         self, spec: config.Profile, classes: Mapping[str, type[Plugin]], runtime: Runtime
     ) -> None:
+        """A plugin of the running profile of that name is kept if its class and args are equal."""
         self.spec = spec
         self.name = spec.scheduler_name
         self.runtime = runtime
@@ -123,6 +124,8 @@ class Profile:
 
     def _start(self, plugin_class: type[Plugin]) -> None:
         name = plugin_class.name
+        if self._take_over(plugin_class):
+            return
         handle = self.handles[name] = PluginHandle(name, self)
         try:
             plugin = self.plugins[name] = plugin_class.create(handle, self.spec.args.get(name))
@@ -137,6 +140,19 @@ class Profile:
                 f'starting plugin "{name}" of profile "{self.name}": '
                 f"{type(error).__name__}: {error}"
             ) from error
+
+    def _take_over(self, plugin_class: type[Plugin]) -> bool:
+        name, running = plugin_class.name, self.runtime.profiles.get(self.name)
+        if running is None or type(running.plugins.get(name)) is not plugin_class:
+            return False
+        if running.spec.args.get(name) != self.spec.args.get(name):
+            return False
+        self.plugins[name], self.handles[name] = running.plugins[name], running.handles[name]
+        self.handles[name].holders += 1
+        if name in running.lists_events:
+            self.lists_events.add(name)
+            self._wakers[name] = running._wakers[name]
+        return True
 
     def _hooks(
         self, point: str, method: str, label: str, check: Callable[[Any], R | Status]

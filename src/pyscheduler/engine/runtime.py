@@ -1,15 +1,28 @@
 """The state that all profiles share, and how the API server's changes are applied to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from pyscheduler.cache import Cache, Entry, PodState
 from pyscheduler.engine.inbox import Inbox
 from pyscheduler.engine.waiting import WaitingPod
 from pyscheduler.engine.watches import Watches
-from pyscheduler.framework import NODES, PODS, Action, Api, Clock, Node, Pod, Resource
+from pyscheduler.framework import (
+    NODES,
+    PODS,
+    Action,
+    Api,
+    ApiError,
+    Clock,
+    Ledger,
+    Node,
+    Pod,
+    Resource,
+)
 from pyscheduler.framework.backend import PendingStatus, Reporter, Source
 from pyscheduler.queue import Event, SchedulingQueue, Timing
 from pyscheduler.queue.event import node_changes, pod_changes
@@ -21,6 +34,10 @@ if TYPE_CHECKING:
     from pyscheduler.engine.profile import Profile
 
 
+def _no_api_client() -> Any:
+    raise ApiError(0, "there is no API client offline; use handle.watch or handle.api")
+
+
 @dataclass(frozen=True)
 class Backend:
     """The outside world."""
@@ -30,6 +47,7 @@ class Backend:
     reporter: Reporter
     clock: Clock
     random: Random
+    api_client: Callable[[], Any] = _no_api_client
 
 
 class Runtime:
@@ -41,6 +59,8 @@ class Runtime:
         self.inbox = Inbox()
         self.watches = Watches(backend.source, self.inbox, self._ingest)
         self.profiles: dict[str, Profile] = {}
+        self.ledgers: WeakValueDictionary[tuple[str, str], Ledger[Any, Any]] = WeakValueDictionary()
+        """By plugin and name. One lasts as long as an instance of its plugin has it."""
         self.pending: dict[str, Pod] = {}
         """Unbound pods of every scheduler, by UID."""
         self.waiting: dict[str, WaitingPod] = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pyscheduler.cache import check as cache_check
 from pyscheduler.config import Configuration
@@ -10,7 +10,7 @@ from pyscheduler.engine.attempt import Attempt
 from pyscheduler.engine.binding import Bindings
 from pyscheduler.engine.cycle import Observer, scheduling_cycle
 from pyscheduler.engine.decision_log import log_decision
-from pyscheduler.engine.profile import Profile
+from pyscheduler.engine.generations import Generations
 from pyscheduler.engine.runtime import Backend, Runtime
 from pyscheduler.framework import NODES, PODS, Plugin
 from pyscheduler.queue import QueuedPod, Tier, Timing
@@ -36,12 +36,7 @@ class Scheduler:
         metrics: Metrics,
         max_parked: float = Timing.max_parked,
     ) -> None:
-        timing = Timing(
-            configuration.pod_initial_backoff_seconds,
-            configuration.pod_max_backoff_seconds,
-            max_parked,
-        )
-        self.runtime = runtime = Runtime(backend, metrics, timing)
+        self.runtime = runtime = Runtime(backend, metrics, Timing(max_parked=max_parked))
         self.observers: list[Observer] = [log_decision] if verbose(4) else []
         self.synced = asyncio.Event()
         self.heartbeat = backend.clock.monotonic()
@@ -53,14 +48,26 @@ class Scheduler:
 
         runtime.watches.acquire(NODES)
         runtime.watches.acquire(PODS)
-        classes = {plugin.name: plugin for plugin in plugins}
-        for spec in configuration.profiles:
-            runtime.profiles[spec.scheduler_name] = Profile(spec, classes, runtime)
+        self._generations = Generations(runtime, self._bindings)
+        self._generations.install(self._generations.build(configuration, plugins))
         self._export_gauges()
 
     def start_scheduling(self) -> None:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""
         self.runtime.inbox.put(setattr, self, "_scheduling", True)
+
+    async def reload(
+        self,
+        configuration: Configuration,
+        plugins: Iterable[type[Plugin]],
+        on_old_closed: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Swap the profiles between two cycles, one reload at a time.
+
+        On `PluginSetupError` nothing has changed. The old plugins end, and `on_old_closed` is
+        called, once the pods that they have in flight are done.
+        """
+        await self._generations.replace(configuration, plugins, on_old_closed)
 
     def stop(self) -> None:
         """Start no more cycles. `run` returns once what is in flight is finished or undone."""
@@ -99,6 +106,7 @@ class Scheduler:
         if now >= self._next_second:
             self._next_second = math.floor(now) + 1
             runtime.queue.flush()
+            self._generations.close_idle()
         if now >= self._next_eviction:
             self._next_eviction = now + _EVICTION_PERIOD
             runtime.cache.evict_unused()
@@ -147,8 +155,7 @@ class Scheduler:
             task.cancel()
         for waiting in self.runtime.waiting.values():
             waiting.stop_timers()
-        for profile in self.runtime.profiles.values():
-            profile.close()
+        self._generations.close()
         self.runtime.watches.release(NODES)
         self.runtime.watches.release(PODS)
 

@@ -82,6 +82,13 @@ class Handle(Protocol):
     @property
     def api(self) -> Api: ...
 
+    def api_client(self) -> Any:
+        """The official `kubernetes.client.ApiClient`, with our credentials.
+
+        It blocks, so call its methods through `asyncio.to_thread`. It writes only while we hold
+        the Lease. Offline there is none, and this raises `ApiError`.
+        """
+
     # The cluster.
 
     @property
@@ -118,8 +125,12 @@ class Handle(Protocol):
     def what_if(self) -> AbstractContextManager[WhatIf]:
         """Open a trial. Use it only from hooks of the scheduling cycle."""
 
-    def ledger(self) -> Ledger[Any, Any]:
-        """A new dict for what this plugin reserves, which what-ifs fork."""
+    def ledger(self, name: str) -> Ledger[Any, Any]:
+        """A dict for what this plugin reserves, which what-ifs fork.
+
+        The plugin's instances in all profiles share the ledger of a name, and it outlives a
+        reload, so nothing is given out twice.
+        """
 
     # Other pods.
 

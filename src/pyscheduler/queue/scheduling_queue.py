@@ -9,7 +9,7 @@ Invariants, which `check` verifies:
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
@@ -155,6 +155,21 @@ class SchedulingQueue:
                 self._wake(queued, Wake.AT_ONCE, "ForceActivate")
             else:
                 queued.activated = True
+
+    def change_policies(self, policies: Mapping[str, QueuePolicy]) -> None:
+        """After a reload every pod is gated, sorted and tried anew, or dropped with its profile."""
+        waiting = [q for q in self if q.tier not in (Tier.IN_FLIGHT, Tier.BINDING)]
+        for queued in waiting:  # all of them first, since old and new keys may not compare
+            self._take_out(queued)
+        for queued in self:
+            queued.policy = policies.get(queued.policy.name, queued.policy)
+            queued.activated = True
+        for queued in waiting:
+            self._set_rejectors(queued, frozenset())
+            if queued.policy.name in policies:
+                self._admit(queued, Wake.AT_ONCE, "ConfigurationReload")
+            else:
+                del self._pods[queued.pod.uid]
 
     def flush(self) -> None:
         """Call on each whole second."""

@@ -93,7 +93,7 @@ class OneDevicePerNode(Plugin):
     """Runs `self.trial` from PostFilter."""
 
     def __init__(self):
-        self.owners = self.handle.ledger()
+        self.owners = self.handle.ledger("owners")
 
     def filter(self, state, pod, node):
         return Status.unschedulable("device taken") if node.name in self.owners else None

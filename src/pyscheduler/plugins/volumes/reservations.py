@@ -31,8 +31,8 @@ class Reservation(NamedTuple):
 
 class Reservations:
     def __init__(self, handle: Handle) -> None:
-        self.by_claim: Ledger[str, Reservation] = handle.ledger()
-        self.claim_by_volume: Ledger[str, str] = handle.ledger()
+        self.by_claim: Ledger[str, Reservation] = handle.ledger("by claim")
+        self.claim_by_volume: Ledger[str, str] = handle.ledger("claim by volume")
         handle.watch(PERSISTENT_VOLUME_CLAIMS, self._claim_changed)
         handle.watch(PERSISTENT_VOLUMES, self._volume_changed)
         handle.watch(PODS, self._pod_changed)
