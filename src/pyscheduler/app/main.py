@@ -5,20 +5,22 @@ import gc
 import signal
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from functools import cache
 from random import Random
 from typing import Any
 
 import uvloop
 from prometheus_client import GCCollector, PlatformCollector, ProcessCollector
 
-from pyscheduler import config
 from pyscheduler.app.endpoints import Endpoints
 from pyscheduler.app.health import Health
 from pyscheduler.app.leadership import Leadership
 from pyscheduler.app.options import Options, StartupError
+from pyscheduler.app.reload import Reloader
+from pyscheduler.app.settings import Settings
+from pyscheduler.config import ConfigError
 from pyscheduler.engine import Backend, Scheduler
 from pyscheduler.engine.profile import PluginSetupError
-from pyscheduler.engine.registry import catalog
 from pyscheduler.kube import (
     Client,
     ClusterApi,
@@ -29,7 +31,7 @@ from pyscheduler.kube import (
     LoopThread,
     SystemClock,
 )
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
@@ -48,27 +50,22 @@ def run(options: Options) -> int:
     # The cache is large, long-lived and free of cycles, so frequent collections only cost time.
     gc.set_threshold(50_000, 20, 50)
     try:
-        return uvloop.run(_Application(options, _load_configuration(options)).run())
-    except (config.ConfigError, CredentialsError, PluginSetupError, ServingError) as error:
+        return uvloop.run(_Application(options, Settings(options)).run())
+    except (
+        ConfigError,
+        CredentialsError,
+        PluginLoadError,
+        PluginSetupError,
+        ServingError,
+    ) as error:
         raise StartupError(str(error)) from None
 
 
-def _load_configuration(options: Options) -> config.Configuration:
-    configuration = config.load(options.config, catalog(BUILT_IN, DEFAULT_PLUGINS))
-    for missing in configuration.missing_files:
-        if not (missing.is_kubeconfig and options.kubeconfig):
-            raise StartupError(str(missing))
-    if configuration.extenders:
-        raise StartupError(f"{options.config}: extenders are not supported")
-    for warning in configuration.warnings:
-        log.warning(warning)
-    return configuration
-
-
 class _Application:
-    def __init__(self, options: Options, configuration: config.Configuration) -> None:
+    def __init__(self, options: Options, settings: Settings) -> None:
         self._options = options
-        self._configuration = configuration
+        self._settings = settings
+        self._configuration = configuration = settings.configuration
         self._metrics = Metrics()
         for collector in (ProcessCollector, PlatformCollector, GCCollector):
             collector(registry=self._metrics.registry)
@@ -83,12 +80,14 @@ class _Application:
         self._api = ClusterApi(self._client)
         self._reporter = ClusterReporter(self._api)
         self._health = Health()
+        self._reloader = Reloader(settings, self._metrics)
         self._signalled = asyncio.Event()
         self._stack = AsyncExitStack()
 
     async def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reloader.request)
         async with self._stack as stack:
             side = LoopThread("elector and probes")
             stack.callback(side.close)
@@ -98,7 +97,7 @@ class _Application:
 
             endpoints = Endpoints(self._options, self._client, self._metrics.registry, self._health)
             endpoints.add_route(
-                "/configz", lambda _: {"componentconfig": self._configuration.redacted()}
+                "/configz", lambda _: {"componentconfig": self._settings.configuration.redacted()}
             )
             await side.call(endpoints.start())
             stack.push_async_callback(lambda: side.call(endpoints.stop()))
@@ -124,9 +123,17 @@ class _Application:
             if signalled.done():
                 return 0
 
-        backend = Backend(self._informers, self._api, self._reporter, SystemClock(), Random())
+        client = self._client
+        api_client = cache(lambda: client.credentials.official_client(client.may_write))
+        backend = Backend(
+            self._informers, self._api, self._reporter, SystemClock(), Random(), api_client
+        )
         self._health.scheduler = scheduler = Scheduler(
-            self._configuration, BUILT_IN, backend, self._metrics, self._options.max_parked
+            self._configuration,
+            self._settings.registry.classes,
+            backend,
+            self._metrics,
+            self._options.max_parked,
         )
         main_loop = self._start(self._work(scheduler, leadership))
         await _first_of(main_loop, lost, signalled)
@@ -151,8 +158,10 @@ class _Application:
         # One group, so that a failed takeover cannot leave an idle replica holding the Lease.
         async with asyncio.TaskGroup() as tasks:
             takeover = tasks.create_task(self._take_over(scheduler, leadership))
+            reloading = tasks.create_task(self._reloader.run(scheduler))
             await scheduler.run()
             takeover.cancel()
+            reloading.cancel()
 
     async def _take_over(self, scheduler: Scheduler, leadership: Leadership) -> None:
         # A replica that cannot list must not hold the Lease while another could work.

@@ -13,6 +13,7 @@ class StartupError(Exception):
 @dataclass(frozen=True)
 class Options:
     config: Path | None
+    plugin_dirs: tuple[Path, ...]
     kubeconfig: Path | None
     leader_elect: bool | None
     """None leaves it to the configuration."""

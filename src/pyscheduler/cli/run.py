@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from pyscheduler import app
+from pyscheduler.cli.options import plugin_dir_option
 from pyscheduler.config import Duration
 from pyscheduler.server import PROBE_PATHS, ServingOptions
 from pyscheduler.telemetry import logs
@@ -22,6 +23,7 @@ class _GoStyleCommand(click.Command):
 
 @click.command(cls=_GoStyleCommand, context_settings={"show_default": True})
 @click.option("--config", type=Path, metavar="FILE", help="A KubeSchedulerConfiguration.")
+@plugin_dir_option
 @click.option("--kubeconfig", type=_FILE, help="Wins over the one that the configuration names.")
 @click.option(
     "--leader-elect",
@@ -68,6 +70,7 @@ def run(**flags: Any) -> None:
     logs.configure(flags["verbosity"], flags["logging_format"])
     options = app.Options(
         config=flags["config"],
+        plugin_dirs=tuple(flags["plugin_dirs"]),
         kubeconfig=flags["kubeconfig"],
         leader_elect=flags["leader_elect"],
         serving=ServingOptions(
