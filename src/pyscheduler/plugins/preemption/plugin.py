@@ -76,7 +76,7 @@ class DefaultPreemption(Plugin):
         self._attempts.inc()
         early = verdicts.pre_filter_status
         if early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
-            return PostFilterResult("", Status.unschedulable())
+            return Status.unschedulable()  # as upstream, any nomination stays
         if reason := self._why_not_eligible(pod, verdicts):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
         if objection := self._restraint.objection(pod):
