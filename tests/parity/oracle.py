@@ -8,6 +8,7 @@ events in order, so a line that one of them logs proves that it has handled all 
 
 from collections import defaultdict
 from itertools import count
+from uuid import uuid4
 
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.waiting import wait_for
@@ -32,7 +33,6 @@ class Oracle:
     def __init__(self, control_plane, stored, scenario):
         self._client = control_plane.client
         self._stored = stored
-        self._ticks = count(1)
         stored.load([_BARRIER, *(o for o in scenario.objects if identity(o) != identity(_BARRIER))])
         starts = [pod["status"].get("startTime", "") for pod in stored.of_kind("Pod")]
         self._start_times = (t for t in map(timestamp, count(1000)) if t > max(starts))
@@ -79,11 +79,12 @@ class Oracle:
                 outcome.node = fields["node"]
                 outcome.feasible.add(outcome.node)
                 outcome.volumes = self._await_volumes(claims) if claims else {}
-                return outcome
+                break
             elif message in _FAILURES:
                 outcome.message = fields["err"]
                 self._await_preemption(pod, outcome, candidates, evicted)
-                return outcome
+                break
+        return outcome
 
     def keep(self, pod, outcome, leaving):
         """Start a pod that was placed, while others leave."""
@@ -115,7 +116,7 @@ class Oracle:
         return [pod for pod in self._stored.of_kind("Pod") if nominations([pod])]
 
     def _touch(self, pod):
-        self._stored.patch(pod, {"metadata": {"annotations": {"touched": str(next(self._ticks))}}})
+        self._stored.patch(pod, {"metadata": {"annotations": {"touched": uuid4().hex}}})
 
     def _await_volumes(self, claims):
         def written():

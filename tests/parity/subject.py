@@ -5,6 +5,7 @@ import math
 
 from pyscheduler import config
 from pyscheduler.engine.registry import catalog
+from pyscheduler.framework import Plugin, Status
 from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.simulate.offline import OfflineScheduler
 from tests.parity.scenario import (
@@ -20,11 +21,28 @@ from tests.parity.scenario import (
 _HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
 
+class OneAttempt(Plugin):
+    """Only first attempts are compared, and the two schedulers may retry at different moments."""
+
+    def __init__(self):
+        self._attempted = set()
+
+    def pre_filter(self, state, pod):
+        self._attempted.add(pod.uid)
+
+    def pre_enqueue(self, pod):
+        return Status.unresolvable("it has had its turn") if pod.uid in self._attempted else None
+
+
 class Subject:
     def __init__(self, profiles, objects):
-        text = json.dumps(_HEADER | {"profiles": profiles})
-        configuration = config.parse(text, "config", catalog(BUILT_IN, DEFAULT_PLUGINS))
-        self._offline = OfflineScheduler(configuration, BUILT_IN, max_parked=math.inf)
+        enabled = {"enabled": [{"name": OneAttempt.name}]}
+        # Named at PreFilter too, which puts it ahead of the plugins that may end the attempt.
+        extra = {"plugins": {"multiPoint": enabled, "preFilter": enabled}}
+        text = json.dumps(_HEADER | {"profiles": [each | extra for each in profiles]})
+        plugins = (*BUILT_IN, OneAttempt)
+        configuration = config.parse(text, "config", catalog(plugins, DEFAULT_PLUGINS))
+        self._offline = OfflineScheduler(configuration, plugins, max_parked=math.inf)
         self._cluster = self._offline.cluster
         self._cluster.graceful_deletion = True
         self._offline.scheduler.observers.append(self._observe)

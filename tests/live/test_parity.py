@@ -1,0 +1,43 @@
+"""A short run of the differential test. `make parity` is the long one."""
+
+from pyscheduler.plugins import NodeResourcesFit
+from tests.parity import reproduction
+from tests.parity.runner import play, run
+from tests.parity.tally import Tally
+
+SCORERS = {
+    "ImageLocality",
+    "InterPodAffinity",
+    "NodeAffinity",
+    "NodeResourcesBalancedAllocation",
+    "NodeResourcesFit",
+    "PodTopologySpread",
+    "TaintToleration",
+}
+
+
+def test_decisions_equal_kube_schedulers(cluster, tmp_path):
+    tally, disagreements = run(cluster, [(f"short-{number}", 100) for number in range(4)])
+
+    assert not disagreements, reproduction.report(
+        reproduction.shrink(cluster, disagreements[0], seconds=30), tmp_path
+    )
+    assert tally.kinds["decisions"] == 400
+    assert not tally.missing()
+    assert set(tally.scorers) == SCORERS
+
+
+def test_a_score_that_is_off_by_one_is_caught_and_can_be_replayed(cluster, monkeypatch, tmp_path):
+    score_nodes = NodeResourcesFit.score_nodes
+    with monkeypatch.context() as broken:
+        broken.setattr(
+            NodeResourcesFit, "score_nodes", lambda *args: score_nodes(*args) * 99 // 100
+        )
+        _, [disagreement] = run(cluster, [("broken", 40)])
+        printed = reproduction.report(reproduction.shrink(cluster, disagreement, 0), tmp_path)
+        saved = reproduction.load(tmp_path / "broken.yaml")
+
+        assert "NodeResourcesFit scores:" in printed
+        assert f"--replay {tmp_path / 'broken.yaml'}" in printed
+        assert play(cluster, saved, Tally()).differences[0].startswith("NodeResourcesFit scores:")
+    assert play(cluster, saved, Tally()) is None
