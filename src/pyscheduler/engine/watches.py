@@ -57,7 +57,8 @@ class Watches:
 
     @property
     def unsynced(self) -> list[Resource[Any]]:
-        return [resource for resource, watch in self._watches.items() if not watch.is_synced]
+        watches = self._watches.copy()  # the readiness probe asks from its own thread
+        return [resource for resource, watch in watches.items() if not watch.is_synced]
 
     def acquire(self, resource: Resource[Any]) -> Watch:
         watch = self._watches.get(resource)
