@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyscheduler.engine.filtering import run_filters, run_pre_filters
+from pyscheduler.engine.filtering import blame_nominated_node, run_filters, run_pre_filters
 from pyscheduler.engine.hooks import PluginError
 from pyscheduler.engine.scoring import ScoreTable, run_scorers
 from pyscheduler.framework import Code, CycleState, Pod, Verdicts
@@ -64,8 +64,11 @@ async def _try_nominated_node(
     """Pods may have been evicted to make room there, so if that node fits it is taken."""
     cache = profile.runtime.cache
     node = cache.node_table.get(cache.nominated_node(pod.uid))
-    if node is None or not narrowed.passed[node.row]:
+    if node is None:
         return None
     verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))
     await run_filters(profile, state, pod, verdicts)
-    return verdicts if verdicts.passed[0] else None
+    if verdicts.passed[0]:
+        return verdicts if narrowed.passed[node.row] else None
+    blame_nominated_node(narrowed, node.row, verdicts.blamed)
+    return None

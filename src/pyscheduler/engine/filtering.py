@@ -78,7 +78,7 @@ async def run_pre_filters(profile: "Profile", state: CycleState, pod: Pod) -> Ve
 
 
 def _narrow(verdicts: Verdicts, plugins: list[str], names: frozenset[str]) -> None:
-    reason = f"node(s) didn't satisfy plugin(s) [{' '.join(plugins)}]"
+    reason = _narrowed_by(plugins)
     if not names:
         verdicts.pre_filter_status = Status.unresolvable(
             f"{reason} simultaneously"
@@ -91,6 +91,20 @@ def _narrow(verdicts: Verdicts, plugins: list[str], names: frozenset[str]) -> No
         [Rejection(plugins[0], excluded, verdicts.pre_filter_status or Status.unresolvable(reason))]
         + [Rejection(plugin, excluded, Status.unresolvable()) for plugin in plugins[1:]]
     )
+
+
+def _narrowed_by(plugins: Iterable[str]) -> str:
+    return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(plugins))}]"
+
+
+def blame_nominated_node(verdicts: Verdicts, row: int, rejections: list[Rejection]) -> None:
+    """Upstream names the plugin that rejected the nominated node among those that narrowed."""
+    if verdicts.rounds:
+        narrowing = verdicts.rounds[0]
+        reason = _narrowed_by({each.plugin for each in narrowing + rejections})
+        narrowing[0] = narrowing[0]._replace(status=Status.unresolvable(reason))
+        verdicts.reject([each._replace(where=np.array([row])) for each in rejections])
+        verdicts.rounds.reverse()  # that node keeps its own reason
 
 
 async def run_filters(

@@ -61,11 +61,12 @@ class VolumeRestrictions(Plugin):
                 clash |= nodes.count(users) > 0
         yield clash, _DISK_IN_USE
 
-        in_use = np.zeros(len(nodes), bool)
+        # As upstream, a claim that is in use counts once, however many pods have come to share it.
+        conflicts = np.zeros(len(nodes), np.int64)
         for key in self._exclusive_claims(pod):
             change = nodes.change_in(self._users[key])
-            in_use |= self._user_count(key) + (0 if change is None else change) > 0
-        yield in_use & ~clash, _CLAIM_IN_USE
+            conflicts += min(self._user_count(key), 1) + (0 if change is None else change)
+        yield (conflicts > 0) & ~clash, _CLAIM_IN_USE
 
     def _exclusive_claims(self, pod: Pod) -> list[str]:
         return [
