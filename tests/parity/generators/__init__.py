@@ -15,8 +15,9 @@ def make_scenario(seed, offer_count):
     profiles = list(make_profiles(dice))
     nodes = make_nodes(dice)
     node_names = [node["metadata"]["name"] for node in nodes]
-    with dice.recording():
+    with dice.recording() as features:
         storage = Storage(dice, node_names)
+    dice.features |= features & {"volume: attach limits"}
     pods = Pods(dice, node_names, storage)
     # No two pods start together, since upstream's order of such victims is arbitrary.
     start_times = dice.sample(range(1000), len(nodes) * dice.randint(1, 4))
