@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, TypeVar
 
-from prometheus_client import Counter
-
 from pyscheduler import config
 from pyscheduler.engine import results
 from pyscheduler.engine.handle import PluginHandle
@@ -16,6 +14,7 @@ from pyscheduler.engine.runtime import Runtime
 from pyscheduler.engine.wakers import any_change, wakers_of
 from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
 from pyscheduler.queue import Gate, QueuedPod, Waker
+from pyscheduler.telemetry.series import Count
 
 R = TypeVar("R")
 
@@ -119,7 +118,7 @@ class Profile:
         elapsed = perf_counter() - started
         self.runtime.metrics.point_duration[point, code.value, self.name].observe(elapsed)
 
-    def evaluations(self, plugin: str, point: str) -> Counter:
+    def evaluations(self, plugin: str, point: str) -> Count:
         return self.runtime.metrics.evaluations[plugin, point, self.name]
 
     def _start(self, plugin_class: type[Plugin]) -> None:

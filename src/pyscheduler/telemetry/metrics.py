@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client import disable_created_metrics as _disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
+
+from pyscheduler.telemetry.series import Counts, Distribution, Distributions
 
 M = TypeVar("M", Counter, Gauge, Histogram)
 
@@ -20,19 +22,6 @@ def exponential_buckets(start: float, factor: float, count: int) -> list[float]:
     while len(buckets) < count:
         buckets.append(buckets[-1] * factor)
     return buckets
-
-
-class Family(dict[Any, M], Generic[M]):
-    """A metric's children by label values. A lookup is several times cheaper than `labels()`."""
-
-    def __init__(self, metric: M) -> None:
-        self._metric: M = metric
-
-    def __missing__(self, values: str | tuple[str, ...]) -> M:
-        child = self[values] = self._metric.labels(
-            *([values] if isinstance(values, str) else values)
-        )
-        return child
 
 
 @dataclass(eq=False)
@@ -114,12 +103,12 @@ class Metrics:
         self.declined_pods = self._counters(
             "queue_declined_pods_total", "Parked pods that an event left parked.", "event"
         )
-        self.unschedulable_pods = Family(
-            self.for_plugins.gauge(
-                "scheduler_unschedulable_pods",
-                "Pods whose last attempt a plugin rejected.",
-                ["plugin", "profile"],
-            )
+        self.unschedulable_pods = self._counters(
+            "unschedulable_pods",
+            "Pods whose last attempt a plugin rejected.",
+            "plugin",
+            "profile",
+            is_gauge=True,
         )
         self.point_duration = self._histograms(
             "framework_extension_point_duration_seconds",
@@ -169,19 +158,17 @@ class Metrics:
         """A gauge that costs nothing between scrapes. `read` runs on the server's thread."""
         self.registry.register(_ReadOnScrape(f"scheduler_{name}", documentation, label, read))
 
-    def _counters(self, name: str, documentation: str, *labels: str) -> Family[Counter]:
-        return Family(self.for_plugins.counter(f"scheduler_{name}", documentation, labels))
+    def _counters(
+        self, name: str, documentation: str, *labels: str, is_gauge: bool = False
+    ) -> Counts:
+        counts = Counts(f"scheduler_{name}", documentation, labels, is_gauge=is_gauge)
+        self.registry.register(counts)
+        return counts
 
     def _histogram(
-        self,
-        name: str,
-        documentation: str,
-        buckets: tuple[float, float, int],
-        labels: Sequence[str] = (),
-    ) -> Histogram:
-        return self.for_plugins.histogram(
-            f"scheduler_{name}", documentation, labels, exponential_buckets(*buckets)
-        )
+        self, name: str, documentation: str, buckets: tuple[float, float, int]
+    ) -> Distribution:
+        return self._histograms(name, documentation, buckets, ())[()]
 
     def _histograms(
         self,
@@ -189,5 +176,8 @@ class Metrics:
         documentation: str,
         buckets: tuple[float, float, int],
         labels: Sequence[str],
-    ) -> Family[Histogram]:
-        return Family(self._histogram(name, documentation, buckets, labels))
+    ) -> Distributions:
+        bounds = exponential_buckets(*buckets)
+        distributions = Distributions(f"scheduler_{name}", documentation, labels, bounds)
+        self.registry.register(distributions)
+        return distributions
