@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pyscheduler.cache.arrays import Columns
 from pyscheduler.cache.categories import CategoryColumn
 from pyscheduler.cache.node_info import NodeInfo, charges
+from pyscheduler.cache.usage_memos import UsageMemos
 from pyscheduler.model import Node, Pod
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class NodeTable:
         """Changes whenever a row is added or removed."""
         self.categories: dict[Hashable, CategoryColumn[Any]] = {}
         self._memos: dict[Hashable, Any] = {}
+        self.usage_memos = UsageMemos()
 
     def get(self, name: str) -> NodeInfo | None:
         info = self.by_name.get(name)
@@ -103,10 +105,6 @@ class NodeTable:
         for column in self.categories.values():
             column.used = False
 
-    def forget_derived(self) -> None:
-        self.categories.clear()
-        self._memos.clear()
-
     def _info(self, name: str) -> NodeInfo:
         info = self.by_name.get(name)
         if info is None:
@@ -128,11 +126,13 @@ class NodeTable:
 
     def _write_requested(self, info: NodeInfo, pod: Pod) -> None:
         if info.row >= 0:
+            self.usage_memos.touch(info.row)
             for name, _ in charges(pod):
                 self.requested.set(name, info.row, min(info.charged[name], _MAX_COLUMN_VALUE))
 
     def _invalidate(self, *rows: int) -> None:
         self._memos.clear()
+        self.usage_memos.clear()
         for column in self.categories.values():
             for row in rows:
                 column.invalidate(row)

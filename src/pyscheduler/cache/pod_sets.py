@@ -78,8 +78,10 @@ class PodIndex(Generic[K]):
         pods: PodTable,
         keys_of: Callable[[Pod], set[K]],
         selector_of: Callable[[K], Selector] | None,
+        on_change: Callable[[Pod], None] | None,
     ) -> None:
         self.keys_of = keys_of
+        self._on_change = on_change
         self._nodes = nodes
         self._pods = pods
         self._selector_of = selector_of
@@ -100,15 +102,18 @@ class PodIndex(Generic[K]):
         return list(self._selectors.selecting(pod)) if self._sets else []
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
-        self._file(self.keys_of(pod), slot, change)
+        if keys := self.keys_of(pod):
+            self._file(pod, keys, slot, change)
 
     def replace(self, old: Pod, new: Pod, slot: int) -> None:
         before, after = self.keys_of(old), self.keys_of(new)
         if before != after:
-            self._file(before - after, slot, -1)
-            self._file(after - before, slot, +1)
+            self._file(old, before - after, slot, -1)
+            self._file(new, after - before, slot, +1)
 
-    def _file(self, keys: set[K], slot: int, change: int) -> None:
+    def _file(self, pod: Pod, keys: set[K], slot: int, change: int) -> None:
+        if self._on_change:
+            self._on_change(pod)
         for key in keys:
             members = self._sets.get(key)
             if members is None:
@@ -143,9 +148,12 @@ class PodSets:
         return members
 
     def add_index(
-        self, keys_of: Callable[[Pod], set[K]], selector_of: Callable[[K], Selector] | None
+        self,
+        keys_of: Callable[[Pod], set[K]],
+        selector_of: Callable[[K], Selector] | None = None,
+        on_change: Callable[[Pod], None] | None = None,
     ) -> PodIndex[K]:
-        index = PodIndex(self._nodes, self._pods, keys_of, selector_of)
+        index = PodIndex(self._nodes, self._pods, keys_of, selector_of, on_change)
         self.indexes.append(index)
         return index
 

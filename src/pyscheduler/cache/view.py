@@ -132,6 +132,18 @@ class Nodes:
         """As `requested`, with scoring's defaults for containers that state no CPU or memory."""
         return self.requested(NON_ZERO.get(resource, resource))
 
+    def usage_memo(self, key: Hashable, compute: Callable[["Nodes"], Ints]) -> Ints:
+        """`compute(self)`, where a node's entry depends only on that node and what is requested.
+
+        For a key that keeps coming, only the nodes whose pods have changed are computed again.
+        """
+        kept = None
+        if not self._changes:
+            kept = self._table.usage_memos.get(
+                key, lambda rows: compute(self.all if rows is None else self.all.subset(rows))
+            )
+        return compute(self) if kept is None else self.take(kept)
+
     # Properties of the Node objects. These are cached until a node changes.
 
     def memo(self, key: Hashable, compute: Callable[["Nodes"], ArrayT]) -> ArrayT:
@@ -202,7 +214,9 @@ class Nodes:
 
     def subset(self, which: Mask | Ints) -> "Nodes":
         """The nodes under a mask, or at distinct positions."""
-        positions = np.flatnonzero(which) if which.dtype == bool else which.astype(np.int64)
+        positions = (
+            which.nonzero()[0] if which.dtype == bool else which.astype(np.int64, copy=False)
+        )
         rows = positions if self._rows is None else self._rows[positions]
         return Nodes(self._table, self._pods, rows, self._changes, self.all)
 

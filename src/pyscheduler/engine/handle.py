@@ -11,6 +11,7 @@ from collections.abc import (
     Mapping,
 )
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -86,6 +87,7 @@ class PluginHandle:
         self,
         keys_of: Callable[[Pod], Iterable[K]],
         selector_of: Callable[[K], Selector] | None = None,
+        on_change: Callable[[Pod], None] | None = None,
     ) -> PodIndex[K]:
         def guarded_keys(pod: Pod) -> set[K]:
             try:
@@ -101,7 +103,11 @@ class PluginHandle:
                 self.log.exception("Could not index a key", key=key)
                 return Selector.NOTHING
 
-        index = self._cache.pod_sets.add_index(guarded_keys, selector_of and guarded_selector)
+        index = self._cache.pod_sets.add_index(
+            guarded_keys,
+            selector_of and guarded_selector,
+            on_change and partial(self._guarded, on_change),
+        )
         self._cleanup.callback(self._cache.pod_sets.indexes.remove, index)
         return index
 

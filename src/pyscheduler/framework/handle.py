@@ -102,8 +102,13 @@ class Handle(Protocol):
         self,
         keys_of: Callable[[Pod], Iterable[K]],
         selector_of: Callable[[K], Selector] | None = None,
+        on_change: Callable[[Pod], None] | None = None,
     ) -> PodIndex[K]:
-        """Keep placed and nominated pods grouped by key. `keys_of` must depend on the pod alone."""
+        """Keep placed and nominated pods grouped by key. `keys_of` must depend on the pod alone.
+
+        `on_change(pod)` is called as a pod with keys comes or goes, in a what-if too. The cache is
+        then in mid-change, so it should only mark what has become stale.
+        """
 
     def pending_pod(self, uid: str) -> Pod | None:
         """The latest state of a pod that the API server does not yet show as bound."""

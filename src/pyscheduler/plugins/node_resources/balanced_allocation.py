@@ -1,3 +1,6 @@
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 
 from pyscheduler.framework import (
@@ -36,23 +39,26 @@ class NodeResourcesBalancedAllocation(Plugin):
         return None if any(pod.requests.get(name) for name, _ in names) else Status.skip()
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
-        fractions = [
-            _used_fraction(name, pod, nodes)
-            for name, _ in scored(self.args.resources, pod.requests)
-        ]
-        if len(fractions) < 2:
+        resources = scored(self.args.resources, pod.requests)
+        if len(resources) < 2:
             return MAX_NODE_SCORE
-        return ((1 - _deviation(fractions)) * MAX_NODE_SCORE).astype(np.int64)
+        requests = tuple((name, pod.requests.get(name, 0)) for name, _ in resources)
+        return nodes.usage_memo(("balance", requests), partial(_balance, requests))
 
 
-def _used_fraction(resource: str, pod: Pod, nodes: Nodes) -> Floats:
+def _balance(requests: Iterable[tuple[str, int]], nodes: Nodes) -> Ints:
+    fractions = [_used_fraction(name, amount, nodes) for name, amount in requests]
+    return ((1 - _deviation(fractions)) * MAX_NODE_SCORE).astype(np.int64)
+
+
+def _used_fraction(resource: str, request: int, nodes: Nodes) -> Floats:
     """NaN on the nodes that do not have the resource."""
 
     def allocatable_or_nan(every: Nodes) -> Floats:
         return np.where(every.allocatable(resource) > 0, every.allocatable(resource), np.nan)
 
     allocatable = nodes.memo(("allocatable or NaN", resource), allocatable_or_nan)
-    fraction: Floats = (nodes.requested(resource) + pod.requests.get(resource, 0)) / allocatable
+    fraction: Floats = (nodes.requested(resource) + request) / allocatable
     return np.minimum(fraction, 1.0)
 
 

@@ -1,7 +1,7 @@
 """NodeResourcesFit's scoring strategies."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Literal
 
@@ -47,8 +47,14 @@ class ScoringStrategy(PluginArgs):
         resources = scored(self.resources, requests)
         if not resources:
             return 0
-        if self.type == "RequestedToCapacityRatio":
-            return self._score_by_shape(resources, requests, nodes)
+        by_shape = self.type == "RequestedToCapacityRatio"
+        formula = self._score_by_shape if by_shape else self._score_by_share
+        key = (self, *((name, requests.get(name)) for name, _ in resources))
+        return nodes.usage_memo(key, partial(formula, resources, requests))
+
+    def _score_by_share(
+        self, resources: Sequence[tuple[str, int]], requests: dict[str, int], nodes: Nodes
+    ) -> Ints:
         total = np.zeros(len(nodes), np.int64)
         for name, weight in resources:
             allocatable = nodes.allocatable(name)

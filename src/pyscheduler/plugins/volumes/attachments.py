@@ -64,7 +64,9 @@ class Attachments:
         """Volume name → the name and node of each VolumeAttachment."""
 
         # Pods are indexed by claim, since a claim's volume can change under them.
-        self._users = handle.index_pods(self._index_keys)
+        self._users = handle.index_pods(
+            _index_keys, on_change=lambda pod: self._touch(pod.spec.node_name)
+        )
         self._csi_nodes = handle.watch(CSI_NODES, self._csi_node_changed)
         handle.watch(NODES, self._node_changed)
         handle.watch(PERSISTENT_VOLUME_CLAIMS, self._claim_changed)
@@ -164,14 +166,6 @@ class Attachments:
         if self._handle.node(node_name):
             self._stale.add(node_name)
 
-    def _index_keys(self, pod: Pod) -> list[Hashable]:
-        uses = uses_of(pod)
-        if not uses:
-            return []
-        # The index asks whenever a pod comes or goes, in a trial and its undoing too.
-        self._touch(pod.spec.node_name)
-        return [_ANY_VOLUME, *uses]
-
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new and not old:
             self._stale.add(new.name)
@@ -230,3 +224,8 @@ class Attachments:
                 self._claims_of.add(now, key)
             for pod in self._users[key]:
                 self._touch(pod.spec.node_name)
+
+
+def _index_keys(pod: Pod) -> list[Hashable]:
+    uses = uses_of(pod)
+    return [_ANY_VOLUME, *uses] if uses else []

@@ -1,0 +1,46 @@
+"""A score that is kept from pod to pod equals the one that is worked out afresh."""
+
+from random import Random
+
+from pyscheduler.cache import Cache
+from pyscheduler.model import Node, Pod
+from pyscheduler.testing import make_node, make_pod
+
+
+def test_a_usage_memo_follows_pods_nodes_and_trials():
+    rng, cache, rows_computed = Random(0), Cache(), []
+
+    def free(nodes):
+        rows_computed.append(len(nodes))
+        return nodes.allocatable("cpu") - nodes.requested("cpu")
+
+    def place(uid):
+        manifest = make_pod(uid, cpu=rng.randint(1, 3), node=f"n{rng.randrange(8)}")
+        manifest["metadata"]["uid"] = uid
+        cache.set_pod(Pod.from_dict(manifest))
+
+    def check():
+        nodes = cache.nodes
+        for view in (
+            nodes,
+            nodes.subset(nodes.named(["n1", "n5"])),
+            nodes.without_pods(nodes.pods()),
+        ):
+            expected = [node.allocatable("cpu") - node.requested("cpu") for node in view]
+            assert view.usage_memo("free", free).tolist() == expected
+
+    for step in range(400):
+        if step % 10 == 0:
+            cache.set_node(Node.from_dict(make_node(f"n{rng.randrange(8)}", cpu=rng.randint(1, 9))))
+        if step % 45 == 44:
+            cache.remove_node(f"n{rng.randrange(8)}")
+        place(f"p{rng.randrange(20)}")
+        with cache.journal.trial():
+            place("trial")
+            check()
+        check()
+
+    rows_computed.clear()
+    cache.assume(Pod.from_dict(make_pod("one", cpu=1)), cache.nodes[0].name)
+    cache.nodes.usage_memo("free", free)
+    assert rows_computed == [1]
