@@ -8,20 +8,23 @@ STUCK_AFTER = 60.0
 
 
 class Health:
-    def __init__(self, stuck_after: float = STUCK_AFTER) -> None:
+    def __init__(self) -> None:
         self.scheduler: Scheduler | None = None
         self.waits_for_cache = True
         """False on a standby that fills no cache, which would otherwise never be ready."""
         self.died = False
-        self._stuck_after = stuck_after
 
     def why_not_live(self) -> str | None:
         if self.died:
             return "the scheduling loop has died"
-        if self.scheduler and time.monotonic() - self.scheduler.heartbeat > self._stuck_after:
-            return f"the scheduling loop has been stuck for over {self._stuck_after:g}s"
+        if self.scheduler and time.monotonic() - self.scheduler.last_sign_of_life > STUCK_AFTER:
+            return f"the scheduling loop has been stuck for over {STUCK_AFTER:g}s"
         return None
 
     def why_not_ready(self) -> str | None:
-        synced = self.scheduler.synced.is_set() if self.scheduler else not self.waits_for_cache
-        return None if synced else "the caches are not synced"
+        if self.scheduler is None:
+            return "the caches are not synced" if self.waits_for_cache else None
+        if self.scheduler.synced.is_set():
+            return None
+        names = ", ".join(each.plural for each in self.scheduler.runtime.watches.unsynced)
+        return f"the caches are not synced: {names}"

@@ -27,6 +27,7 @@ from pyscheduler.kube import (
     ClusterReporter,
     Credentials,
     CredentialsError,
+    HttpExtenders,
     Informers,
     LoopThread,
     SystemClock,
@@ -79,6 +80,7 @@ class _Application:
         self._informers = Informers(self._client)
         self._api = ClusterApi(self._client)
         self._reporter = ClusterReporter(self._api)
+        self._extenders = HttpExtenders(lambda: self._client.may_write())
         self._health = Health()
         self._reloader = Reloader(settings, self._metrics)
         self._signalled = asyncio.Event()
@@ -94,11 +96,13 @@ class _Application:
             stack.push_async_callback(self._client.close)
             stack.push_async_callback(self._informers.close)
             stack.push_async_callback(self._reporter.close)
+            stack.push_async_callback(self._extenders.close)
 
             endpoints = Endpoints(self._options, self._client, self._metrics.registry, self._health)
             endpoints.add_route(
                 "/configz", lambda _: {"componentconfig": self._settings.configuration.redacted()}
             )
+            endpoints.add_route("/scheduler/v1/extenders/status", self._extender_status)
             await side.call(endpoints.start())
             stack.push_async_callback(lambda: side.call(endpoints.stop()))
 
@@ -114,6 +118,10 @@ class _Application:
                 leadership.prepare(election)
             return await self._schedule(leadership)
 
+    def _extender_status(self, _parameters: object) -> dict[str, Any]:
+        scheduler = self._health.scheduler
+        return {"extenders": scheduler.extender_status() if scheduler else []}
+
     async def _schedule(self, leadership: Leadership) -> int:
         signalled = self._start(self._signalled.wait())
         lost = self._start(leadership.lost.wait())
@@ -126,7 +134,13 @@ class _Application:
         client = self._client
         api_client = cache(lambda: client.credentials.official_client(client.may_write))
         backend = Backend(
-            self._informers, self._api, self._reporter, SystemClock(), Random(), api_client
+            self._informers,
+            self._api,
+            self._reporter,
+            SystemClock(),
+            Random(),
+            api_client,
+            self._extenders,
         )
         self._health.scheduler = scheduler = Scheduler(
             self._configuration,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyscheduler.engine.extenders.nodes import filter_nodes, prioritize
 from pyscheduler.engine.filtering import blame_nominated_node, run_filters, run_pre_filters
 from pyscheduler.engine.hooks import PluginError
 from pyscheduler.engine.scoring import ScoreTable, run_scorers
@@ -37,6 +38,8 @@ async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice
     if feasible_count == 1:
         return Choice(verdicts, feasible[0].name)
     scores = await run_scorers(profile, state, pod, feasible)
+    if profile.extenders:
+        scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
     return Choice(verdicts, feasible[scores.pick_best(profile.runtime.backend.random)].name, scores)
 
 
@@ -47,7 +50,8 @@ async def find_feasible(
     if verdicts.pre_filter_status is not None or not len(verdicts.nodes):
         return verdicts
     started = perf_counter()
-    if stop_early and (nominated := await _try_nominated_node(profile, state, pod, verdicts)):
+    nominated = await _try_nominated_node(profile, state, pod, verdicts) if stop_early else None
+    if nominated:
         verdicts = nominated
     else:
         await run_filters(profile, state, pod, verdicts, stop_early=stop_early)
@@ -55,7 +59,29 @@ async def find_feasible(
     profile.observe("Filter", Code.ERROR if error else Code.SUCCESS, started)
     if error:
         raise PluginError(error.status.message)
+    if profile.extenders and verdicts is not nominated:
+        return await _ask_extenders(profile, state, pod, verdicts)
     return verdicts
+
+
+async def _ask_extenders(
+    profile: "Profile", state: CycleState, pod: Pod, verdicts: Verdicts
+) -> Verdicts:
+    """If they reject all of a sample, the other nodes get their turn before the pod is parked."""
+    if not verdicts.passed.any():
+        return verdicts
+    await filter_nodes(profile.extenders, pod, verdicts)
+    if verdicts.passed.any():
+        return verdicts
+    rest = Verdicts(verdicts.nodes)
+    for rejections in verdicts.rounds:
+        rest.reject(rejections)
+    if rest.passed.any():
+        await run_filters(profile, state, pod, rest)
+        if error := next(rest.errors(), None):
+            raise PluginError(error.status.message)
+        await filter_nodes(profile.extenders, pod, rest)
+    return rest
 
 
 async def _try_nominated_node(
@@ -68,6 +94,7 @@ async def _try_nominated_node(
         return None
     verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))
     await run_filters(profile, state, pod, verdicts)
+    await filter_nodes(profile.extenders, pod, verdicts)
     if verdicts.passed[0]:
         return verdicts if narrowed.passed[node.row] else None
     blame_nominated_node(narrowed, node.row, verdicts.blamed)

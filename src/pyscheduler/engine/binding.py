@@ -4,6 +4,7 @@ import asyncio
 from time import perf_counter
 
 from pyscheduler.engine.attempt import Attempt, Failure
+from pyscheduler.engine.extenders.bind import bind_through
 from pyscheduler.engine.hooks import plugin_error
 from pyscheduler.framework import Code
 
@@ -48,7 +49,8 @@ async def _binding_cycle(attempt: Attempt) -> Failure | None:
         return failure
     # From here the Binding may commit at any moment, so nothing may call it off.
     profile.runtime.preparing.pop(attempt.pod.uid, None)
-    if failure := await _bind(attempt):
+    extender = profile.extenders and profile.extenders.binder_of(attempt.pod)
+    if failure := await (bind_through(extender, attempt, _bind) if extender else _bind(attempt)):
         return failure
     attempt.succeed()
     started = perf_counter()

@@ -120,7 +120,9 @@ async def run_filters(
     A node with nominated pods must pass with them and without them, since they may never come.
     """
     run = _FilterRun(profile, state, pod, verdicts)
-    search = Search.plan(profile, verdicts, per_node=bool(run.per_node)) if stop_early else None
+    search = (
+        Search.plan(profile, pod, verdicts, per_node=bool(run.per_node)) if stop_early else None
+    )
     passes = [_Pass(verdicts.nodes, None)]
     if (nominees := profile.runtime.cache.nominees_ahead_of(pod)) is not None:
         crowded = np.zeros(len(verdicts.nodes) + 1, bool)  # the extra entry takes position -1

@@ -39,7 +39,9 @@ class Generations:
         classes = {plugin.name: plugin for plugin in plugins}
         try:
             for spec in configuration.profiles:
-                generation.profiles[spec.scheduler_name] = Profile(spec, classes, self._runtime)
+                generation.profiles[spec.scheduler_name] = Profile(
+                    spec, classes, self._runtime, configuration.extenders
+                )
         except PluginSetupError:
             generation.close()
             raise

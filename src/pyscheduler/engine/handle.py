@@ -16,6 +16,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pyscheduler.engine import filtering
+from pyscheduler.engine.extenders import preempt
 from pyscheduler.engine.hooks import SYNC_FAILURES
 from pyscheduler.engine.what_if import WhatIf
 from pyscheduler.framework import (
@@ -27,6 +28,8 @@ from pyscheduler.framework import (
     Pod,
     PodIndex,
     PodSet,
+    PostFilterResult,
+    PreemptionCandidate,
     Resource,
     Selector,
     Verdicts,
@@ -147,6 +150,11 @@ class PluginHandle:
     def ledger(self, name: str) -> Ledger[Any, Any]:
         self.keeps_ledger = True
         return self._runtime.ledgers.setdefault((self._plugin, name), Ledger(self._cache.journal))
+
+    async def review_preemption(
+        self, pod: Pod, candidates: Iterable[PreemptionCandidate]
+    ) -> list[PreemptionCandidate] | PostFilterResult | None:
+        return await preempt.review(self.profile.extenders, self._cache, pod, candidates)
 
     def nominated_node(self, pod: Pod) -> str:
         return self._cache.nominated_node(pod.uid)

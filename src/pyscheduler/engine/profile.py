@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 from pyscheduler import config
 from pyscheduler.engine import results
+from pyscheduler.engine.extenders import Extenders
 from pyscheduler.engine.handle import PluginHandle
 from pyscheduler.engine.hooks import Hook, describe, status_only
 from pyscheduler.engine.runtime import Runtime
 from pyscheduler.engine.wakers import any_change, wakers_of
 from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
+from pyscheduler.framework.backend import ExtenderError
 from pyscheduler.queue import Gate, QueuedPod, Waker
 from pyscheduler.telemetry.series import Count
 
@@ -35,7 +37,11 @@ class Scorer:
 
 class Profile:
     def __init__(
-        self, spec: config.Profile, classes: Mapping[str, type[Plugin]], runtime: Runtime
+        self,
+        spec: config.Profile,
+        classes: Mapping[str, type[Plugin]],
+        runtime: Runtime,
+        extenders: Sequence[config.Extender],
     ) -> None:
         """A plugin of the running profile of that name is kept if its class and args are equal."""
         self.spec = spec
@@ -47,7 +53,9 @@ class Profile:
         self.lists_events: set[str] = set()
         """The plugins that say which events matter to them."""
         self._key_shape: list[bool] | None = None
+        self.extenders = Extenders(runtime)
         try:
+            self._connect(extenders)
             for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
                 self._start(classes[name])
         except PluginSetupError:
@@ -80,6 +88,7 @@ class Profile:
         """The plugins whose cycle state differs from node to node in a what-if."""
 
     def close(self) -> None:
+        self.extenders.close()
         for handle in self.handles.values():
             handle.close()
 
@@ -120,6 +129,12 @@ class Profile:
 
     def evaluations(self, plugin: str, point: str) -> Count:
         return self.runtime.metrics.evaluations[plugin, point, self.name]
+
+    def _connect(self, extenders: Sequence[config.Extender]) -> None:
+        try:
+            self.extenders.connect(extenders)
+        except ExtenderError as error:
+            raise PluginSetupError(str(error)) from None
 
     def _start(self, plugin_class: type[Plugin]) -> None:
         name = plugin_class.name

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from pyscheduler.cache import Cache, Entry, PodState
+from pyscheduler.engine.extenders import Monitor
 from pyscheduler.engine.inbox import Inbox
 from pyscheduler.engine.waiting import WaitingPod
 from pyscheduler.engine.watches import Watches
@@ -23,7 +24,7 @@ from pyscheduler.framework import (
     Pod,
     Resource,
 )
-from pyscheduler.framework.backend import PendingStatus, Reporter, Source
+from pyscheduler.framework.backend import ExtenderTransport, PendingStatus, Reporter, Source
 from pyscheduler.queue import Event, SchedulingQueue, Timing
 from pyscheduler.queue.event import node_changes, pod_changes
 from pyscheduler.telemetry.metrics import Metrics
@@ -48,6 +49,8 @@ class Backend:
     clock: Clock
     random: Random
     api_client: Callable[[], Any] = _no_api_client
+    extenders: ExtenderTransport | None = None
+    """Without one, every call of an extender fails."""
 
 
 class Runtime:
@@ -58,6 +61,7 @@ class Runtime:
         self.queue = SchedulingQueue(backend.clock, metrics, timing)
         self.inbox = Inbox()
         self.watches = Watches(backend.source, self.inbox, self._ingest)
+        self.extender_monitor = Monitor(backend.clock, metrics)
         self.profiles: dict[str, Profile] = {}
         self.ledgers: WeakValueDictionary[tuple[str, str], Ledger[Any, Any]] = WeakValueDictionary()
         """By plugin and name. One lasts as long as an instance of its plugin has it."""

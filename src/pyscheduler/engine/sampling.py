@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyscheduler.framework import Ints, Node, Nodes, Verdicts
+from pyscheduler.framework import Ints, Node, Nodes, Pod, Verdicts
 from pyscheduler.model.node import REGION_LABEL, ZONE_LABEL
 
 if TYPE_CHECKING:
@@ -30,12 +30,15 @@ class Search:
     wanted: int
 
     @staticmethod
-    def plan(profile: "Profile", verdicts: Verdicts, *, per_node: bool) -> "Search | None":
+    def plan(
+        profile: "Profile", pod: Pod, verdicts: Verdicts, *, per_node: bool
+    ) -> "Search | None":
         """None if all nodes are to be considered, the default when that costs nothing."""
         percentage = profile.spec.percentage_of_nodes_to_score
-        if not profile.scorers:
+        extended = profile.extenders.judge_nodes_for(pod)
+        if not (profile.scorers or extended):
             return Search(profile.runtime, 1)
-        if not (percentage or per_node):
+        if not (percentage or per_node or extended):
             return None
         return Search(profile.runtime, nodes_to_find(percentage, int(verdicts.passed.sum())))
 

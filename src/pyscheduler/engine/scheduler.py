@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from pyscheduler.cache import check as cache_check
 from pyscheduler.config import Configuration
@@ -51,6 +52,15 @@ class Scheduler:
         self._generations = Generations(runtime, self._bindings)
         self._generations.install(self._generations.build(configuration, plugins))
         self._export_gauges()
+
+    @property
+    def last_sign_of_life(self) -> float:
+        """As `heartbeat`, but a cycle that waits for an extender counts as alive."""
+        return max(self.heartbeat, self.runtime.extender_monitor.heartbeat)
+
+    def extender_status(self) -> list[dict[str, Any]]:
+        # All profiles have the same extenders, and share their health.
+        return next(iter(self.runtime.profiles.values())).extenders.status()
 
     def start_scheduling(self) -> None:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""

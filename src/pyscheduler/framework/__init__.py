@@ -9,7 +9,7 @@ from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.framework.backend import Api, ApiError, Clock
 from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent
-from pyscheduler.framework.handle import Handle, WaitingPod, WhatIf
+from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
 from pyscheduler.framework.state import CycleState
@@ -72,6 +72,7 @@ __all__ = [
     "Pods",
     "PostFilterResult",
     "PreFilterResult",
+    "PreemptionCandidate",
     "Quantity",
     "QueuedPod",
     "Rejections",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
+from pyscheduler.config import Extender
 from pyscheduler.model import HasMetadata, Pod, Resource
 
 T = TypeVar("T", bound=HasMetadata)
@@ -118,3 +119,34 @@ class Subscription(Protocol):
 class Source(Protocol):
     def watch(self, resource: Resource[T], sink: Sink[T]) -> Subscription:
         """Deliver all objects of `resource`, then their changes. One not served has none."""
+
+
+class ExtenderError(Exception):
+    """A call failed. `code` is the HTTP status, or 0 if there was no whole reply."""
+
+    def __init__(self, message: str, *, code: int = 0, sent: bool = True) -> None:
+        super().__init__(message)
+        self.code = code
+        self.sent = sent
+        """False only if the extender is sure not to have seen the request."""
+
+
+class NotLeader(ExtenderError):
+    def __init__(self) -> None:
+        super().__init__("not sent, since this replica is not the leader", sent=False)
+
+
+class ExtenderConnection(Protocol):
+    async def post(self, path: str, body: bytes, *, binds: bool) -> bytes:
+        """The body of a 200 reply, within `httpTimeout`. Raises `ExtenderError`."""
+
+    def close(self) -> None: ...
+
+
+class ExtenderTransport(Protocol):
+    @property
+    def may_bind(self) -> bool:
+        """If not, the Bind plugins take the place of an extender's bind verb."""
+
+    def connect(self, extender: Extender) -> ExtenderConnection:
+        """Nothing is sent yet. Raises `ExtenderError` if its TLS settings cannot be used."""

@@ -1,9 +1,9 @@
 """What a plugin can ask of the scheduler."""
 
-from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from random import Random
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pyscheduler.cache.journal import Ledger
 from pyscheduler.cache.node_info import NodeInfo
@@ -11,7 +11,7 @@ from pyscheduler.cache.pod_sets import PodIndex, PodSet
 from pyscheduler.cache.view import Nodes
 from pyscheduler.framework.backend import Api, Clock
 from pyscheduler.framework.state import CycleState
-from pyscheduler.framework.status import Status
+from pyscheduler.framework.status import PostFilterResult, Status
 from pyscheduler.framework.verdicts import Verdicts
 from pyscheduler.model import HasMetadata, Pod, Resource
 from pyscheduler.model.selectors import Selector
@@ -40,6 +40,14 @@ class WaitingPod(Protocol):
     def reject(self, plugin: str, message: str) -> None: ...
 
 
+class PreemptionCandidate(NamedTuple):
+    """A node, and the pods whose eviction would make room on it."""
+
+    node_name: str
+    victims: Sequence[Pod]
+    budget_violations: int
+
+
 class WhatIf(Protocol):
     """A trial in which changes add up, and are all taken back at the end.
 
@@ -51,7 +59,7 @@ class WhatIf(Protocol):
         """Take a placed or nominated pod off its node."""
 
     async def filter(self, pod: Pod) -> Verdicts:
-        """Run PreFilter and Filter of the pod's profile, or of ours if it names none."""
+        """Run PreFilter, Filter and the extenders of the pod's profile, or else of ours."""
 
     async def place(self, pod: Pod, node_name: str | None = None) -> str | Status:
         """Schedule and reserve the pod, on that node if one is given.
@@ -135,6 +143,15 @@ class Handle(Protocol):
 
         The plugin's instances in all profiles share the ledger of a name, and it outlives a
         reload, so nothing is given out twice.
+        """
+
+    async def review_preemption(
+        self, pod: Pod, candidates: Iterable[PreemptionCandidate]
+    ) -> list[PreemptionCandidate] | PostFilterResult | None:
+        """Let the extenders drop candidates and change their victims.
+
+        None means that no extender reviews this pod, and `candidates` has not been read. If none
+        is left, the result is what PostFilter should return.
         """
 
     # Other pods.

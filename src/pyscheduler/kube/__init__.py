@@ -5,6 +5,7 @@ from pyscheduler.kube.client import Client
 from pyscheduler.kube.clock import SystemClock
 from pyscheduler.kube.credentials import Credentials
 from pyscheduler.kube.elector import Elector, LeaseOptions
+from pyscheduler.kube.extenders import HttpExtenders
 from pyscheduler.kube.informer import InformerOptions
 from pyscheduler.kube.informers import Informers
 from pyscheduler.kube.kubeconfig import CredentialsError
@@ -18,6 +19,7 @@ __all__ = [
     "Credentials",
     "CredentialsError",
     "Elector",
+    "HttpExtenders",
     "InformerOptions",
     "Informers",
     "LeaseOptions",

@@ -27,7 +27,7 @@ _RETRY_AFTER_FAILURE = 5.0
 _MIN_PLUGIN_INTERVAL = 1.0
 
 
-class _Pem(NamedTuple):
+class Pem(NamedTuple):
     authority: bytes
     certificate: bytes
     key: bytes
@@ -39,7 +39,7 @@ class Identity:
 
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext
-    pem: _Pem
+    pem: Pem
 
 
 class Credentials:
@@ -130,7 +130,7 @@ class Credentials:
         authority = cluster.certificate_authority_data or _read(cluster.certificate_authority)
         self._run_plugin_if_due(authority)
         issued = self._issued
-        pem = _Pem(
+        pem = Pem(
             authority,
             issued.client_certificate_data.encode()
             or user.client_certificate_data
@@ -140,7 +140,7 @@ class Credentials:
         headers = tuple(self._headers())
         self.reload_at = min(time.monotonic() + self._reload_interval, self._plugin_due_at)
         if previous is None or previous.pem != pem:
-            return Identity(headers, _tls_context(pem, cluster.insecure_skip_tls_verify), pem)
+            return Identity(headers, tls_context(pem, cluster.insecure_skip_tls_verify), pem)
         return previous if previous.headers == headers else Identity(headers, previous.tls, pem)
 
     def _headers(self) -> Iterator[tuple[str, str]]:
@@ -180,7 +180,7 @@ def _read(path: str) -> bytes:
         raise CredentialsError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _tls_context(pem: _Pem, insecure: bool) -> ssl.SSLContext:
+def tls_context(pem: Pem, insecure: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Older clusters' certificates lack key identifiers. kubectl accepts them, and it trusts an
     # intermediate that is given as the authority.

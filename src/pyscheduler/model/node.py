@@ -76,6 +76,11 @@ class Node:
         return self.metadata.annotations
 
     @property
+    def json(self) -> bytes:
+        """The whole object, as the API server sent it."""
+        return self._json
+
+    @property
     def raw(self) -> dict[str, Any]:
         """The whole object, for any field that is not decoded. It is parsed on each use."""
         return msgspec.json.decode(self._json, type=dict[str, Any])

@@ -83,10 +83,14 @@ class Pod:
 
         A pending pod has every field. A placed pod has those in `metadata`, `spec` and `status`.
         """
-        json = self._json or msgspec.json.encode(
+        return msgspec.json.decode(self.json, type=dict[str, Any])
+
+    @property
+    def json(self) -> bytes:
+        """The same as `raw`, unparsed."""
+        return self._json or msgspec.json.encode(
             _PodFields(metadata=self.metadata, spec=self.spec, status=self.status)
         )
-        return msgspec.json.decode(json, type=dict[str, Any])
 
     def placed_on(self, node_name: str) -> "Pod":
         """A copy of this pod as it would be if it were bound to that node."""

@@ -7,6 +7,7 @@ from random import Random
 from pyscheduler.config import Configuration
 from pyscheduler.engine import Backend, Scheduler
 from pyscheduler.framework import Plugin
+from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.simulate.memory_cluster import MemoryCluster
 from pyscheduler.simulate.virtual_time import VirtualTimeLoop
 from pyscheduler.telemetry.metrics import Metrics
@@ -22,11 +23,12 @@ class OfflineScheduler:
         *,
         seed: int = 0,
         max_parked: float = 300.0,
+        extenders: ExtenderTransport | None = None,
     ) -> None:
         self.loop = VirtualTimeLoop()
         self.cluster = cluster = MemoryCluster(self.loop)
         self.metrics = Metrics()
-        backend = Backend(cluster, cluster, cluster, self.loop, Random(seed))
+        backend = Backend(cluster, cluster, cluster, self.loop, Random(seed), extenders=extenders)
 
         async def create() -> Scheduler:
             return Scheduler(configuration, plugins, backend, self.metrics, max_parked)

@@ -13,6 +13,7 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     PostFilterResult,
+    PreemptionCandidate,
     Status,
     Verdicts,
     no_nodes_message,
@@ -32,6 +33,11 @@ class _Candidate(NamedTuple):
     """The number of budgets' violations comes first."""
     position: int
     victims: Victims
+
+    def described(self) -> PreemptionCandidate:
+        victims = self.victims
+        pods = list(victims.pods.subset(victims.node_of == self.position))
+        return PreemptionCandidate(victims.nodes[self.position].name, pods, int(self.cost[0]))
 
 
 class DefaultPreemption(Plugin):
@@ -88,10 +94,27 @@ class DefaultPreemption(Plugin):
             message = no_nodes_message(len(verdicts.nodes), dry_run.reasons)
             status = Status.unschedulable(f"preemption: {message}")
             return PostFilterResult("", status, frozenset(dry_run.rejectors))
-        _, position, victims = min(candidates, key=lambda candidate: candidate.cost)
-        node_name = victims.nodes[position].name
-        self._preempt(pod, node_name, list(victims.pods.subset(victims.node_of == position)))
+        reviewed = await self.handle.review_preemption(pod, map(_Candidate.described, candidates))
+        if isinstance(reviewed, PostFilterResult):
+            return reviewed
+        if reviewed is not None:
+            candidates = self._costed(reviewed)
+        node_name, victims, _ = min(candidates, key=lambda candidate: candidate.cost).described()
+        self._preempt(pod, node_name, list(victims))
         return PostFilterResult(node_name)
+
+    def _costed(self, reviewed: list[PreemptionCandidate]) -> list[_Candidate]:
+        violations = {each.node_name: each.budget_violations for each in reviewed}
+        uids = {victim.uid for each in reviewed for victim in each.victims}
+        nodes = self.handle.nodes.subset(self.handle.nodes.named(violations))
+        pods = nodes.pods()
+        pods = pods.subset(np.array([each.uid in uids for each in pods]))
+        pods = pods.subset(np.lexsort((pods.start_time, -pods.priority, nodes.positions(pods))))
+        victims = Victims(nodes, pods, nodes.positions(pods), np.zeros(len(pods), bool))
+        return [
+            _Candidate((violations[nodes[position].name], *cost[1:]), position, victims)
+            for cost, position in victims.costs()
+        ]
 
     def _why_not_eligible(self, pod: Pod, verdicts: Verdicts) -> str | None:
         if pod.spec.preemption_policy != "PreemptLowerPriority":
