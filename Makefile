@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live install-test demo bench parity clean
+.PHONY: test lint unit live faults chaos install-test demo bench parity clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -19,6 +19,12 @@ unit: $(INSTALLED)  ## The tests that need no control plane
 
 live: $(INSTALLED)  ## The tests against real etcd and kube-apiserver
 	$(BIN)/pytest tests/live $(ARGS)
+
+faults: $(INSTALLED)  ## The fault tests at full size, and the hand-over times
+	$(BIN)/pytest tests/live/faults/check_full_size.py $(ARGS)
+
+chaos: $(INSTALLED)  ## Churn under faults and leader kills; ARGS='--minutes 10 --seed 1'
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv
 	$(BIN)/pytest tests/install/check_install.py $(ARGS)
