@@ -5,7 +5,7 @@ import os
 
 import click
 
-_COMMANDS = ("run", "validate")
+_COMMANDS = ("run", "validate", "plugins")
 
 
 class _Commands(click.Group):

@@ -5,29 +5,29 @@ from pathlib import Path
 
 import click
 
+from pyscheduler.cli.options import plugin_dir_option
 from pyscheduler.config import POINTS, ConfigError, Configuration, Profile, load, parse
 from pyscheduler.config.document import Limits
+from pyscheduler.loader import PluginLoadError, load_plugins
 from pyscheduler.telemetry.logs import printable
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False, allow_dash=True))
-def validate(file: Path) -> None:
+@plugin_dir_option
+def validate(file: Path, plugin_dirs: tuple[Path, ...]) -> None:
     """Check a configuration FILE and print each profile's plugins.
 
     FILE is a KubeSchedulerConfiguration or a ConfigMap that holds one; - is standard input.
     No cluster is needed.
     """
-    from pyscheduler.engine.registry import catalog
-    from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
-
-    plugins = catalog(BUILT_IN, DEFAULT_PLUGINS)
     try:
+        plugins = load_plugins(plugin_dirs).catalog
         if str(file) == "-":
             configuration = parse(sys.stdin.buffer.read(Limits().size + 1), "<stdin>", plugins)
         else:
             configuration = load(file, plugins)
-    except ConfigError as error:
+    except (ConfigError, PluginLoadError) as error:
         click.echo(str(error), err=True)
         sys.exit(1)
     for warning in (*configuration.warnings, *configuration.missing_files):

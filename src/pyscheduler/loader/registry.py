@@ -31,6 +31,11 @@ class Registry:
     """By plugin name: `built in`, `package NAME`, or a file's path."""
     _packages: Sequence[PrivatePackage] = field(default=(), repr=False)
 
+    @property
+    def from_folders(self) -> tuple[type[Plugin], ...]:
+        modules = {name for package in self._packages for name in package.modules}
+        return tuple(plugin for plugin in self.classes if plugin.__module__ in modules)
+
     def unload(self) -> None:
         """Drop the folders' modules from `sys.modules`. Plugins that are running go on working."""
         for package in self._packages:

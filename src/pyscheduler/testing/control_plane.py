@@ -5,6 +5,7 @@ import json
 import secrets
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,7 @@ from pyscheduler.testing.certificates import write_key, write_loopback_certifica
 from pyscheduler.testing.client import ApiError, Client
 from pyscheduler.testing.kubelet import Kubelet
 from pyscheduler.testing.processes import Process, ProcessGroup, free_port, on_free_port
+from pyscheduler.testing.waiting import wait_for
 
 # Each of these waits for a controller or a kubelet that is not here.
 _DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
@@ -113,6 +115,46 @@ class ControlPlane:
         self.apiserver.kill()
         self.etcd.stop()
         shutil.copytree(self.directory / "etcd", target)
+
+    def start_pyscheduler(
+        self,
+        config: Path | Mapping[str, Any] | None = None,
+        args: Sequence[str] = (),
+        *,
+        plugin_dirs: Sequence[Path | str] = (),
+    ) -> Process:
+        """Start `pyscheduler run` with no leader election, and wait until it is ready.
+
+        `config` is a file, or holds KubeSchedulerConfiguration fields. `args` come last.
+        """
+        if isinstance(config, Mapping):
+            config = self.write_scheduler_config(config)
+        command = [
+            *(sys.executable, "-m", "pyscheduler", "run"),
+            f"--kubeconfig={self.kubeconfig}",
+            *([f"--config={config}"] if config else []),
+            *(f"--plugin-dir={directory}" for directory in plugin_dirs),
+            "--leader-elect=false",
+            "--bind-address=127.0.0.1",
+            f"--tls-cert-file={self.ca_file}",
+            f"--tls-private-key-file={self.key_file}",
+        ]
+
+        def start(port: int) -> Process:
+            process = self.spawn("pyscheduler", [*command, f"--secure-port={port}", *args])
+            self._wait_until_served(process, f"https://127.0.0.1:{port}", "/readyz")
+            return process
+
+        return on_free_port(start)
+
+    def wait_until_bound(self, pod: str, namespace: str = "default", timeout: float = 30) -> str:
+        """The name of the pod's node, once it has one."""
+
+        def node_name() -> str | None:
+            name: str | None = self.client.get("Pod", pod, namespace)["spec"].get("nodeName")
+            return name
+
+        return wait_for(node_name, timeout, f"pod {namespace}/{pod} to be bound")
 
     def start_kube_scheduler(
         self,
@@ -248,13 +290,16 @@ class ControlPlane:
         self._wait_for_apiserver()
 
     def _wait_for_apiserver(self) -> None:
+        self._wait_until_served(self.apiserver, self.url, "/readyz", "/api/v1/namespaces/default")
+
+    def _wait_until_served(self, process: Process, url: str, *paths: str) -> None:
         def ready() -> bool:
             try:
-                probe.request("GET", "/readyz")
-                probe.request("GET", "/api/v1/namespaces/default")
+                for path in paths:
+                    probe.request("GET", path)
             except (ApiError, urllib3.exceptions.HTTPError):
                 return False
             return True
 
-        with contextlib.closing(Client(self.url, self.token, self.ca_file)) as probe:
-            self.apiserver.wait_until(ready)
+        with contextlib.closing(Client(url, self.token, self.ca_file)) as probe:
+            process.wait_until(ready)

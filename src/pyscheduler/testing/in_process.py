@@ -4,13 +4,15 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pyscheduler import config as config_file
 from pyscheduler.engine.cycle import Decision
-from pyscheduler.engine.registry import catalog
 from pyscheduler.framework import Plugin
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.framework.backend import ExtenderTransport
+from pyscheduler.loader import load_plugins, with_built_ins
 from pyscheduler.simulate.offline import OfflineScheduler
 from pyscheduler.testing.builders import Manifest
 
@@ -32,19 +34,28 @@ class Attempt:
 class InProcessScheduler:
     """Each call returns once the scheduler has done all that it can without time passing.
 
-    `plugins` are enabled beside the default ones, with `args` by plugin name. Or give a whole
-    `config`, as YAML or as a dict, which may then name them. A pod's name may be `namespace/name`.
+    `plugins`, and those in `plugin_dirs`, are enabled beside the default ones, with `args` by
+    plugin name. Or give a whole `config`, as a Path, YAML or a dict, which may then name them.
+    They are checked as `pyscheduler run` checks them. A pod's name may be `namespace/name`.
     Parked pods are never flushed unless `max_parked` says so, so a missing hint fails the test.
+    Calls of the config's extenders go to `extenders`, and fail if that is not given.
     """
 
     def __init__(
         self,
         *plugins: type[Plugin],
         args: Mapping[str, Mapping[str, Any]] | None = None,
-        config: str | Mapping[str, Any] | None = None,
+        config: Path | str | Mapping[str, Any] | None = None,
+        plugin_dirs: Sequence[Path | str] = (),
         seed: int = 0,
         max_parked: float = math.inf,
+        extenders: ExtenderTransport | None = None,
     ) -> None:
+        __tracebackhide__ = True  # pytest then shows a mistake in a plugin, not this code
+        directories = [Path(each) for each in plugin_dirs]
+        self._loaded = load_plugins(directories) if directories else with_built_ins(())
+        plugins += self._loaded.from_folders
+        known = with_built_ins([*self._loaded.classes, *plugins])
         if config is None:
             profile = {
                 "plugins": {"multiPoint": {"enabled": [{"name": each.name} for each in plugins]}},
@@ -55,10 +66,14 @@ class InProcessScheduler:
             config = {"profiles": [profile]}
         elif args:
             raise ValueError("with a config, args belong in its pluginConfig")
-        text = config if isinstance(config, str) else json.dumps({**_HEADER, **config})
-        known = (*BUILT_IN, *plugins)
-        configuration = config_file.parse(text, "config", catalog(known, DEFAULT_PLUGINS))
-        self._offline = OfflineScheduler(configuration, known, seed=seed, max_parked=max_parked)
+        if isinstance(config, Path):
+            configuration = config_file.load(config, known.catalog)
+        else:
+            text = config if isinstance(config, str) else json.dumps({**_HEADER, **config})
+            configuration = config_file.parse(text, "config", known.catalog)
+        self._offline = OfflineScheduler(
+            configuration, known.classes, seed=seed, max_parked=max_parked
+        )
         self._cluster = self._offline.cluster
         self._attempts: dict[str, list[Attempt]] = {}
         self._offline.scheduler.observers.append(self._record)
@@ -71,6 +86,7 @@ class InProcessScheduler:
 
     def close(self) -> None:
         self._offline.close()
+        self._loaded.unload()
 
     # Changing the cluster.
 
@@ -96,6 +112,10 @@ class InProcessScheduler:
         self._offline.scheduler.check()
 
     # Looking at it.
+
+    def now(self) -> datetime:
+        """The time of day that plugins see."""
+        return self._offline.loop.now()
 
     def find(self, kind: str, name: str) -> Manifest | None:
         namespace, _, name = name.rpartition("/")
