@@ -1,7 +1,8 @@
 """Schedule a small workload on a local control plane, and show where each pod went."""
 
 import contextlib
-import sys
+import shlex
+import time
 from dataclasses import dataclass, field
 
 import click
@@ -13,7 +14,7 @@ from rich.text import Text
 from pyscheduler.testing.binaries import BinariesNotFound
 from pyscheduler.testing.client import Manifest
 from pyscheduler.testing.control_plane import ControlPlane
-from pyscheduler.testing.processes import Process, StartError, on_free_port
+from pyscheduler.testing.processes import Process, StartError
 from pyscheduler.testing.waiting import wait_for
 
 GPU = "example.com/gpu"
@@ -74,34 +75,22 @@ EXAMPLES = [
 ]
 
 
-def start_scheduler(cluster: ControlPlane, port: int, args: tuple[str, ...]) -> Process:
-    command = [sys.executable, "-m", "pyscheduler", "run", f"--kubeconfig={cluster.kubeconfig}"]
-    serving = ["--bind-address=127.0.0.1", f"--secure-port={port}"]
-    return cluster.spawn("pyscheduler", [*command, *serving, *args])
-
-
-def schedule(cluster: ControlPlane, args: tuple[str, ...]) -> Process:
-    """Run the scheduler until it has decided on every pod."""
-
-    def attempt(port: int) -> Process:
-        scheduler = start_scheduler(cluster, port, args)
-        scheduler.wait_until(lambda: all(map(verdict, cluster.client.list("Pod"))), timeout=60)
-        return scheduler
-
-    return on_free_port(attempt)
-
-
-def verdict(pod: Manifest) -> Manifest | None:
+def verdict(pod: Manifest) -> str:
+    """Why the scheduler left it pending."""
     conditions = pod["status"].get("conditions", ())
-    return next((each for each in conditions if each["type"] == "PodScheduled"), None)
+    return "".join(each.get("message", "") for each in conditions if each["type"] == "PodScheduled")
 
 
-def settled_pods(cluster: ControlPlane) -> dict[str, Manifest] | None:
-    """The pods by name, once every bound one has started."""
-    pods = cluster.client.list("Pod")
-    if any("nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending" for pod in pods):
-        return None
-    return {pod["metadata"]["name"]: pod for pod in pods}
+def is_settled(pod: Manifest) -> bool:
+    """Whether it has started, or has been told why not."""
+    return pod["status"]["phase"] != "Pending" if "nodeName" in pod["spec"] else bool(verdict(pod))
+
+
+def settled_pods(cluster: ControlPlane, timeout: float) -> dict[str, Manifest]:
+    """The pods by name. Under a user's profiles and plugins, some may never get a verdict."""
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: all(map(is_settled, cluster.client.list("Pod"))), timeout)
+    return {pod["metadata"]["name"]: pod for pod in cluster.client.list("Pod")}
 
 
 def show(console: Console, pods: dict[str, Manifest]) -> None:
@@ -113,8 +102,8 @@ def show(console: Console, pods: dict[str, Manifest]) -> None:
     console.print(table)
     for name, pod in pods.items():
         if "nodeName" not in pod["spec"]:
-            reason = Text.assemble((f"{name} is pending: ", "yellow"), verdict(pod)["message"])
-            console.print(reason, soft_wrap=True)
+            reason = verdict(pod) or "a plugin holds it, or no profile is named pyscheduler"
+            console.print(Text.assemble((f"{name} is pending: ", "yellow"), reason), soft_wrap=True)
 
 
 def surprises(pods: dict[str, Manifest]) -> list[str]:
@@ -126,7 +115,7 @@ def surprises(pods: dict[str, Manifest]) -> list[str]:
     ]
     if nodes["ingress-1"] and nodes["ingress-1"] == nodes["ingress-2"]:
         found.append("two pods have the same host port on one node")
-    if "2 Insufficient cpu" not in verdict(pods["too-big"]).get("message", ""):
+    if "2 Insufficient cpu" not in verdict(pods["too-big"]):
         found.append("too-big's message should say that two nodes lack CPU")
     return found
 
@@ -137,7 +126,7 @@ def surprises(pods: dict[str, Manifest]) -> list[str]:
 def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
     """Schedule a small workload on a local control plane.
 
-    Arguments after -- go to `pyscheduler run`.
+    Arguments after -- go to `pyscheduler run`, such as --config FILE --plugin-dir DIR.
     """
     console = Console(highlight=False, markup=False)
     console.print("Starting etcd and kube-apiserver")
@@ -145,10 +134,11 @@ def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
         with ControlPlane() as cluster:
             cluster.client.create_all([*NODES, *(example.manifest() for example in EXAMPLES)])
             console.print(f"Starting pyscheduler for {len(EXAMPLES)} pods and {len(NODES)} nodes")
-            scheduler = schedule(cluster, scheduler_args)
-            pods = wait_for(lambda: settled_pods(cluster), what="the bound pods to start")
+            scheduler = cluster.start_pyscheduler(args=scheduler_args)
+            pods = settled_pods(cluster, timeout=10 if scheduler_args else 60)
             show(console, pods)
-            if found := surprises(pods):
+            # With a user's own configuration, any outcome may be the right one.
+            if not scheduler_args and (found := surprises(pods)):
                 raise click.ClickException("; ".join(found))
             if keep:
                 keep_up(cluster, scheduler)
@@ -157,15 +147,20 @@ def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
 
 
 def keep_up(cluster: ControlPlane, scheduler: Process) -> None:
-    with contextlib.suppress(KeyboardInterrupt):
+    """Pass on the scheduler's log, where a reload and a plugin's mistakes show."""
+    with contextlib.suppress(KeyboardInterrupt), scheduler.log_path.open(errors="replace") as log:
         click.echo(
             "\nThe cluster stays up until Ctrl-C. In another terminal:\n\n"
-            f"  export KUBECONFIG={cluster.kubeconfig}\n"
-            f"  {cluster.binaries.directory / 'kubectl'} describe pod too-big\n"
-            f"  tail -f {scheduler.log_path}"
+            f"  export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}\n"
+            f"  export PATH={shlex.quote(str(cluster.binaries.directory))}:$PATH\n"
+            "  kubectl describe pod too-big\n\n"
+            "The scheduler's log:\n"
         )
-        scheduler.popen.wait()
-        raise click.ClickException(f"pyscheduler exited. Its log ends:\n{scheduler.log_tail()}")
+        while scheduler.running:
+            click.echo(log.read(), nl=False)
+            time.sleep(0.2)
+        click.echo(log.read(), nl=False)
+        raise click.ClickException(f"pyscheduler exited with status {scheduler.wait()}")
 
 
 if __name__ == "__main__":
