@@ -14,11 +14,17 @@ PROFILES = {"profiles": [{"schedulerName": SCHEDULER_NAME}]}
 Contender = Callable[[ControlPlane, Workload], Process]
 
 
-def pyscheduler(cluster: ControlPlane, _workload: Workload) -> Process:
+def pyscheduler(cluster: ControlPlane, workload: Workload) -> Process:
+    config, plugin_dir = PROFILES, []
+    if workload.plugin:
+        plugins = {"multiPoint": {"enabled": [{"name": workload.plugin}]}}
+        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, "plugins": plugins}]}
+        plugin_dir = [f"--plugin-dir={Path(__file__).with_name('plugins')}"]
     command = [
         *(sys.executable, "-m", "pyscheduler", "run"),
         f"--kubeconfig={cluster.kubeconfig}",
-        f"--config={cluster.write_scheduler_config(PROFILES)}",
+        f"--config={cluster.write_scheduler_config(config)}",
+        *plugin_dir,
         "--leader-elect=false",
         "--bind-address=127.0.0.1",
         f"--secure-port={free_port()}",

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from bench.contenders import Contender
+from bench.contenders import Contender, pyscheduler
 from bench.legality import violations
 from bench.workloads import BACKLOG_LABEL, Workload
 from pyscheduler.testing.client import ApiError, Client, Manifest
@@ -74,7 +74,11 @@ def measure(
         process.kill()
 
         pods = client.list("Pod")
-        if problems := violations(workload.nodes, pods, backlog):
+        problems = violations(workload.nodes, pods, backlog)
+        if contender is pyscheduler:
+            misused = workload.refused_by_plugin & {pod["spec"].get("nodeName") for pod in pods}
+            problems += [f"{workload.plugin} should have refused {node}" for node in misused]
+        if problems:
             raise RunFailed("\n".join([f"{len(problems)} illegal placement(s):", *problems[:10]]))
         scheduled = _list_metadata(client, "events", fieldSelector="reason=Scheduled")
         return Measurement(

@@ -10,6 +10,7 @@ SCHEDULER_NAME = "pyscheduler"
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 ZONES = 3
+POOL = "example.com/pool"
 BACKLOG_LABEL = "backlog"
 
 
@@ -21,6 +22,10 @@ class Workload:
     priority_classes: list[Manifest] = field(default_factory=list)
     victims: dict[str, list[str]] = field(default_factory=dict)
     """By node, the pods that must go before it takes a pending one."""
+    plugin: str = ""
+    """One of bench/plugins, which pyscheduler alone runs."""
+    refused_by_plugin: set[str] = field(default_factory=set)
+    """The nodes that it must leave empty."""
 
     def plan(self) -> list[Manifest]:
         """A legal outcome for the floor: round robin, with each application's pods in a row."""
@@ -36,6 +41,19 @@ class Workload:
 def plain(rng: Random, scale: float) -> Workload:
     """Pods with requests and nothing else."""
     return _one_application(rng, scale, {})
+
+
+def python_filter(rng: Random, scale: float) -> Workload:
+    """The plain backlog, with a per-node Python filter that refuses one node in ten."""
+    workload = plain(rng, scale)
+    workload.plugin = "RequirePool"
+    for pod in workload.pending:
+        pod["metadata"]["annotations"] = {POOL: "general"}
+    for index, node in enumerate(workload.nodes, 1):
+        node["metadata"]["labels"][POOL] = "general" if index % 10 else "spare"
+        if not index % 10:
+            workload.refused_by_plugin.add(node["metadata"]["name"])
+    return workload
 
 
 def zone_spread(rng: Random, scale: float) -> Workload:
@@ -92,6 +110,7 @@ def preemption(_rng: Random, scale: float) -> Workload:
 
 WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "plain": plain,
+    "python-filter": python_filter,
     "zone-spread": zone_spread,
     "anti-affinity": anti_affinity,
     "preferred-affinity": preferred_affinity,

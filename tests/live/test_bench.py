@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def test_every_contender_drains_a_small_backlog_and_writes_its_events(tmp_path):
-    options = ["--workload=plain", "--scale=0.01", "--runs=1", "--timeout=60"]
+    options = ["--workload=python-filter", "--scale=0.01", "--runs=1", "--timeout=60"]
     command = [sys.executable, "-m", "bench", *options, f"--json={tmp_path / 'out.json'}"]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
 
-    plain = json.loads((tmp_path / "out.json").read_text())["workloads"]["plain"]
-    assert list(plain["contenders"]) == ["pyscheduler", "kube-scheduler", "floor"]
-    for contender in plain["contenders"].values():
-        assert contender["median"]["scheduled_events"] == plain["pods"] == 50
+    result = json.loads((tmp_path / "out.json").read_text())["workloads"]["python-filter"]
+    assert list(result["contenders"]) == ["pyscheduler", "kube-scheduler", "floor"]
+    for contender in result["contenders"].values():
+        assert contender["median"]["scheduled_events"] == result["pods"] == 50
         assert all(ratio > 0 for ratio in contender["ratios"].values())
