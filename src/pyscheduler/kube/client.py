@@ -18,7 +18,8 @@ from yarl import URL
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Credentials, Identity
-from pyscheduler.kube.errors import NotSent, error_from
+from pyscheduler.kube.errors import Fenced, NotSent, error_from
+from pyscheduler.kube.fence import FencedBody
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
 from pyscheduler.telemetry.logs import get_logger
 
@@ -98,6 +99,8 @@ class Client:
 
     def _start_afresh(self, may_write: Callable[[], bool], qps: float, burst: int) -> None:
         self.may_write = may_write
+        self.until_takeover: Callable[[], float] = lambda: math.inf
+        """The least time, in seconds, before another replica can lead."""
         # As in kube-scheduler, events have an allowance of their own and take none from Bindings.
         self._bucket = TokenBucket(qps, burst) if qps > 0 else None
         self._event_bucket = TokenBucket(qps, burst) if qps > 0 else None
@@ -193,7 +196,7 @@ class Client:
                 response = await session.request(
                     method,
                     URL(self._server + path, encoded=True),
-                    data=body,
+                    data=None if method == "GET" else FencedBody(body or b"", self.may_write),
                     headers=self._headers[content_type],
                     ssl=identity.tls,
                     server_hostname=credentials.tls_server_name,
@@ -202,6 +205,8 @@ class Client:
                     allow_redirects=False,
                 )
             except _NETWORK_ERRORS as network_error:
+                if isinstance(network_error.__cause__, Fenced):
+                    raise Fenced from None
                 self._metrics.record(method, 0, time.monotonic() - started)
                 error = self._no_reply(network_error)
                 rejected = isinstance(network_error, aiohttp.ClientSSLError)
@@ -230,7 +235,7 @@ class Client:
 
     def _open_session(self) -> aiohttp.ClientSession:
         self._session = aiohttp.ClientSession(
-            connector=Connector(lambda: self.may_write()),
+            connector=Connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
         )

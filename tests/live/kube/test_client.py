@@ -1,10 +1,12 @@
 import asyncio
+import contextlib
 import time
 
 import pytest
 
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import ClusterApi, Credentials
+from pyscheduler.kube.errors import Fenced
 from pyscheduler.model import PODS
 from tests.live.kube.support import create_pod
 
@@ -70,3 +72,22 @@ def test_the_official_client_uses_our_credentials_and_fence(cluster):
         with pytest.raises(kubernetes.client.ApiException, match="not the leader"):
             core.delete_namespaced_pod("p", "default")
         assert core.read_namespaced_pod("p", "default").metadata.labels == {"a": "b"}
+
+
+async def test_the_fence_is_asked_in_the_turn_of_the_loop_that_sends(proxy, connect):
+    """Whichever turn the Lease runs out in, the request has either left already or never does."""
+    leading = True
+    client = connect(may_write=lambda: leading)
+    for turns in range(1, 5):
+        leading = True
+        await client.request("GET", "/version")  # leaves a connection open
+        rule = proxy.on("POST", f"/after-{turns}$").respond(200)
+        writing = asyncio.create_task(client.request("POST", f"/after-{turns}", b"{}"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        with contextlib.suppress(TimeoutError):
+            rule.wait(timeout=0.3)  # blocks the loop, as a plugin would
+        had_left, leading = rule.hits, False
+        (outcome,) = await asyncio.gather(writing, return_exceptions=True)
+        assert (rule.hits, isinstance(outcome, Fenced)) == (had_left, not had_left)
+    assert had_left
