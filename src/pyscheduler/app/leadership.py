@@ -56,6 +56,7 @@ class Leadership:
             healthy=lambda: self._health.why_not_live() is None,
         )
         self._client.may_write = self._elector.valid
+        self._client.until_takeover = self._elector.until_takeover
 
     async def acquire(self) -> None:
         if self._elector is None:

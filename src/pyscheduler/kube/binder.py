@@ -66,19 +66,18 @@ class Binder:
                 "target": {"kind": "Node", "name": node_name},
             }
         )
-        timeout = self._client.timeout
+        patient = False
         may_commit_until = -math.inf  # Set once the outcome of an attempt is unknown.
         failures = 0
         while True:
             try:
-                await self._post(pod, body, timeout)
+                await self._post(pod, body, patient=patient)
                 return
             except ApiError as failure:
                 error = failure
             if may_have_committed(error):
-                may_commit_until = time.monotonic() + timeout * _REPLY_ALLOWANCE
-                if error.code == 504:
-                    timeout = self._client.timeout * _PATIENCE_AFTER_TIMEOUT
+                may_commit_until = time.monotonic() + self._longest_wait(patient) * _REPLY_ALLOWANCE
+                patient |= error.code == 504
             elif isinstance(error, Fenced) or not isinstance(error, NotSent):
                 if may_commit_until == -math.inf and error.code != 409:
                     raise error
@@ -93,13 +92,22 @@ class Binder:
                 _log.warning("Repeating a Binding", pod=pod.key, node=node_name, err=str(error))
             await asyncio.sleep(backoff(failures, _FIRST_BACKOFF, _LONGEST_BACKOFF))
 
-    async def _post(self, pod: Pod, body: bytes, timeout: float) -> None:
-        # Stating the timeout bounds how long after a lost reply the server may still commit.
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding?timeout={timeout:g}s"
+    def _longest_wait(self, patient: bool) -> float:
+        return self._client.timeout * (_PATIENCE_AFTER_TIMEOUT if patient else 1)
+
+    async def _post(self, pod: Pod, body: bytes, *, patient: bool) -> None:
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding"
         self._sending += 1
         try:
             async with self._slots:
-                await self._client.request("POST", path, body, timeout=timeout * _REPLY_ALLOWANCE)
+                # Stating the timeout bounds how long after a lost reply the server may still
+                # commit. Should we die now, that must be before a standby gives the room away.
+                timeout = wait = self._longest_wait(patient)
+                if not patient and (left := self._client.until_takeover()) < wait:
+                    timeout = int(max(left, 1))
+                await self._client.request(
+                    "POST", f"{path}?timeout={timeout:g}s", body, timeout=wait * _REPLY_ALLOWANCE
+                )
         finally:
             self._sending -= 1
             self._last_reply_at = time.monotonic()

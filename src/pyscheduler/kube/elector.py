@@ -116,6 +116,11 @@ class Elector:
         """Whether we lead at this instant, even after a freeze. Any thread may ask."""
         return time.monotonic() < self._valid_until
 
+    def until_takeover(self) -> float:
+        """How long a standby must still wait if we never renew again. Any thread may ask."""
+        margin = self._options.lease_duration - self._options.renew_deadline
+        return self._valid_until + margin - time.monotonic()
+
     async def run(self) -> None:
         """Wait for the Lease and hold it. Returns once it is lost or `stop` is called."""
         if self._stopped:
