@@ -107,9 +107,14 @@ class EventWriter:
             series.last_ns = now
         if event.reason != "Scheduled":  # That never repeats, and would push out those that do.
             self._recent[content] = series
-            if len(self._recent) > self._limit:
-                self._recent.popitem(last=False)
+            self._forget_old(now)
         self.queue.add(series, self._series_interval if series.written_count > 1 else 0.0)
+
+    def _forget_old(self, now: int) -> None:
+        recent = self._recent
+        ended = now - _SERIES_GAP * 1e9
+        while len(recent) > self._limit or next(iter(recent.values())).last_ns < ended:
+            recent.popitem(last=False)
 
     def _forget(self, series: _Series) -> None:
         self._recent.pop(series.content, None)
