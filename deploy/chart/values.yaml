@@ -1,0 +1,56 @@
+# Every object, and the Lease, is named after the release.
+
+image:
+  repository: pyscheduler  # where you pushed the image
+  tag: ""  # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# The fields of a KubeSchedulerConfiguration. A list that you set replaces the one here.
+config:
+  profiles:
+  - schedulerName: pyscheduler
+  - schedulerName: pyscheduler-binpack
+    plugins:
+      multiPoint:
+        disabled:
+        - name: NodeResourcesBalancedAllocation
+    pluginConfig:
+    - name: NodeResourcesFit
+      args:
+        scoringStrategy:
+          type: MostAllocated
+    - name: PodTopologySpread
+      args:
+        defaultingType: List
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 512Mi
+  limits:
+    memory: 2Gi
+
+# An existing class. If empty, the chart makes its own.
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podAnnotations: {}
+
+# More flags for `pyscheduler run`, such as --v=2.
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+# More rules for the ClusterRole, for plugins that read or write other resources.
+extraRules: []
+
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  # For the ServiceMonitor and the PrometheusRule, if your Prometheus selects them by label.
+  labels: {}
