@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live faults chaos install-test demo bench parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench parity clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -25,6 +25,19 @@ faults: $(INSTALLED)  ## The fault tests at full size, and the hand-over times
 
 chaos: $(INSTALLED)  ## Churn under faults and leader kills; ARGS='--minutes 10 --seed 1'
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+e2e: $(INSTALLED)  ## Apply deploy/ to a local control plane and test it; KUBERNETES_VERSION=1.31.4
+	$(BIN)/pytest e2e --kubernetes-version=$(KUBERNETES_VERSION) $(ARGS)
+
+e2e-kind: $(INSTALLED)  ## The same tests on a new kind cluster; needs Docker
+	$(BIN)/pytest e2e --kind --timeout=1200 $(ARGS)
+
+e2e-context: $(INSTALLED)  ## The same tests on CONTEXT=name; IMAGE=name installs deploy/ first
+	$(if $(CONTEXT),,$(error name a context of your kubeconfig: make e2e-context CONTEXT=name))
+	$(BIN)/pytest e2e --context='$(CONTEXT)' --image='$(IMAGE)' --timeout=600 $(ARGS)
+
+image-test: $(INSTALLED)  ## Build the image and bind a pod from it; needs root, buildah, debootstrap
+	$(BIN)/pytest tests/deploy/check_image.py $(ARGS)
 
 install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv
 	$(BIN)/pytest tests/install/check_install.py $(ARGS)

@@ -73,7 +73,7 @@ def find_binaries(version: str | None = None) -> Binaries:
     failures = []
     for source, install in (("conda-forge", _install_conda), ("envtest", _install_envtest)):
         try:
-            directory = _cached(source, version, install)
+            directory = cached_install(source, version, install)
         except (_Unavailable, OSError) as error:
             failures.append(f"  {source}: {error}")
         else:
@@ -83,6 +83,26 @@ def find_binaries(version: str | None = None) -> Binaries:
         "and could not fetch them.\n" + "\n".join(failures) + "\nInstall micromamba, mamba or "
         "conda, or set KUBEBUILDER_ASSETS to a folder that holds etcd and kube-apiserver."
     )
+
+
+def find_tool(program: str, package: str, version: str) -> Path:
+    """`program` from that release of a conda-forge package, kept in the user's cache.
+
+    Where conda-forge cannot give it, the one on PATH will do.
+    """
+
+    def install(version: str, prefix: Path) -> None:
+        _create_conda_prefix(prefix, f"{package}={version}")
+
+    try:
+        return cached_install(package, version, install, [program]) / program
+    except (_Unavailable, OSError) as error:
+        if found := shutil.which(program):
+            return Path(found)
+        raise BinariesNotFound(
+            f"{program} is not on PATH, and {package} {version} could not be fetched from "
+            f"conda-forge: {error}"
+        ) from None
 
 
 def _installed() -> Iterable[Binaries]:
@@ -95,8 +115,8 @@ def _installed() -> Iterable[Binaries]:
         yield Binaries(Path(apiserver).parent, Path(etcd))
 
 
-def _missing_from(directory: Path) -> str:
-    return " or ".join(name for name in _ESSENTIAL if not shutil.which(name, path=directory))
+def _missing_from(directory: Path, programs: Iterable[str] = _ESSENTIAL) -> str:
+    return " or ".join(name for name in programs if not shutil.which(name, path=directory))
 
 
 def _version_of(binaries: Binaries) -> str:
@@ -109,7 +129,12 @@ def _is_release_of(release: str, version: str) -> bool:
     return f"{release}.".startswith(f"{version}.")
 
 
-def _cached(source: str, version: str, install: Callable[[str, Path], None]) -> Path:
+def cached_install(
+    source: str,
+    version: str,
+    install: Callable[[str, Path], None],
+    programs: Iterable[str] = _ESSENTIAL,
+) -> Path:
     """The cache's folder of binaries from `source`. It appears whole or not at all."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pyscheduler"
     cache.mkdir(parents=True, exist_ok=True)
@@ -120,18 +145,23 @@ def _cached(source: str, version: str, install: Callable[[str, Path], None]) -> 
             with tempfile.TemporaryDirectory(dir=cache, prefix="partial-") as scratch:
                 prefix = Path(scratch) / "prefix"
                 install(version, prefix)
-                if missing := _missing_from(prefix / "bin"):
+                if missing := _missing_from(prefix / "bin", programs):
                     raise _Unavailable(f"the download has no {missing}")
                 prefix.rename(target)
     return target / "bin"
 
 
 def _install_conda(version: str, prefix: Path) -> None:
+    _create_conda_prefix(
+        prefix, f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"
+    )
+
+
+def _create_conda_prefix(prefix: Path, *packages: str) -> None:
     tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if tool is None:
         raise _Unavailable("none of micromamba, mamba and conda is on PATH")
-    print(f"Installing Kubernetes {version} and etcd from conda-forge", file=sys.stderr)
-    packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
+    print(f"Installing {', '.join(packages)} from conda-forge", file=sys.stderr)
     options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
     result = subprocess.run(
         [tool, "create", *options, "--prefix", str(prefix), *packages],

@@ -1,0 +1,76 @@
+"""The alert rules, run by promtool on invented series of one sample a minute."""
+
+import json
+
+import pytest
+
+from e2e.tools import CHECKOUT, alert_rules, run
+
+LEADER, STANDBY = 'job="pyscheduler", instance="a"', 'job="pyscheduler", instance="b"'
+RULES = {rule["alert"]: rule for group in alert_rules()["groups"] for rule in group["rules"]}
+
+UP, STANDBY_UP = f"up{{{LEADER}}}", f"up{{{STANDBY}}}"
+LEADS = f"leader_election_master_status{{{LEADER}}}"
+STANDBY_LEADS = f"leader_election_master_status{{{STANDBY}}}"
+SCHEDULED = f'scheduler_schedule_attempts_total{{{LEADER}, profile="p", result="scheduled"}}'
+ERRORS = f'scheduler_schedule_attempts_total{{{LEADER}, profile="p", result="error"}}'
+
+
+def replies(code):
+    return f'rest_client_requests_total{{{LEADER}, code="{code}"}}'
+
+
+BUSY_BUT_WELL = {
+    UP: "1x30",
+    STANDBY_UP: "1x30",
+    LEADS: "1x30",
+    STANDBY_LEADS: "0x30",
+    f'scheduler_pending_pods{{{LEADER}, queue="active"}}': "50x30",
+    f'scheduler_pending_pods{{{STANDBY}, queue="active"}}': "50x30",
+    SCHEDULED: "0+100x30",
+    ERRORS: "0+1x30",
+    replies(201): "0+100x30",
+    replies(409): "0+50x30",
+}
+
+CASES = {
+    "busy": ({}, []),
+    "failing over": ({LEADS: "1x28 0 0", UP: "1x28 0 0"}, []),
+    "refused once": ({replies(403): "0x27 1 1 1"}, []),
+    "all down": ({UP: "_x30", STANDBY_UP: "_x30"}, ["PyschedulerDown"]),
+    "standby down": ({STANDBY_UP: "0x30"}, ["PyschedulerReplicaDown"]),
+    "no leader": ({LEADS: "0x30"}, ["PyschedulerHasNoLeader"]),
+    "stalled": ({SCHEDULED: "7x30", ERRORS: "0x30"}, ["PyschedulerStalled"]),
+    "never started": ({SCHEDULED: "_x30", ERRORS: "_x30"}, ["PyschedulerStalled"]),
+    "errors": ({ERRORS: "0+20x30"}, ["PyschedulerAttemptsFailing"]),
+    "forbidden": ({replies(403): "0+1x30"}, ["PyschedulerRequestsRefused"]),
+    "unreachable": ({replies("<error>"): "0+30x30"}, ["PyschedulerRequestsFailing"]),
+}
+
+
+@pytest.mark.parametrize(("changes", "firing"), CASES.values(), ids=CASES)
+def test_only_the_right_alert_fires(changes, firing, tmp_path):
+    series = [{"series": name, "values": v} for name, v in (BUSY_BUT_WELL | changes).items()]
+    check = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "30m",
+        "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    (tmp_path / "rules.json").write_text(json.dumps(alert_rules()))
+    (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
+
+    assert "SUCCESS" in run("promtool", "test", "rules", "test.json", cwd=tmp_path)
+
+
+def test_the_rules_pass_promtool(tmp_path):
+    (tmp_path / "rules.json").write_text(json.dumps(alert_rules()))
+
+    assert f"{len(RULES)} rules found" in run("promtool", "check", "rules", tmp_path / "rules.json")
+
+
+def test_each_alert_is_tested_and_documented():
+    manual = (CHECKOUT / "docs" / "operations.md").read_text()
+
+    assert {name for _, firing in CASES.values() for name in firing} == RULES.keys()
+    assert [name for name in RULES if f"`{name}`" not in manual] == []

@@ -1,0 +1,128 @@
+"""deploy/ and the Helm chart. e2e/ applies the first to a real API server."""
+
+import json
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, run
+
+MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
+
+
+@pytest.fixture
+def helm(tmp_path):
+    def render(values, release="pyscheduler", namespace="pyscheduler"):
+        file = tmp_path / "values.json"
+        file.write_text(json.dumps(values))
+        options = [f"--namespace={namespace}", f"--values={file}"]
+        return by_kind_and_name(run("helm", "template", release, DEPLOY / "chart", *options))
+
+    return render
+
+
+def with_files_parsed(objects):
+    for (kind, _), each in objects.items():
+        if kind == "ConfigMap":
+            each["data"] = {name: yaml.safe_load(text) for name, text in each["data"].items()}
+    return objects
+
+
+def pod_spec(objects, name="pyscheduler"):
+    return objects["Deployment", name]["spec"]["template"]["spec"]
+
+
+@pytest.mark.parametrize(
+    ("values", "folders"), [({}, ["."]), (MONITORING, [".", "monitoring"])], ids=["plain", "whole"]
+)
+def test_the_chart_gives_the_same_objects_as_kustomize(helm, values, folders):
+    expected = {key: each for folder in folders for key, each in kustomize(DEPLOY / folder).items()}
+    del expected["Namespace", "pyscheduler"]  # Helm keeps its own state there, so cannot own it
+
+    assert with_files_parsed(helm(values)) == with_files_parsed(expected)
+
+
+def test_a_second_release_has_its_own_objects_lease_and_alerts(helm):
+    second = with_files_parsed(helm(MONITORING, release="gpu"))
+
+    assert not second.keys() & helm(MONITORING).keys()
+    config = second["ConfigMap", "gpu-config"]["data"]["config.yaml"]
+    assert config["leaderElection"] == {"resourceName": "gpu"}
+    assert second["Role", "gpu"]["rules"][-1]["resourceNames"] == ["gpu"]
+    assert second["Service", "gpu"]["spec"]["selector"]["app.kubernetes.io/instance"] == "gpu"
+    (group,) = second["PrometheusRule", "gpu"]["spec"]["groups"]
+    assert all('job="gpu"' in rule["expr"] for rule in group["rules"])
+    dashboard = second["ConfigMap", "gpu-dashboard"]["data"]["gpu.json"]
+    assert dashboard["uid"] == dashboard["templating"]["list"][-1]["query"] == "gpu"
+
+
+def test_the_role_follows_the_lease_that_the_configuration_names(helm):
+    objects = helm({"config": {"leaderElection": {"resourceName": "a", "resourceNamespace": "b"}}})
+
+    assert objects["Role", "pyscheduler"]["rules"][-1]["resourceNames"] == ["a"]
+    for kind in ("Role", "RoleBinding"):
+        assert objects[kind, "pyscheduler"]["metadata"]["namespace"] == "b"
+    assert objects["RoleBinding", "pyscheduler"]["subjects"][0]["namespace"] == "pyscheduler"
+
+
+def test_the_charts_values_reach_the_objects(helm):
+    rule = {"apiGroups": ["example.com"], "resources": ["racks"], "verbs": ["list", "watch"]}
+    volume, mount = {"name": "more", "emptyDir": {}}, {"name": "more", "mountPath": "/more"}
+    in_pod = {
+        "priorityClassName": "system-cluster-critical",
+        "imagePullSecrets": [{"name": "registry"}],
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"nodeAffinity": {}},
+    }
+    values = {
+        "image": {"repository": "example.com/scheduler", "tag": "v2"},
+        "extraArgs": ["--v=2"],
+        "extraVolumes": [volume],
+        "extraVolumeMounts": [mount],
+        "extraRules": [rule],
+        "monitoring": {"serviceMonitor": True, "alerts": True, "labels": {"release": "metrics"}},
+    }
+
+    objects = helm(values | in_pod)
+
+    pod = pod_spec(objects)
+    (container,) = pod["containers"]
+    assert {key: pod[key] for key in in_pod} == in_pod
+    assert container["image"] == "example.com/scheduler:v2"
+    assert container["args"][-1] == "--v=2"
+    assert (pod["volumes"][-1], container["volumeMounts"][-1]) == (volume, mount)
+    assert objects["ClusterRole", "pyscheduler"]["rules"][-1] == rule
+    assert ("PriorityClass", "pyscheduler") not in objects
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        assert objects[kind, "pyscheduler"]["metadata"]["labels"]["release"] == "metrics"
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"config": {"leaderElection": {"leaderElect": False}}}, "replicas must be 1"),
+    ],
+)
+def test_the_chart_refuses_bad_values(helm, values, cause):
+    with pytest.raises(RuntimeError, match=cause):
+        helm(values)
+
+
+def test_the_chart_passes_lint():
+    assert "0 chart(s) failed" in run("helm", "lint", "--strict", DEPLOY / "chart")
+
+
+def test_the_shipped_configuration_is_valid():
+    printed = run(sys.executable, "-m", "pyscheduler", "validate", DEPLOY / "base" / "config.yaml")
+
+    assert "pyscheduler-binpack" in printed
+
+
+def test_the_image_tag_is_the_packages_version():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+
+    for folder in (DEPLOY, DEPLOY / "base"):
+        assert pod_spec(kustomize(folder))["containers"][0]["image"] == f"pyscheduler:{version}"
