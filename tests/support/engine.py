@@ -1,8 +1,13 @@
 """Help for tests of the engine, the queue and plugins in process."""
 
+import json
+
 import pytest
 
+from pyscheduler import config
+from pyscheduler.engine.registry import catalog
 from pyscheduler.framework import Plugin
+from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.testing import InProcessScheduler
 
 
@@ -32,6 +37,29 @@ def start():
     yield start
     for scheduler in started:
         scheduler.close()
+
+
+def reload(scheduler, *plugins, profiles=("pyscheduler",), points=None, args=()):
+    enabled = {
+        "multiPoint": {"enabled": [{"name": each.name} for each in plugins]},
+        **(points or {}),
+    }
+    text = json.dumps(
+        {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "profiles": [
+                {"schedulerName": name, "plugins": enabled, "pluginConfig": args}
+                for name in profiles
+            ],
+        }
+    )
+    classes = (*BUILT_IN, *plugins)
+    configuration = config.parse(text, "config", catalog(classes, DEFAULT_PLUGINS))
+    offline = scheduler._offline
+    task = offline.loop.create_task(offline.scheduler.reload(configuration, classes))
+    scheduler.advance(0.1)
+    task.result()
 
 
 def container(name, cpu=None, *, sidecar=False, **fields):

@@ -17,6 +17,7 @@ log = get_logger()
 _POLL_INTERVAL = 1.0
 # An editor, or `cp` of several files, is given this long to finish.
 _SETTLE_TIME = 0.1
+_EXPLAINED = (ConfigError, PluginLoadError, PluginSetupError, StartupError)
 
 
 class Reloader:
@@ -57,8 +58,12 @@ class Reloader:
     async def _try(self, scheduler: Scheduler, version: Version, requested: bool) -> None:
         try:
             await self._reload(scheduler, version, requested)
-        except (ConfigError, PluginLoadError, PluginSetupError, StartupError) as error:
-            log.error("Could not reload; the last good configuration stays", err=str(error))
+        except Exception as error:  # or the same files would end every replica at once
+            log.error(
+                "Could not reload; the last good configuration stays",
+                err=str(error),
+                exc_info=not isinstance(error, _EXPLAINED),
+            )
             self._failures.inc()
             self._is_current.set(0)
         else:

@@ -76,7 +76,7 @@ class Generations:
         inbox = self._runtime.inbox
         generation = await inbox.call(lambda: self.build(configuration, plugins))
         try:
-            await self._wait_for_watches()
+            await self._wait_for_watches(generation)
         except BaseException:
             inbox.put(generation.close)
             raise
@@ -97,12 +97,18 @@ class Generations:
         for generation in filter(None, (*self._retired, self._current)):
             generation.close()
 
-    async def _wait_for_watches(self) -> None:
-        watches = self._runtime.watches
+    async def _wait_for_watches(self, generation: Generation) -> None:
+        """Only its own, since the reload may be what removes a watch that cannot list."""
+        handles = [h for profile in generation.profiles.values() for h in profile.handles.values()]
+        watched = {resource for handle in handles for resource in handle.watched}
+
+        def unsynced() -> list[str]:
+            return [each.plural for each in self._runtime.watches.unsynced if each in watched]
+
         try:
             async with asyncio.timeout(_SYNC_TIMEOUT):
-                while watches.unsynced:  # noqa: ASYNC110
+                while unsynced():  # noqa: ASYNC110
                     await asyncio.sleep(_SYNC_POLL)
         except TimeoutError:
-            names = ", ".join(resource.plural for resource in watches.unsynced)
+            names = ", ".join(unsynced())
             raise PluginSetupError(f"could not list {names} within {_SYNC_TIMEOUT:g}s") from None

@@ -60,6 +60,7 @@ class PluginHandle:
         self._cleanup = ExitStack()
         self._tasks: set[asyncio.Task[object]] = set()
         self.keeps_ledger = False
+        self.watched: set[Resource[Any]] = set()
 
         self.profile_name = profile.name
         self.log = get_logger(plugin=plugin, profile=profile.name)
@@ -121,6 +122,7 @@ class PluginHandle:
         self, resource: Resource[T], on_change: Callable[[T | None, T | None], None] | None = None
     ) -> Mapping[str, T]:
         watch = self._runtime.watches.acquire(resource)
+        self.watched.add(resource)
         self._cleanup.callback(self._runtime.watches.release, resource)
         if on_change is not None:
 

@@ -1,42 +1,17 @@
 """Profiles are swapped between cycles, and pods in flight keep the plugins they started with."""
 
 import asyncio
-import json
 
 import pytest
 
-from pyscheduler import config
 from pyscheduler.engine.profile import PluginSetupError
-from pyscheduler.engine.registry import catalog
+from pyscheduler.engine.watches import Watch
 from pyscheduler.framework import ApiObject, Plugin, Resource, Status
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS, NodePorts, NodeResourcesFit
+from pyscheduler.plugins import NodePorts, NodeResourcesFit
 from pyscheduler.testing import make_node, make_pod
-from tests.support.engine import plugin
+from tests.support.engine import plugin, reload
 
 WIDGETS = Resource("example.com/v1", "Widget", "widgets", ApiObject.from_json)
-
-
-def reload(scheduler, *plugins, profiles=("pyscheduler",), points=None, args=()):
-    enabled = {
-        "multiPoint": {"enabled": [{"name": each.name} for each in plugins]},
-        **(points or {}),
-    }
-    text = json.dumps(
-        {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "profiles": [
-                {"schedulerName": name, "plugins": enabled, "pluginConfig": args}
-                for name in profiles
-            ],
-        }
-    )
-    classes = (*BUILT_IN, *plugins)
-    configuration = config.parse(text, "config", catalog(classes, DEFAULT_PLUGINS))
-    offline = scheduler._offline
-    task = offline.loop.create_task(offline.scheduler.reload(configuration, classes))
-    scheduler.advance(0.1)
-    task.result()
 
 
 def stateful(generation, calls):
@@ -163,3 +138,14 @@ def test_the_queue_is_sorted_anew(start):
     }
     reload(scheduler, by_name, points=off)
     assert (scheduler.node_of("b"), scheduler.node_of("z")) == ("a", None)
+
+
+def test_a_reload_can_remove_a_plugin_whose_watch_never_syncs(start, monkeypatch):
+    synced = Watch.synced
+    monkeypatch.setattr(Watch, "synced", lambda watch: watch._resource is WIDGETS or synced(watch))
+    scheduler = start(stateful(1, []))
+    scheduler.add(make_node("a"), make_pod("p"))
+    assert scheduler.node_of("p") is None
+    reload(scheduler)
+    scheduler.advance(3)
+    assert scheduler.node_of("p") == "a"
