@@ -145,6 +145,8 @@ class Runtime:
             self._pod_deleted(old)
             old = None
         self.pending[pod.uid] = pod
+        if pod.terminating:  # a finalizer may keep it for long, and it can no longer be bound
+            self._call_off_binding(pod.uid)
         # The watch lags behind our own nominations, so only a change in it is news.
         nomination = self.cache.nominated_node(pod.uid)
         if old is None or old.status.nominated_node_name != pod.status.nominated_node_name:
@@ -182,9 +184,12 @@ class Runtime:
     def _stop_scheduling(self, pod: Pod) -> None:
         if self.pending.pop(pod.uid, None):
             self.queue.delete(pod.uid)
-            if binding := self.preparing.pop(pod.uid, None):
-                binding.cancel()
-            self.stop_waiting(pod.uid)  # at once, or the next cycle could count it in a quorum
+            self._call_off_binding(pod.uid)
+
+    def _call_off_binding(self, uid: str) -> None:
+        if binding := self.preparing.pop(uid, None):
+            binding.cancel()
+        self.stop_waiting(uid)  # at once, or the next cycle could count it in a quorum
 
     def _raise(self, event: Event) -> None:
         started = perf_counter()

@@ -35,8 +35,9 @@ class WaitingPod:
             if not self._timers:
                 self._settle(None)
 
-    def reject(self, plugin: str, message: str) -> None:
+    def reject(self, plugin: str, message: str) -> bool:
         self._settle((plugin, Status.unschedulable(message)))
+        return self.outcome.cancelled() or self.outcome.result() is not None
 
     def _settle(self, outcome: tuple[str, Status] | None) -> None:
         self.stop_timers()

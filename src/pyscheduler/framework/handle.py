@@ -37,7 +37,8 @@ class WaitingPod(Protocol):
     def allow(self, plugin: str) -> None:
         """The pod is bound once every plugin that made it wait has allowed it."""
 
-    def reject(self, plugin: str, message: str) -> None: ...
+    def reject(self, plugin: str, message: str) -> bool:
+        """False if it comes too late: the pod has just been allowed, and will be bound."""
 
 
 class PreemptionCandidate(NamedTuple):

@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 
 from pyscheduler.framework import ApiError, Plugin, Status
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
+from tests.support.engine import plugin
 from tests.support.rules import apart, budget, spread, term
 
 STRICT = {"DefaultPreemption": {"respectDisruptionBudgets": True}}
@@ -185,6 +188,44 @@ def test_a_victim_that_waits_at_permit_is_rejected_not_deleted(start):
     assert scheduler.queue_of("x") == "in flight"
 
 
+def test_a_victim_that_has_just_been_let_through_permit_is_evicted(start):
+    class Hold(Plugin):
+        def permit(self, state, pod, node_name):
+            return Status.wait(60) if pod.name == "x" else None
+
+        def pre_filter(self, state, pod):
+            for waiting in self.handle.waiting_pods.values():
+                waiting.allow(self.name)
+
+    scheduler = start(Hold)
+    scheduler.add(make_node("a"), make_pod("x", cpu=4))
+    scheduler.add(preemptor())
+    assert victims(scheduler) == {"x"}
+
+
+@pytest.mark.parametrize("point", ["pre_bind", "bind"])
+def test_an_unbound_victim_with_a_finalizer_is_deleted_once(start, monkeypatch, point):
+    async def slowly(state, pod, node_name):
+        await asyncio.sleep(5 if pod.name == "x" else 0)
+        return Status.skip() if point == "bind" else None
+
+    async def delete(resource, namespace, name, *, uid):
+        deleted.append(name)
+        patch = {"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}}
+        scheduler._cluster.merge(scheduler.get("Pod", name), patch)
+
+    deleted = []
+    order = {"enabled": [{"name": "Slow"}, {"name": "DefaultBinder"}]}
+    profile = {"plugins": {"multiPoint": order | {"disabled": [{"name": "DefaultBinder"}]}}}
+    scheduler = start(plugin("Slow", **{point: slowly}), config={"profiles": [profile]})
+    monkeypatch.setattr(scheduler._cluster, "delete", delete)
+    scheduler.add(make_node("a"), make_pod("x", cpu=4))
+    scheduler.add(preemptor())
+    scheduler.patch("Node", "a", {"status": {"allocatable": {"cpu": "5"}}})
+    scheduler.advance(6 if point == "bind" else 0)  # only a Binding cannot be called off
+    assert (deleted, scheduler.node_of("p")) == (["x"], "a")
+
+
 def test_a_failed_eviction_is_tried_again(start, monkeypatch):
     async def refuse(*_, **__):
         raise ApiError(500, "no")
@@ -197,6 +238,20 @@ def test_a_failed_eviction_is_tried_again(start, monkeypatch):
     scheduler.advance(2)
     assert victims(scheduler) == {"x"}
     assert scheduler.metric("scheduler_preemption_goroutines_execution_total", result="error") == 1
+
+
+def test_failed_evictions_do_not_count_as_room_that_was_taken(start, monkeypatch):
+    async def refuse(*_, **__):
+        raise ApiError(500, "no")
+
+    scheduler = start()
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler._cluster, "delete", refuse)
+        scheduler.add(make_node("a"), running("x", "a", 4), preemptor())
+        scheduler.advance(10)
+    assert "paused" not in scheduler.message("p")
+    scheduler.advance(2)
+    assert victims(scheduler) == {"x"}
 
 
 def test_it_pauses_when_its_room_keeps_being_taken(start):

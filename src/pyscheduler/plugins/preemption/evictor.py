@@ -1,8 +1,8 @@
 """Evicts victims beside the scheduling loop, and knows who is still waiting for that."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from pyscheduler.framework import PODS, ApiError, Handle, Pod
 
@@ -17,7 +17,9 @@ _PAUSE_AFTER_FAILURE = 1.0
 @dataclass
 class _Wait:
     preemptor: Pod
-    victims: set[str]
+    victims: set[str] = field(default_factory=set)
+    disrupts: set[str] = field(default_factory=set)
+    """The victims that no one else was evicting, until the first of them is seen to go."""
     held_back: bool = False
     """Whether something tried to wake it meanwhile."""
 
@@ -25,7 +27,16 @@ class _Wait:
 class Evictor:
     """An eviction is under way until the watch shows it, so no cycle ever acts on stale victims."""
 
-    def __init__(self, handle: Handle, plugin: str, *, through_eviction_api: bool) -> None:
+    def __init__(
+        self,
+        handle: Handle,
+        plugin: str,
+        on_disruption: Callable[[Pod], None],
+        *,
+        through_eviction_api: bool,
+    ) -> None:
+        """`on_disruption(preemptor)` is called once for each round that does evict a pod."""
+        self._on_disruption = on_disruption
         self._handle = handle
         self._plugin = plugin
         self._through_eviction_api = through_eviction_api
@@ -52,23 +63,24 @@ class Evictor:
         return wait is not None
 
     def was_preempted(self, pod: Pod) -> bool:
+        pod = self._latest(pod)
         condition = pod.status.condition(DISRUPTION_TARGET) if pod.terminating else None
         if condition is None or condition.status != "True":
             return False
         return condition.reason == PREEMPTED or self._through_eviction_api
 
-    def evict(self, preemptor: Pod, victims: Sequence[Pod]) -> bool:
-        """Start the evictions. Returns whether any pod is disrupted that was not already."""
-        wait = _Wait(preemptor, set())
+    def evict(self, preemptor: Pod, victims: Sequence[Pod]) -> None:
+        wait = _Wait(preemptor)
         ours = []
         for victim in victims:
-            if waiting := self._handle.waiting_pods.get(victim.uid):
-                waiting.reject(self._plugin, "preempted")
+            waiting = self._handle.waiting_pods.get(victim.uid)
+            if waiting and waiting.reject(self._plugin, "preempted"):
                 self._announce(preemptor, victim)
                 continue
             if victim.uid not in self.leaving and not self.was_preempted(victim):
                 ours.append(victim)
-            if not victim.terminating:
+                wait.disrupts.add(victim.uid)
+            if not self._latest(victim).terminating:
                 self.leaving[victim.uid] = victim
                 wait.victims.add(victim.uid)
                 self._awaited_by.setdefault(victim.uid, []).append(wait)
@@ -76,7 +88,10 @@ class Evictor:
             self._waits[preemptor.uid] = wait
         if ours:
             self._handle.spawn(self._evict_all(preemptor, ours))
-        return any(not victim.terminating for victim in ours)
+
+    def _latest(self, pod: Pod) -> Pod:
+        """The cache has an assumed pod as it was when its cycle began."""
+        return self._handle.pending_pod(pod.uid) or pod
 
     async def _evict_all(self, preemptor: Pod, victims: Sequence[Pod]) -> None:
         started = self._handle.clock.monotonic()
@@ -128,6 +143,10 @@ class Evictor:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.uid in self.leaving and (new is None or new.terminating):
+            for wait in self._awaited_by[old.uid]:
+                if old.uid in wait.disrupts:
+                    wait.disrupts.clear()
+                    self._on_disruption(wait.preemptor)
             self._settle(old.uid)
 
     def _give_up(self, victims: Sequence[Pod]) -> None:

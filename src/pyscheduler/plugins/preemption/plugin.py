@@ -57,8 +57,10 @@ class DefaultPreemption(Plugin):
     def __init__(self) -> None:
         strict = self.args.respect_disruption_budgets
         self._budgets = Budgets(self.handle, strict=strict)
-        self._evictor = Evictor(self.handle, self.name, through_eviction_api=strict)
         self._restraint = Restraint(self.handle)
+        self._evictor = Evictor(
+            self.handle, self.name, self._restraint.count_round, through_eviction_api=strict
+        )
         self._attempts = self.handle.metrics.counter(
             "scheduler_preemption_attempts_total", "Times that preemption was considered."
         )
@@ -174,8 +176,7 @@ class DefaultPreemption(Plugin):
 
     def _preempt(self, pod: Pod, node_name: str, victims: list[Pod]) -> None:
         self._victim_counts.observe(len(victims))
-        if self._evictor.evict(pod, victims):
-            self._restraint.count_round(pod)
+        self._evictor.evict(pod, victims)
         # The room that they were promised may be gone, so they must look again.
         for nominee in self.handle.nominated_pods(node_name):
             if nominee.priority < pod.priority:

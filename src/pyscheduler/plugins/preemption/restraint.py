@@ -20,6 +20,8 @@ class Restraint:
         handle.watch(PODS, self._pod_changed)
 
     def count_round(self, pod: Pod) -> None:
+        if self._handle.pending_pod(pod.uid) is None:
+            return
         rounds = self._rounds[pod.uid] = self._rounds.get(pod.uid, 0) + 1
         if rounds >= _FREE_ROUNDS:
             self._paused.add(pod.uid)
