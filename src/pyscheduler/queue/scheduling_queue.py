@@ -249,6 +249,7 @@ class SchedulingQueue:
     def _park(self, queued: QueuedPod) -> None:
         queued.tier = Tier.UNSCHEDULABLE
         self._parked.add(queued)
+        self._count_gate(queued, +1)
 
     def _take_out(self, queued: QueuedPod) -> None:
         match queued.tier:
@@ -259,6 +260,7 @@ class SchedulingQueue:
                 self._error_backoff.discard(queued)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
+                self._count_gate(queued, -1)
             case Tier.IN_FLIGHT:
                 self.in_flight.remove(queued)
 
@@ -282,6 +284,10 @@ class SchedulingQueue:
             for plugin in plugins:
                 self._metrics.unschedulable_pods[plugin, queued.policy.name].inc(change)
         queued.rejectors = rejectors
+
+    def _count_gate(self, queued: QueuedPod, change: int) -> None:
+        if queued.gate and queued.gate.plugin not in queued.rejectors:
+            self._metrics.unschedulable_pods[queued.gate.plugin, queued.policy.name].inc(change)
 
     def _count_arrival(self, queued: QueuedPod, event: str) -> None:
         queued.last_event = event

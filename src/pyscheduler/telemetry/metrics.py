@@ -105,7 +105,7 @@ class Metrics:
         )
         self.unschedulable_pods = self._counters(
             "unschedulable_pods",
-            "Pods whose last attempt a plugin rejected.",
+            "Pods that a plugin gates, or whose last attempt it rejected.",
             "plugin",
             "profile",
             is_gauge=True,

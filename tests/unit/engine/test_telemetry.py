@@ -109,3 +109,12 @@ def test_users_text_cannot_forge_a_line(start, logged, log_format, breaker):
 def test_a_pod_gated_by_an_error_is_logged(start, logged):
     start(plugin("Probe", pre_enqueue=lambda pod: Status.error("broken"))).add(make_pod("p"))
     assert 'at="PreEnqueue" pod="default/p" err="broken"' in logged()
+
+
+def test_a_gated_pod_counts_as_unschedulable_by_its_gate(start):
+    scheduler = start()
+    scheduler.add(make_node("a"), make_pod("p", schedulingGates=[{"name": "x"}, {"name": "y"}]))
+    scheduler.patch("Pod", "p", {"spec": {"schedulingGates": [{"name": "y"}]}})
+    assert scheduler.metric("scheduler_unschedulable_pods", plugin="SchedulingGates") == 1
+    scheduler.patch("Pod", "p", {"spec": {"schedulingGates": None}})
+    assert scheduler.metric("scheduler_unschedulable_pods") == 0

@@ -404,3 +404,10 @@ def test_a_pod_with_only_a_token_volume_runs_no_volume_filter(s):
     assert s.node_of("p")
     for name in ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"):
         assert s.metric("scheduler_plugin_evaluation_total", plugin=name) == 0
+
+
+def test_failures_to_bind_volumes_are_counted(s):
+    s.add(dynamic(), user("p", "data"))
+    assert s.metric("scheduler_volume_scheduling_stage_error_total") == 0
+    s.patch(PVC, "data", {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    assert s.metric("scheduler_volume_scheduling_stage_error_total", operation="bind") == 1

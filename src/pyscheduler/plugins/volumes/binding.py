@@ -4,6 +4,7 @@ from pyscheduler.framework import (
     NODES,
     PODS,
     Action,
+    ApiError,
     ArgsError,
     ClusterEvent,
     CycleState,
@@ -62,6 +63,11 @@ class VolumeBinding(Plugin):
         self._reservations = Reservations(self.handle)
         self._matcher = Matcher(self.handle, self._storage, self._reservations)
         self._binder = Binder(self.handle, self._storage)
+        self._errors = self.handle.metrics.counter(
+            "scheduler_volume_scheduling_stage_error_total",
+            "Failures to reserve (assume) or to bind a pod's volumes.",
+            ["operation"],
+        )
         if self.args.shape:
             self.handle.log.warning("shape has no effect: nodes are not scored by their storage")
 
@@ -104,6 +110,7 @@ class VolumeBinding(Plugin):
         match = self._matcher.match(claims, nodes.subset(nodes.named([node_name])))
         for rejected, status in match.rejections:
             if np.any(rejected):
+                self._errors.labels("assume").inc()
                 return status
         state[self] = bindings = self._matcher.bindings(match, 0)
         self._reservations.hold(pod, node_name, bindings)
@@ -118,7 +125,11 @@ class VolumeBinding(Plugin):
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         try:
             await self._binder.bind(state[self], node_name, self.args.bind_timeout_seconds)
+        except ApiError:
+            self._errors.labels("bind").inc()
+            raise
         except BindingFailed as failure:
+            self._errors.labels("bind").inc()
             return Status.error(f"binding volumes: {failure}")
         return None
 
