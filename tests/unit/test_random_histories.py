@@ -1,7 +1,8 @@
 """After every step of a random history, the scheduler's state is what a rebuild would give.
 
 `InProcessScheduler` compares the cache with a rebuild and finds each pending pod in exactly one
-place. This adds that no parked pod which fits is left asleep.
+place. This adds that no parked pod which fits is left asleep, and that the volume plugins keep
+no reservation or count that a fresh look would not give.
 """
 
 import asyncio
@@ -13,7 +14,10 @@ from random import Random
 import pytest
 
 from pyscheduler.framework import Plugin, Status
+from pyscheduler.plugins import NodeVolumeLimits, VolumeBinding
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
+from tests.support import volumes
+from tests.support.engine import reload
 from tests.support.rules import HOST, ZONE, apart, namespace, near, prefer, spread, term
 
 SEEDS = int(os.environ.get("HISTORY_SEEDS", "40"))
@@ -21,6 +25,8 @@ STEPS = 50
 APPS = ["web", "db", "cache"]
 NODES = ["a", "b", "c", "d"]
 NAMESPACES = ["default", "other"]
+CLAIMS = ["c0", "c1", "c2", "c3"]
+PV, PVC = "PersistentVolume", "PersistentVolumeClaim"
 
 
 class Mishaps(Plugin):
@@ -55,6 +61,7 @@ class History:
         self.cluster.graceful_deletion = bool(seed % 2)
         self.mishaps = scheduler.plugin(Mishaps)
         self.uids = count()
+        self.has_volumes = seed % 4 >= 2
 
     def maybe(self, chance):
         return self.rng.random() < chance
@@ -115,6 +122,9 @@ class History:
         )
         if self.maybe(0.15):
             pod["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+        if self.has_volumes and self.maybe(0.6):
+            claims = rng.sample(CLAIMS, rng.choice([1, 1, 2]))
+            pod["spec"]["volumes"] = volumes.user("", *claims)["spec"]["volumes"]
         if self.maybe(0.2):
             pod["spec"]["schedulerName"] = "another"
             pod["status"] = {"nominatedNodeName": rng.choice([*NODES, ""])}
@@ -142,6 +152,81 @@ class History:
 
     def relabel_namespace(self):
         self.cluster.put(namespace(self.rng.choice(NAMESPACES), team=self.rng.choice("xy")))
+
+    def put_anew(self, manifest):
+        manifest["metadata"]["uid"] = f"storage-uid-{next(self.uids)}"
+        return self.cluster.put(manifest)
+
+    def create_claim(self, name=None):
+        self.put_anew(
+            volumes.claim(
+                name or self.rng.choice(CLAIMS),
+                size=self.rng.choice([1, 2]),
+                of=self.rng.choice(["local", "dynamic"]),
+                accessModes=[self.rng.choice(["ReadWriteOnce"] * 3 + ["ReadWriteOncePod"])],
+            )
+        )
+
+    def create_volume(self):
+        name, node = f"v{self.rng.randrange(5)}", self.rng.choice([*NODES, None])
+        modes = ["ReadWriteOnce", "ReadWriteOncePod"]
+        self.put_anew(volumes.volume(name, self.rng.choice([1, 2]), on=node, accessModes=modes))
+
+    def set_limit(self):
+        driver = {"name": volumes.DRIVER, "allocatable": {"count": self.rng.choice([0, 1, 1, 2])}}
+        name = self.rng.choice(NODES)
+        self.cluster.put(volumes.storage_object("CSINode", name, spec={"drivers": [driver]}))
+
+    def attach_volume(self):
+        if volume := self.rng.choice([*self.cluster.objects(PV)] or [None]):
+            source = {"persistentVolumeName": volume["metadata"]["name"]}
+            spec = {"attacher": volumes.DRIVER, "nodeName": self.rng.choice(NODES)}
+            name = f"attachment-{self.rng.randrange(2)}"
+            self.put_anew(
+                volumes.storage_object("VolumeAttachment", name, spec=spec | {"source": source})
+            )
+
+    def delete_storage(self):
+        kind = self.rng.choice([PV, PVC, "CSINode", "VolumeAttachment"])
+        if each := self.rng.choice([*self.cluster.objects(kind)] or [None]):
+            metadata = each["metadata"]
+            self.cluster.remove(kind, metadata.get("namespace", ""), metadata["name"])
+
+    def run_volume_controller(self):
+        """It provisions, or asks for another node, and completes the bindings."""
+        for claim in [
+            each for each in self.cluster.objects(PVC) if "volumeName" not in each["spec"]
+        ]:
+            metadata = claim["metadata"]
+            if node := metadata.get("annotations", {}).get(volumes.SELECTED_NODE):
+                if self.maybe(0.2):
+                    refusal = {"annotations": {volumes.SELECTED_NODE: None}}
+                    self.cluster.merge(claim, {"metadata": refusal})
+                    continue
+                owner = volumes.meant_for(metadata["name"], uid=metadata["uid"])
+                self.put_anew(
+                    volumes.volume(metadata["uid"], 2, "dynamic", on=node, claimRef=owner)
+                )
+            for volume in self.cluster.objects(PV):
+                if volume["spec"].get("claimRef", {}).get("uid") == metadata["uid"]:
+                    spec = {"volumeName": volume["metadata"]["name"]}
+                    mark = {"annotations": volumes.BIND_COMPLETED}
+                    self.cluster.merge(claim, {"metadata": mark, "spec": spec})
+
+    def reload(self):
+        """Each plugin is kept or started afresh, as its args happen to stay or change."""
+        args = {
+            "VolumeBinding": {"bindTimeoutSeconds": self.rng.choice([10, 600])},
+            "InterPodAffinity": {"hardPodAffinityWeight": self.rng.choice([1, 2])},
+            "PodTopologySpread": {"defaultingType": self.rng.choice(["System", "List"])},
+            "DefaultPreemption": {"respectDisruptionBudgets": self.maybe(0.5)},
+        }
+        reload(
+            self.scheduler,
+            Mishaps,
+            profiles=["pyscheduler", "second"][: self.rng.choice([1, 2])],
+            args=[{"name": name, "args": each} for name, each in args.items()],
+        )
 
     def fail_bindings(self):
         self.mishaps.failures_left = 2
@@ -172,12 +257,33 @@ class History:
             self.relabel_namespace: 1,
             self.fail_bindings: 1,
         }
+        if self.has_volumes:
+            changes |= {
+                self.create_claim: 2,
+                self.create_volume: 3,
+                self.set_limit: 2,
+                self.attach_volume: 1,
+                self.delete_storage: 2,
+            }
         self.rng.choices(list(changes), list(changes.values()))[0]()
+
+    def check_volumes(self):
+        assumed = self.scheduler._offline.scheduler.runtime.cache.assumed
+        reservations = self.scheduler.plugin(VolumeBinding)._reservations
+        assert all(held.pods <= assumed for held in reservations.by_claim.values())
+        assert dict(reservations.claim_by_volume) == {
+            held.volume_name: key for key, held in reservations.by_claim.items() if held.volume_name
+        }
+        attachments = self.scheduler.plugin(NodeVolumeLimits)._attachments
+        nodes = self.mishaps.handle.nodes
+        for node in nodes:
+            for driver, room in attachments.usage(node).room.items():
+                assert attachments.room(driver, nodes)[node.row] == room
 
     def sleepers(self):
         """The parked pods that fit somewhere."""
         offline = self.scheduler._offline
-        if offline.scheduler.runtime.waiting:
+        if offline.scheduler.runtime.cache.assumed:
             return []  # a pod that it could join wakes it only once that one is bound
         parked = [
             q.pod
@@ -200,8 +306,19 @@ def test_random_history(seed):
         history = History(seed, scheduler)
         for _ in range(3):
             history.set_node()
+        if history.has_volumes:
+            scheduler.add(volumes.storage_class(), volumes.storage_class("dynamic", volumes.DRIVER))
+            for name in CLAIMS:
+                history.create_claim(name)
+                history.create_volume()
+                history.set_limit()
         for step in range(STEPS):
+            if history.maybe(0.04):
+                history.reload()
+            if history.maybe(0.7):
+                history.run_volume_controller()
             history.relist() if history.maybe(0.05) else history.change()
             scheduler.advance(history.rng.choice([0, 1, 12]))
             assert history.sleepers() == [], f"at step {step}"
+            history.check_volumes()
         assert scheduler.metric("scheduler_schedule_attempts_total") > 0
