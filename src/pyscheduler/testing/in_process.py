@@ -72,7 +72,7 @@ class InProcessScheduler:
             text = config if isinstance(config, str) else json.dumps({**_HEADER, **config})
             configuration = config_file.parse(text, "config", known.catalog)
         self._offline = OfflineScheduler(
-            configuration, known.classes, seed=seed, max_parked=max_parked
+            configuration, known.classes, seed=seed, max_parked=max_parked, extenders=extenders
         )
         self._cluster = self._offline.cluster
         self._attempts: dict[str, list[Attempt]] = {}

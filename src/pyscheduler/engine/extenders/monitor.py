@@ -92,6 +92,7 @@ class Monitor:
     def cycle_waits(self) -> Iterator[None]:
         """Every call has a time limit, so a cycle that waits for one is slow and not stuck."""
         loop = asyncio.get_running_loop()
+        timer: asyncio.Handle
 
         def beat() -> None:
             nonlocal timer
