@@ -1,0 +1,125 @@
+"""Reads Kubernetes objects from files, as people and programs write them.
+
+`defaults.PodDefaults` then does to a new pod what the API server would.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pyscheduler.config.errors import ConfigError, Location, quote
+from pyscheduler.framework import Resource
+from pyscheduler.simulate import kinds
+from pyscheduler.simulate.documents import MAX_SIZE, File, Steps
+from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.validation import Invalid, check
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_Readers = Mapping[tuple[str, str], list[Resource[Any]]]
+
+
+def read_manifests(
+    paths: Iterable[Path], resources: Iterable[Resource[Any]] = (), namespace: str = "default"
+) -> list[Manifest]:
+    """The objects in files, folders and `-`, with Lists unpacked. Raises `ConfigError`.
+
+    Those of `resources` and of `kinds.NEEDED` are checked, and get `namespace` if they lack one.
+    Others have at least an `apiVersion` and a `kind`.
+    """
+    readers = kinds.by_type([*kinds.NEEDED, *resources])
+    manifests: list[Manifest] = []
+    for file in (file for path in paths for file in _files(path)):
+        for number, document in enumerate(file.documents):
+            try:
+                for steps, manifest in _objects(document, (), {}):
+                    _prepare(manifest, steps, readers, namespace, len(manifests))
+                    manifests.append(manifest)
+            except Invalid as error:
+                raise ConfigError((file.locate(number, error.steps), str(error))) from None
+    return manifests
+
+
+def _files(path: Path) -> Iterator[File]:
+    if str(path) == "-":
+        yield File(sys.stdin.buffer.read(), "<stdin>")
+    elif path.is_dir():
+        # Hidden folders hold other things, or in a mounted ConfigMap the same files again.
+        found = sorted(
+            each
+            for each in path.rglob("*")
+            if each.suffix.lower() in _SUFFIXES
+            and not any(part.startswith(".") for part in each.relative_to(path).parts)
+            and not each.is_dir()
+        )
+        if not found:
+            raise ConfigError((Location(str(path)), "the folder has no .yaml, .yml or .json file"))
+        for each in found:
+            yield from _files(each)
+    else:
+        try:
+            if path.stat().st_size > MAX_SIZE:
+                message = f"the file is larger than {MAX_SIZE >> 30} GiB"
+                raise ConfigError((Location(str(path)), message))
+            yield File(path.read_bytes(), str(path))
+        except OSError as error:
+            raise ConfigError((Location(str(path)), f"cannot read it: {error.strerror}")) from None
+
+
+def _objects(value: Any, steps: Steps, implied: Manifest) -> Iterator[tuple[Steps, Manifest]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if item is not None:
+                yield from _objects(item, (*steps, index), implied)
+        return
+    if not isinstance(value, dict):
+        raise Invalid(steps, "expected a Kubernetes object, with apiVersion and kind")
+    for key in ("kind", "apiVersion"):
+        stated = value.setdefault(key, implied.get(key))
+        if not (stated and isinstance(stated, str)):
+            raise Invalid((*steps, key), "is required, as a string")
+    if value["kind"].endswith("List") and ("items" in value or value["kind"] == "List"):
+        # The API server leaves the kind out of the items of a PodList.
+        item_kind = value["kind"].removesuffix("List")
+        implied = {"apiVersion": value["apiVersion"], "kind": item_kind} if item_kind else {}
+        yield from _objects(value.get("items", []), (*steps, "items"), implied)
+    else:
+        yield steps, value
+
+
+def _prepare(
+    manifest: Manifest, steps: Steps, known: _Readers, namespace: str, number: int
+) -> None:
+    readers = known.get(kinds.type_of(manifest))
+    if not readers:
+        _refuse_near_miss(manifest, steps)
+        return
+    metadata = manifest.get("metadata")
+    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+        raise Invalid((*steps, "metadata", "name"), "is required")
+    metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{number}"
+    metadata.pop("managedFields", None)
+    if readers[0].namespaced:
+        metadata["namespace"] = metadata.get("namespace") or namespace
+    else:
+        metadata.pop("namespace", None)
+    try:
+        check(manifest, readers)
+    except Invalid as error:
+        raise Invalid((*steps, *error.steps), str(error)) from None
+
+
+def _refuse_near_miss(manifest: Manifest, steps: Steps) -> None:
+    """A custom resource may share a built-in kind's name, but its group has a dot."""
+    api_version, kind = kinds.type_of(manifest)
+    group = api_version.rpartition("/")[0]
+    for resource in kinds.NEEDED:
+        if resource.kind.lower() == kind.strip().lower() and (
+            "." not in group or group == resource.group
+        ):
+            field, right = (
+                ("apiVersion", resource.api_version)
+                if kind == resource.kind
+                else ("kind", resource.kind)
+            )
+            raise Invalid((*steps, field), f"must be {quote(right)}, got {quote(manifest[field])}")
