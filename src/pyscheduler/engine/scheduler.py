@@ -23,6 +23,8 @@ log = get_logger()
 # Cycles run in bursts, which keeps the CPU's caches warm. Then Bindings and watches get a turn.
 _BURST_CYCLES = 32
 _BURST_SECONDS = 0.01
+# A request needs many turns of the loop. After a slow plugin, one would leave it to time out.
+_SLOW_BURST_SECONDS = 0.25
 _EVICTION_PERIOD = 60.0
 
 
@@ -89,8 +91,10 @@ class Scheduler:
         try:
             while not self._stopping or self._bindings.running or len(inbox):
                 await self._catch_up()
+                started = self.heartbeat
                 if await self._burst():
-                    await asyncio.sleep(0)
+                    took = self.heartbeat - started
+                    await asyncio.sleep(min(took / 10, 0.5) if took > _SLOW_BURST_SECONDS else 0)
                 elif not self._stopping or self._bindings.running:
                     await inbox.wait(self._idle_time())
         finally:
