@@ -205,6 +205,10 @@ class FaultProxy:
         """Rewrite a made-up token to a real one: by default the administrator's."""
         self._tokens[token] = as_token or self._cluster.token
 
+    def serve_certificate(self, certificate, key):
+        """Present this one on new connections."""
+        self._call(lambda: self._serving.load_cert_chain(certificate, key))
+
     def open_watches(self, path=""):
         return [watch.record for watch in self._call(lambda: self._live_watches(path))]
 
@@ -275,7 +279,7 @@ class FaultProxy:
             timeout=aiohttp.ClientTimeout(),
             skip_auto_headers=["Accept-Encoding", "Content-Type"],
         )
-        serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._serving = serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         serving.load_cert_chain(self._cluster.ca_file, self._cluster.key_file)
         self._runner = web.ServerRunner(web.Server(self._handle, access_log=None))
         await self._runner.setup()

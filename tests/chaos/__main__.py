@@ -1,0 +1,122 @@
+"""Churns pods and nodes under faults, then checks the cluster's whole history."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+from pyscheduler.testing import ControlPlane, make_pod
+from tests.chaos import checks
+from tests.chaos.faults import FAULTS, Faults, Schedulers
+from tests.chaos.workload import NODES, Workload
+from tests.support import history
+from tests.support.proxy import FaultProxy
+
+STEP_SECONDS = 0.4
+RECOVERY_SECONDS = 60
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--seed", type=int, default=1, help="fixes the workload and the faults")
+    options = parser.parse_args()
+    apiserver_args = ["--etcd-compaction-interval=0"]  # etcd keeps the history for the checks
+    with ControlPlane(apiserver_args=apiserver_args) as cluster, FaultProxy(cluster) as proxy:
+        client = cluster.client
+        since = client.request("GET", "/api/v1/pods").json()["metadata"]["resourceVersion"]
+        workload = Workload(client, Random(options.seed))
+        schedulers = Schedulers(cluster, proxy)
+        schedulers.single.wait_until_ready()
+        memory = disturb(cluster, proxy, schedulers, workload, options)
+
+        def stranded():
+            schedulers.replace_exited()
+            return checks.stranded_pods(client)
+
+        results = {"No pod that fits is pending": checks.once_settled(stranded, RECOVERY_SECONDS)}
+        results["No reservation has leaked"] = checks.leaked_reservations(client, RECOVERY_SECONDS)
+        results["Memory is flat"] = checks.rising_memory(memory)
+        results["Nothing crashed"] = checks.crashes(each.process for each in schedulers.all)
+        for scheduler in schedulers.all:
+            scheduler.kill()
+
+        cluster.kubelet.stop()
+        apiserver_args.append("--watch-cache=false")  # which reaches back only to its own start
+        cluster.restart_apiserver()
+        client.create(make_pod("the-end"))
+        events = list(history.read_history(client, "Pod", since, "the-end"))
+        results["No node was ever overfilled, and no hard constraint broken"] = (
+            history.broken_rules(events, NODES)
+        )
+        summarize(events, schedulers, memory)
+        return report(results, schedulers)
+
+
+def disturb(cluster, proxy, schedulers, workload, options):
+    """Returns samples of the single scheduler's resident memory, one after each fault."""
+    random, faults, memory = Random(options.seed), Faults(cluster, proxy, schedulers), []
+    started, over = time.monotonic(), threading.Event()
+
+    def churn():
+        while not over.wait(STEP_SECONDS):
+            workload.step()
+
+    with ThreadPoolExecutor(1) as thread:
+        churning = thread.submit(churn)
+        try:
+            deck = []
+            while (elapsed := time.monotonic() - started) < options.minutes * 60:
+                deck = deck or random.sample(FAULTS, len(FAULTS))
+                fault = deck.pop()
+                print(f"{elapsed:5.0f} s  {fault}", flush=True)
+                getattr(faults, fault)()
+                time.sleep(random.uniform(1, 5))
+                schedulers.replace_exited()
+                memory.append(schedulers.single.metric("process_resident_memory_bytes"))
+                proxy.requests.clear()
+        finally:
+            over.set()
+        churning.result()
+    return memory
+
+
+def summarize(events, schedulers, memory):
+    pods = [event["object"] for event in events]
+
+    def count(condition):
+        return len({pod["metadata"]["uid"] for pod in pods if condition(pod)})
+
+    def preempted(pod):
+        conditions = pod["status"].get("conditions", ())
+        return any(each.get("reason") == "PreemptionByScheduler" for each in conditions)
+
+    leaders = sum("Acquired the leader Lease" in each.log() for each in schedulers.all)
+    print(
+        f"\n{len(memory)} faults, {leaders} leaders, {len(events)} pod events: "
+        f"{count(bool)} pods, {count(history.node_of)} bound, {count(preempted)} preempted.\n"
+        f"Memory ended at {memory[-1] / 2**20:.0f} MiB, "
+        f"{checks.memory_growth(memory):+.1f} MiB since the middle of the run."
+    )
+
+
+def report(results, schedulers):
+    for claim, problems in results.items():
+        print(f"{'FAILED' if problems else 'ok':6}  {claim}")
+        for problem in problems[:20]:
+            print(f"          {problem}")
+    if not any(results.values()):
+        return 0
+    folder = tempfile.mkdtemp(prefix="pyscheduler-chaos-")
+    for number, scheduler in enumerate(schedulers.all):
+        shutil.copy(scheduler.process.log_path, f"{folder}/{number}.log")
+    print(f"The schedulers' logs are in {folder}")
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

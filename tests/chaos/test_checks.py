@@ -1,0 +1,70 @@
+"""Each check of `make chaos` passes a sound cluster and fails a broken one."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.chaos import checks
+from tests.chaos.workload import NODES, group
+from tests.support.history import broken_rules, pending_though_they_fit
+
+MIB = 2**20
+
+
+def placed(rule, hosts, cpu="100m", pool="single"):
+    """A group with a pod on each of these nodes of the single pool. None leaves one pending."""
+    pods = group("g", pool, rule, len(hosts), cpu=cpu)
+    for pod, host in zip(pods, hosts, strict=True):
+        pod["metadata"]["uid"] = pod["metadata"]["name"]
+        if host is not None:
+            pod["spec"]["nodeName"] = f"single-{host}"
+    return pods
+
+
+def events(kind, pods):
+    return [{"type": kind, "object": pod} for pod in pods]
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken", "complaint"),
+    [
+        (placed("free", [0, 0], "1"), placed("free", [0, 0, 0], "1"), "overfilled"),
+        (placed("free", [0]), placed("free", [0], pool="replicated"), "node selector"),
+        (placed("apart", [0, 1]), placed("apart", [0, 0]), "anti-affinity"),
+        (placed("spread", [0, 1, 2]), placed("spread", [0, 1, 3]), "spread"),
+    ],
+)
+def test_a_broken_rule_is_found_though_its_pods_are_long_gone(sound, broken, complaint):
+    assert broken_rules(events("MODIFIED", sound) * 2, NODES) == []
+    (problem,) = broken_rules(events("MODIFIED", broken) + events("DELETED", broken), NODES)
+    assert complaint in problem
+
+
+def test_room_may_be_taken_again_only_after_it_is_left():
+    first, second = placed("free", [0, 0], "2")
+    leaving = events("DELETED", [first])
+    assert not broken_rules(events("ADDED", [first]) + leaving + events("ADDED", [second]), NODES)
+    assert broken_rules(events("ADDED", [first, second]) + leaving, NODES)
+
+
+@pytest.mark.parametrize(
+    ("fits", "does_not"),
+    [
+        (placed("free", [None], "5"), placed("free", [None], "6")),
+        (placed("apart", [*range(11), None]), placed("apart", [*range(12), None])),
+        (placed("spread", [0, 1, None], "4"), placed("spread", [1, 2, None], "5500m")),
+    ],
+)
+def test_a_pending_pod_is_a_fault_only_if_it_fits(fits, does_not):
+    assert len(pending_though_they_fit(fits, NODES)) == 1
+    assert pending_though_they_fit(does_not, NODES) == []
+
+
+def test_memory_may_warm_up_but_not_go_on_rising():
+    assert not checks.rising_memory([(80 + min(step, 30)) * MIB for step in range(100)])
+    assert checks.rising_memory([(80 + step / 5) * MIB for step in range(100)])
+
+
+def test_a_traceback_in_a_log_is_a_crash():
+    assert not checks.crashes([SimpleNamespace(pid=1, log=lambda: "Failed to watch")])
+    assert checks.crashes([SimpleNamespace(pid=1, log=lambda: "Traceback (most recent")])

@@ -1,0 +1,154 @@
+"""A leader that crashes, sticks, freezes, is cut off or is stopped."""
+
+import signal
+import time
+
+from pyscheduler.testing import make_node, make_pod, wait_for
+from tests.live.faults.support import (
+    BOUND,
+    RETRY_SECONDS,
+    assert_backlog_fills_every_node_exactly,
+    create_backlog,
+    leads,
+    longest_gap,
+    pods_per_node,
+    renewal_times,
+    wait_until_bound,
+)
+from tests.support.proxy import FaultProxy
+
+
+def test_a_leader_whose_loop_crashes_exits_and_is_replaced(client, start_leader, start_standby):
+    leader = start_leader(trouble=True)
+    start_standby()
+    client.create(make_node("crash"))
+    assert leader.wait() == 1
+    assert "a fault in the cache" in leader.log()
+    client.create(make_pod("p"))
+    assert wait_until_bound(client, "p") == "crash"
+
+
+def test_a_stuck_leader_fails_its_probe_stops_renewing_and_writes_nothing_on_waking(
+    client, proxy, tmp_path, start_leader, start_standby
+):
+    leader = start_leader(trouble=True)
+    standby = start_standby()
+    (flag := tmp_path / "stuck").touch()
+    client.create(make_node("a"))
+    client.create(make_pod("p", annotations={"block-while-exists": str(flag)}))
+    wait_for(lambda: leader.get("/livez").status == 500)
+    assert b"stuck" in leader.get("/livez").data
+    assert wait_until_bound(client, "p") == "a"
+    assert leads(standby)
+    flag.unlink()
+    assert leader.wait() == 1
+    assert not proxy.seen("POST")[1:], "only the Lease was ever created"
+
+
+def test_a_leader_that_never_wakes_exits_all_the_same(client, tmp_path, start_leader):
+    leader = start_leader(trouble=True)
+    client.create(make_node("a"))
+    client.create(make_pod("p", annotations={"block-while-exists": str(tmp_path)}))
+    wait_for(lambda: leader.log_entries("Blocking"))
+    lease = client.get("Lease", "pyscheduler")
+    client.patch("Lease", "pyscheduler", {"spec": {**lease["spec"], "holderIdentity": "other"}})
+    assert leader.wait() == 1
+
+
+def test_a_leader_whose_lease_writes_fail_starts_no_binding_after_its_deadline(
+    client, proxy, start_leader
+):
+    leader = start_leader()
+    proxy.on("POST", "/binding$", times=None).respond(503)  # so that it keeps trying
+    client.create(make_node("a"))
+    failing = proxy.on("PUT", "/leases/", times=None).respond(500)
+    while leader.running:
+        client.create(make_pod(f"p{time.monotonic_ns()}"))
+        assert failing.hits < 100
+        time.sleep(0.1)
+    assert leader.wait() == 1
+    renewed = max(r.time for r in proxy.seen(None, "/leases") if r.status < 300 and r.body)
+    assert renewed + 2 < proxy.seen("POST", "/binding$")[-1].time < renewed + 3.5
+
+
+def test_a_frozen_leader_writes_nothing_when_it_thaws(client, proxy, start_leader, start_standby):
+    client.create(make_node("a"))
+    leader = start_leader()
+    standby = start_standby()
+    leader.send_signal(signal.SIGSTOP)
+    client.create(make_pod("p"))
+    assert wait_until_bound(client, "p") == "a"
+    standby.kill()
+    client.create(make_pod("unclaimed"))
+    proxy.requests.clear()
+    leader.send_signal(signal.SIGCONT)
+    assert leader.wait() == 1
+    assert {request.method for request in proxy.requests} <= {"GET"}
+
+
+def test_the_server_gives_up_on_a_binding_before_the_lease_can_change_hands(
+    client, proxy, start_leader
+):
+    start_leader()
+    client.create_all([make_node("a"), make_pod("p")])
+    wait_until_bound(client, "p")
+    assert proxy.seen("POST", "/binding$")[0].query["timeout"] in ("1s", "2s", "3s")
+
+
+def test_sigterm_in_mid_backlog_finishes_or_undoes_what_is_in_flight(
+    client, proxy, start_leader, start_standby
+):
+    leader = start_leader({"leaseDuration": "600s"}, trouble=True)
+    standby = start_standby()
+    client.create(make_node("n0", cpu=1))
+    client.create(make_pod("waits", cpu="250m", annotations={"wait": ""}))
+    wait_for(lambda: leader.metric("scheduler_cache_size", type="assumed_pods") == 1)
+    client.delete("Node", "n0")
+    held = proxy.on("POST", "/binding$", times=None).hold_reply()
+    create_backlog(client, 25)
+    client.delete("Pod", "p100")
+    held.wait(10)
+
+    leader.send_signal(signal.SIGTERM)
+    wait_for(lambda: leader.log_entries("Unreserved", pod="default/waits"))
+    assert leader.running
+    assert not leads(standby)
+    held.release()
+    assert leader.wait() == 0
+    assert len(leader.log_entries(BOUND)) == len(proxy.seen("POST", "/binding$"))
+    assert_backlog_fills_every_node_exactly(client, 25)
+    assert not standby.metric("rest_client_requests_total", code="409", method="POST")
+
+
+def test_a_slow_plugin_delays_neither_renewals_nor_the_bindings_before_it(
+    client, proxy, start_leader
+):
+    client.create(make_node("a"))
+    client.create_all(make_pod(f"p{n}", annotations={"compute-seconds": "1"}) for n in range(5))
+    leader = start_leader(trouble=True, verbosity=3)
+    wait_for(lambda: pods_per_node(client) == {"a": 5})
+    assert longest_gap(renewal_times(proxy)) < 3 * RETRY_SECONDS
+    messages = [entry["msg"] for entry in leader.log_entries()]
+    assert "Attempting to schedule pod" in messages[messages.index(BOUND) :]
+    assert "Repeating a Binding" not in messages
+
+
+def test_a_new_leader_does_not_schedule_from_a_stale_cache(
+    cluster, client, start_leader, start_standby
+):
+    client.create(make_node("a", cpu=4))
+    leader = start_leader({})
+    with FaultProxy(cluster) as lagging:
+        standby = start_standby(kubeconfig=lagging.kubeconfig)
+        client.create(make_pod("late", cpu=3, nodeSelector={"open": "yes"}))
+        wait_for(lambda: standby.metric("scheduler_pending_pods", queue="active") == 1)
+        lagging.cut_watches("/pods$", keep_down=True)
+        client.create(make_pod("unseen", cpu=3))
+        wait_until_bound(client, "unseen")
+        client.patch("Node", "a", {"metadata": {"labels": {"open": "yes"}}})
+        assert standby.metric("scheduler_cache_size", type="pods") == 0
+
+        assert leader.stop() == 0
+        (failure,) = wait_for(lambda: standby.log_entries("Unable to schedule pod; waiting"))
+        assert "Insufficient cpu" in failure["err"]
+        assert pods_per_node(client) == {"a": 1, None: 1}
