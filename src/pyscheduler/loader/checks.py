@@ -59,11 +59,12 @@ _SPELLINGS = {_folded(name): name for name in PARAMETERS if name != "__init__"} 
 
 def problems_of(plugins: Iterable[type[Plugin]]) -> Iterator[Problem]:
     plugins = list(plugins)
-    # A method that some code mentions is a helper, whatever its name.
+    # A method that the author's code mentions is a helper, whatever its name.
     mentioned = {
         name
         for plugin in plugins
-        for _, member in _members(plugin).values()
+        for owner, member in _members(plugin).values()
+        if not owner.__module__.startswith("pyscheduler.")
         for name in _names_in(_code_of(member))
     }
     for plugin in plugins:

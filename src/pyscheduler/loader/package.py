@@ -6,7 +6,9 @@ siblings among the sources that were read with them.
 """
 
 import builtins
+import codecs
 import itertools
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec
@@ -15,6 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pyscheduler.config.errors import Location
 from pyscheduler.loader.folders import Sources
 from pyscheduler.loader.problems import Problem, import_problem
 
@@ -38,14 +41,15 @@ class PrivatePackage:
     def import_all(self) -> list[Problem]:
         paths = {str(path) for path, _ in self._files.values()}
         problems = []
-        for name, (path, _) in self._files.items():
+        for name, (path, source) in self._files.items():
+            if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                problems.append((Location(str(path)), "is in UTF-16; save it as UTF-8"))
+                continue
             try:
                 self._module(name)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
+            except BaseException as error:  # none of them may end a scheduler that is reloading
                 location, message = import_problem(error, paths, str(path))
-                problems.append((location, message.replace(f"{self._name}.", "")))
+                problems.append((location, self._without_own_name(message)))
         self._failures.clear()
         return problems
 
@@ -53,6 +57,10 @@ class PrivatePackage:
         """Code that is still running keeps its modules, and can still import its siblings."""
         for name in self._files:
             sys.modules.pop(name, None)
+
+    def _without_own_name(self, message: str) -> str:
+        message = re.sub(rf"'{self._name}'( \(.*\))?", "the plugin folder", message)
+        return message.replace(f"{self._name}.", "")
 
     def _module(self, name: str) -> ModuleType:
         if name in self._failures:

@@ -51,7 +51,7 @@ def load_plugins(directories: Sequence[Path] = ()) -> Registry:
     packages: list[PrivatePackage] = []
     try:
         found = _installed(problems)
-        for directory in {directory.resolve(): directory for directory in directories}.values():
+        for directory in _distinct(directories):
             try:
                 packages.append(PrivatePackage(directory, read_sources(directory)))
             except OSError as error:
@@ -74,6 +74,13 @@ def load_plugins(directories: Sequence[Path] = ()) -> Registry:
 def with_built_ins(plugins: Iterable[type[Plugin]]) -> Registry:
     """A registry of classes that are already imported, checked as loaded ones are."""
     return _registry({plugin: plugin.__module__ for plugin in plugins}, [], [])
+
+
+def _distinct(directories: Sequence[Path]) -> Iterable[Path]:
+    by_real_path: dict[Path, Path] = {}
+    for directory in directories:
+        by_real_path.setdefault(directory.resolve(), directory)
+    return by_real_path.values()
 
 
 def _registry(found: _Found, problems: list[Problem], packages: list[PrivatePackage]) -> Registry:

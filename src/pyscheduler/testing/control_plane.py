@@ -118,7 +118,7 @@ class ControlPlane:
 
     def start_pyscheduler(
         self,
-        config: Path | Mapping[str, Any] | None = None,
+        config: Path | str | Mapping[str, Any] | None = None,
         args: Sequence[str] = (),
         *,
         plugin_dirs: Sequence[Path | str] = (),
