@@ -99,8 +99,8 @@ def summarize(events, schedulers, memory):
     print(
         f"\n{len(memory)} faults, {leaders} leaders, {len(events)} pod events: "
         f"{count(bool)} pods, {count(history.node_of)} bound, {count(preempted)} preempted.\n"
-        f"Memory ended at {memory[-1] / 2**20:.0f} MiB, "
-        f"{checks.memory_growth(memory):+.1f} MiB since the middle of the run."
+        f"MiB through the run: {' '.join(f'{each / 2**20:.0f}' for each in memory[::4])}; "
+        f"{checks.memory_growth(memory):+.1f} since the middle."
     )
 
 

@@ -1,5 +1,6 @@
 """The pool of connections to the API server."""
 
+import asyncio
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,6 +14,9 @@ _IDLE_TIMEOUT = 5.0
 class Connector(aiohttp.TCPConnector):
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
+        loop = asyncio.get_running_loop()
+        if loop.get_exception_handler() is None:
+            loop.set_exception_handler(_report_unless_closed)
         self._era = 0
         self._era_of: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
@@ -30,3 +34,10 @@ class Connector(aiohttp.TCPConnector):
             if connection.transport:
                 connection.transport.abort()
             connection.close()
+
+
+def _report_unless_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop may finish a TLS read after we have closed the connection, and calls that fatal."""
+    on_tls = context["message"].startswith("Fatal error on SSL protocol")
+    if not (on_tls and str(context.get("exception")).endswith("the handler is closed")):
+        loop.default_exception_handler(context)

@@ -6,6 +6,7 @@ from collections import Counter
 from pyscheduler.testing import make_node, make_pod, wait_for
 
 SHORT_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
+FREQUENT_RENEWALS = {"retryPeriod": "500ms"}
 RETRY_SECONDS = 0.5
 BOUND = "Successfully bound pod to node"
 
@@ -72,7 +73,7 @@ def relist_large_pods(client, proxy, start_leader, count, budget_mib):
     client.create_all(make_node(f"n{index}") for index in range(50))
     client.create_all(map(large_pod, range(count)))
     assert len(client.request("GET", "/api/v1/namespaces/default/pods/p0").data) > 7000
-    leader = start_leader()
+    leader = start_leader(FREQUENT_RENEWALS)
     client.create(make_pod("first"))
     wait_until_bound(client, "first")
 

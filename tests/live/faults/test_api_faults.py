@@ -6,6 +6,7 @@ import pytest
 
 from pyscheduler.testing import ControlPlane, make_node, make_pod, wait_for
 from tests.live.faults.support import (
+    FREQUENT_RENEWALS,
     assert_backlog_fills_every_node_exactly,
     create_backlog,
     kill_apiserver_in_mid_backlog,
@@ -41,7 +42,7 @@ def test_a_rotated_token_and_certificate_cost_no_leadership(
     cluster, client, proxy, tmp_path, start_leader, kubeconfig
 ):
     credentials = MountedCredentials(cluster, proxy, tmp_path)
-    leader = start_leader(kubeconfig=getattr(credentials, kubeconfig))
+    leader = start_leader(FREQUENT_RENEWALS, kubeconfig=getattr(credentials, kubeconfig))
     credentials.rotate_certificate()
     credentials.rotate_token()
     proxy.cut_watches()

@@ -6,6 +6,7 @@ import time
 from pyscheduler.testing import make_node, make_pod, wait_for
 from tests.live.faults.support import (
     BOUND,
+    FREQUENT_RENEWALS,
     RETRY_SECONDS,
     assert_backlog_fills_every_node_exactly,
     create_backlog,
@@ -125,7 +126,7 @@ def test_a_slow_plugin_delays_neither_renewals_nor_the_bindings_before_it(
 ):
     client.create(make_node("a"))
     client.create_all(make_pod(f"p{n}", annotations={"compute-seconds": "1"}) for n in range(5))
-    leader = start_leader(trouble=True, verbosity=3)
+    leader = start_leader(FREQUENT_RENEWALS, trouble=True, verbosity=3)
     wait_for(lambda: pods_per_node(client) == {"a": 5})
     assert longest_gap(renewal_times(proxy)) < 3 * RETRY_SECONDS
     messages = [entry["msg"] for entry in leader.log_entries()]
