@@ -19,13 +19,18 @@ _CLUSTER = pytest.StashKey["ControlPlane"]()
 @pytest.fixture
 def pyscheduler_in_process() -> Iterator[Callable[..., "InProcessScheduler"]]:
     """Makes an InProcessScheduler from the same arguments, and closes it after the test."""
+    from pyscheduler.config import ConfigError
+    from pyscheduler.loader import PluginLoadError
     from pyscheduler.testing import InProcessScheduler
 
     with ExitStack() as cleanup:
 
         def start(*plugins: Any, **options: Any) -> InProcessScheduler:
             __tracebackhide__ = True
-            return cleanup.enter_context(InProcessScheduler(*plugins, **options))
+            try:
+                return cleanup.enter_context(InProcessScheduler(*plugins, **options))
+            except (ConfigError, PluginLoadError) as error:
+                raise error.with_traceback(None) from None  # its text says where the fault is
 
         yield start
 

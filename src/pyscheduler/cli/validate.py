@@ -22,7 +22,8 @@ def validate(file: Path, plugin_dirs: tuple[Path, ...]) -> None:
     No cluster is needed.
     """
     try:
-        plugins = load_plugins(plugin_dirs).catalog
+        registry = load_plugins(plugin_dirs)
+        plugins = registry.catalog
         if str(file) == "-":
             configuration = parse(sys.stdin.buffer.read(Limits().size + 1), "<stdin>", plugins)
         else:
@@ -32,6 +33,14 @@ def validate(file: Path, plugin_dirs: tuple[Path, ...]) -> None:
         sys.exit(1)
     for warning in (*configuration.warnings, *configuration.missing_files):
         click.echo(f"warning: {warning}", err=True)
+    enabled = {
+        name
+        for profile in configuration.profiles
+        for names in profile.plugins.values()
+        for name in names
+    }
+    for name in (plugin.name for plugin in registry.from_folders if plugin.name not in enabled):
+        click.echo(printable(f"warning: {name} is loaded, but no profile enables it"), err=True)
     for line in _summary(configuration):
         click.echo(printable(line))
 

@@ -8,6 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import structlog
+
 from pyscheduler import config as config_file
 from pyscheduler.engine.cycle import Decision
 from pyscheduler.framework import Plugin
@@ -51,7 +53,7 @@ class InProcessScheduler:
         max_parked: float = math.inf,
         extenders: ExtenderTransport | None = None,
     ) -> None:
-        __tracebackhide__ = True  # pytest then shows a mistake in a plugin, not this code
+        _shorten_tracebacks()
         directories = [Path(each) for each in plugin_dirs]
         self._loaded = load_plugins(directories) if directories else with_built_ins(())
         plugins += self._loaded.from_folders
@@ -183,6 +185,14 @@ class InProcessScheduler:
                 for plugin, score in choice.scores.at(position).items() if choice.scores else ():
                     attempt.scores.setdefault(plugin, {})[name] = score
         self._attempts.setdefault(decision.pod.key, []).append(attempt)
+
+
+def _shorten_tracebacks() -> None:
+    """Left to itself, structlog draws a plugin's exception over pages, with the engine's locals."""
+    if not structlog.is_configured():
+        plain = structlog.dev.plain_traceback
+        renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=plain)
+        structlog.configure(processors=[structlog.processors.add_log_level, renderer])
 
 
 def _key(pod: str) -> str:

@@ -1,4 +1,5 @@
 import pytest
+import structlog
 from click.testing import CliRunner
 
 from pyscheduler.cli.plugins import plugins
@@ -23,6 +24,12 @@ class Mine(Plugin):
     def filter(self, state, pod, node): pass
     def score(self, state, pod, node): pass
 '''
+
+
+@pytest.fixture(autouse=True)
+def _forget_the_runners_stream():
+    yield
+    structlog.reset_defaults()
 
 
 def test_plugins_shows_points_events_and_args(write):
@@ -61,6 +68,13 @@ def test_plugins_suggests_a_name():
     result = CliRunner().invoke(plugins, ["nodeport"])
     assert result.exit_code == 1
     assert 'did you mean "NodePorts"' in result.stderr
+
+
+def test_validate_warns_of_a_plugin_that_no_profile_enables(write):
+    write("a.py", MINE % ("", ""))
+    result = CliRunner().invoke(validate, ["-", *DIR], input=HEADER)
+    assert result.stderr == "warning: Mine is loaded, but no profile enables it\n"
+    assert CliRunner().invoke(validate, ["-", *DIR], input=CONFIG % "").stderr == ""
 
 
 def test_validate_checks_a_plugins_args(write):
