@@ -85,6 +85,8 @@ def _check_pod_sets(cache: Cache, placed: list[Pod], nominated: list[Pod]) -> No
 
     def check_set(what: Any, members: PodSet, rebuilt: set[Pod]) -> None:
         _expect(f"pods of {what}", members.slots, {slot_of[pod.uid] for pod in rebuilt})
+        total = _total(pod for pod in placed if pod in rebuilt)
+        _expect(f"cpu of {what}", members.requested("cpu"), total["cpu"])
         on_node = Counter(pod.spec.node_name for pod in placed if pod in rebuilt)
         counts = [on_node[info.name] for info in cache.node_table.infos]
         _expect(f"counts of {what}", members.counts().tolist(), counts)

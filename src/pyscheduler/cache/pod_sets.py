@@ -23,7 +23,7 @@ class PodSet:
     It is false when it has no pod at all, placed or nominated. Ask for it anew in each cycle.
     """
 
-    __slots__ = ("_counts", "_layout", "_nodes", "_pods", "_slot_array", "slots", "used")
+    __slots__ = ("_counts", "_layout", "_nodes", "_pods", "_slot_array", "_totals", "slots", "used")
 
     def __init__(self, nodes: NodeTable, pods: PodTable, slots: Iterable[int] = ()) -> None:
         self._nodes = nodes
@@ -33,6 +33,7 @@ class PodSet:
         self._counts: Ints | None = None
         self._layout = -1
         self._slot_array: Ints | None = None
+        self._totals: dict[str, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self.slots)
@@ -40,6 +41,14 @@ class PodSet:
     def __iter__(self) -> Iterator[Pod]:
         """The placed pods, including those whose node is missing."""
         return (self._pods.pods[slot] for slot in self.slots if slot in self._pods.homes)
+
+    def requested(self, resource: str) -> int:
+        """The sum over the placed pods. For `pods`, their number."""
+        if resource not in self._totals:
+            slots = self.slot_array()
+            amounts = self._pods.charges[resource][slots[self._pods.placed[slots]]]
+            self._totals[resource] = sum(amounts.tolist())
+        return self._totals[resource]
 
     def counts(self) -> Ints:
         if self._counts is not None and self._layout == self._nodes.layout:
@@ -63,6 +72,8 @@ class PodSet:
         else:
             self.slots.remove(slot)
         self._slot_array = None
+        for resource in self._totals if slot in self._pods.homes else ():
+            self._totals[resource] += change * int(self._pods.charges[resource][slot])
         if self._counts is not None and self._layout == self._nodes.layout:
             home = self._pods.homes.get(slot)
             if home is not None and home.row >= 0:

@@ -23,6 +23,7 @@ class PodTable:
         self.placed: Mask = np.zeros(64, bool)
         self.priority: Ints = np.zeros(64, np.int64)
         self.start_time: Floats = np.zeros(64)
+        self.creation_time: Floats = np.zeros(64)
         self._free: list[int] = []
 
     def add(self, pod: Pod, row: int, home: NodeInfo | None) -> int:
@@ -32,6 +33,8 @@ class PodTable:
             self.homes[slot] = home
         self.row[slot] = row
         self.placed[slot] = home is not None
+        created = pod.metadata.creation_timestamp
+        self.creation_time[slot] = created.timestamp() if created else math.inf
         for name, amount in charges(pod):
             self.charges.set(name, slot, amount)
         return self.replace(pod)
@@ -61,4 +64,5 @@ class PodTable:
             self.placed = resized(self.placed, 2 * slot)
             self.priority = resized(self.priority, 2 * slot)
             self.start_time = resized(self.start_time, 2 * slot)
+            self.creation_time = resized(self.creation_time, 2 * slot)
         return slot

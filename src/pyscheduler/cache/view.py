@@ -49,12 +49,20 @@ class Pods:
         """In seconds since the epoch, and infinite for a pod that has not started."""
         return self._table.start_time[self.slots]
 
+    @property
+    def creation_time(self) -> Floats:
+        return self._table.creation_time[self.slots]
+
     def requests(self, resource: str) -> Ints:
         return self._table.charges[resource][self.slots]
 
-    def isin(self, members: PodSet) -> Mask:
+    def isin(self, members: PodSet | Iterable[Pod]) -> Mask:
         flags = np.zeros(len(self._table.row), bool)
-        flags[members.slot_array()] = True
+        if isinstance(members, PodSet):
+            flags[members.slot_array()] = True
+        else:
+            slot_of = self._table.slot_of
+            flags[[slot_of[pod.uid] for pod in members if pod.uid in slot_of]] = True
         return flags[self.slots]
 
 
@@ -183,17 +191,18 @@ class Nodes:
         counts, change = self.take(members.counts()), self.change_in(members)
         return counts if change is None else counts + change
 
-    def change_in(self, members: PodSet) -> Ints | None:
+    def change_in(self, members: PodSet, resource: str = "pods") -> Ints | None:
         """How far this view's `count` is from the real one, or None if nowhere.
 
-        A rule over a topology domain adds this to the domain's real count.
+        A rule over a topology domain adds this to the domain's real count. With a `resource`,
+        it is the difference in what the set's pods request.
         """
         change = None
         for (pods, sign), positions in self._located_changes if self._changes and members else ():
-            affected = positions[pods.isin(members)]
-            if len(affected):
-                step = sign * np.bincount(affected, minlength=len(self))
-                change = step if change is None else change + step
+            affected = pods.isin(members)
+            if affected.any():
+                change = np.zeros(len(self), np.int64) if change is None else change
+                np.add.at(change, positions[affected], sign * pods.requests(resource)[affected])
         return change
 
     def pods(self, below_priority: int | None = None) -> Pods:

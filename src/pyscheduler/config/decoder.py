@@ -6,7 +6,7 @@ import re
 import types
 import typing
 from collections import abc
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -155,7 +155,7 @@ def _decode_sequence(value: Value, origin: Any, parameters: tuple[Any, ...]) -> 
     return _SEQUENCES[origin](_decode(element, kind) for element in elements)
 
 
-@cache
+@lru_cache(maxsize=256)  # bounded, as each reload brings new classes
 def _fields(kind: Any) -> dict[str, FieldInfo]:
     return {info.encode_name: info for info in msgspec.structs.fields(kind)}
 

@@ -43,5 +43,5 @@ def describe_unknown(name: str, catalog: Catalog) -> str:
     elif name == "*":
         hint = '; "*" works only under "disabled"'
     else:
-        hint = did_you_mean(name, catalog.plugins)
+        hint = did_you_mean(name, catalog.plugins) or "; if it is your own, add --plugin-dir"
     return f"unknown plugin {quote(name)}{hint}"

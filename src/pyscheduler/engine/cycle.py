@@ -32,7 +32,9 @@ async def scheduling_cycle(attempt: Attempt, observers: Sequence[Observer]) -> F
         observer(Decision(attempt.pod, attempt.profile.name, choice, failure))
     if choice is None or failure is not None:
         return failure
-    attempt.node_name = choice.node_name
+    attempt.node_name, attempt.feasible_nodes = choice.node_name, 1
+    if scores := choice.scores:
+        attempt.scores, attempt.feasible_nodes = scores.at(choice.position), len(scores.nodes)
     runtime = attempt.profile.runtime
     attempt.seen_by_others = runtime.cache.nominated_node(attempt.pod.uid) == choice.node_name
     runtime.assume(attempt.pod, choice.node_name)
@@ -45,7 +47,8 @@ async def _decide(attempt: Attempt) -> tuple[Choice | None, Failure | None]:
         return None, Failure(attempt.queued.sort_failure, is_error=True)
     if not len(runtime.cache.nodes):
         return None, Failure("no nodes available to schedule pods")
-    if attempt.pod.spec.workload_ref or attempt.pod.spec.scheduling_group:
+    spec = attempt.pod.spec
+    if spec.workload_ref or (spec.scheduling_group and not attempt.profile.reads_pod_groups):
         message = "pyscheduler does not support the pod's group, which may require a whole gang"
         return None, Failure(message, rejectors=frozenset([FRAMEWORK]))
     try:
@@ -70,7 +73,9 @@ async def _post_filter(attempt: Attempt, verdicts: Verdicts) -> Failure:
         result = await hook.run(attempt.state, attempt.pod, verdicts)
         if isinstance(result, PostFilterResult):
             rejectors |= result.rejectors
-            nomination, result = result.nominated_node_name, result.status
+            if result.nominated_node_name is not None:
+                nomination = result.nominated_node_name
+            result = result.status
         status = result or Status.success()
         if status.code in (Code.UNSCHEDULABLE, Code.PENDING):
             reasons += status.reasons

@@ -161,14 +161,28 @@ class PluginHandle:
     def nominated_node(self, pod: Pod) -> str:
         return self._cache.nominated_node(pod.uid)
 
-    def nominated_pods(self, node_name: str) -> Collection[Pod]:
-        return tuple(self._cache.nominated.get(node_name, {}).values())
+    def nominated_pods(self, node_name: str | None = None) -> Collection[Pod]:
+        nominated = self._cache.nominated
+        if node_name is None:
+            return [pod for pods in nominated.values() for pod in pods.values()]
+        return tuple(nominated.get(node_name, {}).values())
 
-    def clear_nomination(self, pod: Pod) -> None:
-        self._runtime.inbox.put(self._runtime.clear_nomination, pod.uid)
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        self._runtime.inbox.put(self._runtime.publish_nomination, pod.uid, node_name)
 
-    def activate(self, pods: Iterable[Pod]) -> None:
-        self._runtime.inbox.put(self._runtime.queue.activate, [pod.uid for pod in pods])
+    def is_gated(self, pod: Pod) -> bool:
+        queued = self._runtime.queue.get(pod.uid)
+        return queued is not None and queued.gate is not None
+
+    def activate(self, pods: Iterable[Pod], *, first: bool = False) -> None:
+        self._runtime.inbox.put(self._runtime.queue.activate, [pod.uid for pod in pods], first)
+
+    def plugins_at(self, point: str) -> list[Any]:
+        return [self.profile.plugins[name] for name in self.profile.spec.plugins[point]]
+
+    @property
+    def in_what_if(self) -> bool:
+        return self._cache.journal.recording
 
     def record_event(
         self,

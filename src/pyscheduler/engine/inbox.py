@@ -39,13 +39,14 @@ class Inbox:
         return await outcome
 
     async def drain(self) -> None:
-        """Apply what is there now. What arrives meanwhile cannot keep cycles from running."""
-        for applied in range(1, len(self._items) + 1):
-            change, args = self._items.popleft()
-            if (rest := change(*args)) is not None:
-                await rest
-            if applied % _BATCH == 0:
-                await asyncio.sleep(0)
+        """Apply what is there now, and what that leads to. Later arrivals cannot hold up cycles."""
+        for _ in range(2):
+            for applied in range(1, len(self._items) + 1):
+                change, args = self._items.popleft()
+                if (rest := change(*args)) is not None:
+                    await rest
+                if applied % _BATCH == 0:
+                    await asyncio.sleep(0)
 
     async def wait(self, timeout: float) -> None:
         if self._items:

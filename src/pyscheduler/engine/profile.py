@@ -86,6 +86,9 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
+        self.reads_pod_groups = any(
+            hasattr(plugin, "_reads_scheduling_group") for plugin in self.plugins.values()
+        )
 
     def close(self) -> None:
         self.extenders.close()

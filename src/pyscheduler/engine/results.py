@@ -9,6 +9,7 @@ import numpy as np
 from pyscheduler.engine.hooks import BadResult, status_only
 from pyscheduler.framework import (
     Code,
+    Finding,
     Floats,
     Ints,
     Mask,
@@ -31,7 +32,9 @@ def pre_filter_result(result: object) -> PreFilterResult | Status | None:
 def post_filter_result(result: object) -> PostFilterResult | Status | None:
     if not isinstance(result, PostFilterResult):
         return status_only(result)
-    if not (isinstance(result.nominated_node_name, str) and isinstance(result.status, Status)):
+    if not (
+        isinstance(result.nominated_node_name, str | None) and isinstance(result.status, Status)
+    ):
         raise BadResult("PostFilterResult takes a node's name and a Status")
     return result
 
@@ -74,6 +77,13 @@ def sort_key(result: object) -> tuple[Any, ...]:
         if not isinstance(part, int | float | str) or part != part:
             raise BadResult(f"returned {result!r:.60}, not a tuple of numbers and strings")
     return key
+
+
+def findings(result: object) -> list[Finding]:
+    found = list(result) if isinstance(result, Iterable) else [result] * (result is not None)
+    if not all(isinstance(each, Finding) for each in found):
+        raise BadResult("explain must yield Findings")
+    return found
 
 
 def ignored(_result: object) -> None:

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from pyscheduler.cache import Cache, Entry, PodState
 from pyscheduler.engine.extenders import Monitor
+from pyscheduler.engine.history import History
 from pyscheduler.engine.inbox import Inbox
 from pyscheduler.engine.waiting import WaitingPod
 from pyscheduler.engine.watches import Watches
@@ -59,6 +60,7 @@ class Runtime:
         self.metrics = metrics
         self.cache = Cache()
         self.queue = SchedulingQueue(backend.clock, metrics, timing)
+        self.history = History(backend.clock, self.queue)
         self.inbox = Inbox()
         self.watches = Watches(backend.source, self.inbox, self._ingest)
         self.extender_monitor = Monitor(backend.clock, metrics)
@@ -98,10 +100,12 @@ class Runtime:
             self.cache.remove(pod.uid)
         self._released(before, node_name)
 
-    def clear_nomination(self, uid: str) -> None:
-        if (pod := self.pending.get(uid)) and self.cache.nominated_node(uid):
-            self.nominate(pod, "")
-            self.backend.reporter.report_status(PendingStatus(pod, nominated_node_name=""))
+    def publish_nomination(self, uid: str, node_name: str) -> None:
+        """As `nominate`, and write it to the pod's status."""
+        pod = self.pending.get(uid)
+        if pod and uid not in self.cache.assumed and self.cache.nominated_node(uid) != node_name:
+            self.nominate(pod, node_name)
+            self.backend.reporter.report_status(PendingStatus(pod, nominated_node_name=node_name))
 
     def stop_waiting(self, uid: str) -> None:
         if waiting := self.waiting.pop(uid, None):

@@ -21,8 +21,9 @@ class WhatIf:
         self._require_trial()
         self._cache.remove(pod.uid)
 
-    async def filter(self, pod: Pod) -> Verdicts:
-        return await find_feasible(self._profile_of(pod), CycleState(), pod, stop_early=False)
+    async def filter(self, pod: Pod, state: CycleState | None = None) -> Verdicts:
+        state = CycleState() if state is None else state
+        return await find_feasible(self._profile_of(pod), state, pod, stop_early=False)
 
     async def place(self, pod: Pod, node_name: str | None = None) -> str | Status:
         profile, state = self._profile_of(pod), CycleState()

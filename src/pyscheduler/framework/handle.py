@@ -59,8 +59,11 @@ class WhatIf(Protocol):
     def remove(self, pod: Pod) -> None:
         """Take a placed or nominated pod off its node."""
 
-    async def filter(self, pod: Pod) -> Verdicts:
-        """Run PreFilter, Filter and the extenders of the pod's profile, or else of ours."""
+    async def filter(self, pod: Pod, state: CycleState | None = None) -> Verdicts:
+        """Run PreFilter, Filter and the extenders of the pod's profile, or else of ours.
+
+        Give an empty `state` to keep what PreFilter leaves in it, for `Handle.filter`.
+        """
 
     async def place(self, pod: Pod, node_name: str | None = None) -> str | Status:
         """Schedule and reserve the pod, on that node if one is given.
@@ -139,6 +142,10 @@ class Handle(Protocol):
     def what_if(self) -> AbstractContextManager[WhatIf]:
         """Open a trial. Use it only from hooks of the scheduling cycle."""
 
+    @property
+    def in_what_if(self) -> bool:
+        """Whether a hook is being asked about a trial, and so must have no side effects."""
+
     def ledger(self, name: str) -> Ledger[Any, Any]:
         """A dict for what this plugin reserves, which what-ifs fork.
 
@@ -159,16 +166,26 @@ class Handle(Protocol):
 
     def nominated_node(self, pod: Pod) -> str: ...
 
-    def nominated_pods(self, node_name: str) -> Collection[Pod]: ...
+    def nominated_pods(self, node_name: str | None = None) -> Collection[Pod]:
+        """On one node, or on all."""
 
-    def clear_nomination(self, pod: Pod) -> None: ...
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """After this cycle, keep room for a pending pod there, or with "" stop keeping any."""
+
+    def is_gated(self, pod: Pod) -> bool: ...
 
     @property
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         """By UID."""
 
-    def activate(self, pods: Iterable[Pod]) -> None:
-        """Retry these pods now, without hints or backoff. PreEnqueue still runs."""
+    def activate(self, pods: Iterable[Pod], *, first: bool = False) -> None:
+        """Retry these pods now, without hints or backoff. PreEnqueue still runs.
+
+        With `first` they are tried next, in this order, whatever else is waiting.
+        """
+
+    def plugins_at(self, point: str) -> Sequence[Any]:
+        """The profile's plugin instances at a point such as `postFilter`. Not for `__init__`."""
 
     def record_event(
         self,

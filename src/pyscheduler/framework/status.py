@@ -95,9 +95,10 @@ class PreFilterResult:
 
 @dataclass(frozen=True, slots=True)
 class PostFilterResult:
-    """From PostFilter: a status, and the node that the pod is to wait for ("" for none)."""
+    """From PostFilter: a status, and the node that the pod is to wait for."""
 
-    nominated_node_name: str
+    nominated_node_name: str | None
+    """The empty string clears the nomination, and None leaves it as it is."""
     status: Status = _SUCCESS
     rejectors: frozenset[str] = frozenset()
     """Plugins whose events should wake the pod, besides those that rejected it."""

@@ -42,6 +42,9 @@ class Verdicts:
             else:
                 self.passed[rejection.where] = False
 
+    def reject_nodes(self, plugin: str, mask: Mask, status: Status) -> None:
+        self.reject([Rejection(plugin, mask, status)])
+
     @cached_property
     def blamed(self) -> list[Rejection]:
         """The rejections that came first for their nodes, with positions for `where`."""

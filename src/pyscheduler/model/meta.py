@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Any, Generic, Protocol, Self, TypeVar, dataclass_transform
 
 import msgspec
@@ -79,7 +79,7 @@ class ApiObject(Fields):
         return object_key(self.metadata.namespace, self.metadata.name)
 
 
-@cache
+@lru_cache(maxsize=256)  # bounded, as each reload brings new classes
 def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 

@@ -42,5 +42,10 @@ def scheduling_amount(resource: str, nanos: int) -> int:
     return min(_divide_up(nanos, NANO // 1000 if resource == "cpu" else NANO), MAX_AMOUNT)
 
 
+def amount_of(resource: str, quantity: Quantity) -> int:
+    """The quantity as the scheduler counts that resource."""
+    return scheduling_amount(resource, nano_units(quantity))
+
+
 def _divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)

@@ -1,6 +1,8 @@
 """The built-in plugins. They are written on `pyscheduler.framework` alone, as yours can be."""
 
 from pyscheduler.framework import Plugin
+from pyscheduler.plugins.capacity_scheduling import CapacityScheduling
+from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.image_locality import ImageLocality
@@ -45,10 +47,14 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (DefaultBinder, 0),
 ]
 
-BUILT_IN = tuple(plugin for plugin, _ in _DEFAULT_PROFILE)
+_OPT_IN: list[type[Plugin]] = [Coscheduling, CapacityScheduling]
+
+BUILT_IN = (*(plugin for plugin, _ in _DEFAULT_PROFILE), *_OPT_IN)
 DEFAULT_PLUGINS = tuple((plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE)
 
 __all__ = [
+    "CapacityScheduling",
+    "Coscheduling",
     "DefaultBinder",
     "DefaultPreemption",
     "DynamicResources",

@@ -76,5 +76,7 @@ class QueuedPod:
     sort_failure: str = ""
     activated: bool = False
     """It was activated while in flight."""
+    goes_first: bool = False
+    """It is to be tried before every pod that has not been put first."""
     last_event: str = ""
     """What last moved it."""

@@ -116,7 +116,8 @@ class SchedulingQueue:
             self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc()
         self._take_out(queued)
         self._set_rejectors(queued, frozenset())
-        queued.tier, queued.activated = Tier.IN_FLIGHT, False
+        queued.tier = Tier.IN_FLIGHT
+        queued.activated = queued.goes_first = False
         queued.attempts += 1
         self.in_flight.add(queued)
         return queued
@@ -142,19 +143,23 @@ class SchedulingQueue:
                 break
         self._take_out(queued)
         if wake:
-            self._admit(queued, wake, "ScheduleAttemptFailure")
+            self._admit(
+                queued, Wake.AT_ONCE if queued.goes_first else wake, "ScheduleAttemptFailure"
+            )
         else:
             self._park(queued)
             self._count_arrival(queued, "ScheduleAttemptFailure")
 
     # Waking without an event.
 
-    def activate(self, uids: Iterable[str]) -> None:
+    def activate(self, uids: Iterable[str], first: bool = False) -> None:
         for queued in filter(None, map(self._pods.get, uids)):
-            if queued.tier in (Tier.UNSCHEDULABLE, Tier.BACKOFF):
-                self._wake(queued, Wake.AT_ONCE, "ForceActivate")
-            else:
+            if first:
+                queued.goes_first, queued.sequence = True, next(self._sequence)
+            if queued.tier in (Tier.IN_FLIGHT, Tier.BINDING):
                 queued.activated = True
+            elif first or queued.tier is not Tier.ACTIVE:
+                self._wake(queued, Wake.AT_ONCE, "ForceActivate")
 
     def change_policies(self, policies: Mapping[str, QueuePolicy]) -> None:
         """After a reload every pod is gated, sorted and tried anew, or dropped with its profile."""
@@ -237,6 +242,8 @@ class SchedulingQueue:
         key = queued.policy.sort_key(queued)
         # A pod that cannot be sorted goes first, and its cycle reports the error.
         queued.sort_failure, key = (key, ()) if isinstance(key, str) else ("", key)
+        if queued.goes_first:
+            key = ()
         queued.tier = tier
         if tier is Tier.ACTIVE:
             self._active.push(queued, key)
@@ -272,7 +279,9 @@ class SchedulingQueue:
             queued.consecutive_errors += 1
         doublings = min((queued.consecutive_errors or queued.rejections) - 1, 62)
         duration = min(self.timing.initial_backoff * 2**doublings, self.timing.max_backoff)
-        queued.timestamp, queued.sequence = self._clock.monotonic(), next(self._sequence)
+        queued.timestamp = self._clock.monotonic()
+        if not queued.goes_first:  # which has fixed its place in the order
+            queued.sequence = next(self._sequence)
         queued.backoff_expiry = math.floor(queued.timestamp + duration)
 
     def _is_backing_off(self, queued: QueuedPod) -> bool:

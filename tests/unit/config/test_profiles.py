@@ -197,7 +197,8 @@ def test_profiles_must_sort_the_queue_alike(first, message):
 def test_every_unknown_plugin_is_reported():
     text = f"profiles:\n- plugins:\n    {at('score', ['Zed'])}\n    {at('filter', ['extra'])}"
     assert refusal(HEADER + text).splitlines() == [
-        'c.yaml:5: profiles[0].plugins.score.enabled[0].name: unknown plugin "Zed"',
+        'c.yaml:5: profiles[0].plugins.score.enabled[0].name: unknown plugin "Zed"; '
+        "if it is your own, add --plugin-dir",
         'c.yaml:6: profiles[0].plugins.filter.enabled[0].name: unknown plugin "extra"'
         '; did you mean "Extra"?',
     ]

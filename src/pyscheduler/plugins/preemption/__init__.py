@@ -1,3 +1,3 @@
-from pyscheduler.plugins.preemption.plugin import DefaultPreemption
+from pyscheduler.plugins.preemption.plugin import NO_PREEMPTION, DefaultPreemption
 
-__all__ = ["DefaultPreemption"]
+__all__ = ["NO_PREEMPTION", "DefaultPreemption"]

@@ -1,12 +1,12 @@
 """Finds the victims on many nodes at once, by asking the filters about views without them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyscheduler.framework import CycleState, Handle, Ints, Mask, Nodes, Pod, Pods, Verdicts
+from pyscheduler.framework import CycleState, Handle, Ints, Mask, Nodes, Pod, Pods, Status, Verdicts
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 
@@ -55,6 +55,8 @@ class DryRun:
     state: CycleState
     pod: Pod
     violations: Violations
+    refusals: Callable[[Pod, Nodes], Iterable[tuple[Mask, str]]]
+    plugin: str
     reasons: Counter[str] = field(default_factory=Counter)
     """Why nodes were no candidates, with how many."""
     rejectors: set[str] = field(default_factory=set)
@@ -98,4 +100,7 @@ class DryRun:
         return victims.subset(evicted).on(~failed)
 
     async def _filter(self, view: Nodes) -> Verdicts:
-        return await self.handle.filter(self.state, self.pod, view)
+        verdicts = await self.handle.filter(self.state, self.pod, view)
+        for refused, reason in self.refusals(self.pod, view):
+            verdicts.reject_nodes(self.plugin, refused, Status.unschedulable(reason))
+        return verdicts

@@ -62,6 +62,9 @@ class Evictor:
             wait.held_back = True
         return wait is not None
 
+    def is_evicting_for(self, pod: Pod) -> bool:
+        return pod.uid in self._waits
+
     def was_preempted(self, pod: Pod) -> bool:
         pod = self._latest(pod)
         condition = pod.status.condition(DISRUPTION_TARGET) if pod.terminating else None

@@ -1,3 +1,4 @@
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -9,9 +10,12 @@ from pyscheduler.framework import (
     ClusterEvent,
     Code,
     CycleState,
+    Mask,
+    Nodes,
     Plugin,
     PluginArgs,
     Pod,
+    Pods,
     PostFilterResult,
     PreemptionCandidate,
     Status,
@@ -22,6 +26,9 @@ from pyscheduler.plugins.preemption.budgets import BUDGETS, Budget, Budgets
 from pyscheduler.plugins.preemption.dry_run import NO_VICTIMS, DryRun, Victims
 from pyscheduler.plugins.preemption.evictor import Evictor
 from pyscheduler.plugins.preemption.restraint import Restraint
+
+NO_PREEMPTION = "no preemption"
+"""A key of the cycle state, for a plugin that needs this attempt to evict no one."""
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _OVER_BUDGET = "Preemption would violate a PodDisruptionBudget"
@@ -83,15 +90,31 @@ class DefaultPreemption(Plugin):
     ) -> PostFilterResult | Status:
         self._attempts.inc()
         early = verdicts.pre_filter_status
-        if early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+        if NO_PREEMPTION in state or (early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE):
             return Status.unschedulable()  # as upstream, any nomination stays
         if reason := self._why_not_eligible(pod, verdicts):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
+        found = await self.find_victims(state, pod, verdicts)
+        if isinstance(found, PostFilterResult):
+            return found
+        self.evict(pod, found)
+        return PostFilterResult(found.node_name)
+
+    async def find_victims(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts, already_chosen: Sequence[Pod] = ()
+    ) -> PreemptionCandidate | PostFilterResult:
+        """The cheapest way to make room, or why there is none. It changes nothing.
+
+        `already_chosen` are the victims that a what-if has removed for other pods.
+        """
+        if pod.spec.preemption_policy != "PreemptLowerPriority":
+            return PostFilterResult("", Status.unschedulable())
         if objection := self._restraint.objection(pod):
             return PostFilterResult("", Status.unschedulable(f"preemption: {objection}"))
-
-        dry_run = DryRun(self.handle, state, pod, self._budgets.violations)
-        candidates = await self._find_candidates(dry_run, verdicts)
+        dry_run = DryRun(
+            self.handle, state, pod, self._budgets.violations, self._refusals, self.name
+        )
+        candidates = await self._find_candidates(dry_run, verdicts, already_chosen)
         if not candidates:
             message = no_nodes_message(len(verdicts.nodes), dry_run.reasons)
             status = Status.unschedulable(f"preemption: {message}")
@@ -101,9 +124,36 @@ class DefaultPreemption(Plugin):
             return reviewed
         if reviewed is not None:
             candidates = self._costed(reviewed)
-        node_name, victims, _ = min(candidates, key=lambda candidate: candidate.cost).described()
-        self._preempt(pod, node_name, list(victims))
-        return PostFilterResult(node_name)
+        return min(candidates, key=lambda candidate: candidate.cost).described()
+
+    def evict(self, pod: Pod, candidate: PreemptionCandidate) -> None:
+        """Start the evictions. The pod is gated until the watch shows them."""
+        self._victim_counts.observe(len(candidate.victims))
+        self._evictor.evict(pod, candidate.victims)
+        # The room that they were promised may be gone, so they must look again.
+        for nominee in self.handle.nominated_pods(candidate.node_name):
+            if nominee.priority < pod.priority:
+                self.handle.nominate(nominee, "")
+
+    def is_making_room(self, pod: Pod) -> bool:
+        """Whether preempted pods have yet to leave the node that the pod is nominated to."""
+        node = self.handle.node(self.handle.nominated_node(pod))
+        return self._evictor.is_evicting_for(pod) or any(
+            self._could_have_evicted(pod, other) and self._evictor.was_preempted(other)
+            for other in (node.pods if node else ())
+        )
+
+    # What a subclass with another idea of fairness overrides.
+
+    def _evictable(self, pod: Pod, nodes: Nodes, leaving: Collection[Pod]) -> Pods:
+        return nodes.pods(below_priority=pod.priority)
+
+    def _could_have_evicted(self, pod: Pod, other: Pod) -> bool:
+        return other.priority < pod.priority
+
+    def _refusals(self, pod: Pod, view: Nodes) -> Iterable[tuple[Mask, str]]:
+        """Rules that a node must meet, besides the filters, once its victims are gone."""
+        return ()
 
     def _costed(self, reviewed: list[PreemptionCandidate]) -> list[_Candidate]:
         violations = {each.node_name: each.budget_violations for each in reviewed}
@@ -126,15 +176,14 @@ class DefaultPreemption(Plugin):
             return None
         if verdicts.status_at(node.row).code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
             return None
-        for other in node.pods:
-            if other.priority < pod.priority and self._evictor.was_preempted(other):
-                return "a terminating pod on the nominated node"
-        return None
+        return "a terminating pod on the nominated node" if self.is_making_room(pod) else None
 
-    async def _find_candidates(self, dry_run: DryRun, verdicts: Verdicts) -> list[_Candidate]:
+    async def _find_candidates(
+        self, dry_run: DryRun, verdicts: Verdicts, already_chosen: Sequence[Pod]
+    ) -> list[_Candidate]:
         """Search from a random node until there are enough, and one of them breaks no budget."""
         nodes = verdicts.nodes
-        lower = nodes.pods(below_priority=dry_run.pod.priority)
+        lower = self._evictable(dry_run.pod, nodes, self._evictor.leaving.values())
         has_lower = np.zeros(len(nodes), bool)
         has_lower[nodes.positions(lower)] = True
         (hopeful,) = (verdicts.resolvable & has_lower).nonzero()
@@ -156,7 +205,7 @@ class DefaultPreemption(Plugin):
         for start in range(0, len(hopeful), batch):
             victims = await dry_run.victims_on(nodes.subset(hopeful[start : start + batch]), lower)
             if self.args.respect_disruption_budgets:
-                victims = self._within_budgets(victims, dry_run)
+                victims = self._within_budgets(victims, dry_run, already_chosen)
             for cost, position in victims.costs():
                 candidates.append(_Candidate(cost, position, victims))
                 found_one_within_budgets |= cost[0] == 0
@@ -164,23 +213,17 @@ class DefaultPreemption(Plugin):
                     return candidates
         return candidates
 
-    def _within_budgets(self, victims: Victims, dry_run: DryRun) -> Victims:
+    def _within_budgets(
+        self, victims: Victims, dry_run: DryRun, already_chosen: Sequence[Pod]
+    ) -> Victims:
         """Only the real victims spend here, and so do the evictions that are under way."""
-        leaving = self._evictor.leaving.values()
+        leaving = (*self._evictor.leaving.values(), *already_chosen)
         violating = self._budgets.violations(victims.pods, victims.node_of, leaving)
         over_budget = victims.per_node(violating) > 0
         if over_budget.any():
             dry_run.reasons[_OVER_BUDGET] += int(over_budget.sum())
             dry_run.rejectors.add(self.name)
         return Victims(victims.nodes, victims.pods, victims.node_of, violating).on(~over_budget)
-
-    def _preempt(self, pod: Pod, node_name: str, victims: list[Pod]) -> None:
-        self._victim_counts.observe(len(victims))
-        self._evictor.evict(pod, victims)
-        # The room that they were promised may be gone, so they must look again.
-        for nominee in self.handle.nominated_pods(node_name):
-            if nominee.priority < pod.priority:
-                self.handle.clear_nomination(nominee)
 
 
 def _budget_changed(pod: Pod, old: Budget, new: Budget | None) -> bool:

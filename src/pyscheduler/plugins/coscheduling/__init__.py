@@ -1,0 +1,3 @@
+from pyscheduler.plugins.coscheduling.plugin import Coscheduling
+
+__all__ = ["Coscheduling"]
