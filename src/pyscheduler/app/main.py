@@ -1,9 +1,8 @@
 """The process: start-up in order, leadership, and shutdown."""
 
 import asyncio
-import gc
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import AsyncExitStack
 from functools import cache
 from random import Random
@@ -12,6 +11,7 @@ from typing import Any
 import uvloop
 from prometheus_client import GCCollector, PlatformCollector, ProcessCollector
 
+from pyscheduler.app import garbage
 from pyscheduler.app.endpoints import Endpoints
 from pyscheduler.app.health import Health
 from pyscheduler.app.leadership import Leadership
@@ -34,6 +34,7 @@ from pyscheduler.kube import (
 )
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
+from pyscheduler.server.access import Refusal
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -48,8 +49,7 @@ _FLUSH_TIMEOUT_WITHOUT_STANDBY = 5.0
 
 def run(options: Options) -> int:
     """Returns the exit status. Raises `StartupError`."""
-    # The cache is large, long-lived and free of cycles, so frequent collections only cost time.
-    gc.set_threshold(50_000, 20, 50)
+    garbage.collect_rarely()
     try:
         return uvloop.run(_Application(options, Settings(options)).run())
     except (
@@ -103,6 +103,8 @@ class _Application:
                 "/configz", lambda _: {"componentconfig": self._settings.configuration.redacted()}
             )
             endpoints.add_route("/scheduler/v1/extenders/status", self._extender_status)
+            endpoints.add_route("/scheduler/v1/pods/{namespace}/{name}", self._pod_record)
+            endpoints.add_route("/scheduler/v1/queue", self._queue_contents)
             await side.call(endpoints.start())
             stack.push_async_callback(lambda: side.call(endpoints.stop()))
 
@@ -121,6 +123,21 @@ class _Application:
     def _extender_status(self, _parameters: object) -> dict[str, Any]:
         scheduler = self._health.scheduler
         return {"extenders": scheduler.extender_status() if scheduler else []}
+
+    def _pod_record(self, parameters: Mapping[str, str]) -> dict[str, Any] | None:
+        return self._synced_scheduler().pod_record(parameters["namespace"], parameters["name"])
+
+    def _queue_contents(self, parameters: Mapping[str, str]) -> dict[str, Any]:
+        offset = parameters.get("offset", "0")
+        if not (offset.isdecimal() and len(offset) < 10):
+            raise Refusal(400, "BadRequest", "offset must be a number from 0 to 999999999")
+        return self._synced_scheduler().runtime.history.of_queue(int(offset))
+
+    def _synced_scheduler(self) -> Scheduler:
+        scheduler = self._health.scheduler
+        if scheduler is None or not scheduler.synced.is_set():
+            raise Refusal(503, "ServiceUnavailable", "this replica has not read the cluster yet")
+        return scheduler
 
     async def _schedule(self, leadership: Leadership) -> int:
         signalled = self._start(self._signalled.wait())
@@ -180,7 +197,7 @@ class _Application:
     async def _take_over(self, scheduler: Scheduler, leadership: Leadership) -> None:
         # A replica that cannot list must not hold the Lease while another could work.
         await scheduler.synced.wait()
-        gc.freeze()
+        self._start(garbage.collect_on_a_timer())
         log.info("Caches are synced", nodes=len(scheduler.runtime.cache.nodes))
         await leadership.acquire()
         if leadership.is_contested:
