@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-simulate parity clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -47,6 +47,9 @@ demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=
 
 bench: $(INSTALLED)  ## Compare with kube-scheduler; ARGS=--help lists the options
 	$(BIN)/python -m bench $(ARGS)
+
+bench-simulate: $(INSTALLED)  ## Time and memory of simulate, up to 150,000 pods; ARGS='--scale 0.1'
+	$(BIN)/python -m bench.simulation $(ARGS)
 
 parity: $(INSTALLED)  ## Compare 10,000 decisions with kube-scheduler's; ARGS='--seed 7 --count 500'
 	$(BIN)/python -m tests.parity $(ARGS)

@@ -5,7 +5,7 @@ import os
 
 import click
 
-_COMMANDS = ("run", "validate", "plugins")
+_COMMANDS = ("run", "explain", "simulate", "snapshot", "validate", "plugins")
 
 
 class _Commands(click.Group):
@@ -29,7 +29,11 @@ def _pyscheduler() -> None:
     """A Kubernetes scheduler that runs beside the default one."""
 
 
-def main() -> None:
+def main(prog_name: str = "pyscheduler") -> None:
     # Nothing here multiplies matrices, and idle BLAS threads spin at start-up on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _pyscheduler(prog_name="pyscheduler")
+    _pyscheduler(prog_name=prog_name)
+
+
+def kubectl_plugin() -> None:
+    main("kubectl pyscheduler")

@@ -49,7 +49,7 @@ class PodDefaults:
 
     def apply(self, pod: Manifest) -> Manifest:
         """A copy of a pod that is yet to be created, as it would be stored. Raises `Refused`."""
-        pod = msgspec.json.decode(msgspec.json.encode(pod))
+        pod = msgspec.json.decode(msgspec.json.encode(pod), type=Manifest)
         spec, metadata = pod["spec"], pod["metadata"]
         if not spec.get("containers"):
             raise Refused("spec.containers is required")

@@ -5,7 +5,7 @@ Whatever is unusual or wrong goes to the configuration's reader, which is thorou
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -159,7 +159,7 @@ def _without_nulls(value: Any) -> Any:
         if None in value.values():
             for key in [key for key, child in value.items() if child is None]:
                 del value[key]
-        children = value.values()
+        children: Iterable[Any] = value.values()
     else:
         children = value if type(value) is list else ()
     for child in children:

@@ -139,7 +139,7 @@ OPTIONAL: tuple[Resource[Any], ...] = tuple(
         ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", True),
     )
 )
-"""A snapshot keeps these too, so that it can be tried with plugins that were off when it was made."""
+"""A snapshot keeps these too, for plugins that were off when it was made."""
 
 
 def type_of(manifest: Manifest) -> tuple[str, str]:

@@ -41,37 +41,54 @@ class _Watch:
 
 
 class MemoryCluster:
-    """A `Source`, an `Api` and a `Reporter`. Stored manifests are replaced, never changed."""
+    """A `Source`, an `Api` and a `Reporter`. Stored manifests are replaced, never changed.
+
+    A kind is looked for in every API group, unless `group` names one.
+    """
 
     has_room = True
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._objects: dict[str, dict[str, Manifest]] = {}
+        self._objects: dict[str, dict[str, dict[str, Manifest]]] = {}
+        """By kind, group and key."""
         self._watches: list[_Watch] = []
         self._versions = count(1)
         self.events: list[PodEvent] = []
+        self.on_event: Callable[[PodEvent], None] = self.events.append
+        self.listeners: list[Callable[[Manifest | None, Manifest | None], None]] = []
+        """Told of each change once it is stored, with the old and the new manifest."""
         self.graceful_deletion = False
         """Whether a pod that the scheduler deletes stays, terminating, until it is removed."""
 
-    def objects(self, kind: str) -> Iterator[Manifest]:
-        return iter(self._objects.get(kind, {}).values())
+    def objects(self, kind: str, group: str | None = None) -> Iterator[Manifest]:
+        for its_group, stored in self._objects.get(kind, {}).items():
+            if group in (None, its_group):
+                yield from stored.values()
 
-    def find(self, kind: str, namespace: str, name: str) -> Manifest | None:
-        return self._objects.get(kind, {}).get(object_key(namespace, name))
+    def find(
+        self, kind: str, namespace: str, name: str, group: str | None = None
+    ) -> Manifest | None:
+        key = object_key(namespace, name)
+        for its_group, stored in self._objects.get(kind, {}).items():
+            if key in stored and group in (None, its_group):
+                return stored[key]
+        return None
 
     def put(self, manifest: Manifest) -> Manifest:
         """Create an object, or replace the one of that name. It keeps its UID unless given one."""
         kind, metadata = manifest["kind"], manifest["metadata"]
         key = object_key(metadata.get("namespace", ""), metadata["name"])
-        stored = self._objects.setdefault(kind, {})
+        stored = self._objects.setdefault(kind, {}).setdefault(_group_of(manifest), {})
         version = next(self._versions)
         uid = metadata.get("uid") or (
             stored[key]["metadata"]["uid"] if key in stored else f"uid-{version}"
         )
         manifest = manifest | {"metadata": metadata | {"uid": uid, "resourceVersion": str(version)}}
-        self._announce(kind, key, manifest)
-        stored[key] = manifest
+        self._announce(kind, _group_of(manifest), key, manifest)
+        old, stored[key] = stored.get(key), manifest
+        for listener in self.listeners:
+            listener(old, manifest)
         return manifest
 
     def merge(
@@ -79,14 +96,18 @@ class MemoryCluster:
     ) -> Manifest:
         return self.put(_merged(manifest, patch, strategic))
 
-    def remove(self, kind: str, namespace: str, name: str) -> None:
-        key = object_key(namespace, name)
-        del self._objects[kind][key]
-        self._announce(kind, key, None)
+    def remove(self, kind: str, namespace: str, name: str, group: str | None = None) -> None:
+        key, old = object_key(namespace, name), self.find(kind, namespace, name, group)
+        if old is None:
+            raise KeyError(key)
+        del self._objects[kind][_group_of(old)][key]
+        self._announce(kind, _group_of(old), key, None)
+        for listener in self.listeners:
+            listener(old, None)
 
-    def _announce(self, kind: str, key: str, manifest: Manifest | None) -> None:
+    def _announce(self, kind: str, group: str, key: str, manifest: Manifest | None) -> None:
         for watch in self._watches:
-            if watch.resource.kind == kind:
+            if watch.resource.kind == kind and watch.resource.group == group:
                 watch.deliver(key, manifest)
 
     # Source
@@ -94,7 +115,7 @@ class MemoryCluster:
     def watch(self, resource: Resource[T], sink: Sink[T]) -> _Watch:
         watch = _Watch(resource, sink, lambda: self._watches.remove(watch))
         self._watches.append(watch)
-        for key, manifest in self._objects.get(resource.kind, {}).items():
+        for key, manifest in self._objects.get(resource.kind, {}).get(resource.group, {}).items():
             watch.deliver(key, manifest)
         sink.synced()
         return watch
@@ -137,7 +158,7 @@ class MemoryCluster:
         if self.graceful_deletion and resource.kind == "Pod" and manifest["spec"].get("nodeName"):
             self.merge(manifest, {"metadata": {"deletionTimestamp": self._clock.now().isoformat()}})
         else:
-            self.remove(resource.kind, namespace, name)
+            self.remove(resource.kind, namespace, name, resource.group)
 
     async def evict(self, pod: Pod) -> None:
         """As the API server does, but trusting the caller that the budgets allow it."""
@@ -154,7 +175,7 @@ class MemoryCluster:
     def _existing(
         self, resource: Resource[Any], namespace: str, name: str, **conditions: str
     ) -> Manifest:
-        manifest = self.find(resource.kind, namespace, name)
+        manifest = self.find(resource.kind, namespace, name, resource.group)
         if manifest is None:
             raise ApiError(404, f'{resource.plural} "{name}" not found', "NotFound")
         if not conditions.items() <= manifest["metadata"].items():
@@ -164,7 +185,7 @@ class MemoryCluster:
     # Reporter
 
     def record_event(self, event: PodEvent) -> None:
-        self.events.append(event)
+        self.on_event(event)
 
     def report_status(self, status: PendingStatus) -> None:
         manifest = self.find("Pod", status.pod.namespace, status.pod.name)
@@ -179,6 +200,10 @@ class MemoryCluster:
         patched = _merged(manifest, {"status": patch}, strategic=True)
         if patched != manifest and not manifest["spec"].get("nodeName"):
             self.put(patched)
+
+
+def _group_of(manifest: Manifest) -> str:
+    return str(manifest.get("apiVersion", "v1")).rpartition("/")[0]
 
 
 def _merged(target: Any, patch: Any, strategic: bool) -> Any:

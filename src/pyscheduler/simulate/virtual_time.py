@@ -32,6 +32,8 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
 
     def __init__(self) -> None:
         super().__init__(_Selector(self._when_idle))
+        self.epoch = _EPOCH
+        """The time of day at which the clock began."""
         self._now = self._until = 0.0
         self._in_threads: set[asyncio.Future[Any]] = set()
 
@@ -42,7 +44,12 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         return self._now
 
     def now(self) -> datetime:
-        return _EPOCH + timedelta(seconds=self._now)
+        return self.epoch + timedelta(seconds=self._now)
+
+    def until_last_timer(self) -> float:
+        """The seconds until every timer that is set now has gone off."""
+        timers: list[asyncio.TimerHandle] = self._scheduled  # type: ignore[attr-defined]
+        return max((each.when() - self._now for each in timers if not each.cancelled()), default=0)
 
     def run_for(self, seconds: float) -> None:
         """Run all that is due within that much time. With 0, run until nothing is ready."""

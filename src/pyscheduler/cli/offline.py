@@ -1,0 +1,75 @@
+"""What `simulate` and `snapshot` share."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyscheduler.config import ConfigError
+from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.framework import NODES, PODS, ApiError, Resource
+from pyscheduler.kube import CredentialsError
+from pyscheduler.loader import PluginLoadError
+from pyscheduler.simulate import kinds
+from pyscheduler.simulate.live_state import read_cluster
+from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.what_ifs import WhatIfError
+from pyscheduler.telemetry import logs
+
+_LOG_ENTRIES = 5
+
+
+class _FirstEntries(io.StringIO):
+    """A plugin that fails is retried, and would say the same thousands of times."""
+
+    _left = _LOG_ENTRIES
+
+    def write(self, entry: str) -> int:
+        if self._left >= 0:
+            sys.stderr.write(entry if self._left else "Further log entries need --v=1.\n")
+            self._left -= 1
+        return len(entry)
+
+
+def configure_logs(verbosity: int) -> None:
+    logs.configure(verbosity, "text", None if verbosity else _FirstEntries())
+
+
+def warn(message: str) -> None:
+    click.echo(f"warning: {logs.printable(message)}", err=True)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, PluginLoadError) as error:
+        click.echo(str(error), err=True)
+        sys.exit(1)
+    except (ApiError, CredentialsError, PluginSetupError, WhatIfError) as error:
+        raise click.ClickException(logs.printable(str(error))) from None
+
+
+def read_live(
+    kubeconfig: Path | None, context: str | None, resources: Iterable[Resource[Any]]
+) -> list[Manifest]:
+    """Only nodes and pods must be readable."""
+    forbidden: list[Resource[Any]] = []
+
+    def on_forbidden(resource: Resource[Any]) -> None:
+        if resource in (NODES, PODS):
+            raise click.ClickException(f"you may not list the cluster's {resource.plural}")
+        # A server forbids even the kinds that it does not have.
+        if resource not in kinds.OPTIONAL:
+            forbidden.append(resource)
+
+    logs.configure(stream=io.StringIO())  # the client's log would repeat each refusal
+    objects = read_cluster(kubeconfig, context, resources, on_forbidden)
+    if forbidden:
+        names = ", ".join(each.plural for each in forbidden)
+        warn(f"you may not list these, so results may differ from the cluster's: {names}")
+    return objects

@@ -1,0 +1,182 @@
+"""`pyscheduler simulate`: place pods, and try changes, with no cluster."""
+
+import gc
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from rich.console import Console
+from rich.progress import Progress
+
+from pyscheduler import simulate as package
+from pyscheduler.cli import offline, options
+from pyscheduler.config.errors import did_you_mean, quote
+from pyscheduler.loader import load_plugins
+from pyscheduler.simulate import what_ifs
+from pyscheduler.simulate.inputs import Inputs
+from pyscheduler.simulate.manifests import read_manifests
+from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.outcome import Outcome
+from pyscheduler.simulate.pods import key_of
+from pyscheduler.simulate.setup import Setup
+from pyscheduler.simulate.simulation import OnProgress
+from pyscheduler.simulate.text import render
+from pyscheduler.simulate.workloads import is_workload
+
+EXAMPLE = Path(package.__file__).with_name("example.yaml")
+_PENDING_EXIT_CODE = 3
+_MAX_ADDED_NODES = 100_000
+_UNWRAPPED = 10_000
+
+
+def _node_counts(_context: object, _option: object, values: Sequence[str]) -> list[tuple[str, int]]:
+    pairs = [value.partition("=")[::2] for value in values]
+    for _, number in pairs:
+        if not (number.isdecimal() and len(number) < 10 and int(number) <= _MAX_ADDED_NODES):
+            raise click.BadParameter(f"write NODE=COUNT, with a count up to {_MAX_ADDED_NODES}")
+    return [(name, int(number)) for name, number in pairs]
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=click.Path(path_type=Path, readable=False, allow_dash=True),
+    multiple=True,
+    metavar="FILE|DIR|-",
+    help="Manifests or a snapshot. May be repeated.",
+)
+@click.option("--example", is_flag=True, help="Start from a small example cluster.")
+@click.option("--from-cluster", is_flag=True, help="Start from the live cluster. It is only read.")
+@options.kubeconfig_option
+@options.context_option
+@click.option("-n", "--namespace", default="default", help="For objects that name none.")
+@options.config_option
+@options.plugin_dir_option
+@click.option(
+    "--add-nodes",
+    multiple=True,
+    metavar="NODE=COUNT",
+    callback=_node_counts,
+    help="Add copies of a node. May be repeated.",
+)
+@click.option("--drain", multiple=True, metavar="NODE", help="Drain a node. May be repeated.")
+@click.option("--drain-zone", multiple=True, metavar="ZONE", help="Drain a zone. May be repeated.")
+@click.option(
+    "--fit",
+    metavar="FILE|NAME",
+    help="Count how many more copies fit of a pod or workload: in a file, or named in the input.",
+)
+@click.option(
+    "--compare",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Run again with this configuration, and show both.",
+)
+@click.option("--seed", type=int, default=0, help="Decides ties between nodes.")
+@click.option("--fail-on-pending", is_flag=True, help="Exit with 3 if a pod stays pending.")
+@options.output_option
+@click.option("-v", "--v", "verbosity", type=click.IntRange(0), default=0, help="Log verbosity.")
+def simulate(**flags: Any) -> None:
+    """Place pods with the engine and plugins that `run` uses. Nothing is written anywhere.
+
+    Try: pyscheduler simulate --example --drain-zone zone-b
+    """
+    if not (flags["files"] or flags["example"] or flags["from_cluster"]):
+        raise click.UsageError("give the cluster with -f, --from-cluster or --example")
+    if (flags["kubeconfig"] or flags["context"]) and not flags["from_cluster"]:
+        raise click.UsageError("--kubeconfig and --context go with --from-cluster")
+    gc.set_threshold(50_000, 20, 100)  # nearly all that is made lives to the end
+    offline.configure_logs(flags["verbosity"])
+    with offline.plain_errors():
+        registry = load_plugins(flags["plugin_dirs"])
+        paths = [flags["config"], *filter(None, [flags["compare"]])]
+        setups = [Setup.load(path, registry) for path in paths]
+        inputs = _read_inputs(flags, setups)
+        fit = flags["fit"] and _model(flags["fit"], inputs, flags["namespace"])
+        changes = what_ifs.WhatIfs(flags["add_nodes"], flags["drain"], flags["drain_zone"], fit)
+        with _progress_bar() as on_progress:
+            outcomes = [
+                what_ifs.run(inputs, setup, changes, flags["seed"], on_progress) for setup in setups
+            ]
+    outcome, *others = outcomes
+    outcome.compared = next(iter(others), None)
+    if flags["output"] == "json":
+        click.echo(_as_json(outcome))
+    else:
+        _print(outcome)
+    if flags["fail_on_pending"] and any(each.pending for each in outcomes):
+        sys.exit(_PENDING_EXIT_CODE)
+
+
+def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
+    resources = [resource for setup in setups for resource in setup.resources]
+    files = [*([EXAMPLE] if flags["example"] else []), *flags["files"]]
+    manifests = read_manifests(files, resources, flags["namespace"])
+    if flags["from_cluster"]:
+        manifests[:0] = offline.read_live(flags["kubeconfig"], flags["context"], resources)
+        offline.configure_logs(flags["verbosity"])
+    if not manifests:
+        raise click.ClickException("the input holds no objects")
+    return Inputs.of(manifests, resources)
+
+
+def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
+    def has_copies(each: Manifest) -> bool:
+        return each["kind"] == "Pod" or (is_workload(each) and each["kind"] != "DaemonSet")
+
+    if Path(argument).exists() and not Path(argument).is_dir():
+        found = list(filter(has_copies, read_manifests([Path(argument)], namespace=namespace)))
+        if len(found) != 1:
+            message = f"--fit needs one pod or workload, and {argument} has {len(found)}"
+            raise what_ifs.WhatIfError(message)
+        return found[0]
+    known = {"/".join(key_of(o)): o for o in (*inputs.pods, *inputs.objects) if has_copies(o)}
+    key = argument if "/" in argument else f"{namespace}/{argument}"
+    if key not in known:
+        message = f"--fit: no file, pod or workload is named {quote(argument)}"
+        raise what_ifs.WhatIfError(message + did_you_mean(key, known))
+    return known[key]
+
+
+@contextmanager
+def _progress_bar() -> Iterator[OnProgress | None]:
+    """It appears with the first report, which a short run never makes."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    progress = Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
+    task = progress.add_task("Placing pods")
+
+    def report(done: int, total: int) -> None:
+        progress.start()
+        progress.update(task, completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        progress.stop()
+
+
+def _as_json(outcome: Outcome) -> bytes:
+    encoded = msgspec.json.format(msgspec.json.encode(outcome))
+    # JSON lets these stand as they are, but some terminals obey them.
+    for code in range(0x7F, 0xA0):
+        encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
+    return encoded
+
+
+def _print(outcome: Outcome) -> None:
+    is_terminal = sys.stdout.isatty()
+    console = Console(force_terminal=is_terminal, width=None if is_terminal else _UNWRAPPED)
+    with console.capture() as capture:
+        for block in render(outcome, fancy=is_terminal and not console.options.ascii_only):
+            console.print(block)
+            console.print()
+    text = "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
+    click.echo(text.encode(console.encoding, "backslashreplace"))

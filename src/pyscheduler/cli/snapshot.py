@@ -1,0 +1,48 @@
+"""`pyscheduler snapshot`: save what scheduling depends on."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from pyscheduler.cli import offline, options
+from pyscheduler.loader import load_plugins
+from pyscheduler.simulate import kinds
+from pyscheduler.simulate.setup import Setup
+from pyscheduler.simulate.snapshot import as_json, as_yaml, may_be_saved, scrub
+
+
+@click.command()
+@options.kubeconfig_option
+@options.context_option
+@options.config_option
+@options.plugin_dir_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json", "yaml"]),
+    default="json",
+    help="json, the default, is much faster to read back.",
+)
+def snapshot(
+    kubeconfig: Path | None,
+    context: str | None,
+    config: Path | None,
+    plugin_dirs: tuple[Path, ...],
+    output: str,
+) -> None:
+    """Print the cluster's scheduling state as a Kubernetes List, for `simulate -f`.
+
+    It only reads. Secrets, ConfigMaps, env values, commands and last-applied annotations are left
+    out. With --config it also holds the kinds that those plugins watch.
+    """
+    offline.configure_logs(0)
+    with offline.plain_errors():
+        setup = Setup.load(config, load_plugins(plugin_dirs))
+        for each in setup.resources:
+            if not may_be_saved(each):
+                offline.warn(f"a plugin watches {each.plural}, which a snapshot never holds")
+        resources = filter(may_be_saved, (*setup.resources, *kinds.OPTIONAL))
+        objects = offline.read_live(kubeconfig, context, resources)
+    scrub(objects)
+    sys.stdout.buffer.writelines(as_json(objects) if output == "json" else as_yaml(objects))

@@ -1,0 +1,29 @@
+"""A configuration with its plugins, and the kinds of object that a run with it needs."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pyscheduler import config
+from pyscheduler.framework import Plugin, Resource
+from pyscheduler.loader import Registry
+from pyscheduler.simulate import kinds
+from pyscheduler.simulate.offline import OfflineScheduler
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    configuration: config.Configuration
+    plugins: tuple[type[Plugin], ...]
+    resources: tuple[Resource[Any], ...]
+
+    @classmethod
+    def load(cls, path: Path | None, registry: Registry) -> Self:
+        """Raises `ConfigError` or `PluginSetupError`."""
+        configuration = config.load(path, registry.catalog)
+        with closing(OfflineScheduler(configuration, registry.classes)) as offline:
+            watched = offline.scheduler.runtime.watches.resources
+        resources = tuple(dict.fromkeys([*kinds.NEEDED, *watched]))
+        return cls(str(path or "defaults"), configuration, tuple(registry.classes), resources)
