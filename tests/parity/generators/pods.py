@@ -25,12 +25,14 @@ class Pods:
         self._dice = dice
         self._nodes = node_names
         self._storage = storage
+        self._held_ports = set()
 
     def resident(self, name, started):
         """Placed without regard to any rule, so some nodes start overfull."""
         dice = self._dice
         pod = self._pod(name, [3, 4, 3, 1, 0.3], placed=True)
         pod["spec"]["nodeName"] = dice.choice(self._nodes)
+        self._drop_held_ports(pod["spec"])
         pod["status"] = status = {"phase": "Running", "startTime": timestamp(started)}
         if dice.feature("resident: finished", 0.03):
             status["phase"] = dice.choice(["Succeeded", "Failed"])
@@ -42,6 +44,16 @@ class Pods:
         elif dice.feature("resident: resized", 0.2):
             self._resize(pod)
         return pod
+
+    def _drop_held_ports(self, spec):
+        """No kubelet runs two pods on one host port, and kube-scheduler miscounts such twins."""
+        for container in spec["containers"] + spec["initContainers"]:
+            for port in container.get("ports", ()):
+                address = port["hostIP"] or "0.0.0.0"
+                key = spec["nodeName"], port["protocol"], port["hostPort"], address
+                if key in self._held_ports:
+                    del container["ports"]
+                self._held_ports.add(key)
 
     def pending(self, name, scheduler_name):
         """It is gated if it has to exist before its turn."""

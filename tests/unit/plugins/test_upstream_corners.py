@@ -62,3 +62,14 @@ def test_preemption_counts_a_read_write_once_pod_claim_once_however_many_pods_us
 
         assert scheduler.find("Pod", "lower") is None
         assert scheduler.node_of("pod") is None
+
+
+def test_a_port_that_two_pods_hold_stays_taken_until_both_are_gone(start):
+    containers = [{"name": "main", "ports": [{"hostPort": 80}]}]
+    scheduler = start()
+    scheduler.add(make_node("a"), *(make_pod(n, node="a", containers=containers) for n in "xy"))
+    scheduler.add(make_pod("p", containers=containers))
+    scheduler.delete("Pod", "x")
+    assert scheduler.node_of("p") is None
+    scheduler.delete("Pod", "y")
+    assert scheduler.node_of("p") == "a"
