@@ -25,6 +25,8 @@ class Choice:
     """Empty if no node fits."""
     scores: ScoreTable | None = None
     """None unless there were several nodes to choose from."""
+    position: int = 0
+    """Where the chosen node is in `scores`."""
 
 
 async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice:
@@ -40,7 +42,8 @@ async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice
     scores = await run_scorers(profile, state, pod, feasible)
     if profile.extenders:
         scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
-    return Choice(verdicts, feasible[scores.pick_best(profile.runtime.backend.random)].name, scores)
+    best = scores.pick_best(profile.runtime.backend.random)
+    return Choice(verdicts, feasible[best].name, scores, best)
 
 
 async def find_feasible(

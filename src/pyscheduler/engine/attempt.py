@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Self
 
+from pyscheduler.engine import history
 from pyscheduler.engine.hooks import plugin_error
 from pyscheduler.engine.profile import Profile
 from pyscheduler.framework import Code, CycleState, Pod, Status, no_nodes_message
@@ -12,6 +13,8 @@ from pyscheduler.queue import QueuedPod
 from pyscheduler.telemetry.logs import get_logger, verbose
 
 log = get_logger()
+
+_NO_REJECTORS = frozenset[str]()
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,13 @@ class Attempt:
     """Set once the pod is assumed."""
     seen_by_others: bool = False
     """Whether other pods' cycles may have run while it held that node, or was nominated."""
+    feasible_nodes: int = 0
+    scores: dict[str, int] | None = None
+    """Those of the chosen node, by plugin."""
 
     def succeed(self) -> None:
         runtime, queued, pod = self.profile.runtime, self.queued, self.pod
-        self._count("scheduled")
+        self._record("scheduled", _NO_REJECTORS, "")
         runtime.metrics.pod_attempts.observe(queued.attempts)
         if queued.first_active is not None:
             attempts = str(queued.attempts) if queued.attempts < 15 else "15+"
@@ -74,7 +80,8 @@ class Attempt:
         It runs from the inbox, behind the events that arrived during the attempt.
         """
         runtime = self.profile.runtime
-        self._count("error" if failure.is_error else "unschedulable")
+        result = "error" if failure.is_error else "unschedulable"
+        self._record(result, failure.rejectors, failure.message[: history.MAX_MESSAGE])
         if self.node_name:
             started = perf_counter()
             for hook in self.profile.unreserve:
@@ -112,7 +119,20 @@ class Attempt:
             )
         )
 
-    def _count(self, result: str) -> None:
-        metrics, labels = self.profile.runtime.metrics, (result, self.profile.name)
+    def _record(self, result: str, rejectors: frozenset[str], message: str) -> None:
+        runtime = self.profile.runtime
+        entry = history.Entry(
+            self.queued.attempts,
+            runtime.backend.clock.monotonic(),
+            self.queued.last_event,
+            result,
+            self.node_name,
+            self.feasible_nodes,
+            self.scores,
+            rejectors,
+            message,
+        )
+        runtime.history.add(self.pod, entry)
+        metrics, labels = runtime.metrics, (result, self.profile.name)
         metrics.attempts[labels].inc()
         metrics.attempt_duration[labels].observe(perf_counter() - self.started)

@@ -80,7 +80,9 @@ def sort_key(result: object) -> tuple[Any, ...]:
 
 
 def findings(result: object) -> list[Finding]:
-    found = list(result) if isinstance(result, Iterable) else [result] * (result is not None)
+    found: list[Any] = (
+        list(result) if isinstance(result, Iterable) else [result] * (result is not None)
+    )
     if not all(isinstance(each, Finding) for each in found):
         raise BadResult("explain must yield Findings")
     return found

@@ -50,7 +50,7 @@ class Scheduler:
         self._next_second = self._next_eviction = self.heartbeat
 
         runtime.watches.acquire(NODES)
-        runtime.watches.acquire(PODS)
+        self._pods = runtime.watches.acquire(PODS).objects
         self._generations = Generations(runtime, self._bindings)
         self._generations.install(self._generations.build(configuration, plugins))
         self._export_gauges()
@@ -63,6 +63,9 @@ class Scheduler:
     def extender_status(self) -> list[dict[str, Any]]:
         # All profiles have the same extenders, and share their health.
         return next(iter(self.runtime.profiles.values())).extenders.status()
+
+    def pod_record(self, namespace: str, name: str) -> dict[str, Any] | None:
+        return self.runtime.history.of_pod(f"{namespace}/{name}", self._pods)
 
     def start_scheduling(self) -> None:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""

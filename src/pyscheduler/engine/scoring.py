@@ -32,7 +32,7 @@ class ScoreTable:
 
     def at(self, position: int) -> dict[str, int]:
         return {
-            plugin: scores if isinstance(scores, int) else int(scores[position])
+            plugin: scores if isinstance(scores, int) else scores.item(position)
             for plugin, scores in self.by_plugin.items()
         }
 

@@ -9,6 +9,7 @@ from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.framework.backend import Api, ApiError, Clock
 from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent
+from pyscheduler.framework.findings import Finding, Remedy
 from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
@@ -24,7 +25,7 @@ from pyscheduler.model.podspec import (
     TopologySpreadConstraint,
     is_tolerated,
 )
-from pyscheduler.model.quantity import Quantity, units
+from pyscheduler.model.quantity import Quantity, amount_of, units
 from pyscheduler.model.requests import pod_requests
 from pyscheduler.model.selectors import (
     LabelSelector,
@@ -52,6 +53,7 @@ __all__ = [
     "CycleState",
     "Duration",
     "Fields",
+    "Finding",
     "Floats",
     "Handle",
     "Ints",
@@ -76,6 +78,7 @@ __all__ = [
     "Quantity",
     "QueuedPod",
     "Rejections",
+    "Remedy",
     "Resource",
     "Selector",
     "SelectorIndex",
@@ -87,6 +90,7 @@ __all__ = [
     "Verdicts",
     "WaitingPod",
     "WhatIf",
+    "amount_of",
     "is_qualified_name",
     "is_tolerated",
     "no_nodes_message",

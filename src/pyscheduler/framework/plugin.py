@@ -46,6 +46,7 @@ class Plugin:
     `pre_bind(state, pod, node_name)`
     `bind(state, pod, node_name)`            Skip passes the pod to the next binder
     `post_bind(state, pod, node_name)`
+    `explain(state, pod, node)`              yields `Finding`s about a node that it rejected
     ======================================== ==================================================
 
     Each profile has its own instance. `handle` and `args` are set before `__init__(self)` runs.

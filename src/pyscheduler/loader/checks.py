@@ -35,12 +35,17 @@ PARAMETERS = {
     "pre_bind": _ON_A_NODE,
     "bind": _ON_A_NODE,
     "post_bind": _ON_A_NODE,
+    "explain": ("state", "pod", "node"),
 }
 """Each method that the scheduler calls, with what it passes."""
 
 NEVER_ASYNC = ("__init__", "events", "pre_enqueue", "sort_key", "add_pod", "remove_pod")
-_MAY_YIELD = ("events", "filter_nodes")
-_NEEDS_ONE_OF = {"normalize_score": ("score", "score_nodes"), "pre_bind_pre_flight": ("pre_bind",)}
+_MAY_YIELD = ("events", "filter_nodes", "explain")
+_NEEDS_ONE_OF = {
+    "normalize_score": ("score", "score_nodes"),
+    "pre_bind_pre_flight": ("pre_bind",),
+    "explain": ("filter", "filter_nodes", "pre_filter"),
+}
 
 
 def _folded(name: str) -> str:

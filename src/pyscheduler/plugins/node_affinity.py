@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+
 import numpy as np
 
 from pyscheduler.framework import (
@@ -6,11 +8,13 @@ from pyscheduler.framework import (
     ArgsError,
     ClusterEvent,
     CycleState,
+    Finding,
     Floats,
     Ints,
     Mask,
     Node,
     NodeAffinityTerms,
+    NodeInfo,
     Nodes,
     NodeSelector,
     Plugin,
@@ -22,6 +26,7 @@ from pyscheduler.framework import (
     Status,
     scale_to_max,
 )
+from pyscheduler.plugins.node_affinity_findings import mismatches
 
 _OWN_MISMATCH = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
 _ADDED_MISMATCH = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
@@ -67,6 +72,9 @@ class NodeAffinity(Plugin):
             mismatch &= allowed
             yield ~allowed, _ADDED_MISMATCH
         yield mismatch, _OWN_MISMATCH
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        return mismatches(pod, node, self.args.added_affinity.required)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         if pod.spec.affinity.node_affinity.preferred or self.args.added_affinity.preferred:

@@ -9,12 +9,15 @@ from pyscheduler.framework import (
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
     Rejections,
     Status,
 )
+from pyscheduler.plugins.wording import pod_names, removal
 
 _EVERY_ADDRESS = "0.0.0.0"
 _TAKEN = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
@@ -45,6 +48,15 @@ class NodePorts(Plugin):
             if users := self._users[key]:
                 taken |= nodes.count(users) > 0
         yield taken, _TAKEN
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        users: dict[str, list[Pod]] = {}
+        for key in _clashing_keys(pod):
+            for other in node.pods:
+                if key in _index_keys(other):
+                    users.setdefault(f"{key.port}/{key.protocol}", []).append(other)
+        for port, pods in users.items():
+            yield Finding(f"host port {port} is taken by {pod_names(pods)}", removal(pods))
 
 
 def _host_ports(pod: Pod) -> Iterator[_HostPort]:

@@ -1,15 +1,20 @@
+from collections.abc import Iterator
+
 from pyscheduler.framework import (
     NODES,
     OWN_POD,
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
     Mask,
     Node,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
     Rejections,
+    Remedy,
     Status,
     Taint,
     is_tolerated,
@@ -32,6 +37,14 @@ class NodeUnschedulable(Plugin):
         cordoned = nodes.memo("cordoned", _cordoned)
         if cordoned.any() and not _tolerates(pod):
             yield cordoned, _CORDONED
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        patch: dict[str, object] = {"unschedulable": None}
+        if any(taint.key == _CORDON.key for taint in node.spec.taints):
+            # The node controller takes its taint off a node that is uncordoned.
+            patch["taints"] = [t for t in node.raw["spec"]["taints"] if t["key"] != _CORDON.key]
+        remedy = Remedy(f"uncordon {node.name}", node_patch={"spec": patch}, cost=2)
+        yield Finding("is cordoned", remedy)
 
 
 def _cordoned(nodes: Nodes) -> Mask:

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,14 +10,17 @@ from pyscheduler.framework import (
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
     Floats,
     Ints,
     Mask,
     Node,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
     Rejections,
+    Remedy,
     Status,
     Taint,
     is_tolerated,
@@ -42,6 +45,12 @@ class TaintToleration(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         yield repelling(pod, nodes), _UNTOLERATED
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        for taint in node.spec.taints:
+            if _untolerated(pod, _HARD, [taint]):
+                text = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+                yield Finding(f"has the taint {text}", _tolerating(pod, taint, text))
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         return nodes.memo(("soft taints", pod.spec.tolerations), partial(_counts, pod, _SOFT))
@@ -71,6 +80,15 @@ def _untolerated(pod: Pod, effects: tuple[str, ...], taints: Iterable[Taint]) ->
         taint.effect in effects and not is_tolerated(taint, pod.spec.tolerations)
         for taint in taints
     )
+
+
+def _tolerating(pod: Pod, taint: Taint, text: str) -> Remedy | None:
+    if taint.key.startswith("node.kubernetes.io/"):
+        return None  # it says that the node is unwell, and a toleration would only hide that
+    toleration = {"key": taint.key, "value": taint.value, "effect": taint.effect}
+    tolerations = [*(pod.raw["spec"].get("tolerations") or ()), toleration]
+    cost = 4 if taint.key == "node-role.kubernetes.io/control-plane" else 1
+    return Remedy(f"tolerate {text}", pod_patch={"spec": {"tolerations": tolerations}}, cost=cost)
 
 
 def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:

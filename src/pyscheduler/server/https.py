@@ -21,7 +21,7 @@ _log = get_logger()
 Probe = Callable[[], str | None]
 """Returns what is wrong, or None. It is called on the server's thread."""
 JsonRoute = Callable[[Mapping[str, str]], Awaitable[Any]]
-"""Given the path's parameters, returns what to send as JSON, or None for a 404."""
+"""Given the path's and the query's parameters, returns what to send as JSON, or None for a 404."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Server:
         """
 
         async def handle(request: web.Request) -> web.Response:
-            value = await route(request.match_info)
+            value = await route({**request.query, **request.match_info})
             if value is None:
                 raise Refusal(404, "NotFound", f"{request.path} not found")
             return _json(value)

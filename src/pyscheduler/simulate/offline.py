@@ -24,7 +24,9 @@ class OfflineScheduler:
         seed: int = 0,
         max_parked: float = 300.0,
         extenders: ExtenderTransport | None = None,
+        standby: bool = False,
     ) -> None:
+        """A `standby` keeps its cache and queue current, but starts no cycle."""
         self.loop = VirtualTimeLoop()
         self.cluster = cluster = MemoryCluster(self.loop)
         self.metrics = Metrics()
@@ -39,7 +41,8 @@ class OfflineScheduler:
             self.loop.close()
             raise error
         self.scheduler = creation.result()
-        self.scheduler.start_scheduling()
+        if not standby:
+            self.scheduler.start_scheduling()
         self._main = self.loop.create_task(self.scheduler.run())
 
     def run_for(self, seconds: float = 0.0) -> None:

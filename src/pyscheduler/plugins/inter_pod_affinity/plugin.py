@@ -1,4 +1,5 @@
 import operator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Annotated
 
@@ -14,9 +15,11 @@ from pyscheduler.framework import (
     ApiObject,
     ClusterEvent,
     CycleState,
+    Finding,
     Ints,
     Mask,
     Node,
+    NodeInfo,
     Nodes,
     Plugin,
     PluginArgs,
@@ -26,6 +29,7 @@ from pyscheduler.framework import (
     Selector,
     Status,
 )
+from pyscheduler.plugins.inter_pod_affinity import findings
 from pyscheduler.plugins.inter_pod_affinity.terms import (
     NAMESPACES,
     Kind,
@@ -81,6 +85,19 @@ class InterPodAffinity(Plugin):
                     near = undecided & (count_in_domain(members, term.topology_key, nodes) > 0)
                     yield near, status
                     undecided = undecided & ~near
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        terms, nodes = terms_of(pod), self.handle.nodes
+        affinity = _of_kind(terms, Kind.AFFINITY)
+        if affinity and not self._has_company(affinity, pod, nodes)[node.row]:
+            yield findings.no_company(affinity, node)
+        for index, term in enumerate(_of_kind(terms, Kind.ANTI_AFFINITY)):
+            avoided = self.handle.pods_matching(self._terms.targets(term))
+            if near := findings.neighbours(state, term, avoided, node, nodes):
+                yield findings.bad_company(pod, index, term, node, near)
+        for term, owners in self._repelling(pod):
+            if near := findings.neighbours(state, term, owners, node, nodes):
+                yield findings.unwelcome(term, node, near)
 
     def _repelling(self, pod: Pod) -> list[tuple[Term, PodSet]]:
         return [each for each in self._terms.about(pod) if each[0].kind is Kind.ANTI_AFFINITY]

@@ -9,8 +9,10 @@ from pyscheduler.framework import (
     ArgsError,
     ClusterEvent,
     CycleState,
+    Finding,
     Ints,
     Node,
+    NodeInfo,
     Nodes,
     Plugin,
     PluginArgs,
@@ -20,6 +22,7 @@ from pyscheduler.framework import (
     is_qualified_name,
     pod_requests,
 )
+from pyscheduler.plugins.node_resources.findings import shortage
 from pyscheduler.plugins.node_resources.resources import is_extended
 from pyscheduler.plugins.node_resources.strategies import ScoringStrategy
 
@@ -74,6 +77,11 @@ class NodeResourcesFit(Plugin):
             if short.any():
                 yield short, _insufficient(name)
                 yield allocatable < amount, _TOO_SMALL
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        for name, amount in (("pods", 1), *self.requests(pod)):
+            if finding := shortage(pod, node, name, amount):
+                yield finding
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         requests = pod.non_zero_requests

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +14,12 @@ from pyscheduler.framework import (
     Categories,
     ClusterEvent,
     CycleState,
+    Finding,
     Floats,
     Ints,
     Mask,
     Node,
+    NodeInfo,
     Nodes,
     Plugin,
     PluginArgs,
@@ -27,7 +30,7 @@ from pyscheduler.framework import (
     TopologySpreadConstraint,
     is_qualified_name,
 )
-from pyscheduler.plugins.pod_topology_spread import defaults
+from pyscheduler.plugins.pod_topology_spread import defaults, findings
 from pyscheduler.plugins.pod_topology_spread.constraints import (
     HARD,
     SOFT,
@@ -111,6 +114,19 @@ class PodTopologySpread(Plugin):
             skewed = self._skew(constraint, pod, included, nodes) > constraint.max_skew
             yield undecided & skewed, _SKEWED
             undecided &= ~skewed
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        constraints, nodes = self._constraints(pod, HARD), self.handle.nodes
+        for constraint in constraints:
+            if constraint.key not in node.labels:
+                yield findings.unlabelled(pod, constraint)
+                continue
+            included = constraint.included(pod, nodes, having_all_keys(constraints, nodes))
+            skew = int(self._skew(constraint, pod, included, nodes)[node.row])
+            if skew > constraint.max_skew:
+                domains = nodes.label(constraint.key)
+                count = self._totals(constraint, domains, included, nodes)[domains.codes[node.row]]
+                yield findings.skewed(pod, constraint, node, int(count), skew)
 
     def _skew(self, constraint: Constraint, pod: Pod, included: Mask, nodes: Nodes) -> Ints:
         """For each node, how far the pod would put its domain above the emptiest one."""

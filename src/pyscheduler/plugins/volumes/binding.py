@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+
 import numpy as np
 
 from pyscheduler.framework import (
@@ -8,6 +10,8 @@ from pyscheduler.framework import (
     ArgsError,
     ClusterEvent,
     CycleState,
+    Finding,
+    NodeInfo,
     Nodes,
     Plugin,
     PluginArgs,
@@ -97,6 +101,19 @@ class VolumeBinding(Plugin):
         if isinstance(claims, Status):
             return claims
         return self._matcher.match(claims, nodes).rejections
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        alone = self.handle.nodes.subset(np.array([node.row]))
+        for claim in self._storage.existing_claims(pod):
+            subject = f"claim {claim.name} of class {claim.class_name or '(none)'}"
+            if claim.is_bound:
+                subject = f"claim {claim.name}, bound to {claim.spec.volume_name}"
+            elif not self._storage.awaits_scheduler(claim):
+                yield Finding(f"{subject} is unbound, and does not wait for a node to be chosen")
+                continue
+            for rejected, status in self._matcher.match([claim], alone).rejections:
+                if np.any(rejected):
+                    yield Finding(f"{subject}: {status.message.removeprefix('node(s) ')}")
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not claims_of(pod):

@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from pyscheduler.framework import (
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
     Mask,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
@@ -70,6 +73,15 @@ class NodeVolumeLimits(Plugin):
             if is_ephemeral and (problem := ownership_problem(claim, pod)):
                 return Status.error(problem)
         return [(self._over_limit(self._attachments.volumes_of([pod]), nodes), _TOO_MANY)]
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        usage = self._attachments.usage(node)
+        new = Counter(each.driver for each in self._attachments.volumes_of([pod]) - usage.mounted)
+        for driver, room in usage.room.items():
+            if new[driver] > (left := max(room, 0)):
+                yield Finding(
+                    f"needs {new[driver]} more attached by {driver}, with room for {left}"
+                )
 
     def _over_limit(self, volumes: set[CSIVolume], nodes: Nodes) -> Mask:
         over, tight = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)

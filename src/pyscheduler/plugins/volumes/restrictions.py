@@ -1,4 +1,4 @@
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from pyscheduler.framework import (
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
@@ -17,6 +19,7 @@ from pyscheduler.framework import (
 )
 from pyscheduler.framework.storage import PERSISTENT_VOLUME_CLAIMS
 from pyscheduler.plugins.volumes.claims import claim_not_found, named_claims_of
+from pyscheduler.plugins.wording import pod_names, removal
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
 _CLAIM_IN_USE = Status.unschedulable(
@@ -67,6 +70,15 @@ class VolumeRestrictions(Plugin):
             change = nodes.change_in(self._users[key])
             conflicts += min(self._user_count(key), 1) + (0 if change is None else change)
         yield (conflicts > 0) & ~clash, _CLAIM_IN_USE
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        clashing = set(_clashing_uses(pod))
+        if users := [other for other in node.pods if not clashing.isdisjoint(_disks(other))]:
+            yield Finding(f"one of its disks is in use by {pod_names(users)}", removal(users))
+        for key in self._exclusive_claims(pod):
+            if users := list(self._users[key]):
+                text = f"the ReadWriteOncePod claim {key} is in use by {pod_names(users)}"
+                yield Finding(text, removal(users))
 
     def _exclusive_claims(self, pod: Pod) -> list[str]:
         return [

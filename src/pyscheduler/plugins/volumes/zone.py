@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+
 import numpy as np
 
 from pyscheduler.framework import (
@@ -5,7 +7,9 @@ from pyscheduler.framework import (
     Action,
     ClusterEvent,
     CycleState,
+    Finding,
     Mask,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
@@ -20,6 +24,7 @@ from pyscheduler.framework.storage import (
     PersistentVolumeClaim,
 )
 from pyscheduler.plugins.volumes.claims import Storage, claim_not_found, named_claims_of
+from pyscheduler.plugins.wording import condition_text, node_label
 
 _WRONG_ZONE = Status.unresolvable("node(s) had no available volume zone")
 
@@ -64,6 +69,15 @@ class VolumeZone(Plugin):
         for each in zones:
             outside |= _outside(each, nodes)
         return [(outside, _WRONG_ZONE)]
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        for name in self._storage.volume_names(pod):
+            volume = self._storage.volumes.get(name)
+            for label, allowed in _zones(volume) if volume else ():
+                if _outside((label, allowed), self.handle.nodes)[node.row]:
+                    wanted = condition_text(label, "In", sorted(allowed))
+                    has = node_label(node, label if label in node.labels else _LABELS[label])
+                    yield Finding(f"volume {name} is in {wanted}, and the node has {has}")
 
     def _zones_of(self, pod: Pod) -> list[_Zones] | Status:
         zones = []

@@ -1,0 +1,117 @@
+"""`pyscheduler explain`: why a pod is pending, or why it got its node."""
+
+import io
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from rich.console import Console
+
+from pyscheduler.cli import options
+from pyscheduler.cli.offline import configure_logs, plain_errors, warn
+from pyscheduler.framework import NODES, PODS, ApiError, Resource
+from pyscheduler.kube import Credentials
+from pyscheduler.loader import load_plugins
+from pyscheduler.simulate import kinds
+from pyscheduler.simulate.explain import Report, explain_pod, subject
+from pyscheduler.simulate.explain.text import render
+from pyscheduler.simulate.extenders import OfflineExtenders
+from pyscheduler.simulate.live_state import read_cluster
+from pyscheduler.simulate.manifests import read_manifests
+from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.setup import Setup
+from pyscheduler.telemetry import logs
+
+_PIPED_WIDTH = 1000  # so that no line is wrapped
+
+
+@click.command()
+@click.argument("pod", required=False)
+@click.option("-n", "--namespace", metavar="NAME", help="By default, the context's.")
+@click.option(
+    "-f",
+    "--filename",
+    type=click.Path(path_type=Path, readable=False, allow_dash=True),
+    metavar="FILE",
+    help="A Pod, Deployment, ReplicaSet or Job that is not yet created; - is standard input.",
+)
+@options.kubeconfig_option
+@options.context_option
+@options.config_option
+@options.plugin_dir_option
+@options.output_option
+def explain(
+    pod: str | None,
+    namespace: str | None,
+    filename: Path | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    config: Path | None,
+    plugin_dirs: tuple[Path, ...],
+    output: str,
+) -> None:
+    """Say why POD is pending, or why it got its node.
+
+    It only reads the cluster, needs nothing installed there, and works for any scheduler's pod.
+    """
+    if not (pod or filename):
+        raise click.UsageError("give a POD, or -f FILE for one that is not yet created")
+    name = pod and pod.removeprefix("pod/").removeprefix("pods/")
+    configure_logs(0)
+    try:
+        with plain_errors(), closing(OfflineExtenders()) as extenders:
+            setup = Setup.load(config, load_plugins(plugin_dirs))
+            for warning in setup.configuration.warnings:
+                warn(warning)
+            namespace = namespace or Credentials(kubeconfig, context).namespace
+            given = read_manifests([filename], setup.resources, namespace) if filename else []
+            new = subject.pod_among(given, name) if filename else None
+            objects, forbidden = _read(setup, kubeconfig, context, for_new_pod=new is not None)
+            if new:
+                known = kinds.by_type(setup.resources).keys() - {("v1", "Pod")}
+                objects += [each for each in given if kinds.type_of(each) in known]
+                stored = subject.as_created(new, objects)
+            else:
+                stored = subject.existing_pod(objects, namespace, name or "")
+            report = explain_pod(setup, objects, stored, extenders)
+    except subject.NoSuchPod as error:
+        raise click.ClickException(logs.printable(str(error))) from None
+    report.notes += subject.unread_notes(forbidden)
+    _print(report, output)
+
+
+def _read(
+    setup: Setup, kubeconfig: Path | None, context: str | None, *, for_new_pod: bool
+) -> tuple[list[Manifest], list[Resource[Any]]]:
+    """The cluster's objects, and the kinds that may not be listed."""
+    needless = kinds.WORKLOADS if for_new_pod else kinds.WORKLOADS + kinds.ADMISSION
+    forbidden: list[Resource[Any]] = []
+
+    def on_forbidden(resource: Resource[Any]) -> None:
+        if resource in (NODES, PODS):
+            raise ApiError(403, f"you may not list {resource.plural} across the cluster")
+        forbidden.append(resource)
+
+    logs.configure(stream=io.StringIO())  # the client's log would repeat each refusal
+    wanted = [each for each in setup.resources if each not in needless]
+    try:
+        return read_cluster(kubeconfig, context, wanted, on_forbidden), forbidden
+    except ApiError as error:
+        raise ApiError(error.code, f"cannot read the cluster: {error}") from None
+    finally:
+        configure_logs(0)
+
+
+def _print(report: Report, output: str) -> None:
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+        return
+    console = Console()
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    for index, block in enumerate(render(report)):
+        if index:
+            console.print()
+        console.print(block)

@@ -1,0 +1,112 @@
+"""The running scheduler's record of recent attempts, and of what its queue holds.
+
+It is always on, so an attempt only appends a tuple of plain values. Readers do the rest.
+"""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from datetime import timedelta
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pyscheduler.framework import Clock, Pod
+from pyscheduler.queue import QueuedPod, SchedulingQueue
+
+MAX_PODS = 5000
+"""Of those that were bound, and again of the others, so that a rollout pushes out no stuck pod."""
+MAX_ATTEMPTS = 8
+MAX_MESSAGE = 1024
+PAGE_SIZE = 500
+
+
+class Entry(NamedTuple):
+    number: int
+    ended: float
+    woken_by: str
+    result: str
+    node: str
+    feasible_nodes: int
+    scores: dict[str, int] | None
+    rejectors: frozenset[str]
+    message: str
+
+
+class History:
+    def __init__(self, clock: Clock, queue: SchedulingQueue) -> None:
+        self._clock = clock
+        self._queue = queue
+        # By `namespace/name`: the pod's UID and its entries. The least recent comes first.
+        self._bound: OrderedDict[str, tuple[str, tuple[Entry, ...]]] = OrderedDict()
+        self._unbound: OrderedDict[str, tuple[str, tuple[Entry, ...]]] = OrderedDict()
+
+    def add(self, pod: Pod, entry: Entry) -> None:
+        key = pod.key
+        known = self._unbound.pop(key, None) or self._bound.pop(key, None)
+        earlier = known[1][1 - MAX_ATTEMPTS :] if known and known[0] == pod.uid else ()
+        kept = self._bound if entry.result == "scheduled" else self._unbound
+        kept[key] = pod.uid, (*earlier, entry)
+        if len(kept) > MAX_PODS:
+            kept.popitem(last=False)
+
+    def of_pod(self, key: str, pods: Mapping[str, Pod]) -> dict[str, Any] | None:
+        """None if the pod is neither queued nor remembered. `pods` are those that exist."""
+        pod = pods.get(key)
+        uid, entries = self._unbound.get(key) or self._bound.get(key) or ("", ())
+        if pod and pod.uid != uid:  # the record is of an earlier pod of that name
+            uid, entries = pod.uid, ()
+        queued = self._queue.get(uid)
+        if not (queued or entries):
+            return None
+        namespace, _, name = key.partition("/")
+        return {
+            "namespace": namespace,
+            "name": name,
+            "uid": uid,
+            "exists": pod is not None,
+            "node": (pod and pod.spec.node_name) or None,
+            "queue": self._queued(queued) if queued else None,
+            "attempts": [self._attempt(entry) for entry in entries],
+        }
+
+    def of_queue(self, offset: int) -> dict[str, Any]:
+        """One page, in order of arrival, so that a long queue does not hold up the loop."""
+        page = list(islice(self._queue, offset, offset + PAGE_SIZE + 1))
+        return {
+            "counts": self._queue.sizes(),
+            "pods": [
+                {"namespace": each.pod.namespace, "name": each.pod.name, **self._queued(each)}
+                for each in page[:PAGE_SIZE]
+            ],
+            "nextOffset": offset + PAGE_SIZE if len(page) > PAGE_SIZE else None,
+        }
+
+    def _queued(self, queued: QueuedPod) -> dict[str, Any]:
+        gate = queued.gate
+        return {
+            "tier": "gated" if gate else queued.tier.value,
+            "profile": queued.policy.name,
+            "priority": queued.pod.priority,
+            "attempts": queued.attempts,
+            "since": self._time(queued.timestamp),
+            "lastEvent": queued.last_event,
+            "rejectedBy": sorted(queued.rejectors),
+            "gate": {"plugin": gate.plugin, "message": gate.message} if gate else None,
+            "nominatedNode": queued.pod.status.nominated_node_name or None,
+        }
+
+    def _attempt(self, entry: Entry) -> dict[str, Any]:
+        return {
+            "number": entry.number,
+            "time": self._time(entry.ended),
+            "wokenBy": entry.woken_by,
+            "result": entry.result,
+            "node": entry.node or None,
+            "feasibleNodes": entry.feasible_nodes,
+            "scores": entry.scores or {},
+            "rejectedBy": sorted(entry.rejectors),
+            "message": entry.message,
+        }
+
+    def _time(self, monotonic: float) -> str:
+        then = self._clock.now() - timedelta(seconds=self._clock.monotonic() - monotonic)
+        return then.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,103 @@
+"""How far a node is from having room, and the least that would make it."""
+
+from typing import Any
+
+from pyscheduler.framework import Finding, NodeInfo, Pod, Remedy, amount_of
+from pyscheduler.plugins.wording import removal
+
+_MEBIBYTE = 2**20
+# These would only come back to the same node.
+_TIED_TO_THE_NODE = ("DaemonSet", "Node")
+
+
+def shortage(pod: Pod, node: NodeInfo, resource: str, asked: int) -> Finding | None:
+    allocatable, requested = node.allocatable(resource), node.requested(resource)
+    free = allocatable - requested
+    if asked <= free:
+        return None
+    others = _enough_to_remove(pod, node, resource, asked - free)
+    remedy = removal(others) if others else None
+    if resource == "pods":
+        return Finding(f"holds {requested} of the {allocatable} pods that it allows", remedy)
+    wish = f"asks for {_quantity(resource, asked)} {resource}"
+    if not allocatable:
+        return Finding(f"{wish}, and the node has none")
+    if remedy is None or 2 * free >= asked:  # a pod that is cut by over half is another pod
+        remedy = _lowering(pod, resource, asked, free) or remedy
+    left, total = _rounded(resource, max(free, 0)), _rounded(resource, allocatable)
+    return Finding(
+        f"{wish}, with {_quantity(resource, left)} free of {_quantity(resource, total)}", remedy
+    )
+
+
+def _enough_to_remove(pod: Pod, node: NodeInfo, resource: str, lacking: int) -> list[Pod]:
+    """Few pods, of the lowest priority and none above the pod's, that free that much."""
+
+    def holds(other: Pod) -> int:
+        return 1 if resource == "pods" else other.requests.get(resource, 0)
+
+    def may_go(other: Pod) -> bool:
+        owner = other.metadata.controller
+        return other.priority <= pod.priority and not (owner and owner.kind in _TIED_TO_THE_NODE)
+
+    def preference(other: Pod) -> tuple[int, int, int]:
+        return other.priority, -min(holds(other), lacking), holds(other)
+
+    chosen, spare = [], -lacking
+    for other in sorted(filter(may_go, node.pods), key=preference):
+        if spare < 0:
+            chosen.append(other)
+            spare += holds(other)
+    for other in chosen[::-1]:
+        if holds(other) <= spare:
+            chosen.remove(other)
+            spare -= holds(other)
+    return chosen if spare >= 0 else []
+
+
+def _lowering(pod: Pod, resource: str, asked: int, free: int) -> Remedy | None:
+    """Scales all of the pod's requests alike, which scales their sums and peaks too."""
+    overhead = amount_of(resource, pod.spec.overhead.get(resource, 0))
+    room = _rounded(resource, free - overhead)
+    if room <= 0 or resource.startswith("hugepages-"):  # those come only in whole pages
+        return None
+
+    def scale(holder: dict[str, Any]) -> bool:
+        resources = holder.get("resources") or {}
+        if resource not in (resources.get("requests") or {}):
+            return False
+        amount = amount_of(resource, resources["requests"][resource]) * room // (asked - overhead)
+        resources["requests"][resource] = lowered = _quantity(resource, _rounded(resource, amount))
+        if "/" in resource:  # the API server wants an extended resource's limit to be the same
+            resources["limits"] = (resources.get("limits") or {}) | {resource: lowered}
+        return True
+
+    spec = pod.raw["spec"]
+    patch = {"resources": spec["resources"]} if scale(spec) else {}
+    for field in ("containers", "initContainers"):
+        if sum(map(scale, spec.get(field) or ())):
+            patch[field] = spec[field]
+    before, after = _quantity(resource, asked), _quantity(resource, room + overhead)
+    return Remedy(
+        f"lower the {resource} request from {before} to {after}",
+        pod_patch={"spec": patch},
+        cost=2 * (asked - free) / asked + (3 if 2 * free < asked else 0),
+    )
+
+
+def _is_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def _rounded(resource: str, amount: int) -> int:
+    return amount - amount % _MEBIBYTE if _is_bytes(resource) and amount > _MEBIBYTE else amount
+
+
+def _quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and _is_bytes(resource):
+        for suffix, unit in (("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6)):
+            if amount % unit == 0:
+                return f"{amount // unit}{suffix}"
+    return str(amount)

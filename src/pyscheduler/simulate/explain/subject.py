@@ -1,0 +1,94 @@
+"""Finds the pod to explain, and says what could not be read about its cluster."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pyscheduler.framework import Resource
+from pyscheduler.simulate.defaults import PodDefaults, Refused
+from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.pods import from_template, key_of
+
+# Their pods are nothing but their template, unlike a StatefulSet's or a DaemonSet's.
+_TEMPLATE_KINDS = ("Deployment", "ReplicaSet", "Job")
+
+_WITHOUT = {
+    "a pod's volumes may be reported as missing, and their limits overlooked": (
+        "PersistentVolume",
+        "PersistentVolumeClaim",
+        "StorageClass",
+        "CSINode",
+        "CSIDriver",
+        "CSIStorageCapacity",
+        "VolumeAttachment",
+    ),
+    "affinity terms cannot select namespaces by label": ("Namespace",),
+    "preemption may choose other victims": ("PodDisruptionBudget",),
+    "default spreading is left out": (
+        "Service",
+        "ReplicaSet",
+        "StatefulSet",
+        "ReplicationController",
+    ),
+    "the new pod may lack defaults that it would get": (
+        "PriorityClass",
+        "LimitRange",
+        "RuntimeClass",
+    ),
+}
+_MEANING = {kind: meaning for meaning, kinds in _WITHOUT.items() for kind in kinds}
+
+
+class NoSuchPod(Exception):
+    pass
+
+
+def existing_pod(objects: Iterable[Manifest], namespace: str, name: str) -> Manifest:
+    pods = {key_of(each): each for each in objects if each["kind"] == "Pod"}
+    if (namespace, name) in pods:
+        return pods[namespace, name]
+    message = f'there is no pod "{name}" in namespace "{namespace}", or it has finished'
+    if elsewhere := [where for where, other in pods if other == name]:
+        message += f"; did you mean -n {elsewhere[0]}?"
+    elif close := difflib.get_close_matches(name, [n for at, n in pods if at == namespace], 1):
+        message += f'; did you mean "{close[0]}"?'
+    raise NoSuchPod(message)
+
+
+def pod_among(manifests: Iterable[Manifest], name: str | None) -> Manifest:
+    """The one pod, or the one of that name, that the files would create."""
+    pods = [each for each in map(_pod_of, manifests) if each]
+    chosen = [each for each in pods if name in (None, key_of(each)[1])]
+    if len(chosen) == 1:
+        return chosen[0]
+    if not pods:
+        raise NoSuchPod(
+            "the file has no Pod, Deployment, ReplicaSet or Job; "
+            "for other workloads use simulate --from-cluster"
+        )
+    names = ", ".join(key_of(each)[1] for each in pods[:10])
+    raise NoSuchPod(f"name exactly one of the file's pods as POD: {names}")
+
+
+def _pod_of(manifest: Manifest) -> Manifest | None:
+    if manifest["kind"] in _TEMPLATE_KINDS and manifest["apiVersion"] in ("apps/v1", "batch/v1"):
+        return from_template("v1", "Pod", manifest["spec"]["template"], *key_of(manifest))
+    return manifest if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Pod") else None
+
+
+def as_created(pod: Manifest, objects: Iterable[Manifest]) -> Manifest:
+    try:
+        return PodDefaults(objects).apply(pod | {"status": {}})
+    except Refused as refusal:
+        raise NoSuchPod(f"the API server would refuse the pod: {refusal}") from None
+
+
+def unread_notes(forbidden: Sequence[Resource[Any]]) -> list[str]:
+    by_meaning: dict[str, list[str]] = {}
+    for resource in forbidden:
+        meaning = _MEANING.get(resource.kind, "the plugins that read them see none")
+        by_meaning.setdefault(meaning, []).append(resource.plural)
+    return [
+        f"You may not list {', '.join(dict.fromkeys(plurals))}, so {meaning}."
+        for meaning, plurals in by_meaning.items()
+    ]

@@ -1,0 +1,127 @@
+"""`pyscheduler explain` and the scheduler's record, on a real control plane."""
+
+import json
+import os
+import subprocess
+import sysconfig
+
+import pytest
+from click.testing import CliRunner
+
+from pyscheduler.cli.explain import explain as command
+from pyscheduler.telemetry import logs
+from pyscheduler.testing import make_node, make_pod, wait_for
+from tests.support.rules import priority_class
+
+GPU = "example.com/gpu"
+
+
+@pytest.fixture
+def explain(cluster, monkeypatch):
+    monkeypatch.setattr(logs, "configure", lambda *_, **__: None)  # it would outlast the test
+
+    def explain(*args, kubeconfig=None, stdin=None):
+        args = [*args, "--kubeconfig", str(kubeconfig or cluster.kubeconfig)]
+        return CliRunner().invoke(command, args, input=stdin, catch_exceptions=False)
+
+    return explain
+
+
+def reader_token(cluster, resources):
+    cluster.kubectl("create", "serviceaccount", "reader")
+    cluster.kubectl("create", "clusterrole", "reader", "--verb=list", f"--resource={resources}")
+    subject = "--serviceaccount=default:reader"
+    cluster.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", subject)
+    return cluster.service_account_token("reader")
+
+
+def test_it_needs_only_to_list_nodes_and_pods_and_never_writes(cluster, proxy, explain):
+    cluster.client.create_all([make_node("n"), priority_class("high", 10)])
+    cluster.client.create(make_pod("victim", cpu=4, node="n"))
+    cluster.client.create(make_pod("p", cpu=1, priorityClassName="high", schedulerName="other"))
+    token = reader_token(cluster, "nodes,pods")
+    kubeconfig = cluster.write_kubeconfig(server=proxy.url, token=token)
+    wait_for(lambda: explain("p", kubeconfig=kubeconfig).exit_code == 0, what="the role to apply")
+
+    text = explain("pod/p", kubeconfig=kubeconfig).stdout
+    assert "default/victim (priority 0) from n" in text
+    assert 'names the scheduler "other"' in text
+    assert "You may not list poddisruptionbudgets, so preemption may choose other victims." in text
+    assert "\x1b" not in text
+    assert explain("p", kubeconfig=proxy.kubeconfig).exit_code == 0  # with every right
+    assert {request.method for request in proxy.seen()} == {"GET"}
+
+
+def test_the_suggested_change_lets_the_real_scheduler_place_the_pod(
+    cluster, explain, run_scheduler
+):
+    client = cluster.client
+    node = make_node("n", resources={GPU: 3}, taints=["team=ml:NoSchedule"], unschedulable=True)
+    client.create(node)
+    pod = make_pod("p", cpu=5, resources={GPU: 4}, nodeSelector={"disk": "ssd"})
+    new = json.loads(explain("-f", "-", "-o", "json", stdin=json.dumps(pod)).stdout)
+    stored = client.create(pod)
+    scheduler = run_scheduler()
+
+    def get(path, token=cluster.token):
+        response = scheduler.get(
+            f"/scheduler/v1/{path}", token and {"Authorization": f"Bearer {token}"}
+        )
+        return response.status, json.loads(response.data)
+
+    (attempt,) = wait_for(lambda: get("pods/default/p")[1].get("attempts"))
+    report = json.loads(explain("p", "-o", "json").stdout)
+    assert report["message"] == attempt["message"]
+    change = report["change"]
+    assert len(change["steps"]) == 5
+    assert change["steps"] == new["change"]["steps"]
+    assert [(each["name"], each["tier"]) for each in get("queue")[1]["pods"]] == [
+        ("p", "unschedulable")
+    ]
+    assert [get(path, None)[0] for path in ("queue", "pods/default/p")] == [403, 403]
+    assert [get(path)[0] for path in ("queue?offset=x", "pods/default/none")] == [400, 404]
+
+    client.delete("Pod", "p")
+    client.patch("Node", "n", change["nodePatch"])
+    patch = (
+        "patch",
+        "--local",
+        "-f-",
+        "--type=merge",
+        "-ojson",
+        "-p",
+        json.dumps(change["podPatch"]),
+    )
+    patched = json.loads(cluster.kubectl(*patch, stdin=json.dumps(stored)))
+    client.create(pod | {"spec": patched["spec"]})
+    assert cluster.wait_until_bound("p") == "n"
+    wait_for(lambda: [each["node"] for each in get("pods/default/p")[1]["attempts"]] == ["n"])
+
+
+def test_kubectl_finds_it_as_a_plugin(cluster, monkeypatch):
+    cluster.client.create_all([make_node("n"), make_pod("p", node="n")])
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    # kubectl takes no option before a plugin's name.
+    command = [cluster.binaries.path("kubectl"), "pyscheduler", "explain", "p"]
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    assert subprocess.check_output(command, text=True, timeout=60).startswith("default/p is on n")
+
+
+def test_mistakes_get_a_message(cluster, proxy, explain):
+    cluster.client.create(make_pod("web-1"))
+    refused = json.dumps(make_pod("p", priorityClassName="none"))
+    proxy.on("GET", times=None).disconnect()
+    for result, message in [
+        (
+            explain("web-2"),
+            'no pod "web-2" in namespace "default", or it has finished; did you mean',
+        ),
+        (explain("web-1", "-n", "other"), "did you mean -n default?"),
+        (
+            explain("-f", "-", stdin=refused),
+            "the API server would refuse the pod: there is no Prio",
+        ),
+        (explain("web-1", "--context", "none"), "none"),
+        (explain("web-1", kubeconfig=proxy.kubeconfig), "cannot read the cluster"),
+    ]:
+        assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
