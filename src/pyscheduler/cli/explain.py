@@ -1,5 +1,6 @@
 """`pyscheduler explain`: why a pod is pending, or why it got its node."""
 
+import gc
 import io
 from contextlib import closing
 from pathlib import Path
@@ -60,6 +61,8 @@ def explain(
         raise click.UsageError("give a POD, or -f FILE for one that is not yet created")
     name = pod and pod.removeprefix("pod/").removeprefix("pods/")
     configure_logs(0)
+    # On a large cluster a full collection takes long enough to be blamed on a plugin.
+    gc.set_threshold(50_000, 20, 50)
     try:
         with plain_errors(), closing(OfflineExtenders()) as extenders:
             setup = Setup.load(config, load_plugins(plugin_dirs))

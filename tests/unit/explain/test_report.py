@@ -156,7 +156,8 @@ def test_a_gang_is_judged_with_its_pending_members(explain, size, result):
     group |= {"metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": size}}
     labels = {"scheduling.x-k8s.io/pod-group": "g"}
     members = [make_pod(f"m{number}", cpu=2, labels=labels) for number in range(size)]
-    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}}
+    plugins = {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "PrioritySort"}]}
+    profile = {"plugins": {"multiPoint": plugins}}
     report = explain(make_node("n"), group, *members, config={"profiles": [profile]})
     assert report.result == result
     assert ('Coscheduling: gang "g" waits: ' in shown(report)) == (result == "unschedulable")
