@@ -25,11 +25,13 @@ class Inputs:
     def of(cls, manifests: Iterable[Manifest], resources: Iterable[Resource[Any]]) -> Self:
         """As with `kubectl apply`, an object replaces an earlier one of its name."""
         read = kinds.by_type(resources)
+        names = {kind for _, kind in read}
         latest: dict[tuple[str, ...], Manifest] = {}
         skipped, notes = Counter[str](), []
         for manifest in manifests:
             if kinds.type_of(manifest) not in read:
-                skipped[manifest["kind"]] += 1
+                api_version, kind = kinds.type_of(manifest)
+                skipped[f"{kind} of {api_version}" if kind in names else kind] += 1
                 continue
             identity = *kinds.type_of(manifest), *key_of(manifest)
             if identity in latest and is_workload(manifest):

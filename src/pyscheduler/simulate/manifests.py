@@ -4,6 +4,7 @@
 """
 
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -109,14 +110,18 @@ def _prepare(
         raise Invalid((*steps, *error.steps), str(error)) from None
 
 
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", text))).lower()
+
+
 def _refuse_near_miss(manifest: Manifest, steps: Steps) -> None:
     """A custom resource may share a built-in kind's name, but its group has a dot."""
     api_version, kind = kinds.type_of(manifest)
-    group = api_version.rpartition("/")[0]
+    group, letters = api_version.rpartition("/")[0].strip().lower(), _letters(kind)
+    if letters.endswith("list") and "items" in manifest:
+        raise Invalid((*steps, "kind"), f'must end in "List", got {quote(kind)}')
     for resource in kinds.NEEDED:
-        if resource.kind.lower() == kind.strip().lower() and (
-            "." not in group or group == resource.group
-        ):
+        if resource.kind.lower() == letters and ("." not in group or group == resource.group):
             field, right = (
                 ("apiVersion", resource.api_version)
                 if kind == resource.kind

@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pyscheduler.config import ConfigError
+from pyscheduler.simulate.manifests import read_manifests
+from pyscheduler.simulate.snapshot import as_json, as_yaml
+from pyscheduler.testing.builders import make_node, make_pod
+
+CLEAN = """\
+apiVersion: v1
+kind: Node
+metadata: {name: one}
+status:
+  capacity: {cpu: 1, memory: 1e3, pods: 10}
+---
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: small
+  labels:
+spec:
+  containers:
+    - name: main
+      resources:
+        limits:
+          cpu: 0.5
+"""
+OBJECTS = list(filter(None, yaml.safe_load_all(CLEAN)))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("{name: one}", "{<<: &n {name: !!str one}}").encode(),
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": OBJECTS}, indent="\t").encode(),
+        "\n".join(map(json.dumps, OBJECTS)).encode(),
+    ],
+)
+def test_a_file_means_the_same_however_it_was_saved(invoke, data):
+    outcome = json.loads(invoke("-f", "-", "-o", "json", stdin=data).stdout)
+
+    assert outcome["pods"] == [
+        {"namespace": "default", "name": "small", "node": "one", "message": ""}
+    ]
+    assert outcome["nodes"][0]["requested"] == {"cpu": 500, "pods": 1}
+    assert outcome["nodes"][0]["allocatable"]["memory"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.5", "2GB", ':18: spec.containers[0].resources.limits.cpu: "2GB" is not a quantity'),
+        ("0.5", "-1", ":18: spec.containers[0].resources.limits.cpu: must not be negative"),
+        ("labels:", "labels: {v: 1}", ":12: metadata.labels.v: expected a string, got a whole"),
+        ("resources", "resouces", ":16: spec.containers[0].resouces: unknown field; did you mean"),
+        ("kind: Pod", "kind: pod", ':9: kind: must be "Pod"'),
+        ("kind: Pod", "kind: Pod.", ':9: kind: must be "Pod"'),
+        ("kind: Pod", "kind: PODLIST\nitems: []", ':9: kind: must end in "List"'),
+        ("kind: Pod", "", ":8: kind: is required"),
+        ("  name: small", "", ":10: metadata.name: is required"),
+        ("  labels:", "  name: again", ":12: metadata.name: already set on line 11"),
+        ("  labels:", "\tlabels:", ":12: not valid YAML"),
+    ],
+)
+def test_a_bad_object_gets_its_file_line_and_field(tmp_path, old, new, message):
+    path = tmp_path / "cluster.yaml"
+    path.write_text(CLEAN.replace(old, new))
+
+    with pytest.raises(ConfigError) as raised:
+        read_manifests([tmp_path])
+    assert str(raised.value).startswith(f"{path}{message}")
+
+
+@pytest.mark.parametrize("write", [as_json, as_yaml])
+def test_a_snapshot_reads_back_as_it_was_written(tmp_path, write):
+    labels = {"a": "y", "b": "1e3", "c": "", "n": "010"}
+    objects = [make_node("one", labels=labels), make_pod("pod", labels=labels)]
+    (tmp_path / "snapshot").write_bytes(b"".join(write(objects)))
+
+    assert read_manifests([tmp_path / "snapshot"]) == objects
+
+
+def test_a_snapshot_from_the_first_release_opens(invoke):
+    snapshot = Path(__file__).with_name("snapshot-0.1.json")
+    outcome = json.loads(invoke("-f", snapshot, "--drain", "small-0", "-o", "json").stdout)
+
+    assert len(outcome["pods"]) == 6
+    assert [pod["node"] for pod in outcome["pods"] if pod["name"].startswith("web")].count(
+        None
+    ) == 1
+
+
+def test_skipped_kinds_are_named(simulate):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}
+
+    assert simulate([make_node("one"), secret])["notes"] == [
+        "Skipped kinds that nothing here reads: Secret (1)."
+    ]

@@ -1,0 +1,207 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from pyscheduler.framework import ApiObject, Resource
+from pyscheduler.simulate.memory_cluster import MemoryCluster
+from pyscheduler.testing.builders import make_node, make_pod
+from tests.support import docs
+from tests.support.extenders import ExtenderServer
+
+PLUGINS = """
+import asyncio
+from pyscheduler.framework import Plugin, Status
+
+class Trouble(Plugin):
+    is_open = False
+
+    def pre_filter(self, state, pod):
+        if pod.name == "broken":
+            raise RuntimeError("always")
+        if pod.name == "late" and not self.is_open:
+            self.handle.spawn(self._open_later(pod))
+            return Status.unresolvable("too early")
+
+    async def _open_later(self, pod):
+        await asyncio.sleep(1800)
+        self.is_open = True
+        self.handle.activate([pod])
+
+    def permit(self, state, pod, node_name):
+        if pod.name == "waiting":
+            return Status.wait(600)
+"""
+
+
+def manifest(api_version, kind, name, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def workload(kind, name, cpu=1, **spec):
+    template = {"metadata": {"labels": {"app": name}}, "spec": make_pod("", cpu=cpu)["spec"]}
+    spec |= {"selector": {"matchLabels": {"app": name}}, "template": template}
+    return manifest("batch/v1" if kind == "Job" else "apps/v1", kind, name, spec=spec)
+
+
+def nodes_of(outcome):
+    return {name: pod["node"] for name, pod in outcome["pods"].items()}
+
+
+@pytest.fixture
+def config(tmp_path):
+    def config(**fields):
+        path = tmp_path / "config.json"
+        header = {"apiVersion": "kubescheduler.config.k8s.io/v1"}
+        path.write_text(json.dumps(header | {"kind": "KubeSchedulerConfiguration"} | fields))
+        return path
+
+    return config
+
+
+def test_a_workload_makes_only_the_pods_that_it_lacks(simulate):
+    running = make_pod("web-abc-x", node="one", labels={"app": "web", "pod-template-hash": "abc"})
+    owner = {"kind": "ReplicaSet", "name": "web-abc", "controller": True}
+    running["metadata"]["ownerReferences"] = [owner]
+    job = workload("Job", "job", 0, parallelism=5, completions=7) | {"status": {"succeeded": 5}}
+    outcome = simulate([make_node("one"), running, workload("Deployment", "web", replicas=3), job])
+
+    assert {each["name"]: each["nodes"] for each in outcome["workloads"]} == {
+        "web": {"one": 2},
+        "job": {"one": 2},
+    }
+
+
+def test_defaults_come_from_limit_ranges_and_classes(simulate):
+    limits = {"limits": [{"type": "Container", "default": {"cpu": 2}, "max": {"cpu": 3}}]}
+    outcome = simulate(
+        [
+            make_node("one"),
+            manifest("v1", "LimitRange", "limits", spec=limits),
+            manifest("node.k8s.io/v1", "RuntimeClass", "vm", overhead={"podFixed": {"cpu": 0.5}}),
+            make_pod("vm", runtimeClassName="vm", schedulerName="another"),
+            make_pod("greedy", cpu=4),
+            make_pod("classless", priorityClassName="absent"),
+            make_pod("gated", schedulingGates=[{"name": "example.com/hold"}]),
+        ]
+    )
+
+    assert outcome["resources"]["cpu"]["requested"] == 2500
+    assert "above its limit" in outcome["pods"]["greedy"]["message"]
+    assert 'no PriorityClass "absent"' in outcome["pods"]["classless"]["message"]
+    assert "example.com/hold" in outcome["pods"]["gated"]["message"]
+
+
+def test_victims_leave(simulate):
+    outcome = simulate(
+        [
+            make_node("one"),
+            manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=10),
+            make_pod("low", cpu=3, node="one"),
+            make_pod("high", cpu=3, priorityClassName="high"),
+        ]
+    )
+
+    assert nodes_of(outcome) == {"high": "one"}
+    assert [(each["name"], each["reason"]) for each in outcome["evictions"]] == [
+        ("low", "Preempted")
+    ]
+
+
+@pytest.mark.parametrize("mode", ["Immediate", "WaitForFirstConsumer"])
+def test_claims_are_bound_to_the_volumes_that_exist(simulate, mode):
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
+    claim = {
+        "metadata": {"name": "d"},
+        "spec": common | {"resources": {"requests": {"storage": 1}}},
+    }
+    outcome = simulate(
+        [
+            make_node("one"),
+            manifest("storage.k8s.io/v1", "StorageClass", "local", volumeBindingMode=mode),
+            manifest("v1", "PersistentVolume", "only", spec=common | {"capacity": {"storage": 1}}),
+            workload("StatefulSet", "db", replicas=2, volumeClaimTemplates=[claim]),
+        ]
+    )
+
+    assert nodes_of(outcome) == {"db-0": "one", "db-1": None}
+
+
+def test_time_passes_until_nothing_more_can_happen(simulate, config, tmp_path):
+    (tmp_path / "trouble.py").write_text(PLUGINS)
+    path = config(profiles=[{"plugins": {"multiPoint": {"enabled": [{"name": "Trouble"}]}}}])
+    objects = [make_node("one"), *map(make_pod, ("broken", "late", "waiting"))]
+    pods = simulate(objects, "--config", path, "--plugin-dir", tmp_path)["pods"]
+
+    assert pods["late"]["node"] == "one"
+    assert "always" in pods["broken"]["message"]
+    assert "timeout after waiting 10m0s" in pods["waiting"]["message"]
+
+
+def test_an_extender_filters_but_never_binds(simulate, config):
+    with ExtenderServer(filter={"NodeNames": ["small"]}) as server:
+        verbs = {"filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": True}
+        path = config(extenders=[{"urlPrefix": server.url, **verbs}])
+        objects = [make_node("small"), make_node("large", cpu=64), make_pod("pod", cpu=3)]
+
+        assert nodes_of(simulate(objects, "--config", path)) == {"pod": "small"}
+        assert [called for called, _ in server.calls] == ["filter"]
+
+
+def test_two_configurations_side_by_side(simulate, config):
+    args = {"scoringStrategy": {"type": "MostAllocated"}}
+    path = config(profiles=[{"pluginConfig": [{"name": "NodeResourcesFit", "args": args}]}])
+    pods = [make_pod(f"pod-{number}", cpu=2, memory="8Gi") for number in range(2)]
+    outcome = simulate([make_node("one"), make_node("two"), *pods], "--compare", path)
+
+    assert sum(node["used"] for node in outcome["nodes"]) == 2
+    assert sum(node["used"] for node in outcome["compared"]["nodes"]) == 1
+
+
+def test_what_no_pod_could_use_is_stranded(simulate):
+    gpu = "nvidia.com/gpu"
+    objects = [make_node("one", resources={gpu: 4}), make_pod("pod", cpu=3, resources={gpu: 1})]
+    resources = simulate(objects)["resources"]
+
+    assert (resources["cpu"]["stranded"], resources[gpu]["stranded"]) == (1000, 3)
+
+
+def test_names_are_shown_as_text_and_pending_pods_can_fail_the_run(invoke):
+    objects = [make_node("[red]one\x1b[2J"), make_pod("pod", cpu=100)]
+    result = invoke("-f", "-", "--fail-on-pending", stdin=json.dumps(objects))
+
+    assert result.exit_code == 3
+    assert "[red]one\\x1b[2J" in result.stdout
+    assert "\x1b" not in result.stdout
+
+
+def test_the_output_does_not_depend_on_hashing():
+    command = [sys.executable, "-m", "pyscheduler", "simulate", "--example", "-o", "json"]
+    command += ["--add-nodes", "a1=2", "--drain-zone", "zone-b", "--fit", "web"]
+    first, second = (
+        subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"
+    )
+
+    assert first == second
+
+
+def test_groups_may_share_a_kind():
+    cluster = MemoryCluster(clock=None)
+    for group in ("a.example.com", "b.example.com"):
+        cluster.put(manifest(f"{group}/v1", "PodGroup", "gang", spec=group))
+    resource = Resource("a.example.com/v1", "PodGroup", "podgroups", ApiObject.from_json)
+    cluster.remove("PodGroup", "", "gang", resource.group)
+
+    assert [each["spec"] for each in cluster.objects("PodGroup")] == ["b.example.com"]
+
+
+def test_the_manual_shows_real_output(invoke):
+    consoles = [text for language, text in docs.listings("simulate.md") if language == "console"]
+    commands = [each for console in consoles for each in docs.commands(console)]
+
+    assert commands
+    for command, lines in commands:
+        assert invoke(*shlex.split(command)[2:]).stdout.splitlines() == lines
