@@ -166,3 +166,14 @@ def test_nothing_is_written_and_nothing_private_is_saved(cluster, proxy, tmp_pat
     assert not proxy.seen(path="secrets")
     assert '"name":"web"' in snapshot.read_text()
     assert "hunter2" not in snapshot.read_text()
+
+
+def test_a_snapshot_is_paged_and_names_what_it_may_not_read(cluster, proxy):
+    cluster.client.create_all(make_node(f"node-{number}") for number in range(501))
+    proxy.on("GET", "priorityclasses").respond(403)
+    command = [sys.executable, "-m", "pyscheduler", "snapshot", "--kubeconfig", proxy.kubeconfig]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert sum(each["kind"] == "Node" for each in json.loads(result.stdout)["items"]) == 501
+    assert len(proxy.seen("GET", "/nodes")) == 2
+    assert result.stderr.endswith("results may differ from the cluster's: priorityclasses\n")
