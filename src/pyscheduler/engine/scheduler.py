@@ -94,9 +94,10 @@ class Scheduler:
         try:
             while not self._stopping or self._bindings.running or len(inbox):
                 await self._catch_up()
-                started = self.heartbeat
+                started, really_started = self.heartbeat, perf_counter()
                 if await self._burst():
-                    took = self.heartbeat - started
+                    # By both clocks, so that it never counts in virtual time.
+                    took = min(self.heartbeat - started, perf_counter() - really_started)
                     await asyncio.sleep(min(took / 10, 0.5) if took > _SLOW_BURST_SECONDS else 0)
                 elif not self._stopping or self._bindings.running:
                     await inbox.wait(self._idle_time())
