@@ -3,7 +3,9 @@
 import contextlib
 import shlex
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import click
 from rich import box
@@ -18,6 +20,8 @@ from pyscheduler.testing.processes import Process, StartError
 from pyscheduler.testing.waiting import wait_for
 
 GPU = "example.com/gpu"
+ROOT = Path(__file__).parents[1]
+WITH_GANGS = ("--config", str(ROOT / "examples" / "gangs" / "config.yaml"))  # a later one wins
 
 
 @dataclass
@@ -27,11 +31,13 @@ class Example:
     allowed_nodes: set[str]  # none if the pod should stay pending
     container: Manifest = field(default_factory=dict)
     spec: Manifest = field(default_factory=dict)
+    gang: str = ""
 
     def manifest(self) -> Manifest:
         container = {"name": "main", "image": "pause:3.10", **needs(cpu="500m"), **self.container}
         spec = {"schedulerName": "pyscheduler", "containers": [container], **self.spec}
-        return {"kind": "Pod", "metadata": {"name": self.name}, "spec": spec}
+        labels = {"scheduling.x-k8s.io/pod-group": self.gang} if self.gang else {}
+        return {"kind": "Pod", "metadata": {"name": self.name, "labels": labels}, "spec": spec}
 
 
 def needs(**resources: str) -> Manifest:
@@ -60,6 +66,7 @@ NODES = [
 ]
 OPEN_NODES = {"general", "ssd"}
 PORT_80 = {"ports": [{"containerPort": 80, "hostPort": 80}]}
+PORT_90 = {"ports": [{"containerPort": 90, "hostPort": 90}]}
 EXAMPLES = [
     Example("database", "label disk=ssd", {"ssd"}, spec={"nodeSelector": {"disk": "ssd"}}),
     Example(
@@ -72,6 +79,17 @@ EXAMPLES = [
     *(Example(f"ingress-{i}", "host port 80", OPEN_NODES, PORT_80) for i in (1, 2)),
     *(Example(f"web-{i}", "half a CPU", OPEN_NODES) for i in (1, 2, 3)),
     Example("too-big", "64 CPUs", set(), needs(cpu="64")),
+    *(Example(f"pair-{i}", "a gang of 2", OPEN_NODES, gang="pair") for i in (1, 2)),
+    *(Example(f"trio-{i}", "a gang of 3, port 90", set(), PORT_90, gang="trio") for i in (1, 2, 3)),
+]
+GANGS = [
+    {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": {"name": name},
+        "spec": {"minMember": size},
+    }
+    for name, size in (("pair", 2), ("trio", 3))
 ]
 
 
@@ -100,10 +118,14 @@ def show(console: Console, pods: dict[str, Manifest]) -> None:
         phase = Text(pod["status"]["phase"], "" if "nodeName" in pod["spec"] else "yellow")
         table.add_row(example.name, example.asks_for, pod["spec"].get("nodeName"), phase)
     console.print(table)
+    by_reason = defaultdict(list)
     for name, pod in pods.items():
         if "nodeName" not in pod["spec"]:
             reason = verdict(pod) or "a plugin holds it, or no profile is named pyscheduler"
-            console.print(Text.assemble((f"{name} is pending: ", "yellow"), reason), soft_wrap=True)
+            by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        who = f"{', '.join(names)} {'are' if names[1:] else 'is'} pending: "
+        console.print(Text.assemble((who, "yellow"), reason), soft_wrap=True)
 
 
 def surprises(pods: dict[str, Manifest]) -> list[str]:
@@ -132,9 +154,13 @@ def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
     console.print("Starting etcd and kube-apiserver")
     try:
         with ControlPlane() as cluster:
-            cluster.client.create_all([*NODES, *(example.manifest() for example in EXAMPLES)])
+            cluster.kubectl("apply", "-k", ROOT / "deploy" / "batch" / "crds")
+            cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            cluster.client.create_all(
+                [*NODES, *GANGS, *(example.manifest() for example in EXAMPLES)]
+            )
             console.print(f"Starting pyscheduler for {len(EXAMPLES)} pods and {len(NODES)} nodes")
-            scheduler = cluster.start_pyscheduler(args=scheduler_args)
+            scheduler = cluster.start_pyscheduler(args=[*WITH_GANGS, *scheduler_args])
             pods = settled_pods(cluster, timeout=10 if scheduler_args else 60)
             show(console, pods)
             # With a user's own configuration, any outcome may be the right one.

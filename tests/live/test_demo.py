@@ -25,6 +25,7 @@ def test_the_demo_shows_its_pods_and_stays_up_until_interrupted():
             assert re.search(r"database .* ssd +Running", output)
             assert re.search(r"trainer .* gpu +Running", output)
             assert re.search(r"too-big is pending: 0/4 nodes are .*2 Insufficient cpu", output)
+            assert re.search(r'trio-3 are pending: .*gang "trio" waits: 2 of 3 fit', output)
             kubeconfig = Path(re.search(r"KUBECONFIG=(.+)", output)[1])
             assert kubeconfig.exists()
 

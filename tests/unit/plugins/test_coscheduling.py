@@ -89,6 +89,16 @@ def test_other_apis(start_batch, group, members):
     assert len(bound(scheduler)) == 2
 
 
+def test_a_group_that_asks_for_more_than_is_implemented_stays_pending(start_batch):
+    spec = NATIVE | {"schedulingConstraints": {"topology": [{"key": "rack"}]}}
+    group, members = linked(
+        "scheduling.k8s.io/v1beta1", spec, schedulingGroup={"podGroupName": "g"}
+    )
+    scheduler = start_batch()
+    scheduler.add(*slots("a", "b"), group, *members)
+    assert "schedulingConstraints is not supported" in scheduler.message("g-0")
+
+
 def test_members_that_are_gated_or_not_ours_do_not_count(start_batch):
     scheduler = start_batch()
     scheduler.add(*slots(*"abc"), pod_group("g", 2), member("g", 0))
@@ -129,6 +139,19 @@ def test_the_largest_member_goes_first_if_it_must(start_batch):
     scheduler.add(make_node("big", cpu=64, resources={GPU: 2}), *slots("small"), pod_group("g", 2))
     scheduler.add(member("g", 0, cpu=1), member("g", 1, gpus=2))
     assert (scheduler.node_of("g-0"), scheduler.node_of("g-1")) == ("small", "big")
+
+
+@pytest.mark.parametrize("occupied", [False, True])
+def test_the_choosiest_member_goes_first_if_it_must(start_batch, occupied):
+    scheduler = start_batch()
+    best = make_node("best", cpu=64, labels={"pool": "x"}, resources={GPU: 1})
+    scheduler.add(best, *slots("other"), *[gpu_pod("low", node="other")] * occupied)
+    choosy = member("g", 1, cpu=1, priority=1, nodeSelector={"pool": "x"})
+    scheduler.add(pod_group("g", 2), member("g", 0, cpu=1, priority=1), choosy)
+    for name in evicted(scheduler):
+        scheduler.delete("Pod", name)
+    scheduler.advance(1)
+    assert (scheduler.node_of("g-0"), scheduler.node_of("g-1")) == ("other", "best")
 
 
 def test_rules_between_members_hold(start_batch):

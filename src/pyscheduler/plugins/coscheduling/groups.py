@@ -23,6 +23,8 @@ class Gang(NamedTuple):
     min_member: int
     min_resources: dict[str, int]
     timeout: float | None
+    unsupported: str
+    """A field that asks for something that is not implemented."""
 
 
 class _Minimum(Fields):
@@ -40,6 +42,9 @@ class _Spec(Fields):
     min_resources: dict[str, Quantity] | None = None
     schedule_timeout_seconds: int | None = None
     scheduling_policy: _Policy = _Policy()
+    scheduling_constraints: dict[str, Any] | None = None
+    resource_claims: list[Any] | None = None
+    parent_composite_pod_group_name: str | None = None
 
 
 class PodGroup(ApiObject):
@@ -47,6 +52,11 @@ class PodGroup(ApiObject):
 
     @property
     def gang(self) -> Gang:
+        unsupported = {
+            "schedulingConstraints": self.spec.scheduling_constraints,
+            "resourceClaims": self.spec.resource_claims,
+            "parentCompositePodGroupName": self.spec.parent_composite_pod_group_name,
+        }
         return Gang(
             self.name,
             self.metadata.uid,
@@ -54,6 +64,7 @@ class PodGroup(ApiObject):
             max(self.spec.min_member, self.spec.scheduling_policy.gang.min_count),
             {name: amount_of(name, each) for name, each in (self.spec.min_resources or {}).items()},
             self.spec.schedule_timeout_seconds or None,
+            next((field for field, value in unsupported.items() if value), ""),
         )
 
 

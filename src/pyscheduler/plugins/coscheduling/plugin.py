@@ -113,6 +113,8 @@ class Coscheduling(Plugin):
             gang, squad = self._groups.get(ref), self._roster.squads[ref]
             if gang is None:
                 return Status.unresolvable(f'PodGroup "{ref.key}" of {ref.api_group} not found')
+            if gang.unsupported:
+                return Status.unresolvable(f"a PodGroup's {gang.unsupported} is not supported")
             if squad.placed >= gang.min_member or (gang.min_member <= 1 and not gang.min_resources):
                 return Status.skip()
             state[self] = stall = await self._plan_or_stall(pod, ref, gang, squad)

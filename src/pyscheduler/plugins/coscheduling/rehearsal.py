@@ -59,13 +59,7 @@ class Rehearsal:
     needed: int
 
     async def as_things_are(self) -> Outcome:
-        """Largest first packs best, but the pod at hand need not wait if it can go first."""
-        by_size = sorted(self.members, key=_size, reverse=True)
-        at_hand_first = sorted(by_size, key=lambda member: member is not self.members[0])
-        outcome = await self._play(at_hand_first)
-        if not outcome.fits and by_size != at_hand_first:
-            return await self._play(by_size)
-        return outcome
+        return await self._play_in_two_orders(None)
 
     async def with_preemption(self, preemptors: Sequence[DefaultPreemption]) -> Outcome:
         async def make_room(
@@ -81,19 +75,19 @@ class Rehearsal:
                     return found
             return None
 
-        return await self._play(sorted(self.members, key=_size, reverse=True), make_room)
+        return await self._play_in_two_orders(make_room)
 
     async def without_latecomers(self) -> Outcome:
         """As it would be had no younger pod of at most its priority overtaken it."""
         births = [member.metadata.creation_timestamp for member in self.members]
-        since = max((birth.timestamp() for birth in births if birth), default=-math.inf)
+        since = max((birth.timestamp() for birth in births if birth), default=math.inf)
 
         async def make_room(
             state: CycleState, pod: Pod, verdicts: Verdicts, outcome: Outcome
         ) -> PreemptionCandidate | None:
             nodes = verdicts.nodes.subset(verdicts.resolvable)
             late = nodes.pods(below_priority=pod.priority + 1)
-            late = late.subset((late.creation_time >= since) & ~late.isin(self.in_cache()))
+            late = late.subset((late.creation_time > since) & ~late.isin(self.in_cache()))
             node_of = nodes.positions(late)
             emptied = await self.handle.filter(state, pod, nodes.without_pods(late))
             counts = np.bincount(node_of, minlength=len(nodes))
@@ -106,9 +100,25 @@ class Rehearsal:
             return PreemptionCandidate(nodes[best].name, list(late.subset(node_of == best)), 0)
 
         nominations = {self.handle.nominated_node(member) for member in self.members}
-        return await self._play(sorted(self.members, key=_size, reverse=True), make_room)
+        return await self._play_in_two_orders(make_room)
 
-    async def _play(self, members: Sequence[Pod], make_room: MakeRoom | None = None) -> Outcome:
+    async def _play_in_two_orders(self, make_room: MakeRoom | None) -> Outcome:
+        """The pod at hand first, so that it need not wait, and then the largest first.
+
+        If members differ, those that found no node get another go, ahead of the others.
+        """
+        by_size = sorted(self.members, key=_size, reverse=True)
+        first = await self._play(sorted(by_size, key=lambda m: m is not self.members[0]), make_room)
+        if first.fits or all(_shape(member) == _shape(by_size[0]) for member in by_size):
+            return first
+        second = await self._play(
+            sorted(by_size, key=lambda m: m not in first.obstacles), make_room
+        )
+        better = second if second.fits or len(second.nodes) > len(first.nodes) else first
+        better.rejectors = first.rejectors | second.rejectors
+        return better
+
+    async def _play(self, members: Sequence[Pod], make_room: MakeRoom | None) -> Outcome:
         outcome = Outcome()
         nominations = {member: self.handle.nominated_node(member) for member in members}
         with self.handle.what_if() as trial:
@@ -166,6 +176,12 @@ class Rehearsal:
 def _size(pod: Pod) -> tuple[int, ...]:
     devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
     return pod.priority, devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
+
+
+def _shape(pod: Pod) -> tuple[object, ...]:
+    spec = pod.spec
+    claims = [volume.persistent_volume_claim for volume in spec.volumes]
+    return pod.requests, spec.node_selector, spec.affinity, spec.tolerations, claims
 
 
 def _needs_company(pod: Pod) -> bool:
