@@ -96,6 +96,7 @@ def compare(
 ) -> tuple[dict[str, list[Measurement]], dict[str, str]]:
     """The runs of each contender that passed every time, and why each other one failed."""
     measurements, failed = defaultdict(list), {}
+    contenders = tuple(each for each in contenders if workload.gangs or each != "without-gangs")
     with contextlib.closing(ProcessGroup()) as scratch:
         snapshot = scratch.directory / "backlog"
         click.echo(f"{name}: creating the backlog", err=True)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from bench.workloads import SCHEDULER_NAME, Workload
@@ -20,6 +21,9 @@ def pyscheduler(cluster: ControlPlane, workload: Workload) -> Process:
         plugins = {"multiPoint": {"enabled": [{"name": workload.plugin}]}}
         config = {"profiles": [{"schedulerName": SCHEDULER_NAME, "plugins": plugins}]}
         plugin_dir = [f"--plugin-dir={Path(__file__).with_name('plugins')}"]
+    if workload.gangs:
+        lists = {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "PrioritySort"}]}
+        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, "plugins": {"multiPoint": lists}}]}
     command = [
         *(sys.executable, "-m", "pyscheduler", "run"),
         f"--kubeconfig={cluster.kubeconfig}",
@@ -30,6 +34,11 @@ def pyscheduler(cluster: ControlPlane, workload: Workload) -> Process:
         f"--secure-port={free_port()}",
     ]
     return cluster.spawn("pyscheduler", command)
+
+
+def without_gangs(cluster: ControlPlane, workload: Workload) -> Process:
+    """pyscheduler with its default profile, to which the members are ordinary pods."""
+    return pyscheduler(cluster, replace(workload, gangs=[]))
 
 
 def kube_scheduler(cluster: ControlPlane, _workload: Workload) -> Process:
@@ -46,6 +55,7 @@ def floor(cluster: ControlPlane, workload: Workload) -> Process:
 
 CONTENDERS: dict[str, Contender] = {
     "pyscheduler": pyscheduler,
+    "without-gangs": without_gangs,
     "kube-scheduler": kube_scheduler,
     "floor": floor,
 }

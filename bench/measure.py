@@ -42,6 +42,10 @@ def create_backlog(workload: Workload, snapshot: Path) -> None:
     with ControlPlane(kubelet=False) as cluster:
         client = cluster.client
         client.create_all(workload.priority_classes)
+        if workload.gangs:
+            cluster.kubectl("apply", "-k", Path(__file__).parents[1] / "deploy" / "batch" / "crds")
+            cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            client.create_all(workload.gangs)
         client.create_all(workload.nodes)
         client.create_all(workload.placed)
         # Admission may take a moment to learn of a new PriorityClass.

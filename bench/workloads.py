@@ -26,6 +26,8 @@ class Workload:
     """One of bench/plugins, which pyscheduler alone runs."""
     refused_by_plugin: set[str] = field(default_factory=set)
     """The nodes that it must leave empty."""
+    gangs: list[Manifest] = field(default_factory=list)
+    """PodGroups, which only pyscheduler heeds."""
 
     def plan(self) -> list[Manifest]:
         """A legal outcome for the floor: round robin, with each application's pods in a row."""
@@ -53,6 +55,20 @@ def python_filter(rng: Random, scale: float) -> Workload:
         node["metadata"]["labels"][POOL] = "general" if index % 10 else "spare"
         if not index % 10:
             workload.refused_by_plugin.add(node["metadata"]["name"])
+    return workload
+
+
+def gangs(rng: Random, scale: float) -> Workload:
+    """The plain backlog as 100 interleaved gangs of 50."""
+    workload = plain(rng, scale)
+    count = _scaled(100, scale)
+    for number in range(count):
+        members = workload.pending[number::count]
+        for pod in members:
+            pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = f"gang-{number}"
+        metadata = {"name": f"gang-{number}", "namespace": "default"}
+        group = {"kind": "PodGroup", "metadata": metadata, "spec": {"minMember": len(members)}}
+        workload.gangs.append({"apiVersion": "scheduling.x-k8s.io/v1alpha1", **group})
     return workload
 
 
@@ -111,6 +127,7 @@ def preemption(_rng: Random, scale: float) -> Workload:
 WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "plain": plain,
     "python-filter": python_filter,
+    "gangs": gangs,
     "zone-spread": zone_spread,
     "anti-affinity": anti_affinity,
     "preferred-affinity": preferred_affinity,
