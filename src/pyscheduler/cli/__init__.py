@@ -5,7 +5,7 @@ import os
 
 import click
 
-_COMMANDS = ("run", "explain", "simulate", "snapshot", "validate", "plugins")
+_COMMANDS = ("run", "controller", "explain", "simulate", "snapshot", "validate", "plugins")
 
 
 class _Commands(click.Group):

@@ -1,0 +1,219 @@
+"""Watches PodGroups and ElasticQuotas with kopf.
+
+kopf has a thread of its own, since it cancels every task on its loop when it ends, and on the main
+thread it would take the signals. It only reads, so it leaves nothing on users' objects.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import aclosing, closing
+from typing import Any, NamedTuple
+
+import aiohttp
+import kopf
+import msgspec
+
+from pyscheduler.controller.status import Json
+from pyscheduler.framework.backend import ApiError
+from pyscheduler.kube import Client, Credentials, LoopThread
+from pyscheduler.kube.client import decoded
+from pyscheduler.kube.credentials import Identity
+from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.model import ApiObject, Fields, Resource
+from pyscheduler.telemetry.logs import get_logger
+
+log = get_logger()
+
+_API_GROUPS = ("scheduling.x-k8s.io", "scheduling.sigs.k8s.io")
+_KINDS = {"podgroups": "PodGroup", "elasticquotas": "ElasticQuota"}
+_DISCOVERY_INTERVAL = 3.0
+# kopf's relist reports no deletions, so it starts afresh now and then to shed what has gone.
+_RESYNC_INTERVAL = 600.0
+_STOP_TIMEOUT = 5.0
+_LOGIN_PAUSE = 1.0
+
+
+class Served(NamedTuple):
+    resource: Resource[ApiObject]
+    has_status_subresource: bool
+    """Early CRDs of scheduling.sigs.k8s.io have none."""
+
+
+OnChange = Callable[[Served, Json, bool], None]
+"""Is given the kind, the object, and whether that has been deleted."""
+
+
+class _Named(Fields):
+    name: str
+
+
+class _Discovery(Fields):
+    groups: tuple[_Named, ...] = ()
+    resources: tuple[_Named, ...] = ()
+
+
+_decode_discovery = msgspec.json.Decoder(_Discovery).decode
+
+
+class CustomResources:
+    """Both callbacks come on the caller's loop. After `on_restart` every object is sent again.
+
+    kopf starts again when the served resources or the credentials change, and when it has failed.
+    Its own search for new CRDs is off: that needs the right to read them all, and it overlooks one
+    that is installed while its watch is down.
+    """
+
+    def __init__(self, client: Client, on_change: OnChange, on_restart: Callable[[], None]) -> None:
+        self._client = client
+        self._on_change = on_change
+        self._on_restart = on_restart
+        self._served: list[Served] = []
+        self._log_limiter = LogLimiter()
+
+    async def run(self) -> None:
+        # These two warn that it gets no signals, and add tracebacks to the failure that we report.
+        for module in ("running", "orchestration"):
+            logging.getLogger(f"kopf._core.reactor.{module}").setLevel(logging.CRITICAL)
+        with closing(LoopThread("kopf")) as thread:
+            await self._discover()
+            while True:
+                self._on_restart()
+                if self._served:
+                    await self._watch_until_outdated(thread)
+                else:
+                    await asyncio.sleep(_DISCOVERY_INTERVAL)
+                    await self._discover()
+
+    async def _watch_until_outdated(self, thread: LoopThread) -> None:
+        credentials, loop = self._client.credentials, asyncio.get_running_loop()
+        served, identity = self._served, credentials.identity
+        resync_at = time.monotonic() + _RESYNC_INTERVAL
+        stop: Future[None] = Future()
+
+        def deliver(kind: Served, body: Json, deleted: bool) -> None:
+            if not stop.done():
+                loop.call_soon_threadsafe(self._on_change, kind, body, deleted)
+
+        operator = asyncio.wrap_future(thread.submit(_operate(credentials, served, deliver, stop)))
+        try:
+            while self._served == served and credentials.identity is identity:
+                if operator.done() or time.monotonic() > resync_at:
+                    break
+                await asyncio.sleep(_DISCOVERY_INTERVAL)
+                await self._discover()
+        finally:
+            stop.set_result(None)
+            await asyncio.wait([operator], timeout=_STOP_TIMEOUT)
+            operator.cancel()
+
+    async def _discover(self) -> None:
+        try:
+            served = await self._read_served()
+        except ApiError as error:
+            if self._log_limiter.allows():
+                log.warning("Cannot tell which custom resources are served", err=str(error))
+            return
+        if served != self._served:
+            names = ", ".join(each.resource.label for each in served)
+            log.info("The served custom resources have changed", resources=names)
+            self._served = served
+
+    async def _read_served(self) -> list[Served]:
+        served = []
+        # By way of /apis, where a new group shows last, and where kopf will look for it.
+        groups = {group.name for group in (await self._get("/apis")).groups}
+        for api_version in (f"{group}/v1alpha1" for group in _API_GROUPS if group in groups):
+            try:
+                names = {each.name for each in (await self._get(f"/apis/{api_version}")).resources}
+            except ApiError as error:
+                if error.code == 404:
+                    continue
+                raise
+            for plural, kind in _KINDS.items():
+                if plural in names:
+                    resource = Resource(api_version, kind, plural, ApiObject.from_json)
+                    served.append(Served(resource, f"{plural}/status" in names))
+        return served
+
+    async def _get(self, path: str) -> _Discovery:
+        return decoded(await self._client.request("GET", path), _decode_discovery)
+
+
+async def _operate(
+    credentials: Credentials, served: list[Served], deliver: OnChange, stop: Future[None]
+) -> None:
+    registry = kopf.OperatorRegistry()
+    for kind in served:
+        _forward_events(registry, kind, deliver)
+    async with aclosing(_Login(credentials)) as login:
+        kopf.on.login(registry=registry)(login.open_session)
+        try:
+            await kopf.operator(
+                registry=registry,
+                settings=_settings(),
+                standalone=True,
+                clusterwide=True,
+                stop_flag=stop,
+            )
+        except Exception as error:
+            log.warning("The watch of custom resources failed, and starts again", err=str(error))
+
+
+class _Login:
+    """Gives kopf a session with our credentials. It asks at its start, and after each 401."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._identity: Identity | None = None
+        self._session: aiohttp.ClientSession | None = None
+
+    async def open_session(self, **_: Any) -> kopf.AiohttpSession:
+        credentials, rejected = self._credentials, self._identity
+        self._identity = identity = await asyncio.to_thread(credentials.reload, rejected)
+        if identity is rejected:
+            await asyncio.sleep(_LOGIN_PAUSE)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=identity.tls),
+            headers=identity.headers,
+            proxy=credentials.proxy,
+            middlewares=[self._name_the_server],
+        )
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=self._session)
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _name_the_server(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.server_hostname = self._credentials.tls_server_name
+        return await send(request)
+
+
+def _forward_events(registry: kopf.OperatorRegistry, kind: Served, deliver: OnChange) -> None:
+    # An event handler that returns None is the one kind for which kopf stores nothing.
+    @kopf.on.event(kind.resource.api_version, kind.resource.plural, registry=registry)
+    async def forward(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(kind, event["object"], event["type"] == "DELETED")
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    # kopf removes a finalizer of this name, and the default one may be another operator's.
+    settings.persistence.finalizer = "pyscheduler.io/never-set"
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    # Or it would kill the process some minutes after each failure.
+    settings.process.ultimate_exiting_timeout = None
+    settings.networking.connect_timeout = 5
+    settings.networking.request_timeout = 60
+    settings.networking.error_backoffs = (1, 2, 4)
+    # The server ends each watch in time, so a longer silence is a dead connection.
+    settings.watching.server_timeout = 12
+    settings.watching.inactivity_timeout = 15
+    settings.watching.chunk_size = 500
+    return settings
