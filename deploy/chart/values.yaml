@@ -48,6 +48,26 @@ extraVolumeMounts: []
 # More rules for the ClusterRole, for plugins that read or write other resources.
 extraRules: []
 
+batch:
+  # Adds the profile RELEASE-batch (unless config has one of that name), the RBAC of the optional
+  # plugins, and the controller. Every profile then sorts the queue with Coscheduling.
+  enabled: false
+  # Turn on those that the cluster lacks. They stay when the release is removed.
+  crds:
+    podgroups: false
+    elasticquotas: false
+    noderesourcetopologies: false
+  controller:
+    # One release's controller serves the whole cluster, so set 0 in any other.
+    replicas: 1
+    extraArgs: []
+    resources:
+      requests:
+        cpu: 50m
+        memory: 192Mi
+      limits:
+        memory: 1Gi
+
 monitoring:
   serviceMonitor: false
   alerts: false

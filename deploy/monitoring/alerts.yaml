@@ -59,3 +59,9 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Over a tenth of the requests to the API server fail or are throttled.
+    - alert: PyschedulerReloadFailed
+      expr: min by (job) (scheduler_config_last_reload_successful{job="pyscheduler"}) == 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A changed configuration or plugin was refused, and a new replica would not start.

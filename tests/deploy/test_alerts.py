@@ -14,6 +14,7 @@ LEADS = f"leader_election_master_status{{{LEADER}}}"
 STANDBY_LEADS = f"leader_election_master_status{{{STANDBY}}}"
 SCHEDULED = f'scheduler_schedule_attempts_total{{{LEADER}, profile="p", result="scheduled"}}'
 ERRORS = f'scheduler_schedule_attempts_total{{{LEADER}, profile="p", result="error"}}'
+RELOADED = f"scheduler_config_last_reload_successful{{{STANDBY}}}"
 
 
 def replies(code):
@@ -29,6 +30,7 @@ BUSY_BUT_WELL = {
     f'scheduler_pending_pods{{{STANDBY}, queue="active"}}': "50x30",
     SCHEDULED: "0+100x30",
     ERRORS: "0+1x30",
+    RELOADED: "1x30",
     replies(201): "0+100x30",
     replies(409): "0+50x30",
 }
@@ -37,6 +39,8 @@ CASES = {
     "busy": ({}, []),
     "failing over": ({LEADS: "1x28 0 0", UP: "1x28 0 0"}, []),
     "refused once": ({replies(403): "0x27 1 1 1"}, []),
+    "typo just made": ({RELOADED: "1x28 0 0"}, []),
+    "typo left": ({RELOADED: "0x30"}, ["PyschedulerReloadFailed"]),
     "all down": ({UP: "_x30", STANDBY_UP: "_x30"}, ["PyschedulerDown"]),
     "standby down": ({STANDBY_UP: "0x30"}, ["PyschedulerReplicaDown"]),
     "no leader": ({LEADS: "0x30"}, ["PyschedulerHasNoLeader"]),

@@ -10,6 +10,7 @@ import yaml
 from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, run
 
 MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
+BATCH = {"batch": {"enabled": True}}
 
 
 @pytest.fixture
@@ -35,13 +36,34 @@ def pod_spec(objects, name="pyscheduler"):
 
 
 @pytest.mark.parametrize(
-    ("values", "folders"), [({}, ["."]), (MONITORING, [".", "monitoring"])], ids=["plain", "whole"]
+    ("values", "folders"),
+    [({}, ["."]), (MONITORING, [".", "monitoring"]), (BATCH, ["batch"])],
+    ids=["plain", "monitoring", "batch"],
 )
 def test_the_chart_gives_the_same_objects_as_kustomize(helm, values, folders):
     expected = {key: each for folder in folders for key, each in kustomize(DEPLOY / folder).items()}
     del expected["Namespace", "pyscheduler"]  # Helm keeps its own state there, so cannot own it
 
     assert with_files_parsed(helm(values)) == with_files_parsed(expected)
+
+
+def test_the_chart_installs_the_same_crds_and_never_removes_them(helm):
+    expected = kustomize(DEPLOY / "batch" / "crds")
+    for crd in expected.values():
+        crd["metadata"].setdefault("annotations", {})["helm.sh/resource-policy"] = "keep"
+    wanted = {crd["spec"]["names"]["plural"]: True for crd in expected.values()}
+
+    assert helm({"batch": {"crds": wanted}}) == helm({}) | expected
+
+
+def test_the_chart_leaves_a_batch_profile_of_the_users_own_in_place(helm):
+    own = {"schedulerName": "gpu-batch", "percentageOfNodesToScore": 50}
+
+    objects = with_files_parsed(helm(BATCH | {"config": {"profiles": [own]}}, release="gpu"))
+
+    (profile,) = objects["ConfigMap", "gpu-config"]["data"]["config.yaml"]["profiles"]
+    assert own.items() <= profile.items()
+    assert not objects.keys() & helm(BATCH).keys()
 
 
 def test_a_second_release_has_its_own_objects_lease_and_alerts(helm):
@@ -115,14 +137,17 @@ def test_the_chart_passes_lint():
     assert "0 chart(s) failed" in run("helm", "lint", "--strict", DEPLOY / "chart")
 
 
-def test_the_shipped_configuration_is_valid():
-    printed = run(sys.executable, "-m", "pyscheduler", "validate", DEPLOY / "base" / "config.yaml")
+@pytest.mark.parametrize(
+    ("folder", "profile"), [("base", "pyscheduler-binpack"), ("batch", "pyscheduler-batch")]
+)
+def test_the_shipped_configuration_is_valid(folder, profile):
+    printed = run(sys.executable, "-m", "pyscheduler", "validate", DEPLOY / folder / "config.yaml")
 
-    assert "pyscheduler-binpack" in printed
+    assert profile in printed
 
 
 def test_the_image_tag_is_the_packages_version():
     version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
-    for folder in (DEPLOY, DEPLOY / "base"):
+    for folder in (DEPLOY, DEPLOY / "base", DEPLOY / "batch"):
         assert pod_spec(kustomize(folder))["containers"][0]["image"] == f"pyscheduler:{version}"

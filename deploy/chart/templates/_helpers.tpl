@@ -12,5 +12,30 @@ app.kubernetes.io/component: scheduler
 {{- define "pyscheduler.config" -}}
 {{- $defaults := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" }}
 {{- $_ := set $defaults "leaderElection" (dict "resourceName" .Release.Name) }}
-{{- mergeOverwrite $defaults .Values.config | toYaml }}
+{{- $config := mergeOverwrite $defaults (deepCopy .Values.config) }}
+{{- if .Values.batch.enabled }}
+{{- $profiles := $config.profiles | default list }}
+{{- $batch := include "pyscheduler.batchProfile" . | fromYaml }}
+{{- $names := list }}
+{{- range $profiles }}
+{{- $names = append $names .schedulerName }}
+{{- /* There is one queue, so every profile has to name the same order. */}}
+{{- $_ := set . "plugins" (merge (.plugins | default dict) (pick $batch.plugins "queueSort")) }}
+{{- end }}
+{{- if not (has $batch.schedulerName $names) }}
+{{- $_ := set $config "profiles" (append $profiles $batch) }}
+{{- end }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
+{{- define "pyscheduler.batchProfile" -}}
+schedulerName: {{ .Release.Name }}-batch
+plugins:
+  queueSort:
+    enabled: [{name: Coscheduling}]
+    disabled: [{name: "*"}]
+  multiPoint:
+    enabled: [{name: Coscheduling}, {name: CapacityScheduling}]
+    disabled: [{name: DefaultPreemption}]
 {{- end }}

@@ -1,0 +1,30 @@
+# What the optional plugins read. A rule for a group that the cluster lacks does nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pyscheduler-batch
+rules:
+- apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups]
+  verbs: [list, watch]
+- apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  resources: [elasticquotas]
+  verbs: [list, watch]
+- apiGroups: [topology.node.k8s.io]
+  resources: [noderesourcetopologies]
+  verbs: [list, watch]
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes]
+  verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pyscheduler-batch
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: pyscheduler-batch
+subjects:
+- kind: ServiceAccount
+  name: pyscheduler

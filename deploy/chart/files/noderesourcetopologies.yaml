@@ -1,0 +1,1 @@
+../../batch/crds/noderesourcetopologies.yaml
