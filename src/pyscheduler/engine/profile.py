@@ -87,7 +87,8 @@ class Profile:
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
         self.reads_pod_groups = any(
-            hasattr(plugin, "_reads_scheduling_group") for plugin in self.plugins.values()
+            hasattr(self.plugins[name], "_reads_scheduling_group")
+            for name in spec.plugins["permit"]
         )
 
     def close(self) -> None:
