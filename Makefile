@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-simulate parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-chart bench-report bench-simulate parity clean
 
 test: lint $(INSTALLED)  ## Everything that CI runs
 	$(BIN)/pytest $(ARGS)
@@ -47,6 +47,21 @@ demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=
 
 bench: $(INSTALLED)  ## Compare with kube-scheduler; ARGS=--help lists the options
 	$(BIN)/python -m bench $(ARGS)
+
+bench-steady: $(INSTALLED)  ## Time from creation to binding at 100 pods a second
+	$(BIN)/python -m bench.steady $(ARGS)
+
+bench-parked: $(INSTALLED)  ## Throughput beside 10,000 parked pods, under churn
+	$(BIN)/python -m bench.parked $(ARGS)
+
+bench-memory: $(INSTALLED)  ## Memory and collector pauses with 7 KB pods
+	$(BIN)/python -m bench.memory $(ARGS)
+
+bench-chart: $(INSTALLED)  ## Draw docs/benchmark.svg from ARGS=FILE, a file of the others' --json
+	$(BIN)/python -m bench.chart -o docs/benchmark.svg $(ARGS)
+
+bench-report: $(INSTALLED)  ## Print the tables of ARGS=FILE as Markdown
+	$(BIN)/python -m bench.report $(ARGS)
 
 bench-simulate: $(INSTALLED)  ## Time and memory of simulate, up to 150,000 pods; ARGS='--scale 0.1'
 	$(BIN)/python -m bench.simulation $(ARGS)

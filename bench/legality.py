@@ -35,18 +35,26 @@ class _Topology:
     def __init__(self, nodes: dict[str, Manifest], pods: list[Manifest]) -> None:
         self._labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}
         self._pods = pods
+        self._by_label: dict[tuple[str, str], list[Manifest]] = defaultdict(list)
+        for pod in pods:
+            for label in pod["metadata"].get("labels", {}).items():
+                self._by_label[label].append(pod)
+        self._domains: dict[str, set[str]] = {}
         self._counts: dict[Rule, Counter[str | None]] = {}
 
     def domain(self, pod: Manifest, key: str) -> str | None:
         return self._labels[pod["spec"]["nodeName"]].get(key)
 
     def domains(self, key: str) -> set[str]:
-        return {labels[key] for labels in self._labels.values() if key in labels}
+        if key not in self._domains:
+            self._domains[key] = {each[key] for each in self._labels.values() if key in each}
+        return self._domains[key]
 
     def counts(self, rule: Rule) -> Counter[str | None]:
         """By domain, how many pods the rule selects."""
         if rule not in self._counts:
-            selected = (pod for pod in self._pods if _selects(rule, pod))
+            fewest = min((self._by_label[label] for label in rule[1]), key=len, default=self._pods)
+            selected = (pod for pod in fewest if _selects(rule, pod))
             self._counts[rule] = Counter(self.domain(pod, rule[0]) for pod in selected)
         return self._counts[rule]
 

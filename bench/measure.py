@@ -1,26 +1,29 @@
-"""One contender's run on one backlog. CPU and memory are read from Linux's /proc."""
+"""One contender's run on one backlog."""
 
 import contextlib
 import json
-import os
-import re
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
 import urllib3
 
+from bench import probes
+from bench.bulk import create_many
 from bench.contenders import Contender, pyscheduler
 from bench.legality import violations
 from bench.workloads import BACKLOG_LABEL, Workload
+from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import ApiError, Client, Manifest
 from pyscheduler.testing.control_plane import ControlPlane
 from pyscheduler.testing.processes import Process
 from pyscheduler.testing.waiting import wait_for
 
 METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+GC_PAUSES = "scheduler_gc_pause_seconds_bucket"
 
 
 class RunFailed(Exception):
@@ -35,83 +38,129 @@ class Measurement:
     scheduled_events: int
     evictions: int
     harness_cpu_seconds: float
+    settled_mib: float | None = None
+    longest_gc_pause: float | None = None
+    """An upper bound in seconds, from pyscheduler's histogram."""
+    placed_pod_bytes: int | None = None
+    """The mean size, as JSON, of a few of the pods that were there before."""
 
 
 def create_backlog(workload: Workload, snapshot: Path) -> None:
     """Create the objects once. Every run then starts from its own copy of etcd's data."""
-    with ControlPlane(kubelet=False) as cluster:
+    # Nothing watches yet, so the watch cache would only slow the writes.
+    with ControlPlane(kubelet=False, apiserver_args=["--watch-cache=false"]) as cluster:
         client = cluster.client
         client.create_all(workload.priority_classes)
         if workload.gangs:
             cluster.kubectl("apply", "-k", Path(__file__).parents[1] / "deploy" / "batch" / "crds")
             cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
             client.create_all(workload.gangs)
-        client.create_all(workload.nodes)
-        client.create_all(workload.placed)
-        # Admission may take a moment to learn of a new PriorityClass.
-        wait_for(lambda: _admits(client, workload.pending[0]), what="pods to be admitted")
-        client.create_all(workload.pending)
+        create_many(cluster, "Node", workload.nodes)
+        create_many(cluster, "Pod", workload.placed)
+        if workload.priority_classes:  # admission may take a moment to learn of them
+            wait_for(lambda: _admits(client, workload.pending[0]), what="pods to be admitted")
+        create_many(cluster, "Pod", workload.pending)
         cluster.save_snapshot(snapshot)
 
 
-def measure(
-    contender: Contender, workload: Workload, snapshot: Path, timeout: float
-) -> Measurement:
-    backlog = [pod["metadata"]["name"] for pod in workload.pending]
+@contextlib.contextmanager
+def restored(snapshot: Path) -> Iterator[ControlPlane]:
+    """A control plane on a copy of the snapshot, with its caches full."""
     with ControlPlane(kubelet=False, snapshot=snapshot) as cluster:
-        client = cluster.client
-        wait_for(lambda: _cached_version(client, "nodes"), 300, "the API server's node cache")
-        version = wait_for(lambda: _cached_version(client, "pods"), 300, "its pod cache")
+        wait_for(lambda: _cached_version(cluster.client, "nodes"), 300, "the node cache")
+        wait_for(lambda: _cached_version(cluster.client, "pods"), 300, "the pod cache")
+        yield cluster
 
-        with _Bindings(client, version, len(backlog)) as bindings:
+
+def measure(
+    contender: Contender, workload: Workload, snapshot: Path, timeout: float, settle: float = 0
+) -> Measurement:
+    """`settle` is how many idle seconds pass before memory is read."""
+    backlog = [pod["metadata"]["name"] for pod in workload.pending]
+    with restored(snapshot) as cluster:
+        client = cluster.client
+        with Bindings(client, len(backlog)) as bindings:
             process = contender(cluster, workload)
             started, harness_cpu = time.monotonic(), time.process_time()
-            while not bindings.complete.wait(0.5):
-                if not process.running or time.monotonic() > started + timeout:
-                    raise _failure(process, f"bound {bindings.count} of {len(backlog)} pods")
+            bindings.wait(process, timeout)
             harness_cpu = time.process_time() - harness_cpu
 
-        _wait_for_events(client, len(backlog), timeout)
+        scheduled = wait_for_events(client, backlog, timeout)
         if not process.running:
             raise _failure(process, "bound every pod")
-        cpu_seconds, peak_mib = _usage(process.pid)
+        cpu_seconds = probes.cpu_seconds(process)
+        time.sleep(settle)
+        peak_mib, settled_mib = probes.resident_mib(process)
+        pauses = probes.metric(cluster, process, GC_PAUSES) if contender is pyscheduler else []
         process.kill()
 
-        pods = client.list("Pod")
+        pods = final_pods(client, workload)
         problems = violations(workload.nodes, pods, backlog)
         if contender is pyscheduler:
             misused = workload.refused_by_plugin & {pod["spec"].get("nodeName") for pod in pods}
             problems += [f"{workload.plugin} should have refused {node}" for node in misused]
-        if problems:
-            raise RunFailed("\n".join([f"{len(problems)} illegal placement(s):", *problems[:10]]))
-        scheduled = _list_metadata(client, "events", fieldSelector="reason=Scheduled")
+        refuse(problems)
         return Measurement(
             seconds=bindings.last_seen - started,
             cpu_ms_per_pod=1000 * cpu_seconds / len(backlog),
             peak_mib=peak_mib,
-            scheduled_events=len(scheduled["items"] or ()),
+            scheduled_events=scheduled,
             evictions=len(workload.placed) + len(backlog) - len(pods),
             harness_cpu_seconds=harness_cpu,
+            settled_mib=settled_mib,
+            longest_gc_pause=probes.longest_pause(pauses),
+            placed_pod_bytes=_placed_pod_bytes(client) if workload.placed else None,
         )
 
 
-class _Bindings:
+def warm_up(cluster: ControlPlane, process: Process, timeout: float) -> None:
+    """Wait until the scheduler has read the cluster, which it shows by binding a pod."""
+    client = cluster.client
+    client.create(make_pod("canary", cpu="1m"))
+    process.wait_until(lambda: client.get("Pod", "canary")["spec"].get("nodeName"), timeout)
+    client.delete("Pod", "canary")
+
+
+def final_pods(client: Client, workload: Workload) -> list[Manifest]:
+    """A placed pod cannot move, so those are listed only if some pod has gone."""
+    if _count(client, "pods") != len(workload.placed) + len(workload.pending):
+        return client.list("Pod")
+    return workload.placed + client.list("Pod", labels=BACKLOG_LABEL)
+
+
+def refuse(problems: list[str]) -> None:
+    if problems:
+        raise RunFailed("\n".join([f"{len(problems)} illegal placement(s):", *problems[:10]]))
+
+
+class Bindings:
     """Counts the backlog's bindings from one watch, without decoding its events."""
 
-    def __init__(self, client: Client, resource_version: str, expected: int) -> None:
+    def __init__(self, client: Client, expected: int) -> None:
         self.count = 0
         self.last_seen = 0.0
         self.complete = threading.Event()
         self._client = client
-        self._resource_version = resource_version
+        self._resource_version = _cached_version(client, "pods")
+        self._seen: list[tuple[bytes, float]] = []
         self._expected = expected
 
-    def __enter__(self) -> "_Bindings":
+    def __enter__(self) -> "Bindings":
         threading.Thread(target=self._follow, daemon=True).start()
         return self
 
     def __exit__(self, *_exception: object) -> None:
         self.complete.set()
+
+    def wait(self, process: Process, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not self.complete.wait(0.5):
+            if not process.running or time.monotonic() > deadline:
+                raise _failure(process, f"bound {self.count} of {self._expected} pods")
+
+    def times(self) -> dict[str, float]:
+        """By pod, when its binding was seen."""
+        return {json.loads(line)["object"]["metadata"]["name"]: at for line, at in self._seen}
 
     def _follow(self) -> None:
         while not self.complete.is_set():  # the API server may end a watch that falls behind
@@ -135,6 +184,7 @@ class _Bindings:
                         latest = line
                         self.count += 1
                         self.last_seen = time.monotonic()
+                        self._seen.append((line, self.last_seen))
                         if self.count == self._expected:
                             self.complete.set()
                             return
@@ -174,23 +224,36 @@ def _cached_version(client: Client, resource: str) -> str | None:
     return nothing["metadata"]["resourceVersion"]
 
 
-def _wait_for_events(client: Client, expected: int, timeout: float) -> None:
-    """Wait until events stop coming; longer if some are missing, as they may yet be sent."""
-    count, changed = 0, time.monotonic()
-    deadline = changed + timeout
-    while time.monotonic() - changed < (1 if count >= expected else 5):
+def _placed_pod_bytes(client: Client) -> int | None:
+    query = urlencode({"labelSelector": f"!{BACKLOG_LABEL}", "limit": 300})
+    page = client.request("GET", f"/api/v1/pods?{query}")
+    pods = page.json()["items"]
+    return len(page.data) // len(pods) if pods else None
+
+
+def _count(client: Client, resource: str) -> int:
+    page = _list_metadata(client, resource, limit=1)
+    return len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
+
+
+def wait_for_events(
+    client: Client, pods: list[str], timeout: float, reason: str = "Scheduled", patience: float = 5
+) -> int:
+    """Wait until events stop coming, and count those for `reason`. Each pod must have one."""
+    count, checked, changed = 0, 0, time.monotonic()
+    deadline, missing = changed + timeout, set(pods)
+    while (quiet := time.monotonic() - changed) < patience:
+        if quiet > 0.5 and count >= len(pods) and count != checked:
+            events = _list_metadata(client, "events", fieldSelector=f"reason={reason}")["items"]
+            # An event is named for its object, with a suffix after the last dot.
+            missing -= {event["metadata"]["name"].rpartition(".")[0] for event in events or ()}
+            if not missing:
+                return len(events)
+            checked = count
         if time.monotonic() > deadline:
-            raise RunFailed(f"was still writing events {timeout:g} s after its last binding")
+            raise RunFailed(f"was still writing events after {timeout:g} s")
         time.sleep(0.25)
-        page = _list_metadata(client, "events", limit=1)
-        total = len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
-        if total != count:
+        if (total := _count(client, "events")) != count:
             count, changed = total, time.monotonic()
-
-
-def _usage(pid: int) -> tuple[float, float]:
-    """CPU seconds so far, of all threads and finished children, and peak resident MiB."""
-    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    ticks = sum(map(int, after_name[11:15]))
-    [peak_kib] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return ticks / os.sysconf("SC_CLK_TCK"), int(peak_kib) / 1024
+    short = len(missing) if count == checked else len(pods) - count
+    raise RunFailed(f"wrote no {reason} event for at least {short} of {len(pods)} pods")

@@ -1,29 +1,39 @@
-"""Medians, ratios and the table."""
+"""Medians, ratios and tables. `python -m bench.report FILE` prints the tables as Markdown."""
 
-from dataclasses import asdict, fields
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from statistics import median
 
+import click
 from rich import box
-from rich.table import Column, Table
+from rich.console import Console
+from rich.table import Column
+from rich.table import Table as RichTable
 
+from bench import results, targets
 from bench.measure import Measurement
 
 METHOD = (
     "Time runs from process start to the last binding. CPU is counted until the last event is "
-    "written too, so putting events off hides nothing. Ratios are to kube-scheduler, but 'floor' "
-    "is time over the floor's. 'events' counts Scheduled events. Every placement was checked."
+    "written too, and a run fails if a Scheduled event is missing or a placement is illegal. "
+    "Speed, CPU and memory are ratios of medians to kube-scheduler's; floor is time over that of "
+    "a binder that decides nothing. Limits are in brackets."
 )
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    note: str = ""
 
 
 def summarize(runs: dict[str, list[Measurement]]) -> dict[str, dict]:
     """By contender: its runs, their medians, and its ratios to those others that ran."""
-    medians = {
-        contender: {
-            field.name: median(getattr(run, field.name) for run in its_runs)
-            for field in fields(Measurement)
-        }
-        for contender, its_runs in runs.items()
-    }
+    medians = {contender: _medians(its_runs) for contender, its_runs in runs.items()}
     summary = {}
     for contender, own in medians.items():
         ratios = {}
@@ -31,36 +41,171 @@ def summarize(runs: dict[str, list[Measurement]]) -> dict[str, dict]:
             ratios["speed"] = upstream["seconds"] / own["seconds"]
             ratios["cpu"] = own["cpu_ms_per_pod"] / upstream["cpu_ms_per_pod"]
             ratios["memory"] = own["peak_mib"] / upstream["peak_mib"]
-        if floor := medians.get("floor"):
-            ratios["floor"] = own["seconds"] / floor["seconds"]
+        for baseline in ("floor", "without-gangs"):
+            if baseline in medians:
+                ratios[baseline] = own["seconds"] / medians[baseline]["seconds"]
         its_runs = [asdict(run) for run in runs[contender]]
         summary[contender] = {"median": own, "ratios": ratios, "runs": its_runs}
     return summary
 
 
-def table(name: str, result: dict) -> Table:
-    headings = ("time s", "speed", "floor", "CPU ms/pod", "CPU", "peak MiB", "memory", "events")
-    rows = Table(
-        Column(no_wrap=True),
-        *(Column(heading, justify="right") for heading in headings),
-        title=f"{name}: {result['nodes']:,} nodes x {result['pods']:,} pods",
+def workload_table(name: str, result: dict) -> Table:
+    rows = []
+    for contender, summary in result["contenders"].items():
+        figures = summary["median"]
+        ratios = {key: f"{value:.2f}x" for key, value in summary["ratios"].items()}
+        rows.append(
+            [
+                contender,
+                f"{figures['seconds']:.2f}",
+                ratios.get("speed", ""),
+                ratios.get("floor", ""),
+                f"{figures['cpu_ms_per_pod']:.2f}",
+                ratios.get("cpu", ""),
+                f"{figures['peak_mib']:,.0f}",
+                ratios.get("memory", ""),
+                _pause(figures["longest_gc_pause"]),
+            ]
+        )
+    headings = ["", "Time s", "Speed", "Floor", "CPU ms/pod", "CPU", "Peak MiB", "Memory"]
+    title = f"{name}: {result['nodes']:,} nodes x {result['pods']:,} pods"
+    return Table(title, [*headings, "GC pause"], rows)
+
+
+def summary_table(workloads: dict[str, dict]) -> Table:
+    rows = []
+    for name, result in in_order(workloads):
+        ratios = targets.ratios(result)
+        cells = {key: f"{value:.2f}x" for key, value in ratios.items()}
+        for limit in targets.TARGETS[name]:
+            if limit.ratio in cells:
+                cells[limit.ratio] += f" ({limit.sign} {limit.bound:g})"
+        figures = [cells.get(key, "") for key in ("speed", "cpu", "memory", "floor")]
+        met = targets.verdict(name, result)
+        if "without-gangs" in cells:
+            met += f": {cells['without-gangs']} the time without gangs"
+        rows.append([name, str(result["runs"]), *figures, met])
+    headings = ["Workload", "Runs", "Speed", "CPU", "Memory", "Floor", "Met"]
+    return Table("pyscheduler against its limits", headings, rows, METHOD)
+
+
+def steady_table(contenders: dict[str, dict]) -> Table:
+    rows = [
+        [
+            name,
+            f"{result['nodes']:,}",
+            f"{result['pods']:,}",
+            f"{result['pods_per_second']:.0f}",
+            *(f"{1000 * result[key]:,.1f}" for key in ("median", "p99", "longest")),
+        ]
+        for name, result in contenders.items()
+    ]
+    headings = ["", "Nodes", "Pods", "Pods/s", "Median ms", "99th ms", "Longest ms"]
+    note = "From sending a pod to the API server until a watch shows it bound."
+    return Table("Creation to binding at a steady rate", headings, rows, note)
+
+
+def parked_table(sections: dict[str, dict]) -> Table:
+    result = sections["pyscheduler"]
+    rows = [
+        [
+            f"{run['parked']:,}",
+            f"{run['pods_per_second']:,.0f}",
+            f"{run['cpu_ms_per_pod']:.2f}",
+            f"{run['retries']:,.0f}",
+            f"{run['changes_per_second']:.0f}",
+        ]
+        for run in (result["without"], result["with"])
+    ]
+    note = (
+        f"{result['pods']:,} ordinary pods on {result['nodes']:,} nodes keep "
+        f"{result['ratio']:.0%} of their throughput (at least {targets.PARKED.bound:.0%})."
+    )
+    headings = ["Parked pods", "Pods/s", "CPU ms/pod", "Retries of parked pods", "Changes/s"]
+    return Table("Parked pods under node and pod churn", headings, rows, note)
+
+
+def memory_table(contenders: dict[str, dict]) -> Table:
+    rows = []
+    for name, result in contenders.items():
+        for size in result["sizes"]:
+            mib = (f"{size[key]:,.0f}" for key in ("peak_mib", "settled_mib"))
+            rows.append([name, f"{size['pods']:,} pods", *mib, _pause(size["longest_gc_pause"])])
+        kib = (f"{result[key]:.1f} KiB" for key in ("peak_kib_per_pod", "settled_kib_per_pod"))
+        rows.append([name, "each further pod", *kib, ""])
+    any_result = next(iter(contenders.values()))
+    note = f"A placed pod is {any_result['pod_bytes']:,} bytes of JSON as the API server sends it."
+    headings = ["", "", "Peak MiB", "Settled MiB", "Longest GC pause"]
+    return Table(f"Memory on {any_result['nodes']:,} nodes", headings, rows, note)
+
+
+def in_order(workloads: dict[str, dict]) -> list[tuple[str, dict]]:
+    return [(name, workloads[name]) for name in targets.TARGETS if name in workloads]
+
+
+def show(table: Table) -> None:
+    drawn = RichTable(
+        Column(table.headings[0], no_wrap=True),
+        *(Column(heading, justify="right") for heading in table.headings[1:]),
+        title=table.title,
         title_justify="left",
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
         pad_edge=False,
     )
-    for contender, summary in result["contenders"].items():
-        figures = summary["median"]
-        ratios = {key: f"{value:.2f}x" for key, value in summary["ratios"].items()}
-        rows.add_row(
-            contender,
-            f"{figures['seconds']:.2f}",
-            ratios.get("speed"),
-            ratios.get("floor"),
-            f"{figures['cpu_ms_per_pod']:.2f}",
-            ratios.get("cpu"),
-            f"{figures['peak_mib']:.0f}",
-            ratios.get("memory"),
-            f"{figures['scheduled_events']:,.0f}",
-        )
-    return rows
+    for row in table.rows:
+        drawn.add_row(*row)
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 120
+    console.print(drawn, *filter(None, [table.note]))
+
+
+def markdown(table: Table) -> str:
+    rule = ["---", *["---:"] * (len(table.headings) - 1)]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in (table.headings, rule, *table.rows))
+    return "\n\n".join(filter(None, [f"### {table.title}", lines, table.note]))
+
+
+def tables(everything: dict) -> Iterator[Table]:
+    if workloads := everything.get("workloads"):
+        yield summary_table(workloads)
+        yield from (workload_table(name, result) for name, result in in_order(workloads))
+    for section, draw in (
+        ("steady", steady_table),
+        ("parked", parked_table),
+        ("memory", memory_table),
+    ):
+        if section in everything:
+            yield draw(everything[section])
+
+
+def hardware(everything: dict) -> list[str]:
+    form = "{cpus} CPUs ({cpu}), {memory_gib} GiB, Python {python}"
+    entries = (result for section in everything.values() for result in section.values())
+    return sorted({form.format(**result["machine"]) for result in entries})
+
+
+def _medians(runs: list[Measurement]) -> dict[str, float | None]:
+    columns = {f.name: [getattr(run, f.name) for run in runs] for f in fields(Measurement)}
+    return {name: None if None in values else median(values) for name, values in columns.items()}
+
+
+def _pause(bound: float | None) -> str:
+    if bound is None:
+        return ""
+    return "above every bucket" if math.isinf(bound) else f"≤ {1000 * bound:g} ms"
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def main(file: Path) -> None:
+    """Print the tables of a results file as Markdown."""
+    everything = results.load(file)
+    for table in tables(everything):
+        click.echo(markdown(table) + "\n")
+    click.echo(f"Measured on {'; '.join(hardware(everything))}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import cycle
 from random import Random
 
 from pyscheduler.testing.client import Manifest
@@ -89,21 +90,42 @@ def preferred_affinity(rng: Random, scale: float) -> Workload:
 
 def mixed(rng: Random, scale: float) -> Workload:
     """500 interleaved applications that use all of the above. No two requests are alike."""
-    count, applications = _scaled(5000, scale), _scaled(500, scale)
-    pods = []
-    for index, memory in enumerate(rng.sample(range(64 << 10, 2 << 20), count)):
-        number = index % applications
-        app, peer = f"app-{number}", f"app-{(number + 1) % applications}"
+    pods = _mixed_pods(rng, _scaled(5000, scale), _scaled(500, scale))
+    return Workload(_assorted_nodes(rng, len(pods)), pods)
+
+
+def crowded(rng: Random, scale: float) -> Workload:
+    """1,000 mixed pods onto 5,000 nodes that hold 150,000, in applications of 30.
+
+    Of every ten resident applications two spread over zones, one keeps to a pod a host, one
+    does both, and one prefers the hosts of one of the pending applications.
+    """
+    nodes, arriving = _assorted_nodes(rng, _scaled(5000, scale)), _scaled(100, scale)
+    workload = Workload(nodes, _mixed_pods(rng, _scaled(1000, scale), arriving))
+    # Taking each zone's nodes in turn keeps every application even, and on different hosts.
+    zones = [cycle(nodes[zone::ZONES]) for zone in range(min(ZONES, len(nodes)))]
+    replicas = min(30, len(nodes))
+    for number in range(30 * len(nodes) // replicas):
+        app = f"resident-{number}"
         rules = [
-            {},
-            _spread(app),
+            *[{}] * 5,
+            *[_spread(app)] * 2,
             {"affinity": _apart(app)},
-            {"affinity": _near(app)},
-            {**_spread(app), "affinity": _apart(app) | _near(peer)},
-        ]
-        cpu = f"{rng.randrange(50, 1000)}m"
-        pods.append(_pod(f"pod-{index}", app, cpu, f"{memory}Ki", rules[number % len(rules)]))
-    return Workload(_assorted_nodes(rng, count), pods)
+            {**_spread(app), "affinity": _apart(app)},
+            {"affinity": _near(f"app-{rng.randrange(arriving)}")},
+        ][number % 10]
+        cpu, memory = f"{rng.randrange(20, 200)}m", f"{rng.randrange(64, 768)}Mi"
+        labels = {
+            "team": f"team-{number % 50}",
+            "tier": rng.choice(("frontend", "backend", "cache", "batch")),
+            "pod-template-hash": f"{rng.getrandbits(40):010x}",
+        }
+        for replica in range(replicas):
+            host = next(zones[replica % len(zones)])["metadata"]["name"]
+            pod = _pod(f"{app}-{replica}", app, cpu, memory, {**rules, "nodeName": host})
+            pod["metadata"]["labels"] |= labels
+            workload.placed.append(pod)
+    return workload
 
 
 def preemption(_rng: Random, scale: float) -> Workload:
@@ -133,6 +155,7 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "preferred-affinity": preferred_affinity,
     "mixed": mixed,
     "preemption": preemption,
+    "crowded": crowded,
 }
 
 
@@ -144,6 +167,23 @@ def _one_application(rng: Random, scale: float, rules: Manifest) -> Workload:
     count = _scaled(5000, scale)
     pods = [_pod(f"pod-{index}", "web", "250m", "512Mi", rules) for index in range(count)]
     return Workload(_assorted_nodes(rng, count), pods)
+
+
+def _mixed_pods(rng: Random, count: int, applications: int) -> list[Manifest]:
+    pods = []
+    for index, memory in enumerate(rng.sample(range(64 << 10, 2 << 20), count)):
+        number = index % applications
+        app, peer = f"app-{number}", f"app-{(number + 1) % applications}"
+        rules = [
+            {},
+            _spread(app),
+            {"affinity": _apart(app)},
+            {"affinity": _near(app)},
+            {**_spread(app), "affinity": _apart(app) | _near(peer)},
+        ]
+        cpu = f"{rng.randrange(50, 1000)}m"
+        pods.append(_pod(f"pod-{index}", app, cpu, f"{memory}Ki", rules[number % len(rules)]))
+    return pods
 
 
 def _assorted_nodes(rng: Random, count: int) -> list[Manifest]:
