@@ -4,6 +4,7 @@ import asyncio
 import copy
 import math
 import re
+import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cache
@@ -21,6 +22,7 @@ from pyscheduler.kube.credentials import Credentials, Identity
 from pyscheduler.kube.errors import Fenced, NotSent, error_from
 from pyscheduler.kube.fence import FencedBody
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
+from pyscheduler.kube.write_pool import ConnectFailed, Reply, WritePool
 from pyscheduler.telemetry.logs import get_logger
 
 T = TypeVar("T")
@@ -42,6 +44,7 @@ _CONNECT_ERRORS = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
     aiohttp.ClientHttpProxyError,
+    ConnectFailed,
 )
 _DENIAL = re.compile(r'cannot (\w+) resource "([^"]*)" in API group "([^"]*)"')
 
@@ -105,6 +108,7 @@ class Client:
         self._bucket = TokenBucket(qps, burst) if qps > 0 else None
         self._event_bucket = TokenBucket(qps, burst) if qps > 0 else None
         self._session: aiohttp.ClientSession | None = None
+        self._writes = WritePool(self._server, self.credentials.tls_server_name, _CONNECT_TIMEOUT)
         self._identity: Identity | None = None
         self._headers: dict[str, CIMultiDict[str]] = {}
         self._reloading = asyncio.Lock()
@@ -119,10 +123,12 @@ class Client:
     async def close(self) -> None:
         if self._timed_reload:
             self._timed_reload.cancel()
+        self._writes.distrust_open_connections()
         if self._session:
             await self._session.close()
 
     def distrust_open_connections(self) -> None:
+        self._writes.distrust_open_connections()
         if self._session and isinstance(self._session.connector, Connector):
             self._session.connector.distrust_open_connections()
 
@@ -151,6 +157,7 @@ class Client:
     async def lines(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of a streamed reply, in batches as they arrive."""
         response = await self._send("GET", path, None, JSON, timeout, None)
+        assert isinstance(response, aiohttp.ClientResponse)
         unfinished: list[bytes] = []
         try:
             while chunk := await response.content.readany():
@@ -176,9 +183,9 @@ class Client:
         content_type: str,
         timeout: float,
         bucket: TokenBucket | None,
-    ) -> aiohttp.ClientResponse:
+    ) -> aiohttp.ClientResponse | Reply:
         credentials = self.credentials
-        session = self._session or self._open_session()
+        response: aiohttp.ClientResponse | Reply
         throttled = 0
         reloaded = False
         while True:
@@ -193,23 +200,18 @@ class Client:
             if identity is not self._identity:
                 self._adopt(identity)
             try:
-                response = await session.request(
-                    method,
-                    URL(self._server + path, encoded=True),
-                    data=None if method == "GET" else FencedBody(body or b"", self.may_write),
-                    headers=self._headers[content_type],
-                    ssl=identity.tls,
-                    server_hostname=credentials.tls_server_name,
-                    proxy=credentials.proxy,
-                    timeout=_timeouts(timeout),
-                    allow_redirects=False,
-                )
+                if method == "GET" or credentials.proxy:
+                    response = await self._by_aiohttp(method, path, body, content_type, timeout)
+                else:
+                    response = await self._writes.request(
+                        method, path, content_type, body or b"", timeout, self.may_write
+                    )
             except _NETWORK_ERRORS as network_error:
                 if isinstance(network_error.__cause__, Fenced):
                     raise Fenced from None
                 self._metrics.record(method, 0, time.monotonic() - started)
                 error = self._no_reply(network_error)
-                rejected = isinstance(network_error, aiohttp.ClientSSLError)
+                rejected = isinstance(network_error.__cause__, ssl.SSLError)
             else:
                 self._metrics.record(method, response.status, time.monotonic() - started)
                 if response.status < 300:
@@ -227,7 +229,23 @@ class Client:
                 self._name_missing_permission(error)
             raise error
 
-    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _by_aiohttp(
+        self, method: str, path: str, body: bytes | None, content_type: str, timeout: float
+    ) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        return await (self._session or self._open_session()).request(
+            method,
+            URL(self._server + path, encoded=True),
+            data=None if method == "GET" else FencedBody(body or b"", self.may_write),
+            headers=self._headers[content_type],
+            ssl=credentials.identity.tls,
+            server_hostname=credentials.tls_server_name,
+            proxy=credentials.proxy,
+            timeout=_timeouts(timeout),
+            allow_redirects=False,
+        )
+
+    async def _read(self, response: aiohttp.ClientResponse | Reply) -> bytes:
         try:
             return await response.read()
         except _NETWORK_ERRORS as error:
@@ -249,6 +267,7 @@ class Client:
             ("User-Agent", "pyscheduler"),
             *identity.headers,
         ]
+        self._writes.present(identity.tls, common)
         self._headers = {
             content_type: CIMultiDict([*common, ("Content-Type", content_type)])
             for content_type in (JSON, *PATCH_TYPES.values())
@@ -300,6 +319,6 @@ def _timeouts(silence: float) -> aiohttp.ClientTimeout:
     )
 
 
-def _retry_after(response: aiohttp.ClientResponse) -> float:
+def _retry_after(response: aiohttp.ClientResponse | Reply) -> float:
     stated = response.headers.get("Retry-After", "")
     return min(float(stated), _MAX_RETRY_AFTER) if stated.isdecimal() else 1.0

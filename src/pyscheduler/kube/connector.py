@@ -7,13 +7,12 @@ from weakref import WeakKeyDictionary
 import aiohttp
 from aiohttp.connector import Connection
 
-# An idle connection may have gone silent unnoticed. This bounds how late one can be picked up.
-_IDLE_TIMEOUT = 5.0
+from pyscheduler.kube.write_pool import IDLE_TIMEOUT
 
 
 class Connector(aiohttp.TCPConnector):
     def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
+        super().__init__(limit=0, keepalive_timeout=IDLE_TIMEOUT)
         loop = asyncio.get_running_loop()
         if loop.get_exception_handler() is None:
             loop.set_exception_handler(_report_unless_closed)

@@ -80,7 +80,8 @@ async def test_the_fence_is_asked_in_the_turn_of_the_loop_that_sends(proxy, conn
     client = connect(may_write=lambda: leading)
     for turns in range(1, 5):
         leading = True
-        await client.request("GET", "/version")  # leaves a connection open
+        proxy.on("POST", "/warm$").respond(200)
+        await client.request("POST", "/warm", b"{}")  # leaves a connection open
         rule = proxy.on("POST", f"/after-{turns}$").respond(200)
         writing = asyncio.create_task(client.request("POST", f"/after-{turns}", b"{}"))
         for _ in range(turns):
