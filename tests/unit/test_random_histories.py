@@ -301,7 +301,9 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_random_history(seed):
+def test_random_history(seed, monkeypatch):
+    if seed % 4 == 3:  # as if hundreds of pods were parked
+        monkeypatch.setattr("pyscheduler.queue.parked._CROWD", 0)
     with InProcessScheduler(Mishaps, seed=seed) as scheduler:
         history = History(seed, scheduler)
         for _ in range(3):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pyscheduler.framework import NODES, OWN_POD, Action, ClusterEvent, Resource
+from pyscheduler.framework import NODES, OWN_POD, Action, ClusterEvent, Resource, Sieve
 from pyscheduler.queue import Waker
 
 
@@ -14,13 +14,16 @@ def any_change(watched: Iterable[Resource[Any]]) -> list[ClusterEvent]:
 
 def wakers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Waker]:
     registered = list(events)
-    node_actions = Action(0)
+    node_actions, sieve = Action(0), None
     for event in registered:
         if not isinstance(event, ClusterEvent):
             raise TypeError(f"events() must list ClusterEvent objects, not {event!r:.60}")
         if event.resource is NODES:
             node_actions |= event.action
+            sieve = event.sieve if Action.ADD in event.action else sieve
     # A new node starts out tainted as not ready, so it is of use only once its taints change.
     if Action.ADD in node_actions and Action.UPDATE_NODE_TAINT not in node_actions:
-        registered.append(ClusterEvent(NODES, Action.UPDATE_NODE_TAINT))
+        registered.append(
+            ClusterEvent(NODES, Action.UPDATE_NODE_TAINT, sieve=sieve and Sieve(sieve.shape))
+        )
     return [Waker(plugin, event) for event in registered]

@@ -8,7 +8,7 @@ from pyscheduler.cache.pod_sets import PodIndex, PodSet
 from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.framework.backend import Api, ApiError, Clock
-from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent
+from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent, Sieve
 from pyscheduler.framework.findings import Finding, Remedy
 from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
@@ -25,7 +25,7 @@ from pyscheduler.model.podspec import (
     TopologySpreadConstraint,
     is_tolerated,
 )
-from pyscheduler.model.quantity import Quantity, amount_of, units
+from pyscheduler.model.quantity import Quantity, amount_of, nano_units, units
 from pyscheduler.model.requests import pod_requests
 from pyscheduler.model.selectors import (
     LabelSelector,
@@ -82,6 +82,7 @@ __all__ = [
     "Resource",
     "Selector",
     "SelectorIndex",
+    "Sieve",
     "Status",
     "Taint",
     "Toleration",
@@ -93,6 +94,7 @@ __all__ = [
     "amount_of",
     "is_qualified_name",
     "is_tolerated",
+    "nano_units",
     "no_nodes_message",
     "pod_requests",
     "scale_to_max",

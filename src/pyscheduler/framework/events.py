@@ -1,6 +1,6 @@
 """Cluster events, by which a plugin says what could make a pod that it rejected schedulable."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any
@@ -45,6 +45,20 @@ class Action(Flag):
     ALL = ADD | DELETE | UPDATE
 
 
+@dataclass(frozen=True)
+class Sieve:
+    """For when hundreds of pods wait on one event, and asking about each would be slow.
+
+    On an event for new nodes it also says that the plugin judges each node by itself. A node that
+    it refuses is then known to be of no use to the pod, whatever other sieves make of it.
+    """
+
+    shape: Callable[[Pod], Hashable]
+    """All that `may_help` reads of a pod. It is asked about one pod of each shape."""
+    may_help: Callable[[Pod, Any, Any], bool] | None = None
+    """The event's hint by default. It may be stricter, to spare a crowd a hopeless retry."""
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterEvent:
     """A change to retry on. Naming a resource here makes the scheduler watch it."""
@@ -61,3 +75,5 @@ class ClusterEvent:
 
     Parked pods are indexed by these, so a change to any other object costs them nothing.
     """
+    sieve: Sieve | None = None
+    """For an event without `concerns`."""

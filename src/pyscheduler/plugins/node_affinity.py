@@ -23,6 +23,7 @@ from pyscheduler.framework import (
     PreFilterResult,
     Rejections,
     Selector,
+    Sieve,
     Status,
     scale_to_max,
 )
@@ -48,7 +49,14 @@ class NodeAffinity(Plugin):
     args: Args
 
     def events(self) -> list[ClusterEvent]:
-        return [ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, self._began_to_match)]
+        sieve = Sieve(
+            lambda pod: (pod.spec.affinity.node_affinity, *pod.spec.node_selector.items())
+        )
+        return [
+            ClusterEvent(
+                NODES, Action.ADD | Action.UPDATE_NODE_LABEL, self._began_to_match, sieve=sieve
+            )
+        ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status | None:
         required = pod.spec.affinity.node_affinity.required

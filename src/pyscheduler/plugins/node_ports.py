@@ -15,6 +15,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Sieve,
     Status,
 )
 from pyscheduler.plugins.wording import pod_names, removal
@@ -37,7 +38,11 @@ class NodePorts(Plugin):
         self._users = self.handle.index_pods(_index_keys)
 
     def events(self) -> list[ClusterEvent]:
-        return [ClusterEvent(PODS, Action.DELETE, _freed_a_port), ClusterEvent(NODES, Action.ADD)]
+        sieve = Sieve(lambda pod: tuple(_host_ports(pod)))
+        return [
+            ClusterEvent(PODS, Action.DELETE, _freed_a_port, sieve=sieve),
+            ClusterEvent(NODES, Action.ADD, sieve=sieve),
+        ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if any(_host_ports(pod)) else Status.skip()

@@ -15,6 +15,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Remedy,
+    Sieve,
     Status,
     Taint,
     is_tolerated,
@@ -29,7 +30,9 @@ class NodeUnschedulable(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         return [
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _node_opened),
+            ClusterEvent(
+                NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _node_opened, sieve=Sieve(_tolerates)
+            ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION, lambda pod, *_: _tolerates(pod)),
         ]
 

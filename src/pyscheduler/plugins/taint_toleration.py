@@ -21,6 +21,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Remedy,
+    Sieve,
     Status,
     Taint,
     is_tolerated,
@@ -39,7 +40,12 @@ class TaintToleration(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         return [
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_tolerable),
+            ClusterEvent(
+                NODES,
+                Action.ADD | Action.UPDATE_NODE_TAINT,
+                _became_tolerable,
+                sieve=Sieve(lambda pod: pod.spec.tolerations),
+            ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION),
         ]
 

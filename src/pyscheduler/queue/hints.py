@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from time import perf_counter
 
-from pyscheduler.framework import Pod, Selector
+from pyscheduler.framework import Pod
 from pyscheduler.queue.event import Event
 from pyscheduler.queue.parked import is_concerned
 from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
@@ -13,6 +13,8 @@ from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
 
 log = get_logger()
+
+_FAILURES = (Exception, SystemExit, CancelledError)
 
 
 class Wake(IntEnum):
@@ -23,18 +25,34 @@ class Wake(IntEnum):
 
 def interests_of(queued: QueuedPod, plugins: Iterable[str]) -> list[Interest]:
     return [
-        Interest(waker, _concerns(waker, queued.pod))
+        _interest(waker, queued.pod)
         for plugin in sorted(plugins)
         for waker in queued.policy.wakers(plugin)
     ]
 
 
-def _concerns(waker: Waker, pod: Pod) -> frozenset[Selector | str] | None:
+def _interest(waker: Waker, pod: Pod) -> Interest:
+    event = waker.event
     try:
-        return frozenset(waker.event.concerns(pod)) if waker.event.concerns else None
-    except (Exception, SystemExit, CancelledError):
+        if event.concerns:
+            return Interest(waker, frozenset(event.concerns(pod)))
+        shape = event.sieve.shape(pod) if event.sieve else None
+        hash(shape)
+        return Interest(waker, None, shape)
+    except _FAILURES:
         log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
-        return None
+        return Interest(waker, None, pod.uid)
+
+
+def sift(waker: Waker, pod: Pod, event: Event) -> bool:
+    """Whether the event may help the pods of this one's shape."""
+    sieve = waker.event.sieve
+    may_help = sieve and (sieve.may_help or waker.event.hint)
+    try:
+        return not may_help or may_help(pod, event.old, event.new)
+    except _FAILURES:
+        log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
+        return True
 
 
 def ask(queued: QueuedPod, event: Event, metrics: Metrics) -> Wake:
@@ -59,7 +77,7 @@ def _hint(waker: Waker, pod: Pod, event: Event, metrics: Metrics) -> bool:
     started = perf_counter()
     try:
         answer = "Queue" if waker.event.hint(pod, event.old, event.new) else "QueueSkip"
-    except (Exception, SystemExit, CancelledError):
+    except _FAILURES:
         log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
         answer = "Error"
     metrics.hint_duration[waker.plugin, event.label, answer].observe(perf_counter() - started)

@@ -1,44 +1,70 @@
 """The unschedulable pool, indexed so that an event reaches only the pods that can care."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from pyscheduler.framework import Resource, Selector
+from pyscheduler.framework import NODES, Action, Pod, Resource, Selector
 from pyscheduler.model import object_key
-from pyscheduler.model.selectors import SelectorIndex, selectable_labels
+from pyscheduler.model.selectors import SelectorIndex
 from pyscheduler.queue.event import Event
 from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
 
-_Concern = Selector | str | None
-"""None stands for every object."""
+Sift = Callable[[Waker, Pod, Event], bool]
+
+# With up to this many parked, sieves are not used: even a vain retry refreshes a pod's message.
+_CROWD = 256
 
 
 class _Audience:
-    """The parked pods of one waker, by what concerns them."""
+    """The parked pods of one waker: by what concerns them or, if everything does, by shape."""
 
-    def __init__(self) -> None:
-        self.by_concern: dict[_Concern, dict[QueuedPod, None]] = {}
+    def __init__(self, waker: Waker) -> None:
+        self._waker = waker
+        self._by_concern: dict[Hashable, dict[QueuedPod, None]] = {}
+        self._by_shape: dict[Hashable, dict[QueuedPod, None]] = {}
         self._selectors = SelectorIndex[Selector]()
+        self.size = 0
 
-    def add(self, queued: QueuedPod, concern: _Concern) -> None:
-        if concern not in self.by_concern and isinstance(concern, Selector):
-            self._selectors.add(concern, concern)
-        self.by_concern.setdefault(concern, {})[queued] = None
+    def add(self, queued: QueuedPod, interest: Interest) -> None:
+        self.size += 1
+        if interest.concerns is None:
+            self._by_shape.setdefault(interest.shape, {})[queued] = None
+        for concern in interest.concerns or ():
+            if concern not in self._by_concern and isinstance(concern, Selector):
+                self._selectors.add(concern, concern)
+            self._by_concern.setdefault(concern, {})[queued] = None
 
-    def remove(self, queued: QueuedPod, concern: _Concern) -> None:
-        del self.by_concern[concern][queued]
-        if not self.by_concern[concern]:
-            del self.by_concern[concern]
-            if isinstance(concern, Selector):
+    def remove(self, queued: QueuedPod, interest: Interest) -> None:
+        self.size -= 1
+        if interest.concerns is None:
+            _discard(self._by_shape, interest.shape, queued)
+        for concern in interest.concerns or ():
+            if _discard(self._by_concern, concern, queued) and isinstance(concern, Selector):
                 self._selectors.remove(concern)
 
-    def concerned_by(self, event: Event) -> Iterator[QueuedPod]:
-        concerns: set[_Concern] = {None}
-        for subject in filter(None, (event.old, event.new)):
-            concerns.add(object_key(subject.metadata.namespace, subject.metadata.name))
-            concerns.update(self._selectors.matching(selectable_labels(subject)))
-        for concern in concerns:
-            yield from self.by_concern.get(concern, ())
+    def sifted_out(self, event: Event, sift: Sift) -> Iterator[QueuedPod]:
+        for alike in self._by_shape.values():
+            if not sift(self._waker, next(iter(alike)).pod, event):
+                yield from alike
+
+    def concerned_by(self, event: Event, sift: Sift | None) -> Iterator[QueuedPod]:
+        for alike in self._by_shape.values():
+            if sift is None or sift(self._waker, next(iter(alike)).pod, event):
+                yield from alike
+        for subject in filter(None, (event.old, event.new)) if self._by_concern else ():
+            key = object_key(subject.metadata.namespace, subject.metadata.name)
+            for concern in (key, *self._selectors.selecting(subject)):
+                yield from self._by_concern.get(concern, ())
+
+
+def _discard(
+    groups: dict[Hashable, dict[QueuedPod, None]], key: Hashable, queued: QueuedPod
+) -> bool:
+    """Returns whether it was the last of its group."""
+    del groups[key][queued]
+    if not groups[key]:
+        del groups[key]
+    return key not in groups
 
 
 class ParkedPods:
@@ -56,27 +82,44 @@ class ParkedPods:
     def add(self, queued: QueuedPod) -> None:
         self._pods[queued] = None
         self.gated += queued.gate is not None
-        for waker, concern in _concerns(queued):
-            audiences = self._audiences.setdefault(waker.event.resource, {})
-            if waker not in audiences:
-                audiences[waker] = _Audience()
-            audiences[waker].add(queued, concern)
+        for interest in queued.interests:
+            audiences = self._audiences.setdefault(interest.waker.event.resource, {})
+            if interest.waker not in audiences:
+                audiences[interest.waker] = _Audience(interest.waker)
+            audiences[interest.waker].add(queued, interest)
 
     def remove(self, queued: QueuedPod) -> None:
         del self._pods[queued]
         self.gated -= queued.gate is not None
-        for waker, concern in _concerns(queued):
-            audiences = self._audiences[waker.event.resource]
-            audiences[waker].remove(queued, concern)
-            if not audiences[waker].by_concern:
-                del audiences[waker]
+        for interest in queued.interests:
+            audiences = self._audiences[interest.waker.event.resource]
+            audiences[interest.waker].remove(queued, interest)
+            if not audiences[interest.waker].size:
+                del audiences[interest.waker]
 
-    def concerned_by(self, event: Event) -> list[QueuedPod]:
+    def concerned_by(self, event: Event, sift: Sift) -> list[QueuedPod]:
+        crowded = len(self) > _CROWD
+        hopeless: set[QueuedPod] | None = None
         found: dict[QueuedPod, None] = {}
         for waker, audience in self._audiences.get(event.resource, {}).items():
-            if event.action in waker.event.action:
-                found.update(dict.fromkeys(audience.concerned_by(event)))
+            if event.action not in waker.event.action:
+                continue
+            concerned = list(audience.concerned_by(event, sift if crowded else None))
+            if concerned and crowded and waker.event.sieve:
+                hopeless = self._refused_by_node(event, sift) if hopeless is None else hopeless
+                concerned = [queued for queued in concerned if queued not in hopeless]
+            found.update(dict.fromkeys(concerned))
         return list(found)
+
+    def _refused_by_node(self, event: Event, sift: Sift) -> set[QueuedPod]:
+        """The pods that one of their own rejectors would keep off the event's node."""
+        refused: set[QueuedPod] = set()
+        if event.resource is NODES and event.new is not None:
+            as_new = Event(NODES, Action.ADD, None, event.new)
+            for waker, audience in self._audiences[NODES].items():
+                if waker.event.sieve and Action.ADD in waker.event.action:
+                    refused.update(audience.sifted_out(as_new, sift))
+        return refused
 
 
 def is_concerned(interest: Interest, event: Event) -> bool:
@@ -91,9 +134,3 @@ def is_concerned(interest: Interest, event: Event) -> bool:
         for concern in interest.concerns
         for subject in filter(None, (event.old, event.new))
     )
-
-
-def _concerns(queued: QueuedPod) -> Iterator[tuple[Waker, _Concern]]:
-    for waker, concerns in queued.interests:
-        for concern in (None,) if concerns is None else concerns:
-            yield waker, concern

@@ -1,6 +1,6 @@
 """The queue's record of one pending pod, and what it needs to know of the pod's profile."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
@@ -29,6 +29,7 @@ class Interest(NamedTuple):
 
     waker: Waker
     concerns: frozenset[Selector | str] | None
+    shape: Hashable = None
 
 
 class Gate(NamedTuple):

@@ -98,7 +98,7 @@ class SchedulingQueue:
         if not self._parked:
             return
         declined = len(self._parked)
-        for queued in self._parked.concerned_by(event):
+        for queued in self._parked.concerned_by(event, hints.sift):
             if wake := hints.ask(queued, event, self._metrics):
                 self._wake(queued, wake, event.label)
                 declined -= queued.tier is not Tier.UNSCHEDULABLE

@@ -1,5 +1,5 @@
 import operator
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import reduce
 from typing import Annotated
 
@@ -27,6 +27,7 @@ from pyscheduler.framework import (
     PodSet,
     Rejections,
     Selector,
+    Sieve,
     Status,
 )
 from pyscheduler.plugins.inter_pod_affinity import findings
@@ -166,10 +167,18 @@ class InterPodAffinity(Plugin):
         comings_and_goings = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL
         return [
             ClusterEvent(PODS, comings_and_goings, self._changed_company, concerns=self._targets),
-            ClusterEvent(PODS, Action.DELETE, self._was_repelling),
+            ClusterEvent(PODS, Action.DELETE, self._was_repelling, sieve=Sieve(_shape)),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL),
-            ClusterEvent(NODES, Action.ADD, self._may_have_company),
-            ClusterEvent(NODES, Action.DELETE | Action.UPDATE_NODE_LABEL, self._changed_domain),
+            ClusterEvent(
+                NODES, Action.ADD, self._may_have_company, sieve=Sieve(_shape, self._has_company_on)
+            ),
+            ClusterEvent(NODES, Action.UPDATE_NODE_LABEL, self._changed_domain),
+            ClusterEvent(
+                NODES,
+                Action.DELETE,
+                self._changed_domain,
+                sieve=Sieve(_shape, self._may_lose_a_rival),
+            ),
             ClusterEvent(NAMESPACES, Action.ALL, _relabelled),
         ]
 
@@ -200,6 +209,19 @@ class InterPodAffinity(Plugin):
         affinity = _of_kind(terms_of(pod), Kind.AFFINITY)
         return not affinity or any(term.topology_key in new.labels for term in affinity)
 
+    def _has_company_on(self, pod: Pod, _old: None, new: Node) -> bool:
+        affinity, nodes = _of_kind(terms_of(pod), Kind.AFFINITY), self.handle.nodes
+        node = self.handle.node(new.name)
+        if not affinity or node is None or node.pods:  # its own pods may help other nodes
+            return True
+        return bool(self._has_company(affinity, pod, nodes.subset(np.array([node.row])))[0])
+
+    def _may_lose_a_rival(self, pod: Pod, _old: Node, _new: None) -> bool:
+        terms = terms_of(pod)
+        affinity = _of_kind(terms, Kind.AFFINITY)
+        is_own_kind = bool(affinity) and self._companions(affinity).selects(pod)
+        return is_own_kind or bool(_of_kind(terms, Kind.ANTI_AFFINITY) or self._repelling(pod))
+
     def _changed_domain(self, pod: Pod, old: Node, new: Node | None) -> bool:
         required = [term for term in terms_of(pod) if term.kind is not Kind.PREFERRED]
         labels = new.labels if new else {}
@@ -207,6 +229,10 @@ class InterPodAffinity(Plugin):
             old.labels.get(term.topology_key) != labels.get(term.topology_key)
             for term in required + [term for term, _ in self._repelling(pod)]
         )
+
+
+def _shape(pod: Pod) -> Hashable:
+    return pod.namespace, *pod.labels.items(), *terms_of(pod)
 
 
 def _of_kind(terms: list[Term], kind: Kind) -> list[Term]:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from pyscheduler.framework import (
@@ -18,6 +18,7 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     Rejections,
+    Sieve,
     Status,
     is_qualified_name,
     pod_requests,
@@ -52,11 +53,12 @@ class NodeResourcesFit(Plugin):
     _idle_points = ("preFilter", "preScore")
 
     def events(self) -> list[ClusterEvent]:
+        grows = Action.ADD | Action.UPDATE_NODE_ALLOCATABLE
         return [
-            ClusterEvent(PODS, Action.DELETE),
-            ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back),
+            ClusterEvent(PODS, Action.DELETE, sieve=Sieve(_size, self._made_room)),
+            ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back, sieve=Sieve(_size)),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough),
+            ClusterEvent(NODES, grows, self._grew_enough, sieve=Sieve(_size)),
         ]
 
     def requests(self, pod: Pod) -> Iterator[tuple[str, int]]:
@@ -89,6 +91,16 @@ class NodeResourcesFit(Plugin):
             requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
         return self.args.scoring_strategy.score(requests, nodes)
 
+    def _made_room(self, pod: Pod, deleted: Pod, _new: None) -> bool:
+        """Whether the pod now fits that node, or might by preempting."""
+        node = self.handle.node(deleted.spec.node_name)
+        needs = [("pods", 1), *self.requests(pod)]
+        if node is None or any(amount > node.allocatable(name) for name, amount in needs):
+            return False
+        return all(
+            amount <= node.allocatable(name) - node.requested(name) for name, amount in needs
+        ) or any(other.priority < pod.priority for other in node.pods)
+
     def _gave_back(self, pod: Pod, old: Pod, new: Pod) -> bool:
         return any(
             new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self.requests(pod)
@@ -100,6 +112,10 @@ class NodeResourcesFit(Plugin):
             old is None
             or any(new.allocatable[name] > old.allocatable.get(name, 0) for name, _ in needs)
         )
+
+
+def _size(pod: Pod) -> Hashable:
+    return pod.priority, *pod.requests.items()
 
 
 @lru_cache(maxsize=256)
