@@ -32,6 +32,7 @@ from pyscheduler.kube import (
     LoopThread,
     SystemClock,
 )
+from pyscheduler.kube.http_get import http_get
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
 from pyscheduler.server.access import Refusal
@@ -68,6 +69,7 @@ class _Application:
         self._settings = settings
         self._configuration = configuration = settings.configuration
         self._metrics = Metrics()
+        garbage.time_pauses(self._metrics.gc_pauses)
         for collector in (ProcessCollector, PlatformCollector, GCCollector):
             collector(registry=self._metrics.registry)
         connection = configuration.client_connection
@@ -158,6 +160,7 @@ class _Application:
             Random(),
             api_client,
             self._extenders,
+            http_get,
         )
         self._health.scheduler = scheduler = Scheduler(
             self._configuration,

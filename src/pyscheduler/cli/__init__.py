@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 
 import click
 
@@ -29,9 +30,20 @@ def _pyscheduler() -> None:
     """A Kubernetes scheduler that runs beside the default one."""
 
 
+def _import_structlog_without_rich() -> None:
+    """structlog loads rich if it can, for a renderer that we do not use."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]  # which makes its import fail
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]
+
+
 def main(prog_name: str = "pyscheduler") -> None:
     # Nothing here multiplies matrices, and idle BLAS threads spin at start-up on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _import_structlog_without_rich()
     _pyscheduler(prog_name=prog_name)
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
 from time import perf_counter
+from typing import Any
 
 from pyscheduler.cache import check as cache_check
 from pyscheduler.config import Configuration

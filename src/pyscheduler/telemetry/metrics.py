@@ -141,6 +141,9 @@ class Metrics:
         self.permit_wait = self._histograms(
             "permit_wait_duration_seconds", "Time that pods waited at Permit.", seconds, ["result"]
         )
+        self.gc_pauses = self._histogram(
+            "gc_pause_seconds", "Time for which a garbage collection stopped all work.", seconds
+        )
         self.slow_hooks = self._counters(
             "plugin_slow_hooks_total",
             "Synchronous hooks that held up the scheduler for long.",
