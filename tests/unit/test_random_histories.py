@@ -241,11 +241,11 @@ class History:
     def watch_down(self):
         """Afterwards the scheduler sees only the latest state of each object."""
         missed = {}
-        self.cluster._announce = lambda kind, key, manifest: missed.update({(kind, key): manifest})
+        self.cluster._announce = lambda *change: missed.update({change[:-1]: change[-1]})
         yield
         del self.cluster._announce
-        for (kind, key), manifest in missed.items():
-            self.cluster._announce(kind, key, manifest)
+        for subject, manifest in missed.items():
+            self.cluster._announce(*subject, manifest)
 
     def change(self):
         changes = {
