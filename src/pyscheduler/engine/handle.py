@@ -35,7 +35,7 @@ from pyscheduler.framework import (
     Verdicts,
     WaitingPod,
 )
-from pyscheduler.framework.backend import PodEvent
+from pyscheduler.framework.backend import HttpRequest, PodEvent
 from pyscheduler.model import HasMetadata
 from pyscheduler.telemetry.logs import get_logger
 
@@ -80,6 +80,18 @@ class PluginHandle:
 
     def api_client(self) -> Any:
         return self._runtime.backend.api_client()
+
+    async def http_get(
+        self,
+        url: str,
+        *,
+        token: str = "",
+        ca_file: str = "",
+        insecure: bool = False,
+        timeout: float = 10.0,
+    ) -> bytes:
+        request = HttpRequest(url, token, ca_file, insecure, timeout)
+        return await self._runtime.backend.http_get(request)
 
     def node(self, name: str) -> NodeInfo | None:
         return self._cache.node_table.get(name)
@@ -135,6 +147,11 @@ class PluginHandle:
             self._cleanup.callback(watch.listeners.remove, listener)
         return MappingProxyType(watch.objects)
 
+    def lister(self, resource: Resource[T]) -> Callable[[], Coroutine[Any, Any, list[T]]]:
+        self._runtime.listed.append(resource)
+        self._cleanup.callback(self._runtime.listed.remove, resource)
+        return partial(self.api.get_all, resource)
+
     def watch_for_hints(self, resource: Resource[Any]) -> None:
         if resource is not OWN_POD:
             self.watch(resource)
@@ -149,9 +166,18 @@ class PluginHandle:
         with self._cache.journal.trial():
             yield WhatIf(self.profile)
 
-    def ledger(self, name: str) -> Ledger[Any, Any]:
+    def ledger(
+        self, name: str, on_change: Callable[[Any, Any, Any], None] | None = None
+    ) -> Ledger[Any, Any]:
         self.keeps_ledger = True
-        return self._runtime.ledgers.setdefault((self._plugin, name), Ledger(self._cache.journal))
+        ledger = self._runtime.ledgers.setdefault((self._plugin, name), Ledger(self._cache.journal))
+        if on_change is not None:
+            listener = partial(self._guarded, on_change)
+            for key, value in ledger.items():
+                listener(key, None, value)
+            ledger.listeners.append(listener)
+            self._cleanup.callback(ledger.listeners.remove, listener)
+        return ledger
 
     async def review_preemption(
         self, pod: Pod, candidates: Iterable[PreemptionCandidate]

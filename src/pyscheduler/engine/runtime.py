@@ -1,6 +1,6 @@
 """The state that all profiles share, and how the API server's changes are applied to it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from random import Random
 from time import perf_counter
@@ -25,7 +25,13 @@ from pyscheduler.framework import (
     Pod,
     Resource,
 )
-from pyscheduler.framework.backend import ExtenderTransport, PendingStatus, Reporter, Source
+from pyscheduler.framework.backend import (
+    ExtenderTransport,
+    HttpRequest,
+    PendingStatus,
+    Reporter,
+    Source,
+)
 from pyscheduler.queue import Event, SchedulingQueue, Timing
 from pyscheduler.queue.event import node_changes, pod_changes
 from pyscheduler.telemetry.metrics import Metrics
@@ -40,6 +46,10 @@ def _no_api_client() -> Any:
     raise ApiError(0, "there is no API client offline; use handle.watch or handle.api")
 
 
+async def _no_http(_request: HttpRequest) -> bytes:
+    raise ApiError(0, "this scheduler has no network")
+
+
 @dataclass(frozen=True)
 class Backend:
     """The outside world."""
@@ -52,6 +62,7 @@ class Backend:
     api_client: Callable[[], Any] = _no_api_client
     extenders: ExtenderTransport | None = None
     """Without one, every call of an extender fails."""
+    http_get: Callable[[HttpRequest], Awaitable[bytes]] = _no_http
 
 
 class Runtime:
@@ -63,6 +74,8 @@ class Runtime:
         self.history = History(backend.clock, self.queue)
         self.inbox = Inbox()
         self.watches = Watches(backend.source, self.inbox, self._ingest)
+        self.listed: list[Resource[Any]] = []
+        """What plugins read without a watch."""
         self.extender_monitor = Monitor(backend.clock, metrics)
         self.profiles: dict[str, Profile] = {}
         self.ledgers: WeakValueDictionary[tuple[str, str], Ledger[Any, Any]] = WeakValueDictionary()

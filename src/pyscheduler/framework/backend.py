@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -44,6 +44,9 @@ class Api(Protocol):
         """
 
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T: ...
+
+    async def get_all(self, resource: Resource[T]) -> list[T]:
+        """All objects of a resource, in one request."""
 
     async def patch(
         self,
@@ -110,6 +113,15 @@ class Sink(Protocol[T_contra]):
 
     def synced(self) -> None:
         """Called once, after the objects that existed at the start have been delivered."""
+
+
+@dataclass(frozen=True, slots=True)
+class HttpRequest:
+    url: str = field(repr=False)
+    token: str = field(repr=False)
+    ca_file: str
+    insecure: bool
+    timeout: float
 
 
 class Subscription(Protocol):

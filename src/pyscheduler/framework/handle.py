@@ -101,6 +101,20 @@ class Handle(Protocol):
         the Lease. Offline there is none, and this raises `ApiError`.
         """
 
+    async def http_get(
+        self,
+        url: str,
+        *,
+        token: str = "",
+        ca_file: str = "",
+        insecure: bool = False,
+        timeout: float = 10.0,
+    ) -> bytes:
+        """The body of a 200 reply, or `ApiError`. Redirects are not followed.
+
+        Offline each request is really sent, once, and its outcome serves for the whole run.
+        """
+
     # The cluster.
 
     @property
@@ -134,6 +148,12 @@ class Handle(Protocol):
         `on_change(old, new)` is called for each object, and then after each change, before hints.
         """
 
+    def lister(self, resource: Resource[T]) -> Callable[[], Coroutine[Any, Any, list[T]]]:
+        """A function that lists a resource which cannot be watched, and raises `ApiError`.
+
+        Ask for it in `__init__`, so that offline runs know to read that kind.
+        """
+
     # What-ifs.
 
     async def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
@@ -146,11 +166,14 @@ class Handle(Protocol):
     def in_what_if(self) -> bool:
         """Whether a hook is being asked about a trial, and so must have no side effects."""
 
-    def ledger(self, name: str) -> Ledger[Any, Any]:
+    def ledger(
+        self, name: str, on_change: Callable[[Any, Any, Any], None] | None = None
+    ) -> Ledger[Any, Any]:
         """A dict for what this plugin reserves, which what-ifs fork.
 
         The plugin's instances in all profiles share the ledger of a name, and it outlives a
-        reload, so nothing is given out twice.
+        reload, so nothing is given out twice. `on_change(key, old, new)` is called for each entry,
+        and then after each change, also as a what-if takes one back.
         """
 
     async def review_preemption(

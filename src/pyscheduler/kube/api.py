@@ -12,6 +12,10 @@ from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
 from pyscheduler.model import PODS, Pod, Resource
 
 
+class _List(msgspec.Struct):
+    items: list[msgspec.Raw] | None = None
+
+
 class ClusterApi:
     def __init__(self, client: Client, *, bind_concurrency: int = 32) -> None:
         self.client = client
@@ -23,6 +27,14 @@ class ClusterApi:
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         reply = await self.client.request("GET", _path(resource, namespace, name))
         return decoded(reply, resource.decode)
+
+    async def get_all(self, resource: Resource[T]) -> list[T]:
+        def decode(reply: bytes) -> list[T]:
+            items = msgspec.json.decode(reply, type=_List).items or ()
+            return [resource.decode(bytes(item)) for item in items]
+
+        query = resource.field_selector and f"?fieldSelector={quote(resource.field_selector)}"
+        return decoded(await self.client.request("GET", resource.path() + query), decode)
 
     async def patch(
         self,

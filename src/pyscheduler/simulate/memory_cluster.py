@@ -137,6 +137,10 @@ class MemoryCluster:
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return resource.decode(msgspec.json.encode(self._existing(resource, namespace, name)))
 
+    async def get_all(self, resource: Resource[T]) -> list[T]:
+        manifests = self.objects(resource.kind, resource.group)
+        return [resource.decode(msgspec.json.encode(each)) for each in manifests]
+
     async def patch(
         self,
         resource: Resource[T],

@@ -8,6 +8,7 @@ from pyscheduler.config import Configuration
 from pyscheduler.engine import Backend, Scheduler
 from pyscheduler.framework import Plugin
 from pyscheduler.framework.backend import ExtenderTransport
+from pyscheduler.simulate.http_get import OfflineHttp
 from pyscheduler.simulate.memory_cluster import MemoryCluster
 from pyscheduler.simulate.virtual_time import VirtualTimeLoop
 from pyscheduler.telemetry.metrics import Metrics
@@ -30,7 +31,15 @@ class OfflineScheduler:
         self.loop = VirtualTimeLoop()
         self.cluster = cluster = MemoryCluster(self.loop)
         self.metrics = Metrics()
-        backend = Backend(cluster, cluster, cluster, self.loop, Random(seed), extenders=extenders)
+        backend = Backend(
+            cluster,
+            cluster,
+            cluster,
+            self.loop,
+            Random(seed),
+            extenders=extenders,
+            http_get=OfflineHttp().get,
+        )
 
         async def create() -> Scheduler:
             return Scheduler(configuration, plugins, backend, self.metrics, max_parked)

@@ -24,6 +24,7 @@ class Setup:
         """Raises `ConfigError` or `PluginSetupError`."""
         configuration = config.load(path, registry.catalog)
         with closing(OfflineScheduler(configuration, registry.classes)) as offline:
-            watched = offline.scheduler.runtime.watches.resources
-        resources = tuple(dict.fromkeys([*kinds.NEEDED, *watched]))
+            runtime = offline.scheduler.runtime
+            read = [*runtime.watches.resources, *runtime.listed]
+        resources = tuple(dict.fromkeys([*kinds.NEEDED, *read]))
         return cls(str(path or "defaults"), configuration, tuple(registry.classes), resources)
