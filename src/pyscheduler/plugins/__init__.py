@@ -7,11 +7,13 @@ from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.image_locality import ImageLocality
 from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
+from pyscheduler.plugins.load_aware import LoadVariationRiskBalancing, TargetLoadPacking
 from pyscheduler.plugins.node_affinity import NodeAffinity
 from pyscheduler.plugins.node_name import NodeName
 from pyscheduler.plugins.node_ports import NodePorts
 from pyscheduler.plugins.node_resources import NodeResourcesBalancedAllocation, NodeResourcesFit
 from pyscheduler.plugins.node_unschedulable import NodeUnschedulable
+from pyscheduler.plugins.numa import NodeResourceTopologyMatch
 from pyscheduler.plugins.pod_topology_spread import PodTopologySpread
 from pyscheduler.plugins.preemption import DefaultPreemption
 from pyscheduler.plugins.priority_sort import PrioritySort
@@ -47,7 +49,13 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (DefaultBinder, 0),
 ]
 
-_OPT_IN: list[type[Plugin]] = [Coscheduling, CapacityScheduling]
+_OPT_IN: list[type[Plugin]] = [
+    Coscheduling,
+    CapacityScheduling,
+    TargetLoadPacking,
+    LoadVariationRiskBalancing,
+    NodeResourceTopologyMatch,
+]
 
 BUILT_IN = (*(plugin for plugin, _ in _DEFAULT_PROFILE), *_OPT_IN)
 DEFAULT_PLUGINS = tuple((plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE)
@@ -60,9 +68,11 @@ __all__ = [
     "DynamicResources",
     "ImageLocality",
     "InterPodAffinity",
+    "LoadVariationRiskBalancing",
     "NodeAffinity",
     "NodeName",
     "NodePorts",
+    "NodeResourceTopologyMatch",
     "NodeResourcesBalancedAllocation",
     "NodeResourcesFit",
     "NodeUnschedulable",
@@ -71,6 +81,7 @@ __all__ = [
     "PrioritySort",
     "SchedulingGates",
     "TaintToleration",
+    "TargetLoadPacking",
     "VolumeBinding",
     "VolumeRestrictions",
     "VolumeZone",

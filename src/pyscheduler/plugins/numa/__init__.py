@@ -1,0 +1,3 @@
+from pyscheduler.plugins.numa.plugin import NodeResourceTopologyMatch
+
+__all__ = ["NodeResourceTopologyMatch"]
