@@ -1,0 +1,91 @@
+import json
+from random import Random
+from xml.etree import ElementTree
+
+import pytest
+from click.testing import CliRunner
+from prometheus_client.samples import Sample
+
+from bench import __main__ as command
+from bench import backlogs, chart, report, results, targets
+from bench.backlogs import Backlogs
+from bench.measure import Measurement
+from bench.probes import longest_pause
+from bench.workloads import WORKLOADS
+
+MACHINE = {"cpu": "Some CPU", "cpus": 2, "memory_gib": 8, "python": "3.11.0"}
+
+
+def result(seconds=10, cpu=1, mib=100, *, others=("kube-scheduler",), **fields):
+    """Against others that take 20 s, 10 ms a pod and 200 MiB."""
+    runs = {other: [Measurement(20, 10, 200, 0, 0, 0)] for other in others}
+    runs["pyscheduler"] = [Measurement(seconds, cpu, mib, 0, 0, 0)]
+    how = {"runs": 1, "scale": 1, "machine": MACHINE, "nodes": 5, "pods": 5, "failed": {}}
+    return {**how, "contenders": report.summarize(runs), **fields}
+
+
+def test_every_workload_has_limits():
+    assert WORKLOADS.keys() <= targets.TARGETS.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "measured", "verdict"),
+    [
+        ("crowded", result(), "yes"),
+        ("crowded", result(seconds=10.1), "NO"),
+        ("crowded", result(cpu=3.4), "NO"),
+        ("crowded", result(mib=101), "NO"),
+        ("python-filter", result(seconds=20), "NO"),
+        ("gangs", result(seconds=30, others=["without-gangs"]), "yes"),
+        ("gangs", result(seconds=31, others=["without-gangs"]), "NO"),
+        ("plain", result(others=[]), "not compared"),
+        ("plain", result(seconds=99, scale=0.1), "not full size"),
+        ("plain", result(failed={"floor": "exited"}), "run failed"),
+    ],
+)
+def test_a_row_is_met_only_at_full_size_and_within_every_limit(name, measured, verdict):
+    assert targets.verdict(name, measured) == verdict
+
+
+def test_results_gather_in_one_file_which_gives_the_tables_and_the_chart(tmp_path):
+    file = tmp_path / "results.json"
+    results.merge(file, "workloads", "mixed", result(seconds=1))
+    results.merge(file, "workloads", "plain", result(runs=3))
+    results.merge(file, "workloads", "mixed", result(seconds=8))
+
+    markdown = CliRunner().invoke(report.main, [str(file)]).output
+    assert "| plain | 3 | 2.00x (≥ 1.8) | 0.10x (≤ 0.33) | 0.50x |  | yes |" in markdown
+    assert "| mixed | 1 | 2.50x (≥ 3.5) | 0.10x (≤ 0.15) | 0.50x |  | NO |" in markdown
+    assert "2 CPUs (Some CPU), 8 GiB" in markdown
+
+    svg = ElementTree.fromstring(CliRunner().invoke(chart.main, [str(file)]).output)
+    bars = [float(each.get("width")) for each in svg if each.get("class") == "pyscheduler"]
+    assert bars[1:] == [chart.LONGEST_BAR * 10 / 20, chart.LONGEST_BAR * 8 / 20]
+
+
+@pytest.mark.parametrize("content", ["{", json.dumps({"name": "something else"})])
+def test_a_file_that_holds_no_results_is_refused_and_left_alone(tmp_path, content):
+    file = tmp_path / "other.json"
+    file.write_text(content)
+    outcome = CliRunner().invoke(command.main, [f"--json={file}"])
+    assert outcome.exit_code == 1
+    assert str(file) in outcome.output
+    assert file.read_text() == content
+
+
+def test_a_backlog_is_reused_until_one_of_its_objects_changes(tmp_path, monkeypatch):
+    created = []
+    monkeypatch.setattr(backlogs, "create_backlog", lambda _, path: created.append(path.mkdir()))
+    workload = WORKLOADS["plain"](Random(1), 0.001)
+    for image, expected in (("a", 1), ("a", 1), ("b", 2)):
+        workload.pending[-1]["spec"]["containers"][0]["image"] = image
+        with Backlogs(tmp_path, 1, 0.001).snapshot("plain", workload) as snapshot:
+            assert snapshot.is_dir()
+        assert len(created) == expected
+
+
+@pytest.mark.parametrize(("counts", "bound"), [((3, 5, 5), 0.1), ((0, 0, 0), None)])
+def test_the_longest_pause_is_the_first_bucket_that_holds_them_all(counts, bound):
+    bounds = ("0.01", "0.1", "+Inf")
+    buckets = [Sample("pause", {"le": le}, n) for le, n in zip(bounds, counts, strict=True)]
+    assert longest_pause(buckets) == bound
