@@ -56,6 +56,7 @@ class Ledger(MutableMapping[K, V]):
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._entries: dict[K, V] = {}
+        self.listeners: list[Callable[[K, V | None, V | None], None]] = []
 
     def __getitem__(self, key: K) -> V:
         return self._entries[key]
@@ -71,16 +72,26 @@ class Ledger(MutableMapping[K, V]):
 
     def __setitem__(self, key: K, value: V) -> None:
         self._remember(key)
-        self._entries[key] = value
+        self._set(key, value)
 
     def __delitem__(self, key: K) -> None:
         if key not in self._entries:
             raise KeyError(key)
         self._remember(key)
-        del self._entries[key]
+        self._delete(key)
 
     def _remember(self, key: K) -> None:
         if key in self._entries:
-            self._journal.record(partial(self._entries.__setitem__, key, self._entries[key]))
+            self._journal.record(partial(self._set, key, self._entries[key]))
         else:
-            self._journal.record(partial(self._entries.__delitem__, key))
+            self._journal.record(partial(self._delete, key))
+
+    def _set(self, key: K, value: V) -> None:
+        old, self._entries[key] = self._entries.get(key), value
+        for listener in self.listeners:
+            listener(key, old, value)
+
+    def _delete(self, key: K) -> None:
+        old = self._entries.pop(key)
+        for listener in self.listeners:
+            listener(key, old, None)

@@ -126,16 +126,9 @@ def test_a_pod_replaced_while_a_hook_awaits_leaves_nothing_behind(start, hook):
     assert scheduler.metric("scheduler_cache_size", type="pods") == 1
 
 
-@pytest.mark.parametrize(
-    "constraint",
-    [
-        {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]},
-        {"workloadRef": {"name": "job", "podGroup": "workers"}},
-    ],
-)
-def test_a_constraint_that_cannot_be_evaluated_keeps_the_pod_pending(start, constraint):
+def test_a_constraint_that_cannot_be_evaluated_keeps_the_pod_pending(start):
     scheduler = start()
-    scheduler.add(make_node("a"), make_pod("p", **constraint))
+    scheduler.add(make_node("a"), make_pod("p", workloadRef={"name": "job", "podGroup": "workers"}))
     scheduler.advance(60)
     assert "does not support" in scheduler.message("p")
     assert (scheduler.queue_of("p"), len(scheduler.attempts("p"))) == ("unschedulable", 1)

@@ -1,0 +1,119 @@
+"""The cluster's claims, and the allocations that we hold for them until the watch shows those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyscheduler.framework import PODS, Handle, Ledger, Pod
+from pyscheduler.plugins.dynamic_resources.inventory import Inventory
+from pyscheduler.plugins.dynamic_resources.objects import RESOURCE_CLAIMS, Allocation, ResourceClaim
+
+
+@dataclass
+class Writes:
+    """The attempts to write one allocation. PreBind changes this in place: no what-if does."""
+
+    over: list[ResourceClaim] = field(default_factory=list)
+    """The versions on which those that were not refused were conditional."""
+    confirmed: bool = False
+
+    def unseen(self, shown: ResourceClaim) -> ResourceClaim | None:
+        """A write is the very next version or none at all, so any later version settles it."""
+        latest = max(self.over, key=version, default=None)
+        return latest if latest and version(shown) <= version(latest) else None
+
+
+class Hold(NamedTuple):
+    """It lasts while a pod relies on it, or a write of it may yet appear."""
+
+    allocation: Allocation
+    pods: frozenset[str]
+    writes: Writes
+
+
+class Claims:
+    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.holds: Ledger[str, Hold] = handle.ledger("holds", self._hold_changed)
+        """By the claim's key."""
+        self.shown = handle.watch(RESOURCE_CLAIMS)
+        handle.watch(RESOURCE_CLAIMS, self._claim_changed)
+        handle.watch(PODS, self._pod_changed)
+
+    def of(self, pod: Pod) -> list[ResourceClaim] | str:
+        """The pod's claims, or why it has to wait for them."""
+        claims = {}
+        for entry, key, is_generated in _references(pod):
+            if key is None:
+                return f'pod "{pod.key}": ResourceClaim not created yet (for "{entry}")'
+            claim = claims[key] = self.shown.get(key)
+            if claim is None:
+                return f'could not find ResourceClaim "{key}"'
+            if claim.metadata.deletion_timestamp is not None:
+                return f'resourceclaim "{claim.name}" is being deleted'
+            owner = claim.metadata.controller
+            if is_generated and not (owner and owner.uid == pod.uid):
+                return f"ResourceClaim {key} was not created for pod {pod.key} (pod is not owner)"
+        return list(filter(None, claims.values()))
+
+    def allocation(self, claim: ResourceClaim) -> Allocation | None:
+        hold = self.holds.get(claim.key)
+        return claim.status.allocation or (hold.allocation if hold else None)
+
+    def hold(self, pod: Pod, claim: ResourceClaim, allocation: Allocation) -> None:
+        hold = self.holds.get(claim.key) or Hold(allocation, frozenset(), Writes())
+        self.holds[claim.key] = hold._replace(pods=hold.pods | {pod.uid})
+
+    def release(self, pod: Pod) -> None:
+        for key in claim_keys(pod):
+            hold = self.holds.get(key)
+            if hold and pod.uid in hold.pods:
+                self.holds[key] = hold._replace(pods=hold.pods - {pod.uid})
+                self._drop_if_settled(key)
+
+    def _drop_if_settled(self, key: str) -> None:
+        hold, shown = self.holds[key], self.shown[key]
+        is_needed = hold.pods and not hold.allocation.is_same(shown.status.allocation)
+        if not (is_needed or hold.writes.unseen(shown)):
+            del self.holds[key]
+
+    def _hold_changed(self, _key: str, old: Hold | None, new: Hold | None) -> None:
+        if not (old and new and old.allocation is new.allocation):
+            self._inventory.replace(
+                old.allocation if old else None, new.allocation if new else None
+            )
+
+    def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        before, after = (each.status.allocation if each else None for each in (old, new))
+        if before or after:
+            self._inventory.replace(before, after)
+        if old and old.key in self.holds:
+            if new is None:
+                del self.holds[old.key]
+            else:
+                self._drop_if_settled(old.key)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        # Unreserve would come too late: after the pods that this change wakes have been tried.
+        if old and old.spec.resource_claims and (new is None or new.spec.node_name):
+            self.release(old)
+
+
+def version(claim: ResourceClaim) -> int:
+    return int(claim.metadata.resource_version)
+
+
+def claim_keys(pod: Pod) -> list[str]:
+    return [key for _, key, _ in _references(pod) if key]
+
+
+def _references(pod: Pod) -> Iterator[tuple[str, str | None, bool]]:
+    """Each entry's name, its claim's key if it has one yet, and whether that is from a template."""
+    generated = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    for entry in pod.spec.resource_claims:
+        if entry.resource_claim_name:
+            yield entry.name, f"{pod.namespace}/{entry.resource_claim_name}", False
+        elif entry.name not in generated:
+            yield entry.name, None, True
+        elif name := generated[entry.name]:  # a status with no name says that none is needed
+            yield entry.name, f"{pod.namespace}/{name}", True

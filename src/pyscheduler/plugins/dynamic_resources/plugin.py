@@ -1,0 +1,226 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pyscheduler.framework import (
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    ArgsError,
+    ClusterEvent,
+    CycleState,
+    Duration,
+    Finding,
+    Mask,
+    NodeInfo,
+    Nodes,
+    Plugin,
+    PluginArgs,
+    Pod,
+    Rejections,
+    Selector,
+    Status,
+    Verdicts,
+)
+from pyscheduler.plugins.dynamic_resources import findings
+from pyscheduler.plugins.dynamic_resources.allocator import Allocator
+from pyscheduler.plugins.dynamic_resources.claims import Claims, claim_keys
+from pyscheduler.plugins.dynamic_resources.inventory import Inventory
+from pyscheduler.plugins.dynamic_resources.objects import (
+    DEVICE_CLASSES,
+    FINALIZER,
+    MAX_CONSUMERS_PER_CLAIM,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
+    Allocation,
+    ResourceClaim,
+)
+from pyscheduler.plugins.dynamic_resources.writer import ClaimChanged, Writer
+
+_NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_NOTHING_TO_ADD = Status.unschedulable()
+
+
+@dataclass
+class _Needs:
+    """A pod's claims during one attempt. Reserve moves them all to `allocated`."""
+
+    unallocated: list[ResourceClaim] = field(default_factory=list)
+    allocated: list[tuple[ResourceClaim, Allocation]] = field(default_factory=list)
+    written: list[ResourceClaim] = field(default_factory=list)
+
+
+class DynamicResources(Plugin):
+    """Allocates devices to a pod's ResourceClaims, within reach of its node."""
+
+    class Args(PluginArgs):
+        filter_timeout: Duration = Duration(10)
+
+        def __post_init__(self) -> None:
+            if self.filter_timeout < 0:
+                raise ArgsError("filterTimeout", "must be zero or positive")
+
+    args: Args
+
+    def __init__(self) -> None:
+        inventory = Inventory(self.handle)
+        self._claims = Claims(self.handle, inventory)
+        self._allocator = Allocator(self.handle, inventory, self.args.filter_timeout)
+        self._writer = Writer(self.handle, self._claims)
+
+    def events(self) -> list[ClusterEvent]:
+        changed, anything = Action.ADD | Action.UPDATE, self._all_once_claims_exist
+        return [
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_LABEL),
+            ClusterEvent(OWN_POD, Action.UPDATE_POD_GENERATED_RESOURCE_CLAIM),
+            ClusterEvent(RESOURCE_CLAIMS, changed, _own_claim_helps, claim_keys),
+            ClusterEvent(RESOURCE_CLAIMS, Action.UPDATE | Action.DELETE, _freed_devices, anything),
+            ClusterEvent(DEVICE_CLASSES, changed, concerns=anything),
+            # A deletion can uncover an older generation, or take away a device that `All` lacked.
+            ClusterEvent(RESOURCE_SLICES, Action.ALL, concerns=anything),
+            ClusterEvent(PODS, Action.DELETE, _may_have_held_devices, anything),
+        ]
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        if pod.spec.resource_claims and isinstance(missing := self._claims.of(pod), str):
+            return Status.unresolvable(missing)
+        return None
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if not pod.spec.resource_claims:
+            return Status.skip()
+        claims = self._claims.of(pod)
+        if isinstance(claims, str):
+            return Status.unresolvable(claims)
+        if not claims:
+            return Status.skip()
+        needs = _Needs()
+        for claim in claims:
+            if allocation := self._claims.allocation(claim):
+                problem = _why_unusable(claim, allocation, pod)
+                needs.allocated.append((claim, allocation))
+            else:
+                problem = self._allocator.problem(claim)
+                needs.unallocated.append(claim)
+            if problem:
+                return Status.unresolvable(problem)
+        state[self] = needs
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
+        # A profile may have disabled this plugin's PreFilter alone.
+        if self not in state and (status := self.pre_filter(state, pod)):
+            return status if status.is_rejection else None
+        needs: _Needs = state[self]
+        rejections = list(self._allocator.rejections(needs.unallocated, nodes))
+        if needs.allocated:
+            unreachable = np.zeros(len(nodes), bool)
+            for _, allocation in needs.allocated:
+                unreachable |= _out_of_reach(allocation, nodes)
+            for rejected, _ in rejections:
+                unreachable &= ~rejected
+            rejections.append((unreachable, _NOT_AVAILABLE))
+        return rejections
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        if needs := state.get(self):
+            alone = self.handle.nodes.subset(np.array([node.row]))
+            yield from findings.shortages(self._allocator, needs.unallocated, alone)
+            for claim, allocation in needs.allocated:
+                if _out_of_reach(allocation, alone)[0]:
+                    yield findings.out_of_reach(claim, allocation)
+
+    async def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Status:
+        """Give up an allocation that no one uses, if it keeps the pod off a node."""
+        needs: _Needs | None = state.get(self)
+        if needs is None:
+            return _NOTHING_TO_ADD
+        blocked = [each.where for each in verdicts.blamed if each.status == _NOT_AVAILABLE]
+        idle = [
+            claim
+            for claim, allocation in needs.allocated
+            if claim.status.allocation
+            and not claim.other_consumers(pod.uid)
+            and any(_out_of_reach(allocation, verdicts.nodes)[where].any() for where in blocked)
+        ]
+        if not idle or self.handle.in_what_if:
+            return Status.unschedulable("still not schedulable")
+        await self._writer.deallocate(self.handle.random.choice(idle))
+        return Status.unschedulable("deallocation of ResourceClaim completed")
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        needs: _Needs | None = state.get(self)
+        if needs is None:
+            return None
+        if needs.unallocated:
+            node = self.handle.node(node_name)
+            if node is None:
+                return Status.error(f'node "{node_name}" not found')
+            allocations = self._allocator.allocate(needs.unallocated, node)
+            if isinstance(allocations, Status):
+                return allocations
+            chosen = zip(needs.unallocated, allocations, strict=True)
+            needs = state[self] = _Needs(allocated=[*needs.allocated, *chosen])
+        for claim, allocation in needs.allocated:
+            if claim.status.allocation is None:
+                self._claims.hold(pod, claim, allocation)
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        if needs := state.get(self):
+            self._claims.release(pod)
+            for claim in needs.written:
+                self.handle.spawn(self._writer.unreserve(claim, pod))
+
+    def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        return None if self in state else Status.skip()
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        needs: _Needs = state[self]
+        for claim, allocation in needs.allocated:
+            needs.written.append(claim)
+            try:
+                await self._writer.reserve(claim, allocation, pod)
+            except ClaimChanged as change:
+                return Status.error(str(change))
+        return None
+
+    def _all_once_claims_exist(self, pod: Pod) -> list[Selector]:
+        return [] if isinstance(self._claims.of(pod), str) else [Selector.EVERYTHING]
+
+
+def _why_unusable(claim: ResourceClaim, allocation: Allocation, pod: Pod) -> str | None:
+    if len(claim.other_consumers(pod.uid)) >= MAX_CONSUMERS_PER_CLAIM:
+        return "resourceclaim in use"
+    if any(result.binding_conditions for result in allocation.devices.results):
+        return f"resource claim {claim.key}: pyscheduler does not support bindingConditions"
+    return None
+
+
+def _out_of_reach(allocation: Allocation, nodes: Nodes) -> Mask:
+    selector = allocation.node_selector
+    return ~nodes.matching(selector) if selector else np.zeros(len(nodes), bool)
+
+
+def _own_claim_helps(pod: Pod, old: ResourceClaim | None, new: ResourceClaim) -> bool:
+    return (
+        old is None
+        or old.status != new.status
+        or old.metadata.owner_references != new.metadata.owner_references
+    )
+
+
+def _freed_devices(pod: Pod, old: ResourceClaim, new: ResourceClaim | None) -> bool:
+    """With the finalizer but no allocation, it may have had devices held for a write in doubt."""
+    allocation = new.status.allocation if new else None
+    if old.status.allocation:
+        return not old.status.allocation.is_same(allocation)
+    return allocation is None and (new is None or FINALIZER in old.metadata.finalizers)
+
+
+def _may_have_held_devices(pod: Pod, deleted: Pod, _new: None) -> bool:
+    """A pod that has been bound frees its devices by way of its claims."""
+    scheduled = deleted.status.condition("PodScheduled")
+    return bool(deleted.spec.resource_claims) and not (scheduled and scheduled.status == "True")

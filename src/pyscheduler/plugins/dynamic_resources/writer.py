@@ -1,0 +1,159 @@
+"""Writes to claims. Each is conditional on the version from which it was worked out."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from pyscheduler.framework import ApiError, Handle, Pod
+from pyscheduler.plugins.dynamic_resources.claims import Claims, Hold, version
+from pyscheduler.plugins.dynamic_resources.objects import (
+    FINALIZER,
+    RESOURCE_CLAIMS,
+    Allocation,
+    Consumer,
+    ResourceClaim,
+)
+
+_MAX_CONFLICTS = 10
+_RETRY_SECONDS = 1.0
+
+
+class ClaimChanged(Exception):
+    """The claim is no longer what the pod was placed for."""
+
+
+@dataclass
+class _Turn:
+    """Pods that share a claim write one by one, each on the last one's result."""
+
+    latest: ResourceClaim
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Writer:
+    def __init__(self, handle: Handle, claims: Claims) -> None:
+        self._handle = handle
+        self._claims = claims
+        self._turns = WeakValueDictionary[str, _Turn]()
+        self._annulling: set[str] = set()
+        # Through the ledger, so that after a reload the new instance takes over.
+        handle.ledger("holds", self._hold_changed)
+
+    async def reserve(self, claim: ResourceClaim, allocation: Allocation, pod: Pod) -> None:
+        """Write the finalizer and the allocation unless they are there, and the pod as a user."""
+
+        async def write(claim: ResourceClaim) -> ResourceClaim:
+            if claim.metadata.deletion_timestamp is not None:
+                raise ClaimChanged(f"claim {claim.key} got deleted in the meantime")
+            consumers = [*claim.other_consumers(pod.uid), Consumer("pods", pod.name, pod.uid)]
+            if claim.status.allocation is None:
+                return await self._allocate(claim, allocation, consumers)
+            if not allocation.is_same(claim.status.allocation):
+                raise ClaimChanged(f"claim {claim.key} got allocated elsewhere in the meantime")
+            # Even if it seems to list the pod already, as only a write proves a version current.
+            return await self._patch_status(claim, reservedFor=consumers)
+
+        await self._update(claim, write)
+
+    async def unreserve(self, claim: ResourceClaim, pod: Pod) -> None:
+        """The allocation stays, for the pod's next attempt to use or to give up."""
+
+        async def write(claim: ResourceClaim) -> ResourceClaim:
+            return await self._patch_status(claim, reservedFor=claim.other_consumers(pod.uid))
+
+        try:
+            await self._update(claim, write)
+        except (ApiError, ClaimChanged) as error:
+            # The claim controller clears the entry once the pod is gone.
+            self._handle.log.warning("Could not unreserve a claim", claim=claim.key, err=str(error))
+
+    async def deallocate(self, claim: ResourceClaim) -> None:
+        await self._patch_status(claim, allocation=None, reservedFor=None, devices=None)
+
+    async def _allocate(
+        self, claim: ResourceClaim, allocation: Allocation, consumers: list[Consumer]
+    ) -> ResourceClaim:
+        if FINALIZER not in claim.metadata.finalizers:
+            claim = await self._patch_finalizers(claim, [*claim.metadata.finalizers, FINALIZER])
+        hold = self._claims.holds.get(claim.key)
+        if hold is None or hold.allocation is not allocation:
+            raise ClaimChanged(f"claim {claim.key} got deallocated in the meantime")
+        hold.writes.over.append(claim)
+        try:
+            written = await self._patch_status(claim, allocation=allocation, reservedFor=consumers)
+        except ApiError as error:
+            if 400 <= error.code < 500 and error.code != 408:
+                hold.writes.over.remove(claim)
+            raise
+        hold.writes.confirmed = True
+        return written
+
+    async def _update(
+        self, claim: ResourceClaim, write: Callable[[ResourceClaim], Awaitable[ResourceClaim]]
+    ) -> None:
+        uid = claim.metadata.uid
+        turn = self._turns.setdefault(uid, _Turn(claim))
+        async with turn.lock:
+            latest = max(turn.latest, self._claims.shown.get(claim.key, claim), key=version)
+            for _ in range(_MAX_CONFLICTS):
+                if latest.metadata.uid != uid:
+                    raise ClaimChanged(f"claim {claim.key} got deleted in the meantime")
+                try:
+                    turn.latest = await write(latest)
+                except ApiError as error:
+                    if error.code != 409:
+                        raise
+                else:
+                    return
+                latest = await self._handle.api.get(RESOURCE_CLAIMS, claim.namespace, claim.name)
+        raise ClaimChanged(f"claim {claim.key} keeps being modified")
+
+    def _hold_changed(self, key: str, _old: Hold | None, new: Hold | None) -> None:
+        if new and key not in self._annulling and self._in_doubt(key):
+            self._annulling.add(key)
+            self._handle.spawn(self._annul(key))
+
+    def _in_doubt(self, key: str) -> ResourceClaim | None:
+        """The version under a write that had no reply, and that no pod is going to repeat."""
+        hold = self._claims.holds.get(key)
+        if hold is None or hold.pods or hold.writes.confirmed:
+            return None
+        return hold.writes.unseen(self._claims.shown[key])
+
+    async def _annul(self, key: str) -> None:
+        """Race the write with the removal of its finalizer. The watch shows which of them won."""
+        try:
+            while claim := self._in_doubt(key):
+                finalizers = [each for each in claim.metadata.finalizers if each != FINALIZER]
+                try:
+                    await self._patch_finalizers(claim, finalizers)
+                except ApiError as error:
+                    if error.code not in (404, 409):
+                        self._handle.log.warning(
+                            "Keeping a claim's devices until a write is known to have failed",
+                            claim=key,
+                            err=str(error),
+                        )
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            self._annulling.discard(key)
+
+    async def _patch_finalizers(self, claim: ResourceClaim, finalizers: list[str]) -> ResourceClaim:
+        patch = {"metadata": _precondition(claim) | {"finalizers": finalizers}}
+        return await self._handle.api.patch(RESOURCE_CLAIMS, claim.namespace, claim.name, patch)
+
+    async def _patch_status(self, claim: ResourceClaim, **status: object) -> ResourceClaim:
+        plain = msgspec.json.decode(msgspec.json.encode(status))
+        patch = {"metadata": _precondition(claim), "status": plain}
+        return await self._handle.api.patch(
+            RESOURCE_CLAIMS, claim.namespace, claim.name, patch, subresource="status"
+        )
+
+
+def _precondition(claim: ResourceClaim) -> dict[str, Any]:
+    """The version alone, since it also tells a namesake apart, and does so with a Conflict."""
+    return {"resourceVersion": claim.metadata.resource_version}
