@@ -20,6 +20,8 @@ class Inputs:
     pods: list[Manifest]
     """Oldest first, and then those that are yet to be created."""
     notes: list[str]
+    leaving: list[Manifest]
+    """The pods that have finished or are terminating."""
 
     @classmethod
     def of(cls, manifests: Iterable[Manifest], resources: Iterable[Resource[Any]]) -> Self:
@@ -44,7 +46,7 @@ class Inputs:
             listing = ", ".join(f"{kind} ({number})" for kind, number in sorted(skipped.items()))
             notes.append(f"Skipped kinds that nothing here reads: {listing}.")
 
-        objects, pods, uids = [], [], set[str]()
+        objects, pods, leaving, uids = [], [], [], set[str]()
         for manifest in latest.values():
             metadata = manifest["metadata"]
             if uid := metadata.get("uid"):
@@ -58,8 +60,10 @@ class Inputs:
                 objects.append(manifest)
             elif _stays(manifest):
                 pods.append(manifest)
+            else:
+                leaving.append(manifest)
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
-        return cls(objects, pods, notes + _doubts(objects, pods))
+        return cls(objects, pods, notes + _doubts(objects, pods), leaving)
 
 
 def _stays(pod: Manifest) -> bool:

@@ -9,6 +9,7 @@ from pyscheduler.framework import NODES, PODS, ApiObject, Fields, LabelSelector,
 from pyscheduler.model import ObjectMeta
 from pyscheduler.model.podspec import PodSpec, Toleration
 from pyscheduler.model.quantity import Quantity
+from pyscheduler.plugins.dynamic_resources.objects import ResourceClaimSpec
 from pyscheduler.simulate.memory_cluster import Manifest
 
 MAX_COPIES = 1_000_000
@@ -93,6 +94,14 @@ class _RuntimeClass(ApiObject):
     scheduling: _Scheduling | None = None
 
 
+class _ClaimTemplateSpec(Fields):
+    spec: ResourceClaimSpec
+
+
+class _ClaimTemplate(ApiObject):
+    spec: _ClaimTemplateSpec
+
+
 WORKLOADS: tuple[Resource[Any], ...] = (
     Resource("apps/v1", "Deployment", "deployments", _Workload.from_json),
     Resource("apps/v1", "ReplicaSet", "replicasets", _Workload.from_json),
@@ -121,6 +130,12 @@ NEEDED: tuple[Resource[Any], ...] = (
     storage.PERSISTENT_VOLUMES,
     storage.PERSISTENT_VOLUME_CLAIMS,
     storage.CSI_NODES,
+    Resource(
+        "resource.k8s.io/v1",
+        "ResourceClaimTemplate",
+        "resourceclaimtemplates",
+        _ClaimTemplate.from_json,
+    ),
 )
 
 OPTIONAL: tuple[Resource[Any], ...] = tuple(
@@ -136,7 +151,6 @@ OPTIONAL: tuple[Resource[Any], ...] = tuple(
         ("resource.k8s.io/v1", "DeviceClass", "deviceclasses", False),
         ("resource.k8s.io/v1", "ResourceSlice", "resourceslices", False),
         ("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", True),
-        ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", True),
     )
 )
 """A snapshot keeps these too, for plugins that were off when it was made."""

@@ -7,6 +7,7 @@ from typing import Literal
 from pyscheduler.engine.cycle import Decision
 from pyscheduler.framework import NODES, PODS
 from pyscheduler.simulate.defaults import PodDefaults
+from pyscheduler.simulate.devices import DeviceClaims
 from pyscheduler.simulate.extenders import OfflineExtenders
 from pyscheduler.simulate.inputs import Inputs
 from pyscheduler.simulate.memory_cluster import Manifest
@@ -48,6 +49,7 @@ class Simulation:
             self._close_extenders()
             raise
         self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
+        self._device_claims = DeviceClaims(self.cluster)
         self.cluster.on_event = lambda event: None
         self.cluster.listeners.append(self._changed)
         self.scheduler.observers.append(self._decided)
@@ -81,6 +83,8 @@ class Simulation:
             self.ensure_namespace(name)
         for namespace in list(cluster.objects("Namespace")):
             self.ensure_namespace(namespace["metadata"]["name"])
+        for pod in inputs.leaving:
+            self._device_claims.release(pod)
         for pod in inputs.pods:
             if pod["metadata"].get("uid"):
                 self.pods.restore(pod)
@@ -121,6 +125,8 @@ class Simulation:
             self._on_progress(self._decisions, self._decisions + runtime.queue.sizes()["active"])
 
     def _changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if old is None and new and new["kind"] == "Pod" and new["spec"].get("resourceClaims"):
+            self._offline.loop.call_soon(self._device_claims.generate, key_of(new))
         if old is None or old["kind"] != "Pod":
             return
         key, node = key_of(old), old["spec"].get("nodeName")
@@ -138,6 +144,7 @@ class Simulation:
 
     def _pod_left(self, pod: Manifest, replaced: bool) -> None:
         self.pods.collect_garbage(pod)
+        self._device_claims.release(pod)
         if replaced:  # under its old name, so that the reader can follow it
             self.pods.restore(as_new(pod, pod["metadata"]["name"]))
 

@@ -9,6 +9,7 @@ from itertools import count, islice
 
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL
+from pyscheduler.simulate.devices import copy_slices
 from pyscheduler.simulate.inputs import Inputs
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.outcome import Fit, Outcome
@@ -84,6 +85,8 @@ def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
     status = {key: value for key, value in node.get("status", {}).items() if key != "images"}
     labels = node["metadata"].get("labels", {})
     own = [key for key, value in labels.items() if key == HOSTNAME_LABEL or value == original]
+    slices = cluster.objects("ResourceSlice")
+    own_slices = [each for each in slices if each.get("spec", {}).get("nodeName") == original]
     names = (f"{original}-copy-{number}" for number in count(1))
     for name in islice((name for name in names if not cluster.find("Node", "", name)), copies):
         metadata = {
@@ -92,6 +95,7 @@ def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
             "annotations": node["metadata"].get("annotations", {}),
         }
         cluster.put(node | {"metadata": metadata, "spec": spec, "status": status})
+        copy_slices(cluster, own_slices, name)
         for kind in _NAMED_AFTER_NODE:
             if companion := cluster.find(kind, "", original):
                 annotations = companion["metadata"].get("annotations", {})

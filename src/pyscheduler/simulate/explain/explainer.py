@@ -49,10 +49,12 @@ def explain_pod(
 
 
 def _as_pending(pod: Manifest) -> Manifest:
+    status = pod.get("status", {})
+    claims = {k: v for k, v in status.items() if k == "resourceClaimStatuses"}
     return pod | {
         "metadata": {k: v for k, v in pod["metadata"].items() if k != "deletionTimestamp"},
         "spec": {k: v for k, v in pod["spec"].items() if k != "nodeName"},
-        "status": {} if pod["spec"].get("nodeName") else pod.get("status", {}),
+        "status": claims if pod["spec"].get("nodeName") else status,
     }
 
 

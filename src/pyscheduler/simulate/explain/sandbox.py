@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pyscheduler.framework import Pod, Remedy
 from pyscheduler.framework.backend import ExtenderTransport
+from pyscheduler.simulate.devices import DeviceClaims
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.offline import OfflineScheduler
 from pyscheduler.simulate.pods import key_of
@@ -40,6 +41,7 @@ class Sandbox:
             if each["kind"] != "Pod" or key_of(each) != self._key:
                 self.cluster.put(each)
         self._uid = self.cluster.put(pod)["metadata"]["uid"]
+        DeviceClaims(self.cluster).generate(self._key)
         offline.run_for(0)
         self.runtime = offline.scheduler.runtime
         profiles = self.runtime.profiles

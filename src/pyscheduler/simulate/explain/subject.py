@@ -22,6 +22,12 @@ _WITHOUT = {
         "CSIStorageCapacity",
         "VolumeAttachment",
     ),
+    "a pod's resource claims may be reported as missing or unmet": (
+        "DeviceClass",
+        "ResourceSlice",
+        "ResourceClaim",
+        "ResourceClaimTemplate",
+    ),
     "affinity terms cannot select namespaces by label": ("Namespace",),
     "preemption may choose other victims": ("PodDisruptionBudget",),
     "default spreading is left out": (
