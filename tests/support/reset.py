@@ -12,6 +12,7 @@ KINDS = [
     *("Pod", "Node", "Event", "Lease", "Service", "ConfigMap", "Secret", "ServiceAccount"),
     *("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment"),
     *("CSINode", "CSIDriver", "CSIStorageCapacity"),
+    *("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass"),
     *("PodDisruptionBudget", "PriorityClass", "RuntimeClass", "ResourceQuota", "LimitRange"),
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition"),
     "Namespace",

@@ -182,7 +182,10 @@ class _Application:
         elif main_loop.done():
             timeout = _FLUSH_TIMEOUT if leadership.is_contested else _FLUSH_TIMEOUT_WITHOUT_STANDBY
             await self._reporter.flush(timeout)
-            await leadership.release()
+            if await self._api.patcher.settle(timeout):
+                await leadership.release()
+            elif leadership.is_contested:
+                log.warning("A plugin's write is unanswered, so the Lease is left to expire")
             return 0
         elif not lost.done():
             log.error("Bindings are still unsettled, so the Lease is left to expire")

@@ -9,6 +9,7 @@ import msgspec
 from pyscheduler.framework.backend import ApiError, PatchType, T
 from pyscheduler.kube.binder import Binder
 from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
+from pyscheduler.kube.patcher import Patcher
 from pyscheduler.model import PODS, Pod, Resource
 
 
@@ -20,6 +21,7 @@ class ClusterApi:
     def __init__(self, client: Client, *, bind_concurrency: int = 32) -> None:
         self.client = client
         self.binder = Binder(client, bind_concurrency)
+        self.patcher = Patcher(client)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         await self.binder.bind(pod, node_name)
@@ -46,11 +48,10 @@ class ClusterApi:
         subresource: str = "",
         patch_type: PatchType = "merge",
     ) -> T:
-        reply = await self.client.request(
-            "PATCH",
+        reply = await self.patcher.patch(
             _path(resource, namespace, name, subresource),
             msgspec.json.encode(dict(patch)),
-            content_type=PATCH_TYPES[patch_type],
+            PATCH_TYPES[patch_type],
         )
         return decoded(reply, resource.decode)
 

@@ -1,0 +1,128 @@
+"""Device allocation together with kube-controller-manager's own claim controller."""
+
+import signal
+from collections import Counter
+
+import pytest
+
+from pyscheduler.testing import make_node, wait_for
+from tests.live.faults.support import SHORT_LEASE, leads
+from tests.support.devices import (
+    FINALIZER,
+    ask,
+    claim,
+    claimant,
+    device_class,
+    given,
+    gpus,
+    selectors,
+    template,
+    template_user,
+    user,
+)
+
+CLAIM = "ResourceClaim"
+STATUS = "/resourceclaims/[^/]+/status$"
+PROMPTLY = 15
+
+
+@pytest.fixture
+def api(cluster):
+    cluster.client.create_all([make_node("a"), make_node("b"), device_class(), gpus("a")])
+    return cluster.client
+
+
+def placed(api, pod):
+    return wait_for(
+        lambda: api.get("Pod", pod)["spec"].get("nodeName"), PROMPTLY, f"{pod} to be bound"
+    )
+
+
+def told(api, pod, text="cannot allocate all claims"):
+    def conditions():
+        return api.get("Pod", pod)["status"].get("conditions", ())
+
+    wait_for(lambda: text in str(conditions()), PROMPTLY, f"{pod} to be told {text!r}")
+
+
+def test_from_a_template_to_a_bound_pod_and_on_to_reuse(cluster, api, run_scheduler):
+    run_scheduler()
+    api.create_all([template("one"), template_user("first", "one")])
+    cluster.start_controllers(["resourceclaim-controller"])
+    assert placed(api, "first") == "a"
+    [made] = api.list(CLAIM)
+    assert (given(made), made["metadata"]["finalizers"]) == (["a-0"], [FINALIZER])
+    assert [each["name"] for each in made["status"]["reservedFor"]] == ["first"]
+
+    api.create(template_user("second", "one"))
+    told(api, "second")
+    api.delete("Pod", "first")
+    assert placed(api, "second") == "a"
+    assert [given(each) for each in api.list(CLAIM) if given(each)] == [["a-0"]]
+
+
+def test_a_claim_a_class_or_a_slice_wakes_the_pod_that_lacked_it(api, run_scheduler):
+    scheduler = run_scheduler()
+    api.create(user("p", "p"))
+    wait_for(lambda: scheduler.metric("scheduler_pending_pods", queue="gated"))
+    api.create(claim("p", ask(of="late")))
+    told(api, "p", "device class late does not exist")
+    api.create(device_class("late", "false"))
+    told(api, "p")
+    api.patch("DeviceClass", "late", {"spec": {"selectors": selectors("true")}})
+    assert placed(api, "p") == "a"
+
+    api.create_all(claimant("q"))
+    told(api, "q")
+    api.create(gpus("b"))
+    assert placed(api, "q") == "b"
+
+    api.create_all([user(f"sharer-{number}", "q") for number in range(8)])
+    assert {placed(api, f"sharer-{number}") for number in range(8)} == {"b"}
+    assert len(api.get(CLAIM, "q")["status"]["reservedFor"]) == 9
+
+
+def test_a_write_that_lands_after_its_pod_has_gone_gives_no_device_twice(api, proxy, run_scheduler):
+    run_scheduler(kubeconfig=proxy.kubeconfig)
+    late = proxy.on("PATCH", STATUS).hold()
+    api.create_all(claimant("gone"))
+    late.wait()
+    api.create_all(claimant("p"))
+    told(api, "p")
+    api.delete("Pod", "gone")
+    assert placed(api, "p") == "a"
+    late.release()
+    assert wait_for(lambda: late.requests[0].status) == 409
+    assert not given(api.get(CLAIM, "gone"))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=lambda each: each.name)
+def test_a_failover_gives_no_device_twice(api, proxy, run_scheduler, ending):
+    config = {"leaderElection": SHORT_LEASE}
+    leader = run_scheduler(config, leader_elect=True, kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: leads(leader))
+    standby = run_scheduler(config, leader_elect=True)
+    api.create(gpus("b", 11))
+    # Four allocations are written but their pods are not bound, and one more is on its way.
+    unbound = proxy.on("PATCH", STATUS, times=4).hold_reply()
+    late = proxy.on("PATCH", STATUS).hold()
+    api.create_all(each for number in range(14) for each in claimant(f"p{number}"))
+    unbound.wait(4)
+    late.wait()
+    leader.send_signal(ending)
+    leader.wait()
+    assert ending == signal.SIGKILL or "left to expire" in leader.log()
+    assert late.requests[0].query["timeout"] in ("1s", "2s", "3s")
+    late.release()
+    wait_for(lambda: leads(standby), what="the standby to lead")
+
+    def settled():
+        pending = api.list("Pod", fields="spec.nodeName=")
+        return len(pending) <= 2 and all(pod["status"].get("conditions") for pod in pending)
+
+    wait_for(settled, what="every device to be given out")
+    claims = {each["metadata"]["name"]: given(each) for each in api.list(CLAIM)}
+    uses = Counter(device for devices in claims.values() for device in devices)
+    assert list(uses.values()) == [1] * 12
+    for pod in api.list("Pod", fields="spec.nodeName!="):
+        assert claims[pod["metadata"]["name"]][0].startswith(pod["spec"]["nodeName"])
