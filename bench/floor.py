@@ -1,7 +1,7 @@
 """The floor: a binder that reads nothing from the cluster and decides nothing.
 
-It carries out a ready plan with the writes that no scheduler can avoid: victims' deletions and
-Bindings first, then the events. Usage: floor.py JOB_FILE
+It carries out a ready plan with the writes that no scheduler can avoid: victims' deletions, claims
+and Bindings first, then the events. Usage: floor.py JOB_FILE
 """
 
 import asyncio
@@ -17,12 +17,14 @@ import uvloop
 
 CONCURRENCY = 32
 PODS = "/api/v1/namespaces/default/pods"
+CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 EVENTS = "/apis/events.k8s.io/v1/namespaces/default/events"
 
 
 async def drain(job: dict) -> None:
     async def write(method: str, path: str, body: dict) -> None:
-        async with session.request(method, path, json=body) as response:
+        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        async with session.request(method, path, json=body, headers=headers) as response:
             reply = await response.read()
             if not response.ok:
                 raise RuntimeError(f"{method} {path}: {reply.decode()}")
@@ -30,6 +32,10 @@ async def drain(job: dict) -> None:
     async def bind(step: dict) -> None:
         for victim in step["victims"]:
             await write("DELETE", f"{PODS}/{victim}", {})
+        if "device" in step:
+            finalizers = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
+            await write("PATCH", f"{CLAIMS}/{step['pod']}", {"metadata": finalizers})
+            await write("PATCH", f"{CLAIMS}/{step['pod']}/status", {"status": claim_status(step)})
         binding = {"metadata": {"name": step["pod"]}, "target": {"name": step["node"]}}
         await write("POST", f"{PODS}/{step['pod']}/binding", binding)
 
@@ -52,6 +58,17 @@ async def drain(job: dict) -> None:
         for action in (bind, announce):
             steps = iter(job["plan"])
             await asyncio.gather(*(work_through(steps, action) for _ in range(CONCURRENCY)))
+
+
+def claim_status(step: dict) -> dict:
+    on_node = {"key": "metadata.name", "operator": "In", "values": [step["node"]]}
+    allocation = {
+        "devices": {"results": [step["device"]]},
+        "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [on_node]}]},
+    }
+    # The floor reads nothing, so the pod's name stands in for its UID.
+    consumer = {"resource": "pods", "name": step["pod"], "uid": step["pod"]}
+    return {"allocation": allocation, "reservedFor": [consumer]}
 
 
 def event(pod: str, action: str, reason: str, note: str) -> dict:

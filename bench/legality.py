@@ -31,6 +31,30 @@ def violations(nodes: list[Manifest], pods: list[Manifest], backlog: list[str]) 
     ]
 
 
+def device_violations(
+    slices: list[Manifest], claims: list[Manifest], pods: list[Manifest]
+) -> Iterator[str]:
+    """Each pod's claim is named after it, and asks for one device of any kind."""
+    home = {
+        (spec["driver"], spec["pool"]["name"], device["name"]): spec["nodeName"]
+        for spec in (each["spec"] for each in slices)
+        for device in spec["devices"]
+    }
+    statuses = {claim["metadata"]["name"]: claim.get("status", {}) for claim in claims}
+    holders: dict[tuple[str, str, str], str] = {}
+    for pod in pods:
+        name = pod["metadata"]["name"]
+        results = statuses[name].get("allocation", {}).get("devices", {}).get("results", ())
+        given = [(each["driver"], each["pool"], each["device"]) for each in results]
+        if [home.get(device, "nowhere") for device in given] != [pod["spec"].get("nodeName")]:
+            yield f"{name} should have one device of its node, and has {given}"
+        if [each["name"] for each in statuses[name].get("reservedFor", ())] != [name]:
+            yield f"the claim of {name} is not reserved for it"
+        for device in given:
+            if holders.setdefault(device, name) != name:
+                yield f"{'/'.join(device)} is given to both {holders[device]} and {name}"
+
+
 class _Topology:
     def __init__(self, nodes: dict[str, Manifest], pods: list[Manifest]) -> None:
         self._labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}

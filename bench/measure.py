@@ -14,7 +14,7 @@ import urllib3
 from bench import probes
 from bench.bulk import create_many
 from bench.contenders import Contender, pyscheduler
-from bench.legality import violations
+from bench.legality import device_violations, violations
 from bench.workloads import BACKLOG_LABEL, Workload
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import ApiError, Client, Manifest
@@ -56,6 +56,8 @@ def create_backlog(workload: Workload, snapshot: Path) -> None:
             cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
             client.create_all(workload.gangs)
         create_many(cluster, "Node", workload.nodes)
+        for kind, manifests in workload.devices.items():
+            create_many(cluster, kind, manifests)
         create_many(cluster, "Pod", workload.placed)
         if workload.priority_classes:  # admission may take a moment to learn of them
             wait_for(lambda: _admits(client, workload.pending[0]), what="pods to be admitted")
@@ -96,6 +98,8 @@ def measure(
 
         pods = final_pods(client, workload)
         problems = violations(workload.nodes, pods, backlog)
+        if slices := workload.devices.get("ResourceSlice"):
+            problems += device_violations(slices, client.list("ResourceClaim"), pods)
         if contender is pyscheduler:
             misused = workload.refused_by_plugin & {pod["spec"].get("nodeName") for pod in pods}
             problems += [f"{workload.plugin} should have refused {node}" for node in misused]

@@ -13,6 +13,7 @@ ZONE = "topology.kubernetes.io/zone"
 ZONES = 3
 POOL = "example.com/pool"
 BACKLOG_LABEL = "backlog"
+DRIVER = "gpu.example.com"
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Workload:
     """The nodes that it must leave empty."""
     gangs: list[Manifest] = field(default_factory=list)
     """PodGroups, which only pyscheduler heeds."""
+    devices: dict[str, list[Manifest]] = field(default_factory=dict)
+    """By kind, the objects of dynamic resource allocation. A claim is named after its pod."""
 
     def plan(self) -> list[Manifest]:
         """A legal outcome for the floor: round robin, with each application's pods in a row."""
@@ -38,6 +41,10 @@ class Workload:
             node = self.nodes[index % len(self.nodes)]["metadata"]["name"]
             victims = self.victims.get(node, [])
             plan.append({"pod": pod["metadata"]["name"], "node": node, "victims": victims})
+            if self.devices:
+                device = f"gpu-{index // len(self.nodes)}"
+                result = {"request": "gpu", "driver": DRIVER, "pool": node, "device": device}
+                plan[-1]["device"] = result
         return plan
 
 
@@ -146,6 +153,30 @@ def preemption(_rng: Random, scale: float) -> Workload:
     return workload
 
 
+def devices(rng: Random, scale: float) -> Workload:
+    """500 nodes with 8 devices each, no two alike, and 2,000 pods with a claim for one."""
+    nodes = _assorted_nodes(rng, _scaled(500, scale))
+    selector = {"cel": {"expression": f'device.driver == "{DRIVER}"'}}
+    classes = [_of_devices("DeviceClass", "gpu", {"selectors": [selector]})]
+    slices = []
+    for name in (node["metadata"]["name"] for node in nodes):
+        gpus = [
+            {"name": f"gpu-{index}", "attributes": {"uuid": {"string": f"{name}-{index}"}}}
+            for index in range(8)
+        ]
+        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": DRIVER, "nodeName": name, "pool": pool, "devices": gpus}
+        slices.append(_of_devices("ResourceSlice", name, spec))
+    wanted = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    pods, claims = [], []
+    for name in (f"pod-{index}" for index in range(4 * len(nodes))):
+        claims.append(_of_devices("ResourceClaim", name, wanted))
+        entries = [{"name": "gpu", "resourceClaimName": name}]
+        pods.append(_pod(name, "trainer", "250m", "512Mi", {"resourceClaims": entries}))
+    objects = {"DeviceClass": classes, "ResourceSlice": slices, "ResourceClaim": claims}
+    return Workload(nodes, pods, devices=objects)
+
+
 WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "plain": plain,
     "python-filter": python_filter,
@@ -155,6 +186,7 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "preferred-affinity": preferred_affinity,
     "mixed": mixed,
     "preemption": preemption,
+    "devices": devices,
     "crowded": crowded,
 }
 
@@ -209,6 +241,10 @@ def _pod(name: str, app: str, cpu: str, memory: str, spec: Manifest) -> Manifest
         "metadata": {"name": name, "namespace": "default", "labels": labels},
         "spec": {"schedulerName": SCHEDULER_NAME, "containers": [container], **spec},
     }
+
+
+def _of_devices(kind: str, name: str, spec: Manifest) -> Manifest:
+    return {"kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def _term(app: str, topology_key: str) -> Manifest:

@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from bench.legality import violations
+from bench.floor import claim_status
+from bench.legality import device_violations, violations
 from bench.measure import Measurement
 from bench.report import summarize
 from bench.workloads import WORKLOADS
@@ -53,6 +54,24 @@ def test_the_check_counts_pods_and_memory_too():
 def test_the_check_finds_preemptors_whose_victims_stayed():
     workload = build("preemption")
     assert len(problems(workload, evict=False)) == len(workload.nodes)
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, []),
+        ({"device": "gpu-0"}, ["gpu.example.com/node-0/gpu-0 is given to both pod-0 and pod-10"]),
+        ({"device": "gpu-7", "pool": "node-1"}, ["pod-10 should have one device of its node"]),
+    ],
+)
+def test_the_check_finds_a_device_that_is_given_twice_or_out_of_reach(change, expected):
+    workload = build("devices")
+    plan = workload.plan()
+    plan[10]["device"] |= change
+    pods = [{"metadata": {"name": s["pod"]}, "spec": {"nodeName": s["node"]}} for s in plan]
+    claims = [{"metadata": {"name": s["pod"]}, "status": claim_status(s)} for s in plan]
+    found = device_violations(workload.devices["ResourceSlice"], claims, pods)
+    assert [each.partition(",")[0] for each in found] == expected
 
 
 def test_mixed_has_500_applications_and_no_two_requests_alike():
