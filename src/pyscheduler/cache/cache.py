@@ -19,13 +19,10 @@ from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from pyscheduler.cache.arrays import Ints
 from pyscheduler.cache.journal import Journal
 from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.cache.node_table import NodeTable
-from pyscheduler.cache.pod_sets import PodSets
+from pyscheduler.cache.pod_sets import PodSet, PodSets
 from pyscheduler.cache.pod_table import PodTable
 from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.model import Node, Pod
@@ -53,7 +50,7 @@ class Cache:
         self.assumed: set[str] = set()
         self.nominated: dict[str, dict[str, Pod]] = {}
         """Node name → UID → pod."""
-        self._nominee_slots: Ints | None = None
+        self._nominees = PodSet(self.node_table, self.pod_table)
 
     def set_node(self, node: Node) -> None:
         is_new = self.node_table.get(node.name) is None
@@ -99,10 +96,7 @@ class Cache:
         if not self.nominated:
             return None
         table = self.pod_table
-        if self._nominee_slots is None:
-            slots = [table.slot_of[uid] for pods in self.nominated.values() for uid in pods]
-            self._nominee_slots = np.array(slots, np.int64)
-        nominees = self._nominee_slots
+        nominees = self._nominees.slot_array()
         ahead = (table.priority[nominees] >= pod.priority) & (table.row[nominees] >= 0)
         nominees = nominees[ahead & (nominees != table.slot_of.get(pod.uid, -1))]
         return Pods(table, nominees) if len(nominees) else None
@@ -139,9 +133,9 @@ class Cache:
     def _link(self, pod: Pod, state: PodState) -> None:
         if state is PodState.NOMINATED:
             self.nominated.setdefault(pod.spec.node_name, {})[pod.uid] = pod
-            self._nominee_slots = None
             info = self.node_table.get(pod.spec.node_name)
             slot = self.pod_table.add(pod, info.row if info else -1, home=None)
+            self._nominees.update(slot, +1)
         else:
             home = self.node_table.add_pod(pod)
             slot = self.pod_table.add(pod, home.row, home)
@@ -150,13 +144,14 @@ class Cache:
         self.pod_sets.update(pod, slot, +1)
 
     def _unlink(self, pod: Pod, state: PodState) -> None:
-        self.pod_sets.update(pod, self.pod_table.slot_of[pod.uid], -1)
+        slot = self.pod_table.slot_of[pod.uid]
+        self.pod_sets.update(pod, slot, -1)
         self.pod_table.remove(pod.uid)
         if state is PodState.NOMINATED:
             del self.nominated[pod.spec.node_name][pod.uid]
             if not self.nominated[pod.spec.node_name]:
                 del self.nominated[pod.spec.node_name]
-            self._nominee_slots = None
+            self._nominees.update(slot, -1)
         else:
             self.node_table.remove_pod(pod)
             self.assumed.discard(pod.uid)

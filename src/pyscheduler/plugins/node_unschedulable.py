@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from pyscheduler.framework import (
     NODES,
     OWN_POD,
@@ -38,7 +40,7 @@ class NodeUnschedulable(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         cordoned = nodes.memo("cordoned", _cordoned)
-        if cordoned.any() and not _tolerates(pod):
+        if np.count_nonzero(cordoned) and not _tolerates(pod):
             yield cordoned, _CORDONED
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:

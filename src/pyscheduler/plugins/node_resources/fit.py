@@ -1,6 +1,8 @@
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
+import numpy as np
+
 from pyscheduler.framework import (
     NODES,
     OWN_POD,
@@ -76,7 +78,7 @@ class NodeResourcesFit(Plugin):
         for name, amount in self.requests(pod):
             allocatable = nodes.allocatable(name)
             short = nodes.requested(name) > allocatable - amount
-            if short.any():
+            if np.count_nonzero(short):
                 yield short, _insufficient(name)
                 yield allocatable < amount, _TOO_SMALL
 

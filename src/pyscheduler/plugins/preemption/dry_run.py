@@ -62,22 +62,23 @@ class DryRun:
     rejectors: set[str] = field(default_factory=set)
     """The plugins that still refused the pod with every possible victim gone."""
 
-    async def victims_on(self, nodes: Nodes, lower: Pods) -> Victims:
-        """`lower` are the pods of lower priority, on these nodes and others."""
-        node_of = nodes.positions(lower)
-        lower, node_of = lower.subset(node_of >= 0), node_of[node_of >= 0]
-        emptied = await self._filter(nodes.without_pods(lower))
+    async def hopeful(self, nodes: Nodes, evictable: Pods) -> Mask:
+        """The nodes where the pod would fit with every evictable pod gone."""
+        emptied = await self._filter(nodes.without_pods(evictable))
         self.reasons += emptied.reasons()
         self.rejectors.update(each.plugin for each in emptied.blamed)
+        return emptied.passed
 
-        hopeful = emptied.passed[node_of]
-        lower, node_of = lower.subset(hopeful), node_of[hopeful]
-        by_importance = np.lexsort((lower.start_time, -lower.priority, node_of))
-        lower, node_of = lower.subset(by_importance), node_of[by_importance]
+    async def victims_on(self, hopeful: Nodes, evictable: Pods) -> Victims:
+        """`evictable` may also have pods that are on other nodes."""
+        node_of = hopeful.positions(evictable)
+        pods, node_of = evictable.subset(node_of >= 0), node_of[node_of >= 0]
+        by_importance = np.lexsort((pods.start_time, -pods.priority, node_of))
+        pods, node_of = pods.subset(by_importance), node_of[by_importance]
         victims = await self._reprieve(
-            Victims(nodes, lower, node_of, self.violations(lower, node_of))
+            Victims(hopeful, pods, node_of, self.violations(pods, node_of))
         )
-        self.reasons[NO_VICTIMS] += int(np.sum(emptied.passed & (victims.per_node() == 0)))
+        self.reasons[NO_VICTIMS] += int(np.sum(victims.per_node() == 0))
         return victims
 
     async def _reprieve(self, victims: Victims) -> Victims:

@@ -1,4 +1,4 @@
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -10,6 +10,7 @@ from pyscheduler.framework import (
     ClusterEvent,
     Code,
     CycleState,
+    Ints,
     Mask,
     Nodes,
     Plugin,
@@ -32,7 +33,6 @@ NO_PREEMPTION = "no preemption"
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _OVER_BUDGET = "Preemption would violate a PodDisruptionBudget"
-_MAX_BATCHES = 10
 
 
 class _Candidate(NamedTuple):
@@ -186,11 +186,11 @@ class DefaultPreemption(Plugin):
         lower = self._evictable(dry_run.pod, nodes, self._evictor.leaving.values())
         has_lower = np.zeros(len(nodes), bool)
         has_lower[nodes.positions(lower)] = True
-        (hopeful,) = (verdicts.resolvable & has_lower).nonzero()
+        (occupied,) = (verdicts.resolvable & has_lower).nonzero()
         resolvable_count = int(np.count_nonzero(verdicts.resolvable))
         dry_run.reasons[_NOT_HELPFUL] = len(nodes) - resolvable_count
-        dry_run.reasons[NO_VICTIMS] = resolvable_count - len(hopeful)
-        if not len(hopeful):
+        dry_run.reasons[NO_VICTIMS] = resolvable_count - len(occupied)
+        if not len(occupied):
             return []
 
         wanted = max(
@@ -198,12 +198,11 @@ class DefaultPreemption(Plugin):
             self.args.min_candidate_nodes_absolute,
             1,
         )
-        hopeful = np.roll(hopeful, -self.handle.random.randrange(len(hopeful)))
-        batch = max(wanted, len(hopeful) // _MAX_BATCHES)
+        in_turn = np.roll(occupied, -self.handle.random.randrange(len(occupied)))
         candidates: list[_Candidate] = []
         found_one_within_budgets = False
-        for start in range(0, len(hopeful), batch):
-            victims = await dry_run.victims_on(nodes.subset(hopeful[start : start + batch]), lower)
+        async for batch in _hopeful_batches(dry_run, nodes.subset(in_turn), lower, wanted):
+            victims = await dry_run.victims_on(batch, lower)
             if self.args.respect_disruption_budgets:
                 victims = self._within_budgets(victims, dry_run, already_chosen)
             for cost, position in victims.costs():
@@ -224,6 +223,22 @@ class DefaultPreemption(Plugin):
             dry_run.reasons[_OVER_BUDGET] += int(over_budget.sum())
             dry_run.rejectors.add(self.name)
         return Victims(victims.nodes, victims.pods, victims.node_of, violating).on(~over_budget)
+
+
+async def _hopeful_batches(
+    dry_run: DryRun, nodes: Nodes, evictable: Pods, size: int
+) -> AsyncIterator[Nodes]:
+    """The nodes where evicting could help, in order. Most searches need only the first batch."""
+    hopeful: Ints = np.zeros(0, np.int64)
+    examined = 0
+    while examined < len(nodes) or len(hopeful):
+        while examined < len(nodes) and len(hopeful) < size:
+            more = np.arange(examined, min(4 * max(size, examined), len(nodes)))
+            passed = await dry_run.hopeful(nodes.subset(more), evictable)
+            hopeful, examined = np.concatenate((hopeful, more[passed])), examined + len(more)
+        if len(hopeful):
+            yield nodes.subset(hopeful[:size])
+        hopeful, size = hopeful[size:], 2 * size
 
 
 def _budget_changed(pod: Pod, old: Budget, new: Budget | None) -> bool:
