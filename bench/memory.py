@@ -15,7 +15,8 @@ from pyscheduler.testing.client import Manifest
 
 SHARE_OF_CROWDED = 0.2  # 1,000 nodes, 200 pending pods, and up to 30,000 placed ones
 PLACED_PER_NODE = (4, 20)
-SETTLE_SECONDS = 5
+# pyscheduler makes its first full collection 20 s after it has read the cluster.
+SETTLE_SECONDS = {"pyscheduler": 21, "kube-scheduler": 5}
 STARTED = "2025-01-01T00:00:00Z"
 
 
@@ -90,7 +91,7 @@ def main(bench: Bench) -> None:
 
 
 def _measure(bench: Bench, name: str, workload: Workload, snapshot: Path) -> dict:
-    settle = SETTLE_SECONDS * min(1, bench.backlogs.scale)
+    settle = SETTLE_SECONDS[name] * min(1, bench.backlogs.scale)
     run = measure(CONTENDERS[name], workload, snapshot, bench.timeout, settle)
     return {
         "pods": len(workload.placed) + len(workload.pending),
