@@ -39,7 +39,7 @@ from pyscheduler.plugins.inter_pod_affinity.terms import (
     existing_terms_of,
     terms_of,
 )
-from pyscheduler.plugins.topology import count_in_domain, domain_totals
+from pyscheduler.plugins.topology import count_in_domain, sum_in_domain
 
 _NO_COMPANY = Status.unresolvable("node(s) didn't match pod affinity rules")
 _BAD_COMPANY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
@@ -66,7 +66,7 @@ class InterPodAffinity(Plugin):
         # As in kube-scheduler, a nominated pod's terms alone do not bring the filter into play.
         nodes = self.handle.nodes
         for term, owners in self._repelling(pod):
-            if nodes.count(owners)[nodes.has_label(term.topology_key)].any():
+            if np.count_nonzero(nodes.count(owners) * nodes.has_label(term.topology_key)):
                 return None
         return Status.skip()
 
@@ -133,7 +133,7 @@ class InterPodAffinity(Plugin):
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         scores = np.zeros(len(nodes), np.int64)
         for key, per_node in (state.get(self) or self._pulls(pod, nodes.all)).items():
-            scores += domain_totals(nodes.all.label(key), per_node)[nodes.label(key).codes]
+            scores += sum_in_domain(per_node, key, nodes)
         return scores
 
     def _pulls(self, pod: Pod, nodes: Nodes) -> dict[str, Ints]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyscheduler.framework import (
@@ -38,6 +39,7 @@ class Term(NamedTuple):
     """Keeps a term that one pod lists twice from counting once."""
 
 
+@lru_cache(maxsize=8)  # one cycle asks several times
 def terms_of(pod: Pod) -> list[Term]:
     return [_compile(pod, *each, ordinal) for ordinal, each in enumerate(_specs(pod))]
 

@@ -132,9 +132,7 @@ class PodTopologySpread(Plugin):
         """For each node, how far the pod would put its domain above the emptiest one."""
         domains = nodes.all.label(constraint.key)
         totals = self._totals(constraint, domains, included, nodes)
-        present = np.zeros(len(totals), bool)
-        present[domains.codes[included]] = True
-        counted = totals[present]
+        counted = totals[np.bincount(domains.codes, included, len(totals)) > 0]
         own = totals[nodes.label(constraint.key).codes]
         lowest: Ints | int = int(counted.min()) if len(counted) else 0
 
