@@ -38,13 +38,13 @@ rules:
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
-# Devices.
+# Devices. Some claims with opaque config take their finalizer only by an update.
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceslices]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch, patch, update]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status]
   verbs: [patch]

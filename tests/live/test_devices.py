@@ -8,6 +8,7 @@ import pytest
 from pyscheduler.testing import make_node, wait_for
 from tests.live.faults.support import SHORT_LEASE, leads
 from tests.support.devices import (
+    DRIVER,
     FINALIZER,
     ask,
     claim,
@@ -80,6 +81,24 @@ def test_a_claim_a_class_or_a_slice_wakes_the_pod_that_lacked_it(api, run_schedu
     api.create_all([user(f"sharer-{number}", "q") for number in range(8)])
     assert {placed(api, f"sharer-{number}") for number in range(8)} == {"b"}
     assert len(api.get(CLAIM, "q")["status"]["reservedFor"]) == 9
+
+
+def test_opaque_config_is_passed_on_however_its_json_was_spelt(cluster, api, run_scheduler):
+    cluster.start_controllers(["resourceclaim-controller"])
+    run_scheduler()
+    # The client writes JSON with spaces, which the API server keeps but cannot patch around.
+    opaque = {"driver": DRIVER, "parameters": {"z": "<é>", "a": [1.5, {"b": 2}]}}
+    api.create_all(claimant("p", config=[{"opaque": opaque}]))
+    assert placed(api, "p") == "a"
+    api.create(user("second", "p"))
+    assert placed(api, "second") == "a"
+    written = api.get(CLAIM, "p")
+    assert written["metadata"]["finalizers"] == [FINALIZER]
+    config = written["status"]["allocation"]["devices"]["config"]
+    assert config == [{"source": "FromClaim", "opaque": opaque}]
+    api.delete("Pod", "p")
+    api.delete("Pod", "second")
+    wait_for(lambda: not api.get(CLAIM, "p")["metadata"].get("finalizers"))
 
 
 def test_a_write_that_lands_after_its_pod_has_gone_gives_no_device_twice(api, proxy, run_scheduler):

@@ -45,7 +45,7 @@ rules:
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch, patch, update]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status]
   verbs: [patch]

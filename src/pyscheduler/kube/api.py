@@ -9,6 +9,7 @@ import msgspec
 from pyscheduler.framework.backend import ApiError, PatchType, T
 from pyscheduler.kube.binder import Binder
 from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
+from pyscheduler.kube.finalizers import replace_finalizers
 from pyscheduler.kube.patcher import Patcher
 from pyscheduler.model import PODS, Pod, Resource
 
@@ -48,11 +49,17 @@ class ClusterApi:
         subresource: str = "",
         patch_type: PatchType = "merge",
     ) -> T:
-        reply = await self.patcher.patch(
-            _path(resource, namespace, name, subresource),
-            msgspec.json.encode(dict(patch)),
-            PATCH_TYPES[patch_type],
-        )
+        path, body = _path(resource, namespace, name, subresource), msgspec.json.encode(dict(patch))
+        try:
+            reply = await self.patcher.patch(path, body, PATCH_TYPES[patch_type])
+        except ApiError as error:
+            metadata = patch.get("metadata", {})
+            only_finalizers = len(patch) == 1 and set(metadata) == {"resourceVersion", "finalizers"}
+            if error.code != 422 or "field is immutable" not in str(error) or not only_finalizers:
+                raise
+            reply = await replace_finalizers(
+                self.client, path, metadata["resourceVersion"], metadata["finalizers"] or ()
+            )
         return decoded(reply, resource.decode)
 
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:

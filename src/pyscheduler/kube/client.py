@@ -30,6 +30,8 @@ T = TypeVar("T")
 _log = get_logger()
 
 JSON = "application/json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+"""As the content type of a GET it asks for such a reply. Every other reply is JSON."""
 PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "strategic": "application/strategic-merge-patch+json",
@@ -233,11 +235,14 @@ class Client:
         self, method: str, path: str, body: bytes | None, content_type: str, timeout: float
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
+        headers = self._headers[content_type]
+        if content_type == PROTOBUF and method == "GET":
+            headers = CIMultiDict({**headers, "Accept": PROTOBUF})
         return await (self._session or self._open_session()).request(
             method,
             URL(self._server + path, encoded=True),
             data=None if method == "GET" else FencedBody(body or b"", self.may_write),
-            headers=self._headers[content_type],
+            headers=headers,
             ssl=credentials.identity.tls,
             server_hostname=credentials.tls_server_name,
             proxy=credentials.proxy,
@@ -270,7 +275,7 @@ class Client:
         self._writes.present(identity.tls, common)
         self._headers = {
             content_type: CIMultiDict([*common, ("Content-Type", content_type)])
-            for content_type in (JSON, *PATCH_TYPES.values())
+            for content_type in (JSON, PROTOBUF, *PATCH_TYPES.values())
         }
 
     async def _reload(self, rejected: Identity | None) -> Identity:
