@@ -42,11 +42,16 @@ class _Connection(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
         self._outcome: asyncio.Future[Reply] | None = None
         self._reply = Reply()
+        self._states_its_end = False
         self.idle_since = 0.0
 
     @property
     def is_open(self) -> bool:
         return self._transport is not None and not self._transport.is_closing()
+
+    @property
+    def _awaits_reply(self) -> bool:
+        return self._outcome is not None and not self._outcome.done()
 
     def send(self, request: bytes) -> asyncio.Future[Reply]:
         assert self._transport is not None
@@ -68,7 +73,7 @@ class _Connection(asyncio.Protocol):
         self._transport = transport  # type: ignore[assignment]  # uvloop's is no subclass
 
     def data_received(self, data: bytes) -> None:
-        if self._outcome is None or self._outcome.done():
+        if not self._awaits_reply:
             self.close()  # nothing was asked
             return
         try:
@@ -78,13 +83,26 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
+        if exc is None and not self._states_its_end:
+            self.on_message_complete()  # as with some proxies, the body ends with the connection
         self.close(exc if isinstance(exc, OSError) else None)
 
     # From the parser
 
+    def on_message_begin(self) -> None:
+        self._reply, self._states_its_end = Reply(), False
+        if not self._awaits_reply:
+            self.close()  # a second reply to one request
+
     def on_header(self, name: bytes, value: bytes) -> None:
-        if len(name) == len("retry-after") and name.lower() == b"retry-after":
+        name = name.lower()
+        if name in (b"content-length", b"transfer-encoding"):
+            self._states_its_end = True
+        elif name == b"retry-after":
             self._reply.headers["Retry-After"] = value.decode("latin-1")
+
+    def on_headers_complete(self) -> None:
+        self._reply.status = self._parser.get_status_code()
 
     def on_body(self, chunk: bytes) -> None:
         self._reply.body += chunk
@@ -92,7 +110,6 @@ class _Connection(asyncio.Protocol):
             self.close(ConnectionError("the reply is too large"))
 
     def on_message_complete(self) -> None:
-        self._reply.status = self._parser.get_status_code()
         if self._reply.status >= 200 and self._outcome and not self._outcome.done():
             self._outcome.set_result(self._reply)
             if not self._parser.should_keep_alive():
