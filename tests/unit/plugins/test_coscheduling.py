@@ -1,8 +1,10 @@
 import pytest
 
-from pyscheduler.framework import Status
+from pyscheduler.engine.handle import PluginHandle
+from pyscheduler.framework import Plugin, Status
 from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import (
+    BATCH_PLUGINS,
     GPU,
     bound,
     evicted,
@@ -13,7 +15,7 @@ from tests.support.batch import (
     pod_group,
     slots,
 )
-from tests.support.engine import plugin
+from tests.support.engine import plugin, reload
 from tests.support.rules import HOST, budget, near, spread, term
 
 
@@ -291,3 +293,50 @@ def test_without_the_plugin_a_native_group_keeps_its_pods_pending(start):
     scheduler = start()
     scheduler.add(make_node("a"), make_pod("p", schedulingGroup={"podGroupName": "g"}))
     assert "does not support the pod's group" in scheduler.message("p")
+
+
+def test_a_later_permit_plugin_that_refuses_the_last_member_stops_them_all(start_batch):
+    refusal = Status.unschedulable("no")
+    picky = plugin("Picky", permit=lambda _, pod, __: refusal if pod.name == "g-2" else None)
+    scheduler = start_batch(picky)
+    scheduler.add(*slots(*"abc"), *gang("g", 3))
+    assert not bound(scheduler)
+    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 0
+
+
+def test_a_gang_whose_group_is_deleted_gives_up_its_nominations(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), gpu_pod("x", node="a"), *gang("g", 2, priority=10))
+    scheduler.add(gpu_pod("plain"))
+    scheduler.delete("PodGroup", "g")
+    scheduler.advance(2)
+    assert (bound(scheduler, "plain"), nominated(scheduler)) == ({"plain"}, set())
+
+
+@pytest.mark.parametrize("min_member", [2, 40], ids=["no room", "too few members"])
+def test_a_new_member_does_not_cost_a_look_at_all_the_others(start_batch, monkeypatch, min_member):
+    looks = []
+    monkeypatch.setattr(PluginHandle, "is_gated", lambda _, pod: looks.append(pod))
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), pod_group("g", min_member))
+    for number in range(40):
+        scheduler.add(member("g", number))
+    assert 0 < len(looks) < 3 * 40
+    scheduler.advance(2)
+    assert f"1 of {min_member} fit" in scheduler.message("g-0")
+
+
+def test_a_reload_in_mid_plan_does_not_leave_members_waiting(start_batch):
+    def pre_filter(self, _, pod):
+        fails = pod.name == "g-1" and errors and not self.handle.in_what_if
+        return errors.pop() if fails else None
+
+    errors = [Status.error("once")]
+    flaky = type("Flaky", (Plugin,), {"pre_filter": pre_filter})
+    scheduler = start_batch(flaky)
+    scheduler.add(*slots(*"ab"), *gang("g", 2))
+    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 1
+    args = [{"name": "Coscheduling", "args": {"reserveAfterSeconds": 5}}]
+    reload(scheduler, points=BATCH_PLUGINS, args=args)
+    scheduler.advance(3)
+    assert len(bound(scheduler)) == 2

@@ -112,9 +112,9 @@ class Coscheduling(Plugin):
         if self._plan is None:
             gang, squad = self._groups.get(ref), self._roster.squads[ref]
             if gang is None:
-                return Status.unresolvable(f'PodGroup "{ref.key}" of {ref.api_group} not found')
+                return self._refuse(pod, f'PodGroup "{ref.key}" of {ref.api_group} not found')
             if gang.unsupported:
-                return Status.unresolvable(f"a PodGroup's {gang.unsupported} is not supported")
+                return self._refuse(pod, f"a PodGroup's {gang.unsupported} is not supported")
             if squad.placed >= gang.min_member or (gang.min_member <= 1 and not gang.min_resources):
                 return Status.skip()
             state[self] = stall = await self._plan_or_stall(pod, ref, gang, squad)
@@ -132,6 +132,10 @@ class Coscheduling(Plugin):
         self._member_left(pod)
         return Status.unschedulable()
 
+    def _refuse(self, pod: Pod, reason: str) -> Status:
+        self.handle.nominate(pod, "")
+        return Status.unresolvable(reason)
+
     async def _plan_or_stall(
         self, pod: Pod, ref: GroupRef, gang: Gang, squad: Squad
     ) -> Stall | None:
@@ -140,6 +144,9 @@ class Coscheduling(Plugin):
             # What woke this member may have come after the rehearsal.
             self._roster.retry_after(squad, squad.stall.fresh_until - now)
             return squad.stall
+        too_few = Stall(f"it has fewer than {gang.min_member} members to schedule")
+        if squad.stall == too_few and len(squad.pending) + len(squad.bound) < gang.min_member:
+            return too_few
         preemptors = [
             p for p in self.handle.plugins_at("postFilter") if isinstance(p, DefaultPreemption)
         ]
@@ -150,9 +157,8 @@ class Coscheduling(Plugin):
         )
         members = sorted(self._roster.schedulable(squad), key=lambda each: each.uid != pod.uid)
         needed = gang.min_member - squad.placed
-        if not {each.uid for each in self._roster.in_cache(ref)}.isdisjoint(
-            each.uid for each in members
-        ):
+        if holders := {m.uid for m in self._roster.in_cache(ref)} & {m.uid for m in members}:
+            self._let_go(holders, gang, "it starts again")  # a reload may have lost their plan
             self._roster.retry_after(squad, _RETRY_DELAY)
             return Stall("its last attempt is being undone")
 
@@ -167,8 +173,8 @@ class Coscheduling(Plugin):
         if outcome is None:
             self._nominate(squad, {})
             squad.stalled_since = None
-            squad.stall = Stall(f"it has fewer than {gang.min_member} members to schedule")
-            return squad.stall
+            squad.stall = too_few
+            return too_few
         return await self._make_room(rehearsal, squad, outcome, preemptors)
 
     async def _make_room(
@@ -219,9 +225,8 @@ class Coscheduling(Plugin):
         before = squad.stall
         squad.stall = Stall(message, rejectors, self.handle.clock.monotonic() + gap)
         if before and (before.message, before.rejectors) != (message, rejectors):
-            self.handle.activate(
-                squad.pending.values()
-            )  # so that each says, and waits for, the same
+            # So that each member says, and waits for, the same.
+            self.handle.activate(squad.pending.values())
         return squad.stall
 
     def _nominate(self, squad: Squad, nodes: dict[Pod, str]) -> None:
@@ -246,19 +251,30 @@ class Coscheduling(Plugin):
         plan = self._plan
         if plan is None or pod.uid not in plan.nodes:
             return None
-        others = [self.handle.waiting_pods.get(uid) for uid in plan.reached_permit]
         plan.reached_permit.add(pod.uid)
-        if len(plan.reached_permit) < len(plan.nodes):
-            return Status.wait(plan.gang.timeout or self.args.permit_waiting_time_seconds or 60)
-        if not all(other and self.name in other.pending_plugins for other in others):
+        if len(plan.nodes) == 1:
+            self._complete(plan)
+            return None
+        if len(plan.reached_permit) == len(plan.nodes):
+            # Only after this cycle, since a later Permit plugin may yet refuse the pod.
+            self.handle.submit(partial(self._release, plan))
+        return Status.wait(plan.gang.timeout or self.args.permit_waiting_time_seconds or 60)
+
+    def _release(self, plan: _Plan) -> None:
+        if self._plan is not plan:
+            return
+        members = [self.handle.waiting_pods.get(uid) for uid in plan.nodes]
+        if not all(member and self.name in member.pending_plugins for member in members):
             self._abort("a member was rejected")
-            return Status.unschedulable(f'gang "{plan.gang.name}" lost a member')
-        for other in filter(None, others):
-            other.allow(self.name)
+            return
+        for member in filter(None, members):
+            member.allow(self.name)
+        self._complete(plan)
+
+    def _complete(self, plan: _Plan) -> None:
         self._plan, plan.squad.stalled_since = None, None
         plan.squad.released |= plan.reached_permit
         self.handle.activate(self._roster.schedulable(plan.squad))  # those beyond minMember
-        return None
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         self._member_left(pod)
@@ -287,12 +303,15 @@ class Coscheduling(Plugin):
     def _abort(self, reason: str) -> None:
         plan, self._plan = self._plan, None
         assert plan is not None
-        for uid in plan.reached_permit:
-            if waiting := self.handle.waiting_pods.get(uid):
-                waiting.reject(self.name, f'gang "{plan.gang.name}" lets go, as {reason}')
+        self._let_go(plan.reached_permit, plan.gang, reason)
         delay = max(_RETRY_DELAY, self.args.pod_group_backoff_seconds)
         plan.squad.stall = Stall(reason, fresh_until=self.handle.clock.monotonic() + delay)
         self._roster.retry_after(plan.squad, delay)
+
+    def _let_go(self, uids: set[str], gang: Gang, reason: str) -> None:
+        for waiting in filter(None, map(self.handle.waiting_pods.get, uids)):
+            if self.name in waiting.pending_plugins:
+                waiting.reject(self.name, f'gang "{gang.name}" lets go, as {reason}')
 
 
 def _group_key(pod: Pod) -> list[str]:

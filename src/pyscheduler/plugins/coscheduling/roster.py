@@ -83,15 +83,13 @@ class Roster:
         if old and before and before != after:
             self._leave(before, old)
         if new and after:
-            self._note(after, old if before == after else None, new)
+            self._note(after, new)
 
-    def _note(self, ref: GroupRef, old: Pod | None, pod: Pod) -> None:
+    def _note(self, ref: GroupRef, pod: Pod) -> None:
         squad = self.squads.get(ref) or self.squads.setdefault(ref, Squad())
         if not pod.spec.node_name:
             squad.pending[pod.uid] = pod
             squad.bound.discard(pod.uid)
-            if old is None or (old.spec, old.labels) != (pod.spec, pod.labels):
-                squad.doubt_stall()
         elif pod.uid not in squad.bound:
             squad.bound.add(pod.uid)
             self._stop_pending(squad, pod)
@@ -109,7 +107,9 @@ class Roster:
         del squad.failed_binds[pod.uid]
         self._on_departure(pod)
         if squad.stall and squad.pending:
-            self.retry_after(squad, 0.1)  # the gang's size has changed, and no event says so
+            # The gang's size has changed, and no event says so.
+            fresh_for = squad.stall.fresh_until - self._handle.clock.monotonic()
+            self.retry_after(squad, max(fresh_for, 0.1))
 
 
 def _membership(pod: Pod | None) -> GroupRef | None:
