@@ -1,5 +1,6 @@
 import pytest
 
+from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import bound, evicted, gang, gpu_pod, quota, slots
 
 
@@ -25,7 +26,8 @@ def test_max(scheduler):
     scheduler.add(*pods("a", 4, cpu=1))
     assert len(bound(scheduler)) == 3
     assert scheduler.message("a/a3").startswith(
-        "0/3 nodes are available: Pod a/a3 is rejected in PreFilter because ElasticQuota a is more than Max."
+        "0/3 nodes are available: Pod a/a3 is rejected in PreFilter "
+        "because ElasticQuota a is more than Max."
     )
 
 
@@ -98,3 +100,18 @@ def test_a_gang_reclaims_as_a_whole(scheduler):
     assert len(evicted(scheduler)) == 2
     finish_evictions(scheduler, "b")
     assert (len(bound(scheduler, "g")), len(bound(scheduler, "b"))) == (2, 2)
+
+
+def test_a_pod_that_needs_nothing_guaranteed_preempts_at_home(start_batch):
+    scheduler = start_batch()
+    scheduler.add(make_node("n", cpu=1), quota("a", 2), make_pod("low", namespace="a", cpu=1))
+    scheduler.add(make_pod("urgent", namespace="a", cpu=1, priority=10))
+    assert evicted(scheduler) == {"low"}
+
+
+def test_a_new_guarantee_wakes_a_pod_that_found_the_nodes_full(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("n", gpus=2), quota("b", 1), *pods("b", 2, node="n"), *pods("a", 1))
+    scheduler.add(quota("a", 1))
+    scheduler.advance(2)
+    assert len(evicted(scheduler)) == 1

@@ -1,5 +1,6 @@
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from pyscheduler.framework import (
     Nodes,
     Pod,
     Pods,
+    PostFilterResult,
+    PreemptionCandidate,
     Status,
+    Verdicts,
 )
 from pyscheduler.plugins.capacity_scheduling.quotas import (
     ELASTIC_QUOTAS,
@@ -39,7 +43,7 @@ class CapacityScheduling(DefaultPreemption):
     def events(self) -> list[ClusterEvent]:
         return [
             *super().events(),
-            ClusterEvent(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._was_in_a_quota),
+            ClusterEvent(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._freed_quota),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
             *(
                 ClusterEvent(resource, Action.ALL, lambda _, old, new: respecified(old, new))
@@ -92,14 +96,23 @@ class CapacityScheduling(DefaultPreemption):
         return own, others
 
     def _is_within_min(self, pod: Pod, quota: Quota, promised: Counter[str]) -> bool:
+        """A pod that needs nothing that any quota guarantees has no `min` to be within."""
         used = self._quotas.pods_in(pod.namespace)
-        return all(
+        needs = [need for need in _needs(pod) if need[0] in self._quotas.total_min]
+        return bool(needs) and all(
             used.requested(resource) + promised[resource] + amount <= quota.min.get(resource, 0)
-            for resource, amount in _needs(pod)
-            if resource in self._quotas.total_min
+            for resource, amount in needs
         )
 
     # Preemption
+
+    async def find_victims(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts, already_chosen: Sequence[Pod] = ()
+    ) -> PreemptionCandidate | PostFilterResult:
+        found = await super().find_victims(state, pod, verdicts, already_chosen)
+        if isinstance(found, PostFilterResult):  # with other quotas there may be victims
+            return replace(found, rejectors=found.rejectors | {self.name})
+        return found
 
     def _evictable(self, pod: Pod, nodes: Nodes, leaving: Collection[Pod]) -> Pods:
         """Within its `min` a pod takes from borrowers. Otherwise only priority counts, at home."""
@@ -142,8 +155,8 @@ class CapacityScheduling(DefaultPreemption):
     def _could_have_evicted(self, pod: Pod, other: Pod) -> bool:
         return other.namespace != pod.namespace or other.priority < pod.priority
 
-    def _was_in_a_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return old.namespace in self._quotas.by_namespace
+    def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return {pod.namespace, old.namespace} <= self._quotas.by_namespace.keys()
 
 
 def _needs(pod: Pod) -> list[tuple[str, int]]:
