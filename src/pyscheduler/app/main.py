@@ -112,14 +112,8 @@ class _Application:
 
             leadership = Leadership(side, self._client, self._metrics.registry, self._health)
             stack.push_async_callback(leadership.close)
-            election = self._configuration.leader_election
-            elects = (
-                election.leader_elect
-                if self._options.leader_elect is None
-                else self._options.leader_elect
-            )
-            if elects:
-                leadership.prepare(election)
+            if self._configuration.leader_election.leader_elect:
+                leadership.prepare(self._configuration.leader_election)
             return await self._schedule(leadership)
 
     def _extender_status(self, _parameters: object) -> dict[str, Any]:

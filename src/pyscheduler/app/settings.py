@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from msgspec.structs import asdict
+
 from pyscheduler import config, loader
 from pyscheduler.app.options import Options, StartupError
 from pyscheduler.telemetry.logs import get_logger
@@ -65,6 +67,15 @@ class Settings:
         for missing in configuration.missing_files:
             if not (missing.is_kubeconfig and self._options.kubeconfig):
                 raise StartupError(str(missing))
+        if self._options.leader_elect is not None:
+            fields = asdict(configuration.leader_election)
+            try:
+                election = config.LeaderElection(
+                    **fields | {"leader_elect": self._options.leader_elect}
+                )
+            except config.ArgsError as error:
+                raise StartupError(f"with --leader-elect, leaderElection.{error}") from None
+            configuration = replace(configuration, leader_election=election)
         for warning in configuration.warnings:
             log.warning(warning)
         return configuration

@@ -127,6 +127,17 @@ def test_bound_members_count(start_batch):
     assert scheduler.node_of("g-2") == "c"
 
 
+def test_a_group_that_is_created_anew_does_not_inherit_the_old_ones_members(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abc"), *gang("g", 2))
+    scheduler.delete("PodGroup", "g")
+    scheduler.add(pod_group("g", 2), member("g", 2), member("g", 3))
+    assert "1 of 2 fit" in scheduler.message("g-3")
+    scheduler.delete("Pod", "g-0")
+    scheduler.advance(1)
+    assert bound(scheduler) == {"g-1", "g-2", "g-3"}
+
+
 def test_min_resources(start_batch):
     scheduler = start_batch()
     scheduler.add(*slots(*"ab"), *gang("g", 2), pod_group("g", 2, minResources={GPU: "3"}))

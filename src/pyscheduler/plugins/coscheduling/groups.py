@@ -99,7 +99,7 @@ def group_of(pod: Pod) -> GroupRef | None:
 
 
 class Groups:
-    def __init__(self, handle: Handle, on_change: Callable[[GroupRef], None]) -> None:
+    def __init__(self, handle: Handle, on_change: Callable[[GroupRef, bool], None]) -> None:
         self._on_change = on_change
         self._stores: dict[str, list[Mapping[str, PodGroup]]] = {}
         for resource in POD_GROUPS:
@@ -115,7 +115,7 @@ class Groups:
     def _listener(self, resource: Resource[Any]) -> Callable[[Any, Any], None]:
         def changed(old: PodGroup | None, new: PodGroup | None) -> None:
             if (group := new or old) and differs(old, new):
-                self._on_change(GroupRef(resource.group, group.key))
+                self._on_change(GroupRef(resource.group, group.key), new is None)
 
         return changed
 

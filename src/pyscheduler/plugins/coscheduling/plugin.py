@@ -282,7 +282,7 @@ class Coscheduling(Plugin):
         squad = self._roster.squads.get(ref) if ref else None
         if squad and pod.uid in squad.released:
             # Its siblings are being bound, so no other pod may take its room meanwhile.
-            squad.released.remove(pod.uid)
+            squad.drop_placement(pod.uid)
             squad.failed_binds[pod.uid] += 1
             if squad.failed_binds[pod.uid] <= _IMMEDIATE_BIND_RETRIES:
                 self.handle.activate([pod], first=True)
@@ -293,12 +293,14 @@ class Coscheduling(Plugin):
         if self._plan and pod.uid in self._plan.nodes:
             self._abort(f"{pod.name} could not take its place")
 
-    def _group_changed(self, ref: GroupRef) -> None:
+    def _group_changed(self, ref: GroupRef, deleted: bool) -> None:
         if self._plan and self._plan.ref == ref:
             self._abort("its PodGroup changed")
         if squad := self._roster.squads.get(ref):
             squad.doubt_stall()
             squad.stalled_since = None
+            if deleted:
+                squad.outlive_group()
 
     def _abort(self, reason: str) -> None:
         plan, self._plan = self._plan, None

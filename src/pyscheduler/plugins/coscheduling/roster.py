@@ -26,6 +26,8 @@ class Squad:
     bound: set[str] = field(default_factory=set)
     released: set[str] = field(default_factory=set)
     """The pending members that are past Permit, and on their way to being bound."""
+    former: set[str] = field(default_factory=set)
+    """Those that were placed for an earlier PodGroup of this name, and so count for nothing."""
     stall: Stall | None = None
     stalled_since: float | None = None
     failed_binds: Counter[str] = field(default_factory=Counter)
@@ -33,7 +35,14 @@ class Squad:
 
     @property
     def placed(self) -> int:
-        return len(self.bound) + len(self.released)
+        return len(self.bound) + len(self.released) - len(self.former)
+
+    def outlive_group(self) -> None:
+        self.former = self.bound | self.released
+
+    def drop_placement(self, uid: str) -> None:
+        for placed in (self.bound, self.released, self.former):
+            placed.discard(uid)
 
     def doubt_stall(self) -> None:
         """Have the next member that is tried rehearse the gang again."""
@@ -89,14 +98,15 @@ class Roster:
         squad = self.squads.get(ref) or self.squads.setdefault(ref, Squad())
         if not pod.spec.node_name:
             squad.pending[pod.uid] = pod
-            squad.bound.discard(pod.uid)
+            if pod.uid in squad.bound:  # only a restored etcd unbinds a pod
+                squad.drop_placement(pod.uid)
         elif pod.uid not in squad.bound:
             squad.bound.add(pod.uid)
             self._stop_pending(squad, pod)
 
     def _leave(self, ref: GroupRef, pod: Pod) -> None:
         squad = self.squads[ref]
-        squad.bound.discard(pod.uid)
+        squad.drop_placement(pod.uid)
         self._stop_pending(squad, pod)
         if not (squad.pending or squad.bound):
             del self.squads[ref]

@@ -1,0 +1,18 @@
+from click.testing import CliRunner
+
+from pyscheduler.cli.run import run
+
+
+def test_a_flag_that_turns_the_election_on_has_its_timings_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyscheduler.telemetry.logs.configure", lambda *_: None)
+    monkeypatch.setattr("pyscheduler.app.garbage.collect_rarely", lambda: None)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    config = tmp_path / "config.yaml"
+    config.write_text(
+        "apiVersion: kubescheduler.config.k8s.io/v1\n"
+        "kind: KubeSchedulerConfiguration\n"
+        "leaderElection: {leaderElect: false, renewDeadline: 1s}\n"
+    )
+    result = CliRunner().invoke(run, ["--config", str(config), "--leader-elect"])
+    assert result.exit_code == 1
+    assert "with --leader-elect, leaderElection.renewDeadline" in result.stderr
