@@ -96,9 +96,10 @@ def _prepare(
         _refuse_near_miss(manifest, steps)
         return
     metadata = manifest.get("metadata")
-    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+    if isinstance(metadata, dict) and metadata.get("generateName") and not metadata.get("name"):
+        metadata["name"] = f"{metadata['generateName']}{number}"
+    if not isinstance(metadata, dict) or metadata.get("name", "") == "":
         raise Invalid((*steps, "metadata", "name"), "is required")
-    metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{number}"
     metadata.pop("managedFields", None)
     if readers[0].namespaced:
         metadata["namespace"] = metadata.get("namespace") or namespace

@@ -11,6 +11,7 @@ import msgspec
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.framework import Resource
 from pyscheduler.model.quantity import nano_units
+from pyscheduler.simulate import kinds, pod_fields
 from pyscheduler.simulate.documents import Steps
 from pyscheduler.simulate.memory_cluster import Manifest
 
@@ -23,6 +24,7 @@ _TYPE_WORDS = {
     "float": "a number",
     "bool": "true or false",
     "null": "nothing",
+    "datetime": "a time",
 }
 _QUANTITY_MAPS = frozenset(
     [
@@ -41,7 +43,7 @@ _OPAQUE = frozenset(
     [
         *("labels", "annotations", "matchLabels", "nodeSelector", "selector", "volumeAttributes"),
         *("env", "conditions", "images", "managedFields", "volumeMounts", "options", "nodeInfo"),
-        *("ownerReferences", "projected"),
+        *("ownerReferences", "projected", "claims", "allocatedResourcesStatus"),
     ]
 )
 _CHOICES = {
@@ -56,6 +58,7 @@ _SPELLINGS = (
     *("containers", "initContainers", "labelSelector", "matchLabels", "matchExpressions"),
     *("labels", "allocatable", "capacity", "unschedulable", "storageClassName"),
     *("volumeClaimTemplates", "volumeClaimTemplate", "namespace", "namespaces", "resource"),
+    *("matchLabelKeys", "mismatchLabelKeys"),
     "requiredDuringSchedulingIgnoredDuringExecution",
     "preferredDuringSchedulingIgnoredDuringExecution",
 )
@@ -72,9 +75,10 @@ def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     if manifest["kind"] in _KINDS_WITH_QUANTITIES:
         _check_fields(manifest, (), stored="uid" in manifest["metadata"])
     encoded = msgspec.json.encode(manifest)
-    for reader in readers:
+    decoders = [reader.decode for reader in readers]
+    for decode in filter(None, [*decoders, pod_fields.DECODERS.get(kinds.type_of(manifest))]):
         try:
-            reader.decode(encoded)
+            decode(encoded)
         except ValueError as error:
             raise _in_our_words(manifest, str(error)) from None
 

@@ -1,10 +1,14 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
+from kubernetes.client import models
 
 from pyscheduler.config import ConfigError
+from pyscheduler.simulate import validation
+from pyscheduler.simulate.defaults import REQUIRED
 from pyscheduler.simulate.manifests import read_manifests
 from pyscheduler.simulate.snapshot import as_json, as_yaml
 from pyscheduler.testing.builders import make_node, make_pod
@@ -65,6 +69,9 @@ def test_a_file_means_the_same_however_it_was_saved(invoke, data):
         ("kind: Pod", "kind: PODLIST\nitems: []", ':9: kind: must end in "List"'),
         ("kind: Pod", "", ":8: kind: is required"),
         ("  name: small", "", ":10: metadata.name: is required"),
+        ("name: small", "name: n", ":11: metadata.name: expected a string, got true or false; put"),
+        ("labels:", "creationTimestamp: 5", ":12: metadata.creationTimestamp: expected a time,"),
+        ("limits", "request", ":17: spec.containers[0].resources.request: unknown field; did you"),
         ("  labels:", "  name: again", ":12: metadata.name: already set on line 11"),
         ("  labels:", "\tlabels:", ":12: not valid YAML"),
     ],
@@ -103,3 +110,69 @@ def test_skipped_kinds_are_named(simulate):
     assert simulate([make_node("one"), secret])["notes"] == [
         "Skipped kinds that nothing here reads: Secret (1)."
     ]
+
+
+def test_no_field_that_kubernetes_has_is_taken_for_a_misspelling():
+    def filled(model):
+        fields = {}
+        for attribute, kind in model.openapi_types.items():
+            inner = getattr(models, re.sub(r"^[lL]ist\[|\]$", "", kind), None)
+            value = inner and filled(inner)
+            fields[model.attribute_map[attribute]] = [value] if kind.endswith("]") else value
+        return fields
+
+    assert "matchLabelKeys" in json.dumps(filled(models.V1Pod))
+    for kind in validation._KINDS_WITH_QUANTITIES - {"RuntimeClass"}:
+        validation._check_fields(filled(getattr(models, f"V1{kind}")), (), stored=False)
+
+
+def test_match_label_keys_keep_revisions_apart(simulate):
+    term = {"topologyKey": "rack", "labelSelector": {}, "matchLabelKeys": ["revision"]}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    pods = [
+        make_pod(name, labels={"revision": name[:3]}, affinity=affinity)
+        for name in ("old", "new-0", "new-1")
+    ]
+
+    outcome = simulate([make_node("one", labels={"rack": "a"}), *pods])
+
+    assert [name for name, pod in outcome["pods"].items() if not pod["node"]] == ["new-1"]
+
+
+def ephemeral(template):
+    return {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]}
+
+
+@pytest.mark.parametrize("in_workload", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"priority": 10**20}, "priority: expected a whole number <= 2147483647"),
+        (
+            {
+                "hostNetwork": True,
+                "containers": [{"name": "a", "ports": [{"containerPort": "80"}]}],
+            },
+            "containers[0].ports[0].containerPort: expected a whole number, got a string",
+        ),
+        (ephemeral("fast"), "volumes[0].ephemeral.volumeClaimTemplate: expected a mapping"),
+        (
+            ephemeral({"spec": {"accessModes": "ReadWriteOnce"}}),
+            "volumes[0].ephemeral.volumeClaimTemplate.spec.accessModes: expected a list",
+        ),
+        (
+            {"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "a", "matchLabelKeys": 1}]}}},
+            f"affinity.podAffinity.{REQUIRED}[0].matchLabelKeys: expected a list",
+        ),
+    ],
+)
+def test_what_only_the_stand_ins_read_is_checked_too(invoke, in_workload, fields, message):
+    manifest = make_pod("pod")
+    manifest["spec"] |= fields
+    if in_workload:
+        template = {"spec": manifest["spec"]}
+        manifest |= {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": template}}
+
+    result = invoke("-f", "-", stdin=json.dumps(manifest))
+
+    assert f"<stdin>:1: {'spec.template.' * in_workload}spec.{message}" in result.stderr
