@@ -1,27 +1,21 @@
 """`pyscheduler explain`: why a pod is pending, or why it got its node."""
 
 import gc
-import io
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import click
-import msgspec
 from rich.console import Console
 
 from pyscheduler.cli import options
-from pyscheduler.cli.offline import configure_logs, plain_errors, warn
-from pyscheduler.framework import NODES, PODS, ApiError, Resource
+from pyscheduler.cli.offline import configure_logs, plain_errors, print_json, read_permitted, warn
 from pyscheduler.kube import Credentials
 from pyscheduler.loader import load_plugins
 from pyscheduler.simulate import kinds
 from pyscheduler.simulate.explain import Report, explain_pod, subject
 from pyscheduler.simulate.explain.text import render
 from pyscheduler.simulate.extenders import OfflineExtenders
-from pyscheduler.simulate.live_state import read_cluster
 from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.setup import Setup
 from pyscheduler.telemetry import logs
 
@@ -71,7 +65,10 @@ def explain(
             namespace = namespace or Credentials(kubeconfig, context).namespace
             given = read_manifests([filename], setup.resources, namespace) if filename else []
             new = subject.pod_among(given, name) if filename else None
-            objects, forbidden = _read(setup, kubeconfig, context, for_new_pod=new is not None)
+            needless = kinds.WORKLOADS if new else kinds.WORKLOADS + kinds.ADMISSION
+            wanted = [each for each in setup.resources if each not in needless]
+            objects, forbidden = read_permitted(kubeconfig, context, wanted)
+            configure_logs(0)
             if new:
                 known = kinds.by_type(setup.resources).keys() - {("v1", "Pod")}
                 objects += [each for each in given if kinds.type_of(each) in known]
@@ -85,31 +82,9 @@ def explain(
     _print(report, output)
 
 
-def _read(
-    setup: Setup, kubeconfig: Path | None, context: str | None, *, for_new_pod: bool
-) -> tuple[list[Manifest], list[Resource[Any]]]:
-    """The cluster's objects, and the kinds that may not be listed."""
-    needless = kinds.WORKLOADS if for_new_pod else kinds.WORKLOADS + kinds.ADMISSION
-    forbidden: list[Resource[Any]] = []
-
-    def on_forbidden(resource: Resource[Any]) -> None:
-        if resource in (NODES, PODS):
-            raise ApiError(403, f"you may not list {resource.plural} across the cluster")
-        forbidden.append(resource)
-
-    logs.configure(stream=io.StringIO())  # the client's log would repeat each refusal
-    wanted = [each for each in setup.resources if each not in needless]
-    try:
-        return read_cluster(kubeconfig, context, wanted, on_forbidden), forbidden
-    except ApiError as error:
-        raise ApiError(error.code, f"cannot read the cluster: {error}") from None
-    finally:
-        configure_logs(0)
-
-
 def _print(report: Report, output: str) -> None:
     if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+        print_json(report)
         return
     console = Console()
     if not console.is_terminal:

@@ -1,4 +1,4 @@
-"""What `simulate` and `snapshot` share."""
+"""What `explain`, `simulate` and `snapshot` share."""
 
 import io
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from pyscheduler.config import ConfigError
 from pyscheduler.engine.profile import PluginSetupError
@@ -54,22 +55,38 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException(logs.printable(str(error))) from None
 
 
-def read_live(
+def print_json(value: object) -> None:
+    encoded = msgspec.json.format(msgspec.json.encode(value))
+    # JSON lets these stand as they are, but some terminals obey them.
+    for code in range(0x7F, 0xA0):
+        encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
+    click.echo(encoded)
+
+
+def read_permitted(
     kubeconfig: Path | None, context: str | None, resources: Iterable[Resource[Any]]
-) -> list[Manifest]:
-    """Only nodes and pods must be readable."""
+) -> tuple[list[Manifest], list[Resource[Any]]]:
+    """The cluster's objects, and the kinds that may not be listed. It leaves the log silenced."""
     forbidden: list[Resource[Any]] = []
 
     def on_forbidden(resource: Resource[Any]) -> None:
         if resource in (NODES, PODS):
-            raise click.ClickException(f"you may not list the cluster's {resource.plural}")
-        # A server forbids even the kinds that it does not have.
-        if resource not in kinds.OPTIONAL:
-            forbidden.append(resource)
+            raise ApiError(403, f"you may not list {resource.plural} across the cluster")
+        forbidden.append(resource)
 
     logs.configure(stream=io.StringIO())  # the client's log would repeat each refusal
-    objects = read_cluster(kubeconfig, context, resources, on_forbidden)
-    if forbidden:
-        names = ", ".join(each.plural for each in forbidden)
+    try:
+        return read_cluster(kubeconfig, context, resources, on_forbidden), forbidden
+    except ApiError as error:
+        raise ApiError(error.code, f"cannot read the cluster: {error}") from None
+
+
+def read_live(
+    kubeconfig: Path | None, context: str | None, resources: Iterable[Resource[Any]]
+) -> list[Manifest]:
+    """Warns of the kinds that may not be listed."""
+    objects, forbidden = read_permitted(kubeconfig, context, resources)
+    # A server forbids even the kinds that it does not have.
+    if names := ", ".join(each.plural for each in forbidden if each not in kinds.OPTIONAL):
         warn(f"you may not list these, so results may differ from the cluster's: {names}")
     return objects

@@ -1,6 +1,7 @@
 """`pyscheduler simulate`: place pods, and try changes, with no cluster."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 from rich.console import Console
 from rich.progress import Progress
 
@@ -97,6 +97,9 @@ def simulate(**flags: Any) -> None:
         registry = load_plugins(flags["plugin_dirs"])
         paths = [flags["config"], *filter(None, [flags["compare"]])]
         setups = [Setup.load(path, registry) for path in paths]
+        for setup in setups:
+            for warning in setup.configuration.warnings:
+                offline.warn(warning)
         inputs = _read_inputs(flags, setups)
         fit = flags["fit"] and _model(flags["fit"], inputs, flags["namespace"])
         changes = what_ifs.WhatIfs(flags["add_nodes"], flags["drain"], flags["drain_zone"], fit)
@@ -107,7 +110,7 @@ def simulate(**flags: Any) -> None:
     outcome, *others = outcomes
     outcome.compared = next(iter(others), None)
     if flags["output"] == "json":
-        click.echo(_as_json(outcome))
+        offline.print_json(outcome)
     else:
         _print(outcome)
     if flags["fail_on_pending"] and any(each.pending for each in outcomes):
@@ -130,7 +133,7 @@ def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
     def has_copies(each: Manifest) -> bool:
         return each["kind"] == "Pod" or (is_workload(each) and each["kind"] != "DaemonSet")
 
-    if Path(argument).exists() and not Path(argument).is_dir():
+    if os.path.exists(argument) and not os.path.isdir(argument):
         found = list(filter(has_copies, read_manifests([Path(argument)], namespace=namespace)))
         if len(found) != 1:
             message = f"--fit needs one pod or workload, and {argument} has {len(found)}"
@@ -161,14 +164,6 @@ def _progress_bar() -> Iterator[OnProgress | None]:
         yield report
     finally:
         progress.stop()
-
-
-def _as_json(outcome: Outcome) -> bytes:
-    encoded = msgspec.json.format(msgspec.json.encode(outcome))
-    # JSON lets these stand as they are, but some terminals obey them.
-    for code in range(0x7F, 0xA0):
-        encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
-    return encoded
 
 
 def _print(outcome: Outcome) -> None:

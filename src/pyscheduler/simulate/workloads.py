@@ -160,8 +160,11 @@ class Workloads:
         for node in nodes:
             if node.name not in served and _runs_on(typed, node):
                 pinned = template | {"spec": _pinned(spec, node.name)}
+                pod_name = f"{name}-{node.name}"
+                while self._pods.exists(namespace, pod_name):
+                    pod_name += "-2"
                 yield from_template(
-                    "v1", "Pod", pinned, namespace, f"{name}-{node.name}", ownerReferences=owners
+                    "v1", "Pod", pinned, namespace, pod_name, ownerReferences=owners
                 )
 
 

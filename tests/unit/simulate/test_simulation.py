@@ -205,3 +205,28 @@ def test_the_manual_shows_real_output(invoke):
     assert commands
     for command, lines in commands:
         assert invoke(*shlex.split(command)[2:]).stdout.splitlines() == lines
+
+
+def test_daemons_whose_names_would_collide_are_both_made(simulate):
+    daemon_sets = [workload("DaemonSet", name, cpu="1m") for name in ("logs", "logs-gpu")]
+
+    outcome = simulate([make_node("one"), make_node("gpu-one"), *daemon_sets])
+
+    assert [each["nodes"] for each in outcome["workloads"]] == [{"one": 1, "gpu-one": 1}] * 2
+
+
+@pytest.mark.parametrize("option", ["--config", "--compare"])
+def test_a_configuration_s_warnings_are_shown(invoke, tmp_path, option):
+    (tmp_path / "config.yaml").write_text(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+        "profiles: [{plugins: {score: {disabled: [{name: ImageLocalty}]}}}]"
+    )
+
+    assert (
+        'did you mean "ImageLocality"'
+        in invoke("--example", option, tmp_path / "config.yaml").stderr
+    )
+
+
+def test_a_name_to_fit_may_be_too_long_for_a_file(invoke):
+    assert "no file, pod or workload is named" in invoke("--example", "--fit", "a" * 300).stderr
