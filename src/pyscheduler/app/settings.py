@@ -69,10 +69,9 @@ class Settings:
                 raise StartupError(str(missing))
         if self._options.leader_elect is not None:
             fields = asdict(configuration.leader_election)
+            fields["leader_elect"] = self._options.leader_elect
             try:
-                election = config.LeaderElection(
-                    **fields | {"leader_elect": self._options.leader_elect}
-                )
+                election = config.LeaderElection(**fields)
             except config.ArgsError as error:
                 raise StartupError(f"with --leader-elect, leaderElection.{error}") from None
             configuration = replace(configuration, leader_election=election)
