@@ -15,6 +15,7 @@ from pyscheduler.simulate.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.simulate.pods import Key, Pods, controller_of, from_template, key_of, owned_by
 
 _HASH = "pod-template-hash"
+_REVISION = "deployment.kubernetes.io/revision"
 _DAEMON_TOLERATIONS = [
     {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
     for effect, keys in (
@@ -107,7 +108,8 @@ class Workloads:
         """The one with the Deployment's template. Default spreading goes by its selector."""
         namespace, name = key_of(deployment)
         template = deployment["spec"]["template"]
-        for each in self._replica_sets[namespace, name]:
+        # In a snapshot, revisions that differed only in env or args look alike.
+        for each in sorted(self._replica_sets[namespace, name], key=_revision, reverse=True):
             theirs = each["spec"]["template"]
             digest = theirs.get("metadata", {}).get("labels", {}).get(_HASH, "")
             if theirs == _labelled(template, {_HASH: digest}):
@@ -166,6 +168,12 @@ class Workloads:
                 yield from_template(
                     "v1", "Pod", pinned, namespace, pod_name, ownerReferences=owners
                 )
+
+
+def _revision(replica_set: Manifest) -> tuple[int, str]:
+    """Sorts as the number does."""
+    digits = replica_set["metadata"].get("annotations", {}).get(_REVISION, "")
+    return len(digits), digits
 
 
 def _wanted(workload: Manifest) -> int:

@@ -230,3 +230,21 @@ def test_a_configuration_s_warnings_are_shown(invoke, tmp_path, option):
 
 def test_a_name_to_fit_may_be_too_long_for_a_file(invoke):
     assert "no file, pod or workload is named" in invoke("--example", "--fit", "a" * 300).stderr
+
+
+def test_new_pods_join_the_newest_of_the_revisions_that_a_snapshot_makes_alike(simulate):
+    deployment = workload("Deployment", "web", cpu="1m")
+    template = deployment["spec"]["template"]
+    owner = {"kind": "Deployment", "name": "web", "uid": "web", "controller": True}
+
+    def replica_set(revision):
+        labels = {"app": "web", "pod-template-hash": revision}
+        spec = {"replicas": 0, "template": template | {"metadata": {"labels": labels}}}
+        each = manifest("apps/v1", "ReplicaSet", f"web-{revision}", spec=spec)
+        each["metadata"]["annotations"] = {"deployment.kubernetes.io/revision": revision}
+        each["metadata"]["ownerReferences"] = [owner]
+        return each
+
+    outcome = simulate([make_node("one"), deployment, *map(replica_set, ("9", "10", "8"))])
+
+    assert list(outcome["pods"]) == ["web-10-0"]
