@@ -1,6 +1,7 @@
 """A short run of the differential test. `make parity` is the long one."""
 
 from pyscheduler.plugins import NodeResourcesFit
+from pyscheduler.plugins.dynamic_resources.demand import Demand
 from tests.parity import reproduction
 from tests.parity.runner import play, run
 from tests.parity.tally import Tally
@@ -25,6 +26,18 @@ def test_decisions_equal_kube_schedulers(cluster, tmp_path):
     assert tally.kinds["decisions"] == 400
     assert not tally.missing()
     assert set(tally.scorers) == SCORERS
+
+
+def test_a_device_that_is_given_twice_is_caught(cluster, monkeypatch):
+    choose = Demand.choose
+
+    def one_device_for_all(*args):
+        picks = choose(*args)
+        return [(option, picks[0][1]) for option, _ in picks]
+
+    monkeypatch.setattr(Demand, "choose", one_device_for_all)
+    _, [disagreement] = run(cluster, [("short-0", 100)])
+    assert disagreement.differences[0].startswith("flaws in allocations:")
 
 
 def test_a_score_that_is_off_by_one_is_caught_and_can_be_replayed(cluster, monkeypatch, tmp_path):

@@ -12,6 +12,7 @@ def differences(theirs, ours):
         "victims": (sorted(theirs.victims), sorted(ours.victims)),
         "nominations": (theirs.nominations, ours.nominations),
         "volumes": (theirs.volumes, ours.volumes),
+        "flaws in allocations": ([], ours.device_flaws),
     }
     if theirs.feasible == ours.feasible:
         for plugin in sorted(theirs.scores.keys() | ours.scores.keys()):

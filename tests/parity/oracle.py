@@ -12,10 +12,12 @@ from uuid import uuid4
 
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.waiting import wait_for
+from tests.parity.allocations import allocation_of
 from tests.parity.generators.vocabulary import timestamp
 from tests.parity.klog import Log
 from tests.parity.scenario import (
     Outcome,
+    device_claims,
     identity,
     is_terminating,
     key_of,
@@ -25,6 +27,7 @@ from tests.parity.scenario import (
 )
 
 _VERBOSITY = "schedule_one=10,eventhandlers=4,binder=4,default_preemption=5,preemption=2"
+_VERBOSITY += ",allocateddevices=6"
 _FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
 _BARRIER = make_pod("barrier", namespace="one", node="no-such-node")
 
@@ -84,6 +87,8 @@ class Oracle:
                 outcome.message = fields["err"]
                 self._await_preemption(pod, outcome, candidates, evicted)
                 break
+        for claim in device_claims(pod, self._stored.of_kind("ResourceClaim")):
+            self._await_claim(claim)
         return outcome
 
     def keep(self, pod, outcome, leaving):
@@ -117,6 +122,13 @@ class Oracle:
 
     def _touch(self, pod):
         self._stored.patch(pod, {"metadata": {"annotations": {"touched": uuid4().hex}}})
+
+    def _await_claim(self, before):
+        """kube-scheduler knows of what it allocates at once, but of a deallocation by its watch."""
+        if allocation_of(before) and not allocation_of(self._stored.refresh(before)):
+            self._log.skip_to("Observed device deallocation", claim=key_of(before))
+        else:
+            self._stored.refresh(before)
 
     def _await_volumes(self, claims):
         def written():

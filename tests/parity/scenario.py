@@ -34,6 +34,8 @@ class Outcome:
     """Plugin → node → weighted score."""
     volumes: dict[str, str] = field(default_factory=dict)
     """Unbound claim → the volume that it was given, or the node to provision one on."""
+    device_flaws: list[str] = field(default_factory=list)
+    """How the allocations that were written fall short of their claims."""
     message: str = ""
     victims: set[str] = field(default_factory=set)
     """The pods that began to terminate."""
@@ -60,6 +62,12 @@ def claim_names(pod):
             yield volume["persistentVolumeClaim"]["claimName"]
         elif "ephemeral" in volume:
             yield f"{pod['metadata']['name']}-{volume['name']}"
+
+
+def device_claims(pod, claims):
+    names = {entry["resourceClaimName"] for entry in pod["spec"].get("resourceClaims", ())}
+    wanted = {(pod["metadata"]["namespace"], name) for name in names}
+    return [claim for claim in claims if identity(claim)[1:] in wanted]
 
 
 def unbound_claims(pod, claims):

@@ -8,8 +8,10 @@ from pyscheduler.engine.registry import catalog
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.simulate.offline import OfflineScheduler
+from tests.parity.allocations import allocation_of, flaws
 from tests.parity.scenario import (
     Outcome,
+    device_claims,
     identity,
     is_terminating,
     key_of,
@@ -74,6 +76,7 @@ class Subject:
         self._decisions, self._forced_node = [], forced_node
         cluster.events.clear()
         claims = unbound_claims(pod, cluster.objects("PersistentVolumeClaim"))
+        wanted = device_claims(pod, cluster.objects("ResourceClaim"))
         terminating = self._terminating()
         cluster.put(pod)
         self._offline.run_for(0)
@@ -86,6 +89,11 @@ class Subject:
         if outcome.node:
             claims = [cluster.find(*identity(claim)) for claim in claims]
             outcome.volumes = volume_choices(claims, list(cluster.objects("PersistentVolume")))
+            node = cluster.find("Node", "", forced_node or outcome.node)
+            for claim in wanted:
+                if not allocation_of(claim):
+                    written = cluster.find(*identity(claim))
+                    outcome.device_flaws += flaws(written, node, cluster.objects)
         else:
             outcome.nominations = nominations(cluster.objects("Pod"))
         return outcome

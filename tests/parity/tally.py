@@ -14,6 +14,8 @@ _KINDS = [
     "preemptions",
     "with volumes",
     "with volumes chosen",
+    "with device claims",
+    "with devices given",
 ]
 
 
@@ -33,6 +35,8 @@ class Tally:
             outcome.victims,
             list(claim_names(offer.pod)),
             outcome.volumes,
+            offer.pod["spec"].get("resourceClaims"),
+            offer.pod["spec"].get("resourceClaims") and outcome.node,
         ]
         self.kinds.update(kind for kind, fact in zip(_KINDS, facts, strict=True) if fact)
         self.features.update(offer.features)

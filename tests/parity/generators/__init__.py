@@ -1,5 +1,6 @@
 """Seeded random scenarios that mix the features of all the default plugins."""
 
+from tests.parity.generators.devices import Devices
 from tests.parity.generators.dice import Dice
 from tests.parity.generators.nodes import make_nodes
 from tests.parity.generators.pods import Pods
@@ -27,13 +28,24 @@ def make_scenario(seed, offer_count):
     objects = [*nodes, *residents, *make_services(dice), *make_controllers(dice)]
     objects += [*make_budgets(dice, residents), *storage.attachments()]
 
+    # Dice of their own, so that a change here leaves the rest of a seed's scenario as it is.
+    device_dice = Dice(f"{seed} devices")
+    devices = Devices(device_dice, node_names)
+
     offers = []
     for number in range(offer_count):
         profile, profile_features = dice.choice(profiles)
         with dice.recording() as features:
             pod = pods.pending(f"pod-{number}", profile["schedulerName"])
+        # A pod that waits for its volumes would never get as far as writing its claims.
+        if not pod["spec"].get("volumes") and device_dice.chance(0.3):
+            with device_dice.recording() as claimed:
+                claims = devices.claims(f"pod-{number}", pod["metadata"]["namespace"])
+            pod["spec"]["resourceClaims"] = claims
+            features |= claimed | device_dice.features
         offers.append(Offer(pod, features | profile_features | dice.features))
         if "schedulingGates" in pod["spec"]:
             objects.append(pod)
-    scenario = Scenario(seed, [each for each, _ in profiles], objects + storage.objects, offers)
-    return scenario, dice.offered
+    objects += storage.objects + devices.objects
+    scenario = Scenario(seed, [each for each, _ in profiles], objects, offers)
+    return scenario, dice.offered | device_dice.offered

@@ -41,7 +41,8 @@ def pick_namespace(dice):
 def foundations():
     """The objects that every scenario shares. Admission needs them before it accepts a pod."""
     for name, labels in NAMESPACES.items():
-        yield manifest("v1", "Namespace", name, metadata={"labels": labels})
+        admin_access = {"resource.kubernetes.io/admin-access": "true"}
+        yield manifest("v1", "Namespace", name, metadata={"labels": labels | admin_access})
     for name, value in PRIORITIES.items():
         kind = ("scheduling.k8s.io/v1", "PriorityClass")
         yield manifest(*kind, name, value=value)

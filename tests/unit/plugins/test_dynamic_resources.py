@@ -141,6 +141,11 @@ def test_all_needs_every_device_but_admin_access_neither_waits_nor_takes(start):
     assert (got(scheduler, "admin"), got(scheduler)) == (["a-0", "a-1"], ["a-1"])
 
 
+def test_all_as_a_fallback_gets_every_device(start):
+    scheduler = start(gpus("a", 3), *claimant("p", [ask(1, "false"), ask("All")]))
+    assert got(scheduler) == ["a-0", "a-1", "a-2"]
+
+
 def test_only_a_pools_newest_generation_counts(start):
     old = gpus("old", pool="pool", nodeName="a")
     scheduler = start(old, gpus("new", pool="pool", generation=2, nodeName="b"), *claimant("p"))

@@ -90,6 +90,8 @@ class DefaultPreemption(Plugin):
     ) -> PostFilterResult | Status:
         self._attempts.inc()
         early = verdicts.pre_filter_status
+        if early and any(each.plugin == "DynamicResources" for each in verdicts.blamed):
+            early = None  # upstream gets this far only if that plugin's PreFilter has run
         if NO_PREEMPTION in state or (early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE):
             return Status.unschedulable()  # as upstream, any nomination stays
         if reason := self._why_not_eligible(pod, verdicts):
