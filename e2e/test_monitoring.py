@@ -7,7 +7,7 @@ import urllib3
 from e2e.tools import DEPLOY, alert_rules, locate
 from pyscheduler.testing.processes import on_free_port
 
-NOT_METRICS = re.compile(r"\{.*?\}|\[.*?\]|\b(by|on) \(.*?\)|\w+\(|\b(sum|max|unless)\b")
+NOT_METRICS = re.compile(r"\{.*?\}|\[.*?\]|\b(by|on) \(.*?\)|\w+\(|\b(sum|max|min|unless)\b")
 
 
 def metrics_in(expression):

@@ -26,10 +26,10 @@ def pods_per_node(client):
     return Counter(pod["spec"].get("nodeName") for pod in client.list("Pod"))
 
 
-def create_backlog(client, nodes):
-    """Four pods fit on each node, and one is left over."""
+def create_backlog(client, nodes, left_over=1):
+    """Four pods fit on each node."""
     client.create_all(make_node(f"n{index}", cpu=1) for index in range(nodes))
-    client.create_all(make_pod(f"p{index}", cpu="250m") for index in range(4 * nodes + 1))
+    client.create_all(make_pod(f"p{index}", cpu="250m") for index in range(4 * nodes + left_over))
 
 
 def assert_backlog_fills_every_node_exactly(client, nodes):

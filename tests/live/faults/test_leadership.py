@@ -106,8 +106,7 @@ def test_sigterm_in_mid_backlog_finishes_or_undoes_what_is_in_flight(
     wait_for(lambda: leader.metric("scheduler_cache_size", type="assumed_pods") == 1)
     client.delete("Node", "n0")
     held = proxy.on("POST", "/binding$", times=None).hold_reply()
-    create_backlog(client, 25)
-    client.delete("Pod", "p100")
+    create_backlog(client, 25, left_over=0)
     held.wait(10)
 
     leader.send_signal(signal.SIGTERM)
