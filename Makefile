@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 
 # Two workers, each with a control plane: the live tests spend half their time waiting.
 test: lint $(INSTALLED)  ## Everything that CI runs
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)  ## ruff, mypy and the import layers
 	$(BIN)/ruff check .
