@@ -1,5 +1,6 @@
 """The `pyscheduler` command."""
 
+import errno
 import importlib
 import os
 import sys
@@ -44,7 +45,12 @@ def main(prog_name: str = "pyscheduler") -> None:
     # Nothing here multiplies matrices, and idle BLAS threads spin at start-up on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _import_structlog_without_rich()
-    _pyscheduler(prog_name=prog_name)
+    try:
+        _pyscheduler(prog_name=prog_name)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        sys.exit(f"Error: cannot write: {error.strerror}")
 
 
 def kubectl_plugin() -> None:

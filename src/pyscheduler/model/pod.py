@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import msgspec
 
+from pyscheduler.model import siblings
 from pyscheduler.model.meta import ApiObject, Resource
 from pyscheduler.model.podspec import PodSpec, PodStatus
-from pyscheduler.model.requests import pod_requests
+from pyscheduler.model.requests import pod_requests, resize_state
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -17,6 +18,9 @@ class _PodFields(ApiObject):
 
 
 _decode = msgspec.json.Decoder(_PodFields).decode
+
+_MAX_FAMILIES = 1024
+_latest_of_family: dict[tuple[str, str], "Pod"] = {}
 
 
 class Pod:
@@ -35,27 +39,48 @@ class Pod:
         "uid",
     )
 
+    requests: dict[str, int]
+    """Effective requests: millicores for `cpu`, whole units for the rest."""
+    non_zero_requests: dict[str, int]
+    """As `requests`, with scoring's defaults for containers that state no CPU or memory."""
+
     def __init__(self, json: bytes) -> None:
         fields = _decode(json)
-        self.metadata = metadata = fields.metadata
-        self.name = metadata.name
-        self.namespace = metadata.namespace
-        self.uid = metadata.uid
-        self.labels = metadata.labels
-        self.spec = spec = fields.spec
-        self.status = status = fields.status
-        self.requests = pod_requests(spec, status)
-        """Effective requests: millicores for `cpu`, whole units for the rest."""
-        self.non_zero_requests = (
-            self.requests
-            if _states_all(spec, status)
-            else pod_requests(spec, status, non_zero=True)
-        )
-        """As `requests`, with scoring's defaults for containers that state no CPU or memory."""
-        # Placed pods are the bulk of a cluster, so they keep only what has been decoded.
-        self._json = None if spec.node_name else json
-        if spec.node_name:
-            metadata.annotations.pop(_LAST_APPLIED, None)
+        self.metadata, self.spec, self.status = fields.metadata, fields.spec, fields.status
+        if self.spec.node_name:
+            # Placed pods are the bulk of a cluster, so they keep as little as they can.
+            self._json = None
+            self.metadata.annotations.pop(_LAST_APPLIED, None)
+            self._share_with_a_sibling()
+        else:
+            self._json = json
+            self._sum_requests()
+        self.name = self.metadata.name
+        self.namespace = self.metadata.namespace
+        self.uid = self.metadata.uid
+        self.labels = self.metadata.labels
+
+    def _sum_requests(self) -> None:
+        spec, status = self.spec, self.status
+        self.requests = self.non_zero_requests = pod_requests(spec, status)
+        if not _states_all(spec, status):
+            self.non_zero_requests = pod_requests(spec, status, non_zero=True)
+
+    def _share_with_a_sibling(self) -> None:
+        family = siblings.family(self.metadata)
+        sibling = _latest_of_family.get(family)
+        spec = siblings.shared_spec(self.spec, sibling.spec) if sibling else None
+        if sibling and spec:
+            self.spec = spec
+            self.metadata = siblings.shared_metadata(self.metadata, sibling.metadata)
+            self.status = siblings.shared_status(self.status, sibling.status)
+        if sibling and spec and resize_state(self.status) == resize_state(sibling.status):
+            self.requests, self.non_zero_requests = sibling.requests, sibling.non_zero_requests
+        else:
+            self._sum_requests()
+        if len(_latest_of_family) >= _MAX_FAMILIES:
+            _latest_of_family.clear()
+        _latest_of_family[family] = self
 
     @classmethod
     def from_dict(cls, manifest: dict[str, Any]) -> Self:

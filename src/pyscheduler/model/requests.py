@@ -28,6 +28,12 @@ def pod_requests(
     return {name: scheduling_amount(name, nanos) for name, nanos in total.items()}
 
 
+def resize_state(status: PodStatus) -> tuple[object, ...]:
+    """All that `pod_requests` reads of a status."""
+    pending = status.condition("PodResizePending")
+    return status.container_statuses, status.init_container_statuses, pending
+
+
 def _pod_level_requests(spec: PodSpec) -> _Nanos:
     if spec.resources is None:
         return {}

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 from click.testing import CliRunner
 
 from pyscheduler.cli.run import run
@@ -16,3 +19,12 @@ def test_a_flag_that_turns_the_election_on_has_its_timings_checked(tmp_path, mon
     result = CliRunner().invoke(run, ["--config", str(config), "--leader-elect"])
     assert result.exit_code == 1
     assert "with --leader-elect, leaderElection.renewDeadline" in result.stderr
+
+
+def test_a_full_disk_is_named():
+    command = [sys.executable, "-m", "pyscheduler", "simulate", "--example", "-o", "json"]
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode != 0
+    assert "cannot write: No space left on device" in result.stderr
+    assert "Traceback" not in result.stderr

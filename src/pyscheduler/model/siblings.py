@@ -1,0 +1,34 @@
+"""Lets the replicas of a workload share their decoded fields, which are most of the cache."""
+
+from msgspec.structs import replace
+
+from pyscheduler.model.meta import ObjectMeta
+from pyscheduler.model.podspec import PodSpec, PodStatus
+
+
+def family(metadata: ObjectMeta) -> tuple[str, str]:
+    """A guess at a pod's workload. A wrong one costs only the sharing."""
+    owners = metadata.owner_references
+    return metadata.namespace, owners[0].uid if owners else metadata.name.rpartition("-")[0]
+
+
+def shared_metadata(own: ObjectMeta, sibling: ObjectMeta) -> ObjectMeta:
+    fields = ("namespace", "labels", "annotations", "owner_references")
+    return replace(own, **_equal_fields(own, sibling, fields))
+
+
+def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
+    fields = ("phase", "conditions", "container_statuses", "init_container_statuses")
+    return replace(own, **_equal_fields(own, sibling, fields))
+
+
+def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
+    """None unless they differ only as replicas do: each has its node, and its token's volume."""
+    candidate = replace(sibling, node_name=own.node_name, volumes=own.volumes)
+    return candidate if candidate == own else None
+
+
+def _equal_fields(own: object, sibling: object, names: tuple[str, ...]) -> dict[str, object]:
+    return {
+        name: value for name in names if (value := getattr(sibling, name)) == getattr(own, name)
+    }
