@@ -7,7 +7,7 @@ events in order, so a line that one of them logs proves that it has handled all 
 """
 
 from collections import defaultdict
-from itertools import count
+from itertools import count, islice
 from uuid import uuid4
 
 from pyscheduler.testing.builders import make_pod
@@ -26,9 +26,11 @@ from tests.parity.scenario import (
     volume_choices,
 )
 
-_VERBOSITY = "schedule_one=10,eventhandlers=4,binder=4,default_preemption=5,preemption=2"
+_VERBOSITY = "schedule_one=10,eventhandlers=4,binder=5,default_preemption=5,preemption=2"
 _VERBOSITY += ",allocateddevices=6"
 _FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
+_BINDING = "Updating PersistentVolume: binding to claim"
+_PROVISIONING = "Updating claims objects to trigger volume provisioning"
 _BARRIER = make_pod("barrier", namespace="one", node="no-such-node")
 
 
@@ -81,7 +83,7 @@ class Oracle:
             elif message == ("AssumePodVolumes" if claims else "Successfully bound pod to node"):
                 outcome.node = fields["node"]
                 outcome.feasible.add(outcome.node)
-                outcome.volumes = self._await_volumes(claims) if claims else {}
+                outcome.volumes = self._await_volumes(key, claims) if claims else {}
                 break
             elif message in _FAILURES:
                 outcome.message = fields["err"]
@@ -130,14 +132,24 @@ class Oracle:
         else:
             self._stored.refresh(before)
 
-    def _await_volumes(self, claims):
+    def _await_volumes(self, key, claims):
+        # A volume may name a claim already and yet be passed over, so only the log can say
+        # which write is still to come.
+        writes = (
+            (message, fields["PVC"].partition("/")[2])
+            for message, fields in self._log.entries()
+            if message in (_BINDING, _PROVISIONING) and fields["pod"] == key
+        )
+        provisioned = [name for what, name in islice(writes, len(claims)) if what == _PROVISIONING]
+
         def written():
             volumes = [
                 {"apiVersion": "v1", "kind": "PersistentVolume", **each}
                 for each in self._client.list("PersistentVolume")
             ]
             choices = volume_choices([self._stored.refresh(each) for each in claims], volumes)
-            return len(choices) == len(claims) and (choices, volumes)
+            annotated = all("provision" in choices.get(name, "") for name in provisioned)
+            return annotated and len(choices) == len(claims) and (choices, volumes)
 
         choices, volumes = wait_for(written)
         for volume in volumes:
