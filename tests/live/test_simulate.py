@@ -64,7 +64,7 @@ def test_feasible_nodes_and_scores_equal_the_live_schedulers(
 ):
     """Simulate gets each pod as it was written, and the scheduler as the API server stored it."""
     scenario, _ = make_scenario(seed, 50)
-    # The cluster must stay as the snapshot has it: no pod leaves, and no claim gets bound.
+    # The cluster must stay as the snapshot has it: no pod leaves, and no claim is settled.
     for each in scenario.objects:
         each["metadata"].pop("deletionTimestamp", None)
     no_preemption = {"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}
@@ -77,6 +77,7 @@ def test_feasible_nodes_and_scores_equal_the_live_schedulers(
         pod
         for pod in (offer.pod for offer in scenario.offers)
         if pod not in stored and not unbound_claims(pod, claims) and {*claim_names(pod)} <= names
+        if not pod["spec"].get("resourceClaims")
     ]
     scheduler = run_scheduler(config, verbosity=10)
     setup = Setup.load(cluster.write_scheduler_config(config), load_plugins(()))

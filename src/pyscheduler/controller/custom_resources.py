@@ -6,10 +6,11 @@ thread it would take the signals. It only reads, so it leaves nothing on users' 
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import aclosing, closing
+from concurrent.futures import Future, wait
+from contextlib import aclosing
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -77,17 +78,16 @@ class CustomResources:
         # These two warn that it gets no signals, and add tracebacks to the failure that we report.
         for module in ("running", "orchestration"):
             logging.getLogger(f"kopf._core.reactor.{module}").setLevel(logging.CRITICAL)
-        with closing(LoopThread("kopf")) as thread:
-            await self._discover()
-            while True:
-                self._on_restart()
-                if self._served:
-                    await self._watch_until_outdated(thread)
-                else:
-                    await asyncio.sleep(_DISCOVERY_INTERVAL)
-                    await self._discover()
+        await self._discover()
+        while True:
+            self._on_restart()
+            if self._served:
+                await self._watch_until_outdated()
+            else:
+                await asyncio.sleep(_DISCOVERY_INTERVAL)
+                await self._discover()
 
-    async def _watch_until_outdated(self, thread: LoopThread) -> None:
+    async def _watch_until_outdated(self) -> None:
         credentials, loop = self._client.credentials, asyncio.get_running_loop()
         served, identity = self._served, credentials.identity
         resync_at = time.monotonic() + _RESYNC_INTERVAL
@@ -97,17 +97,19 @@ class CustomResources:
             if not stop.done():
                 loop.call_soon_threadsafe(self._on_change, kind, body, deleted)
 
-        operator = asyncio.wrap_future(thread.submit(_operate(credentials, served, deliver, stop)))
+        # kopf can hang as it ends, so each run has a new loop, and is over once it starts to end.
+        thread, ending = LoopThread("kopf"), threading.Event()
+        operator = thread.submit(_operate(credentials, served, deliver, stop, ending))
         try:
             while self._served == served and credentials.identity is identity:
-                if operator.done() or time.monotonic() > resync_at:
+                if operator.done() or ending.is_set() or time.monotonic() > resync_at:
                     break
                 await asyncio.sleep(_DISCOVERY_INTERVAL)
                 await self._discover()
         finally:
             stop.set_result(None)
-            await asyncio.wait([operator], timeout=_STOP_TIMEOUT)
-            operator.cancel()
+            await asyncio.to_thread(wait, [operator], _STOP_TIMEOUT)
+            thread.close(timeout=0)
 
     async def _discover(self) -> None:
         try:
@@ -143,9 +145,18 @@ class CustomResources:
 
 
 async def _operate(
-    credentials: Credentials, served: list[Served], deliver: OnChange, stop: Future[None]
+    credentials: Credentials,
+    served: list[Served],
+    deliver: OnChange,
+    stop: Future[None],
+    ending: threading.Event,
 ) -> None:
     registry = kopf.OperatorRegistry()
+
+    @kopf.on.cleanup(registry=registry)
+    async def note_the_end(**_: Any) -> None:
+        ending.set()
+
     for kind in served:
         _forward_events(registry, kind, deliver)
     async with aclosing(_Login(credentials)) as login:
