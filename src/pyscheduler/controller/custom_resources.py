@@ -102,7 +102,10 @@ class CustomResources:
         operator = thread.submit(_operate(credentials, served, deliver, stop, ending))
         try:
             while self._served == served and credentials.identity is identity:
-                if operator.done() or ending.is_set() or time.monotonic() > resync_at:
+                if operator.done() or ending.is_set():
+                    log.warning("The watch of custom resources failed, and starts again")
+                    break
+                if time.monotonic() > resync_at:
                     break
                 await asyncio.sleep(_DISCOVERY_INTERVAL)
                 await self._discover()
@@ -170,7 +173,7 @@ async def _operate(
                 stop_flag=stop,
             )
         except Exception as error:
-            log.warning("The watch of custom resources failed, and starts again", err=str(error))
+            log.warning("kopf ended with an error", err=str(error))
 
 
 class _Login:

@@ -106,10 +106,12 @@ def test_a_watch_error_that_ends_kopf_does_not_end_the_controller(controller, cl
     error = {"type": "ERROR", "object": status_object(500)}
     controller.proxy.inject("x-k8s.io.*/podgroups$", error, end=True)
 
+    wait_for(
+        lambda: controller.log_entries("The watch of custom resources failed, and starts again")
+    )
     client.create(custom(GROUP, "later", minMember=1))
 
     wait_for_status(client, GROUP, "later", phase="Pending")
-    assert controller.log_entries("The watch of custom resources failed, and starts again")
 
 
 def test_a_gang_that_the_shipped_scheduler_cannot_complete_says_so(controller, installed, client):
