@@ -302,7 +302,8 @@ async def test_catch_up_on_many_objects_lists_only_if_the_watch_proves_nothing(
     assert "second" in pods.objects
     assert len(lists(proxy)) == 1
 
-    await until(lambda: proxy.open_watches("/pods$"))
+    # The short watch that proved it may still be closing, so wait for the ordinary one after it.
+    await until(lambda: any(int(w.query["timeoutSeconds"]) > 3 for w in proxy.open_watches()))
     proxy.on("GET", "/pods$", watch=True, times=None).respond(200, b"")
     proxy.cut_watches("/pods$")
     create_pod(cluster, "third")
