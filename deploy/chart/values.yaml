@@ -51,6 +51,7 @@ extraRules: []
 batch:
   # Adds the profile RELEASE-batch (unless config has one of that name), the RBAC of the optional
   # plugins, and the controller. Every profile then sorts the queue with Coscheduling.
+  # The added profile takes the first profile's addedAffinity, and so keeps to the same nodes.
   enabled: false
   # Turn on those that the cluster lacks. They stay when the release is removed.
   crds:

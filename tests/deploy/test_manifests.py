@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, run
+from tests.support import docs
 
 MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
 BATCH = {"batch": {"enabled": True}}
@@ -64,6 +65,26 @@ def test_the_chart_leaves_a_batch_profile_of_the_users_own_in_place(helm):
     (profile,) = objects["ConfigMap", "gpu-config"]["data"]["config.yaml"]["profiles"]
     assert own.items() <= profile.items()
     assert not objects.keys() & helm(BATCH).keys()
+
+
+def batch_release_profiles(helm, profiles):
+    objects = with_files_parsed(helm(BATCH | {"config": {"profiles": profiles}}, release="gpu"))
+    return objects["ConfigMap", "gpu-config"]["data"]["config.yaml"]["profiles"]
+
+
+def test_the_added_batch_profile_stays_in_the_first_profiles_pool(helm):
+    (listing,) = (text for _, text in docs.listings("operations.md") if "# research.yaml" in text)
+    (research,) = yaml.safe_load(listing)["config"]["profiles"]
+    pool, other_args = research["pluginConfig"], [{"name": "DefaultPreemption", "args": {}}]
+    anywhere = {"schedulerName": "anywhere"}
+
+    *_, added = batch_release_profiles(
+        helm, [research | {"pluginConfig": other_args + pool}, anywhere]
+    )
+
+    assert (added["schedulerName"], added["pluginConfig"]) == ("gpu-batch", pool)
+    for profiles in ([anywhere, research], []):
+        assert "pluginConfig" not in batch_release_profiles(helm, profiles)[-1]
 
 
 def test_a_second_release_has_its_own_objects_lease_and_alerts(helm):

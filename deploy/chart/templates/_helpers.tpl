@@ -23,6 +23,12 @@ app.kubernetes.io/component: scheduler
 {{- $_ := set . "plugins" (merge (.plugins | default dict) (pick $batch.plugins "queueSort")) }}
 {{- end }}
 {{- if not (has $batch.schedulerName $names) }}
+{{- /* It stays in the first profile's pool of nodes. */}}
+{{- range (first $profiles | default dict).pluginConfig }}
+{{- if eq .name "NodeAffinity" }}
+{{- $_ := set $batch "pluginConfig" (list .) }}
+{{- end }}
+{{- end }}
 {{- $_ := set $config "profiles" (append $profiles $batch) }}
 {{- end }}
 {{- end }}
