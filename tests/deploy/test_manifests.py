@@ -1,13 +1,14 @@
 """deploy/ and the Helm chart. e2e/ applies the first to a real API server."""
 
 import json
+import subprocess
 import sys
 import tomllib
 
 import pytest
 import yaml
 
-from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, run
+from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, locate, run
 from tests.support import docs
 
 MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
@@ -152,6 +153,32 @@ def test_the_charts_values_reach_the_objects(helm):
 def test_the_chart_refuses_bad_values(helm, values, cause):
     with pytest.raises(RuntimeError, match=cause):
         helm(values)
+
+
+def test_the_chart_renders_without_a_warning():
+    command = [locate("helm"), "template", DEPLOY / "chart"]
+
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("original", "folder"),
+    [
+        ("deploy/monitoring/alerts.yaml", "deploy/chart/files"),
+        ("deploy/monitoring/dashboard.json", "deploy/chart/files"),
+        ("deploy/batch/crds/elasticquotas.yaml", "deploy/chart/files"),
+        ("deploy/batch/crds/noderesourcetopologies.yaml", "deploy/chart/files"),
+        ("deploy/batch/crds/podgroups.yaml", "deploy/chart/files"),
+        ("examples/require_label/require_label.py", "deploy/with-plugin"),
+    ],
+)
+def test_a_copy_equals_its_original(original, folder):
+    """Links would not do: Helm warns of each, and kustomize follows none out of its folder."""
+    source = CHECKOUT / original
+
+    assert (CHECKOUT / folder / source.name).read_text() == source.read_text(), (
+        f"cp {original} {folder}"
+    )
 
 
 def test_the_chart_passes_lint():
