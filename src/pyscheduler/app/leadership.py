@@ -52,7 +52,6 @@ class Leadership:
             self._registry,
             lease,
             on_started_leading=lambda: self._set(self._acquired),
-            on_stopped_leading=lambda: None,
             healthy=lambda: self._health.why_not_live() is None,
         )
         self._client.may_write = self._elector.valid

@@ -96,7 +96,6 @@ class _Controller:
             self._registry,
             LeaseOptions(self._client.credentials.namespace, self._options.lease_name),
             on_started_leading=self._leading.set,
-            on_stopped_leading=lambda: None,
         )
         self._client.may_write = elector.valid
         return elector

@@ -78,13 +78,11 @@ class Elector:
         options: LeaseOptions,
         *,
         on_started_leading: Callable[[], None],
-        on_stopped_leading: Callable[[], None],
         healthy: Callable[[], bool] = lambda: True,
     ) -> None:
         self._client = client.separate()
         self._options = options
         self._on_started_leading = on_started_leading
-        self._on_stopped_leading = on_stopped_leading
         self._healthy = healthy
         self._resource = Resource(
             "coordination.k8s.io/v1",
@@ -157,7 +155,6 @@ class Elector:
             _log.error("Lost the leader Lease", lease=self._key)
         finally:
             self._valid_until = -math.inf
-            self._on_stopped_leading()
 
     async def _acquire(self) -> float:
         """Returns when the attempt that succeeded began."""

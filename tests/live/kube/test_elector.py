@@ -20,12 +20,12 @@ class Replica:
             self.registry,
             options,
             on_started_leading=lambda: setattr(self, "started_at", time.monotonic()),
-            on_stopped_leading=lambda: setattr(self, "stopped_at", time.monotonic()),
             healthy=lambda: self.healthy,
         )
         self.valid = self.elector.valid
         self.thread = LoopThread(options.identity)
         self.campaign = self.thread.submit(self.elector.run())
+        self.campaign.add_done_callback(lambda _: setattr(self, "stopped_at", time.monotonic()))
 
     async def stop(self, **options):
         await self.thread.call(self.elector.stop(**options))

@@ -85,7 +85,6 @@ async def test_watches_bindings_and_renewals_go_on_with_a_rotated_token(
         registry,
         LeaseOptions("default", "lock", retry_period=0.1),
         on_started_leading=lambda: None,
-        on_stopped_leading=lambda: None,
     )
     campaign = asyncio.create_task(elector.run())
     cleanup.push_async_callback(elector.stop)
