@@ -19,6 +19,7 @@ from pyscheduler.framework.backend import ExtenderError, NotLeader
 from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Pem, tls_context
 from pyscheduler.kube.fence import FencedBody
+from pyscheduler.kube.http_get import cannot_connect
 from pyscheduler.kube.kubeconfig import CredentialsError
 from pyscheduler.kube.pacing import LogLimiter
 from pyscheduler.telemetry.logs import get_logger
@@ -114,6 +115,8 @@ class HttpConnection:
         except TimeoutError:
             self._distrust_open_connections()
             message = f"no reply within {self._timeout:g}s"
+        except aiohttp.ClientConnectorError as error:
+            message = cannot_connect(error)
         except aiohttp.ClientResponseError:  # its text would quote the URL
             message = "the reply is not valid HTTP"
         except (aiohttp.ClientError, OSError, ValueError) as error:

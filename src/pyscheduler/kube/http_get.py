@@ -1,6 +1,8 @@
 """The live side of `Handle.http_get`."""
 
 import asyncio
+import os
+import socket
 import ssl
 from functools import lru_cache
 from pathlib import Path
@@ -21,13 +23,26 @@ async def http_get(request: HttpRequest) -> bytes:
             return await _exchange(request)
     except TimeoutError:
         message = f"no reply within {request.timeout:g}s"
-    except (aiohttp.ClientConnectorError, CredentialsError) as error:
+    except aiohttp.ClientConnectorError as error:
+        message = cannot_connect(error)
+    except CredentialsError as error:
         message = str(error)
     except (aiohttp.ClientError, ValueError) as error:
         message = f"the request failed: {type(error).__name__}"
     except OSError as error:
         message = str(error)
     raise ApiError(0, message)
+
+
+def cannot_connect(error: aiohttp.ClientConnectorError) -> str:
+    """aiohttp's own text speaks of "ssl" whatever the scheme, and may leave out the cause."""
+    cause = getattr(error, "certificate_error", None) or error.os_error
+    if isinstance(cause, ssl.SSLError | socket.gaierror):  # their numbers are not the system's
+        why = cause.strerror
+    else:
+        why = os.strerror(cause.errno) if cause.errno else None
+    host = f"[{error.host}]" if ":" in error.host else error.host
+    return f"Cannot connect to {host}:{error.port}: {why or str(cause) or type(cause).__name__}"
 
 
 async def _exchange(request: HttpRequest) -> bytes:

@@ -7,9 +7,10 @@ import pytest
 
 from pyscheduler.config import Duration, Extender
 from pyscheduler.config.schema import ExtenderTLSConfig
-from pyscheduler.framework.backend import ExtenderError, NotLeader
+from pyscheduler.framework.backend import ApiError, ExtenderError, HttpRequest, NotLeader
 from pyscheduler.kube import HttpExtenders
 from pyscheduler.kube import extenders as http
+from pyscheduler.kube.http_get import http_get
 from pyscheduler.testing import InProcessScheduler, OfflineExtenders, make_node, make_pod
 from pyscheduler.testing.certificates import write_loopback_certificate
 from tests.support.extenders import ALL_VERBS, HANG_UP, ExtenderServer, pass_all
@@ -70,6 +71,28 @@ async def test_a_refused_connection_says_that_it_was_not(connect):
         error = await failure_of(connect(f"http://me:hush@127.0.0.1:{deaf.getsockname()[1]}"))
     assert not error.sent
     assert "hush" not in str(error)
+
+
+async def both_failures(connect, url):
+    """What an extender's call and a plugin's GET say of this URL."""
+    with pytest.raises(ApiError) as raised:
+        await http_get(HttpRequest(url, token="", ca_file="", insecure=False, timeout=10))
+    return [str(await failure_of(connect(url))), str(raised.value)]
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_refused_connection_is_said_plainly(connect, scheme):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        messages = await both_failures(connect, f"{scheme}://me:hush@{address}")
+    assert messages == [f"Cannot connect to {address}: Connection refused"] * 2
+
+
+async def test_an_untrusted_certificate_is_named_as_the_cause(connect, pairs):
+    with ExtenderServer((*pairs["s"], pairs["c"][0]), verb={}) as server:
+        messages = await both_failures(connect, server.url)
+    assert ["certificate verify failed" in each for each in messages] == [True, True]
 
 
 async def test_a_question_but_no_bind_is_repeated_on_a_stale_connection(connect, server):
