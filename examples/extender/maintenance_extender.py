@@ -5,8 +5,9 @@
 It needs only the standard library, and serves kube-scheduler as well as pyscheduler.
 """
 
+import argparse
 import json
-import sys
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -71,5 +72,17 @@ def make_server(port):
     return ThreadingHTTPServer(("127.0.0.1", port), Handler)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("port", nargs="?", type=int, default=8888, help="8888 by default")
+    port = parser.parse_args().port
+    try:
+        server = make_server(port)
+    except (OSError, OverflowError) as error:
+        parser.error(f"cannot listen on port {port}: {error}")
+    with server, suppress(KeyboardInterrupt):
+        server.serve_forever()
+
+
 if __name__ == "__main__":
-    make_server(int(sys.argv[1]) if len(sys.argv) > 1 else 8888).serve_forever()
+    main()

@@ -1,4 +1,7 @@
 import runpy
+import socket
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -34,3 +37,21 @@ def test_the_preferred_node_wins_although_it_is_fuller(scheduler):
     scheduler.add(make_node("a"), make_node("b", labels={"example.com/preference": "10"}))
     scheduler.add(make_pod("other", cpu=2, node="b"), make_pod("p", cpu=1))
     assert scheduler.node_of("p") == "b"
+
+
+@pytest.mark.parametrize(
+    ("argument", "status", "text"),
+    [
+        ("--help", 0, "nodes in maintenance"),
+        ("http", 2, "invalid int value"),
+        ("70000", 2, "cannot listen on port 70000"),
+        ("{taken}", 2, "already in use"),
+    ],
+)
+def test_the_command_line_answers_without_a_traceback(argument, status, text):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        argument = argument.format(taken=taken.getsockname()[1])
+        command = [sys.executable, HERE / "maintenance_extender.py", argument]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == status
+    assert text in result.stdout + result.stderr
