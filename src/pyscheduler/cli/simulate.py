@@ -1,9 +1,10 @@
 """`pyscheduler simulate`: place pods, and try changes, with no cluster."""
 
+import difflib
 import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from rich.progress import Progress
 
 from pyscheduler import simulate as package
 from pyscheduler.cli import offline, options
-from pyscheduler.config.errors import did_you_mean, quote
+from pyscheduler.config.errors import quote, shorten
 from pyscheduler.loader import load_plugins
 from pyscheduler.simulate import what_ifs
+from pyscheduler.simulate.hints import config_hints
 from pyscheduler.simulate.inputs import Inputs
 from pyscheduler.simulate.manifests import read_manifests
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.outcome import Outcome
-from pyscheduler.simulate.pods import key_of
+from pyscheduler.simulate.pods import Key, key_of
 from pyscheduler.simulate.setup import Setup
 from pyscheduler.simulate.simulation import OnProgress
 from pyscheduler.simulate.text import render
@@ -126,7 +128,10 @@ def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
         offline.configure_logs(flags["verbosity"])
     if not manifests:
         raise click.ClickException("the input holds no objects")
-    return Inputs.of(manifests, resources)
+    inputs = Inputs.of(manifests, resources)
+    has_config = bool(flags["config"] or flags["compare"])
+    inputs.notes.extend(config_hints(manifests, resources, has_config=has_config))
+    return inputs
 
 
 def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
@@ -139,12 +144,21 @@ def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
             message = f"--fit needs one pod or workload, and {argument} has {len(found)}"
             raise what_ifs.WhatIfError(message)
         return found[0]
-    known = {"/".join(key_of(o)): o for o in (*inputs.pods, *inputs.objects) if has_copies(o)}
-    key = argument if "/" in argument else f"{namespace}/{argument}"
+    known = {key_of(o): o for o in (*inputs.pods, *inputs.objects) if has_copies(o)}
+    stated, _, name = argument.rpartition("/")
+    key = stated or namespace, name
     if key not in known:
         message = f"--fit: no file, pod or workload is named {quote(argument)}"
-        raise what_ifs.WhatIfError(message + did_you_mean(key, known))
+        raise what_ifs.WhatIfError(message + _suggestion(key, known))
     return known[key]
+
+
+def _suggestion(key: Key, known: Iterable[Key]) -> str:
+    """Only names are compared, since a shared namespace would make any two look alike."""
+    namespace, name = key
+    homes = {each: at for at, each in sorted(known, key=lambda each: each[0] == namespace)}
+    close = difflib.get_close_matches(shorten(name).lower(), homes, n=1, cutoff=0.7)
+    return f"; did you mean {quote(f'{homes[close[0]]}/{close[0]}')}?" if close else ""
 
 
 @contextmanager

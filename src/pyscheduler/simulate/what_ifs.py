@@ -70,8 +70,9 @@ def run(
 def _in(zone: str, nodes: dict[str, Manifest]) -> list[str]:
     zones = {name: n["metadata"].get("labels", {}).get(ZONE_LABEL) for name, n in nodes.items()}
     if zone not in zones.values():
-        known = ", ".join(sorted(set(filter(None, zones.values())))) or "none"
-        raise WhatIfError(f"no node is in the zone {quote(zone)}; the zones are: {known}")
+        known = ", ".join(sorted(set(filter(None, zones.values()))))
+        why = f"the zones are: {known}" if known else f"no node has the label {ZONE_LABEL}"
+        raise WhatIfError(f"no node is in the zone {quote(zone)}; {why}")
     return [name for name in nodes if zones[name] == zone]
 
 

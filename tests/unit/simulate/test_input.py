@@ -12,6 +12,7 @@ from pyscheduler.simulate.defaults import REQUIRED
 from pyscheduler.simulate.manifests import read_manifests
 from pyscheduler.simulate.snapshot import as_json, as_yaml
 from pyscheduler.testing.builders import make_node, make_pod
+from tests.support import docs
 
 CLEAN = """\
 apiVersion: v1
@@ -110,6 +111,34 @@ def test_skipped_kinds_are_named(simulate):
     assert simulate([make_node("one"), secret])["notes"] == [
         "Skipped kinds that nothing here reads: Secret (1)."
     ]
+
+
+@pytest.mark.parametrize(
+    ("example", "plugin"),
+    [
+        ("gangs", "Coscheduling"),
+        ("quotas", "CapacityScheduling"),
+        ("numa", "NodeResourceTopologyMatch"),
+        ("load_aware", "TargetLoadPacking"),
+    ],
+)
+def test_what_counts_only_with_a_configuration_points_to_it(invoke, example, plugin):
+    folder = docs.ROOT / "examples" / example
+    bare = invoke("-f", folder).stdout
+    configured = invoke("-f", folder, "--config", folder / "config.yaml")
+
+    assert "A KubeSchedulerConfiguration takes effect only with --config FILE" in bare
+    assert f"pass a --config that enables {plugin}" in bare
+    assert (configured.exit_code, "--config" in configured.stdout) == (0, False)
+
+
+@pytest.mark.parametrize(("text", "hints"), [("kind: KubeSchedulerConfiguration", 1), ("a: b", 0)])
+def test_a_configuration_is_noticed_in_a_config_map(simulate, text, hints):
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"config.yaml": text}}
+
+    notes = simulate([make_node("one"), config_map])["notes"]
+
+    assert sum("--config" in note for note in notes) == hints
 
 
 def test_no_field_that_kubernetes_has_is_taken_for_a_misspelling():

@@ -232,6 +232,35 @@ def test_a_name_to_fit_may_be_too_long_for_a_file(invoke):
     assert "no file, pod or workload is named" in invoke("--example", "--fit", "a" * 300).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("zz", 'is named "zz"'),
+        ("default/zz", 'is named "default/zz"'),
+        ("webb", 'did you mean "default/web"?'),
+        ("team/webb", 'did you mean "team/web"?'),
+        ("queue", 'did you mean "team/queue"?'),
+    ],
+)
+def test_only_a_similar_name_is_suggested_to_fit(invoke, name, ending):
+    more = json.dumps([make_pod(each, namespace="team") for each in ("web", "queue")])
+
+    assert invoke("--example", "-f", "-", "--fit", name, stdin=more).stderr.endswith(f"{ending}\n")
+
+
+@pytest.mark.parametrize(
+    ("node", "ending"),
+    [
+        (make_node("one", zone="a"), "the zones are: a"),
+        (make_node("one"), "no node has the label topology.kubernetes.io/zone"),
+    ],
+)
+def test_an_unknown_zone_gets_the_known_ones_or_their_label(invoke, node, ending):
+    result = invoke("-f", "-", "--drain-zone", "x", stdin=json.dumps(node))
+
+    assert result.stderr.endswith(f'no node is in the zone "x"; {ending}\n')
+
+
 def test_new_pods_join_the_newest_of_the_revisions_that_a_snapshot_makes_alike(simulate):
     deployment = workload("Deployment", "web", cpu="1m")
     template = deployment["spec"]["template"]
