@@ -107,6 +107,47 @@ def test_kubectl_finds_it_as_a_plugin(cluster, monkeypatch):
     assert subprocess.check_output(command, text=True, timeout=60).startswith("default/p is on n")
 
 
+def test_a_pod_may_be_named_as_the_report_or_kubectl_names_it(cluster, explain):
+    pods = [make_pod("p"), make_pod("p", namespace="kube-public")]
+    cluster.client.create_all(pods)
+    for args, meant in [
+        (["default/p"], "default/p"),
+        (["kube-public/p"], "kube-public/p"),
+        (["kube-public/p", "-n", "kube-public"], "kube-public/p"),
+        (["pod/p", "-n", "kube-public"], "kube-public/p"),
+        (["kube-public/p", "-f", "-"], "kube-public/p"),
+    ]:
+        assert explain(*args, stdin=json.dumps(pods)).stdout.startswith(f"{meant} fits"), args
+    for args, message in [
+        (["default/p", "-n", "other"], "in the namespace 'default', but -n says 'other'"),
+        *(([each], "write POD as") for each in ("a/b/c", "/p", "default/", "pod/")),
+    ]:
+        result = explain(*args)
+        assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+def test_a_pod_that_fits_but_was_turned_down_gets_its_schedulers_words(cluster, explain):
+    cluster.client.create_all([make_node("n"), make_pod("p")])
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    patch = {"status": {"conditions": [condition | {"message": "its gang waits"}]}}
+    cluster.kubectl("patch", "pod", "p", "--subresource=status", "-p", json.dumps(patch))
+
+    bare = explain("p").stdout
+    configured = explain("p", "--config", str(cluster.write_scheduler_config({}))).stdout
+
+    for text in (bare, configured):
+        assert text.startswith("default/p fits 1 of 1 node")
+        assert 'says Unschedulable: "its gang waits"' in text
+        assert "may have changed since" in text
+    assert ("--config and --plugin-dir" in bare, "--config" in configured) == (True, False)
+
+
+def test_a_file_s_kind_that_needs_a_plugin_is_not_dropped_in_silence(explain):
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
+    text = explain("-f", "-", stdin=json.dumps([make_pod("p"), group])).stdout
+    assert "To have PodGroup read, pass a --config that enables Coscheduling." in text
+
+
 def test_mistakes_get_a_message(cluster, proxy, explain):
     cluster.client.create(make_pod("web-1"))
     refused = json.dumps(make_pod("p", priorityClassName="none"))
@@ -117,6 +158,8 @@ def test_mistakes_get_a_message(cluster, proxy, explain):
             'no pod "web-2" in namespace "default", or it has finished; did you mean',
         ),
         (explain("web-1", "-n", "other"), "did you mean -n default?"),
+        (explain("other/web-1"), 'did you mean "default/web-1"?'),
+        (explain("default/web-2"), 'did you mean "default/web-1"?'),
         (
             explain("-f", "-", stdin=refused),
             "the API server would refuse the pod: there is no Prio",

@@ -15,6 +15,7 @@ from pyscheduler.simulate import kinds
 from pyscheduler.simulate.explain import Report, explain_pod, subject
 from pyscheduler.simulate.explain.text import render
 from pyscheduler.simulate.extenders import OfflineExtenders
+from pyscheduler.simulate.hints import config_hints
 from pyscheduler.simulate.manifests import read_manifests
 from pyscheduler.simulate.setup import Setup
 from pyscheduler.telemetry import logs
@@ -49,11 +50,13 @@ def explain(
 ) -> None:
     """Say why POD is pending, or why it got its node.
 
+    POD is NAME, NAMESPACE/NAME or pod/NAME.
+
     It only reads the cluster, needs nothing installed there, and works for any scheduler's pod.
     """
     if not (pod or filename):
         raise click.UsageError("give a POD, or -f FILE for one that is not yet created")
-    name = pod and pod.removeprefix("pod/").removeprefix("pods/")
+    stated, name = _split(pod, namespace) if pod else (None, None)
     configure_logs(0)
     # On a large cluster a full collection takes long enough to be blamed on a plugin.
     gc.set_threshold(50_000, 20, 50)
@@ -62,9 +65,9 @@ def explain(
             setup = Setup.load(config, load_plugins(plugin_dirs))
             for warning in setup.configuration.warnings:
                 warn(warning)
-            namespace = namespace or Credentials(kubeconfig, context).namespace
+            namespace = stated or namespace or Credentials(kubeconfig, context).namespace
             given = read_manifests([filename], setup.resources, namespace) if filename else []
-            new = subject.pod_among(given, name) if filename else None
+            new = subject.pod_among(given, stated, name) if filename else None
             needless = kinds.WORKLOADS if new else kinds.WORKLOADS + kinds.ADMISSION
             wanted = [each for each in setup.resources if each not in needless]
             objects, forbidden = read_permitted(kubeconfig, context, wanted)
@@ -74,12 +77,28 @@ def explain(
                 objects += [each for each in given if kinds.type_of(each) in known]
                 stored = subject.as_created(new, objects)
             else:
-                stored = subject.existing_pod(objects, namespace, name or "")
+                stored = subject.existing_pod(objects, namespace, name or "", bool(stated))
             report = explain_pod(setup, objects, stored, extenders)
     except subject.NoSuchPod as error:
         raise click.ClickException(logs.printable(str(error))) from None
+    report.notes[:0] = subject.disagreement_notes(stored, report, has_config=bool(config))
     report.notes += subject.unread_notes(forbidden)
+    report.notes += config_hints(given, setup.resources, has_config=bool(config))
     _print(report, output)
+
+
+def _split(pod: str, namespace: str | None) -> tuple[str | None, str]:
+    """The namespace that POD itself states, if any, and the name."""
+    match pod.split("/"):
+        case [name] | ["pod" | "pods" | "po", name] if name:
+            return None, name
+        case [stated, name] if stated and name:
+            if namespace and namespace != stated:
+                raise click.UsageError(
+                    f"POD is in the namespace {stated!r}, but -n says {namespace!r}"
+                )
+            return stated, name
+    raise click.UsageError(f"write POD as NAME, NAMESPACE/NAME or pod/NAME, not {pod!r}")
 
 
 def _print(report: Report, output: str) -> None:

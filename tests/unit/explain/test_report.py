@@ -4,6 +4,7 @@ import pytest
 from rich.console import Console
 
 from pyscheduler.framework import Finding, Plugin, Remedy, Status
+from pyscheduler.simulate.explain.subject import disagreement_notes
 from pyscheduler.simulate.explain.text import render
 from pyscheduler.testing import make_node, make_pod
 from tests.support import docs
@@ -161,3 +162,31 @@ def test_a_gang_is_judged_with_its_pending_members(explain, size, result):
     report = explain(make_node("n"), group, *members, config={"profiles": [profile]})
     assert report.result == result
     assert ('Coscheduling: gang "g" waits: ' in shown(report)) == (result == "unschedulable")
+
+
+def turned_down(pod, reason="Unschedulable", **status):
+    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": "no gang"}
+    return pod | {"status": {"conditions": [condition], **status}}
+
+
+@pytest.mark.parametrize(
+    ("pod", "result", "is_noted"),
+    [
+        (turned_down(make_pod("p")), "fits", True),
+        (turned_down(make_pod("p"), "SchedulerError"), "fits", True),
+        (turned_down(make_pod("p", cpu=2, priority=9)), "preempts", True),
+        (turned_down(make_pod("p", cpu=2, priority=9), nominatedNodeName="n"), "preempts", False),
+        (turned_down(make_pod("p", cpu=64)), "unschedulable", False),
+        (
+            turned_down(make_pod("p", schedulingGates=[{"name": "a"}]), "SchedulingGated"),
+            "fits",
+            False,
+        ),
+        (make_pod("p"), "fits", False),
+    ],
+)
+def test_the_condition_is_quoted_if_the_report_contradicts_it(explain, pod, result, is_noted):
+    report = explain(make_node("n"), make_pod("low", cpu=3, node="n"), pod)
+    notes = disagreement_notes(pod, report, has_config=False)
+    assert report.result == result
+    assert ['"no gang"' in note for note in notes] == [True] * is_noted

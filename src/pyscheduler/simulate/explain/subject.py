@@ -1,4 +1,4 @@
-"""Finds the pod to explain, and says what could not be read about its cluster."""
+"""Finds the pod to explain, and says why its scheduler may answer otherwise."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 from pyscheduler.framework import Resource
 from pyscheduler.simulate.defaults import PodDefaults, Refused
+from pyscheduler.simulate.explain.report import Report
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.pods import from_template, key_of
 
@@ -49,22 +50,31 @@ class NoSuchPod(Exception):
     pass
 
 
-def existing_pod(objects: Iterable[Manifest], namespace: str, name: str) -> Manifest:
+def existing_pod(
+    objects: Iterable[Manifest], namespace: str, name: str, qualified: bool
+) -> Manifest:
+    """`qualified` is whether the user wrote NAMESPACE/NAME, which a suggestion then does too."""
     pods = {key_of(each): each for each in objects if each["kind"] == "Pod"}
     if (namespace, name) in pods:
         return pods[namespace, name]
     message = f'there is no pod "{name}" in namespace "{namespace}", or it has finished'
     if elsewhere := [where for where, other in pods if other == name]:
-        message += f"; did you mean -n {elsewhere[0]}?"
+        meant = f'"{elsewhere[0]}/{name}"' if qualified else f"-n {elsewhere[0]}"
+        message += f"; did you mean {meant}?"
     elif close := difflib.get_close_matches(name, [n for at, n in pods if at == namespace], 1):
-        message += f'; did you mean "{close[0]}"?'
+        meant = f"{namespace}/{close[0]}" if qualified else close[0]
+        message += f'; did you mean "{meant}"?'
     raise NoSuchPod(message)
 
 
-def pod_among(manifests: Iterable[Manifest], name: str | None) -> Manifest:
+def pod_among(manifests: Iterable[Manifest], namespace: str | None, name: str | None) -> Manifest:
     """The one pod, or the one of that name, that the files would create."""
     pods = [each for each in map(_pod_of, manifests) if each]
-    chosen = [each for each in pods if name in (None, key_of(each)[1])]
+    chosen = [
+        each
+        for each in pods
+        if namespace in (None, key_of(each)[0]) and name in (None, key_of(each)[1])
+    ]
     if len(chosen) == 1:
         return chosen[0]
     if not pods:
@@ -72,7 +82,7 @@ def pod_among(manifests: Iterable[Manifest], name: str | None) -> Manifest:
             "the file has no Pod, Deployment, ReplicaSet or Job; "
             "for other workloads use simulate --from-cluster"
         )
-    names = ", ".join(key_of(each)[1] for each in pods[:10])
+    names = ", ".join("/".join(key_of(each)) for each in pods[:10])
     raise NoSuchPod(f"name exactly one of the file's pods as POD: {names}")
 
 
@@ -87,6 +97,27 @@ def as_created(pod: Manifest, objects: Iterable[Manifest]) -> Manifest:
         return PodDefaults(objects).apply(pod | {"status": {}})
     except Refused as refusal:
         raise NoSuchPod(f"the API server would refuse the pod: {refusal}") from None
+
+
+def disagreement_notes(pod: Manifest, report: Report, *, has_config: bool) -> list[str]:
+    """For a pod that its scheduler has turned down, although the report finds it a place."""
+    status = pod.get("status", {})
+    # A preemptor is rightly marked unschedulable while its victims leave.
+    would_preempt = report.result == "preempts" and not status.get("nominatedNodeName")
+    if report.gate or not (report.result in ("fits", "waits") or would_preempt):
+        return []
+    why = (
+        "The cluster may have changed since, or that scheduler's configuration is not this one."
+        if has_config
+        else "This report used the default plugins. If that scheduler has others, pass its "
+        "--config and --plugin-dir; otherwise the cluster may have changed since."
+    )
+    return [
+        f"The pod's scheduler did not place it, and its PodScheduled condition says "
+        f'{each.get("reason") or "False"}: "{each.get("message", "")}". {why}'
+        for each in status.get("conditions", ())
+        if (each["type"], each.get("status")) == ("PodScheduled", "False")
+    ]
 
 
 def unread_notes(forbidden: Sequence[Resource[Any]]) -> list[str]:
