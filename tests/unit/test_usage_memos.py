@@ -3,6 +3,7 @@
 from random import Random
 
 from pyscheduler.cache import Cache
+from pyscheduler.framework import Nodes
 from pyscheduler.model import Node, Pod
 from pyscheduler.testing import make_node, make_pod
 
@@ -11,7 +12,7 @@ def test_a_usage_memo_follows_pods_nodes_and_trials():
     rng, cache, rows_computed = Random(0), Cache(), []
 
     def free(nodes):
-        rows_computed.append(len(nodes))
+        rows_computed.append(len(nodes) if isinstance(nodes, Nodes) else 1)
         return nodes.allocatable("cpu") - nodes.requested("cpu")
 
     def place(uid):
@@ -34,7 +35,8 @@ def test_a_usage_memo_follows_pods_nodes_and_trials():
             cache.set_node(Node.from_dict(make_node(f"n{rng.randrange(8)}", cpu=rng.randint(1, 9))))
         if step % 45 == 44:
             cache.remove_node(f"n{rng.randrange(8)}")
-        place(f"p{rng.randrange(20)}")
+        for _ in range(rng.choice([1, 1, 12])):
+            place(f"p{rng.randrange(20)}")
         with cache.journal.trial():
             place("trial")
             check()

@@ -15,7 +15,7 @@ ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
 def frozen(array: ArrayT) -> ArrayT:
     """A read-only view, so that a plugin's `+=` cannot corrupt the cache."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

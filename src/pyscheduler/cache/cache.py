@@ -17,7 +17,8 @@ not exist. A nominated pod is charged only in views that ask for it. Nothing her
 
 from enum import Enum
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pyscheduler.cache.journal import Journal
 from pyscheduler.cache.node_info import NodeInfo
@@ -34,7 +35,7 @@ class PodState(Enum):
     BOUND = "bound"
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     pod: Pod
     """With `spec.node_name` set to the node where it holds room."""
     state: PodState
@@ -112,12 +113,12 @@ class Cache:
         if self.journal.recording:
             self.journal.record(partial(self._put, uid, old))
         if old is not None and new is not None and _holds_the_same(old, new):
-            self._replace(old.pod, *new)
+            self._replace(old.pod, new.pod, new.state)
             return
         if old is not None:
-            self._unlink(*old)
+            self._unlink(old.pod, old.state)
         if new is not None:
-            self._link(*new)
+            self._link(new.pod, new.state)
 
     def _replace(self, old: Pod, pod: Pod, state: PodState) -> None:
         """The short way for most updates: a Binding confirmed, or a change of status."""

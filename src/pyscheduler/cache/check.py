@@ -19,8 +19,8 @@ class CacheMismatch(AssertionError):
 def check(cache: Cache) -> None:
     """Raise `CacheMismatch` at the first thing that a rebuild would have otherwise."""
     entries = [entry for uid in cache.pod_table.slot_of if (entry := cache.entry(uid))]
-    placed = [pod for pod, state in entries if state is not PodState.NOMINATED]
-    nominated = [pod for pod, state in entries if state is PodState.NOMINATED]
+    placed = [each.pod for each in entries if each.state is not PodState.NOMINATED]
+    nominated = [each.pod for each in entries if each.state is PodState.NOMINATED]
     _check_nodes(cache, placed)
     _check_pods(cache, placed, nominated)
     _check_pod_sets(cache, placed, nominated)
@@ -61,7 +61,7 @@ def _check_nodes(cache: Cache, placed: list[Pod]) -> None:
 def _total(pods: Iterable[Pod]) -> Counter[str]:
     total = Counter[str]()
     for pod in pods:
-        total.update(dict(charges(pod)))
+        total.update(charges(pod))
     return total
 
 

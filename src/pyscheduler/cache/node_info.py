@@ -1,6 +1,6 @@
 """One node with the pods that count against it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from pyscheduler.model import Node, Pod
@@ -10,12 +10,12 @@ from pyscheduler.model.node import NodeSpec, NodeStatus
 NON_ZERO = {"cpu": "non-zero cpu", "memory": "non-zero memory"}
 
 
-def charges(pod: Pod) -> Iterator[tuple[str, int]]:
+def charges(pod: Pod) -> dict[str, int]:
     """What a pod adds to its node's `requested` columns."""
-    yield from pod.requests.items()
-    yield "pods", 1
+    amounts = {**pod.requests, "pods": 1}
     for resource, column in NON_ZERO.items():
-        yield column, pod.non_zero_requests.get(resource, 0)
+        amounts[column] = pod.non_zero_requests.get(resource, 0)
+    return amounts
 
 
 class NodeInfo:
@@ -61,9 +61,13 @@ class NodeInfo:
         """The sum over the node's pods. For `pods`, their number."""
         return self.charged.get(resource, 0)
 
+    def non_zero_requested(self, resource: str) -> int:
+        """As `requested`, with scoring's defaults for containers that state no CPU or memory."""
+        return self.charged.get(NON_ZERO.get(resource, resource), 0)
+
     def add_pod(self, pod: Pod) -> None:
         self._pods[pod.uid] = pod
-        for name, amount in charges(pod):
+        for name, amount in charges(pod).items():
             self.charged[name] = self.charged.get(name, 0) + amount
 
     def replace_pod(self, pod: Pod) -> None:
@@ -71,7 +75,7 @@ class NodeInfo:
         self._pods[pod.uid] = pod
 
     def remove_pod(self, pod: Pod) -> None:
-        for name, amount in charges(self._pods.pop(pod.uid)):
+        for name, amount in charges(self._pods.pop(pod.uid)).items():
             self.charged[name] -= amount
 
     def clone(self) -> "NodeInfo":

@@ -127,7 +127,7 @@ class NodeTable:
     def _write_requested(self, info: NodeInfo, pod: Pod) -> None:
         if info.row >= 0:
             self.usage_memos.touch(info.row)
-            for name, _ in charges(pod):
+            for name in charges(pod):
                 self.requested.set(name, info.row, min(info.charged[name], _MAX_COLUMN_VALUE))
 
     def _invalidate(self, *rows: int) -> None:

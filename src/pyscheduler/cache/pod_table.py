@@ -35,7 +35,7 @@ class PodTable:
         self.placed[slot] = home is not None
         created = pod.metadata.creation_timestamp
         self.creation_time[slot] = created.timestamp() if created else math.inf
-        for name, amount in charges(pod):
+        for name, amount in charges(pod).items():
             self.charges.set(name, slot, amount)
         return self.replace(pod)
 
@@ -50,7 +50,7 @@ class PodTable:
 
     def remove(self, uid: str) -> None:
         slot = self.slot_of.pop(uid)
-        for name, _ in charges(self.pods.pop(slot)):
+        for name in charges(self.pods.pop(slot)):
             self.charges.set(name, slot, 0)
         self.homes.pop(slot, None)
         self.placed[slot] = False

@@ -6,24 +6,32 @@ node has changed.
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyscheduler.cache.arrays import Ints, frozen
 
+if TYPE_CHECKING:
+    from pyscheduler.cache.view import Nodes
+
 _MAX_KEYS = 128
 _MAX_TOUCHES = 4096
+# Up to this many rows, plain integers are quicker than NumPy's cost for each call.
+_FEW_ROWS = 4
 
 
 @dataclass(slots=True)
 class _Memo:
-    values: Ints | None = None
-    touches_seen: int = 0
+    values: Ints
+    read_only: Ints
+    touches_seen: int
 
 
 class UsageMemos:
     def __init__(self) -> None:
-        self._memos: dict[Hashable, _Memo] = {}
+        self._memos: dict[Hashable, _Memo | None] = {}
+        """None for a key that has come only once, and may never return."""
         self._touched: list[int] = []
 
     def clear(self) -> None:
@@ -35,21 +43,27 @@ class UsageMemos:
             self.clear()
         self._touched.append(row)
 
-    def get(self, key: Hashable, compute: Callable[[Ints | None], Ints]) -> Ints | None:
-        """None the first time, so that a key which never returns costs nothing.
-
-        `compute` is given the rows to answer for, or None for all.
-        """
+    def get(self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes") -> Ints | None:
+        """`compute(every)`, or None if the key is new."""
         memo = self._memos.get(key)
         if memo is None:
+            return self._start(key, compute, every)
+        rows = set(self._touched[memo.touches_seen :])
+        if len(rows) <= _FEW_ROWS:
+            for row in rows:
+                memo.values[row] = compute(every[row])
+        else:
+            stale = np.fromiter(rows, np.int64, len(rows))
+            memo.values[stale] = compute(every.subset(stale))
+        memo.touches_seen = len(self._touched)
+        return memo.read_only
+
+    def _start(self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes") -> Ints | None:
+        if key not in self._memos:
             if len(self._memos) >= _MAX_KEYS:
                 del self._memos[next(iter(self._memos))]
-            self._memos[key] = _Memo()
+            self._memos[key] = None
             return None
-        if memo.values is None:
-            memo.values = compute(None).copy()
-        elif memo.touches_seen < len(self._touched):
-            rows = np.array(list(set(self._touched[memo.touches_seen :])), np.int64)
-            memo.values[rows] = compute(rows)
-        memo.touches_seen = len(self._touched)
-        return frozen(memo.values)
+        values = np.array(compute(every), np.int64)
+        memo = self._memos[key] = _Memo(values, frozen(values), len(self._touched))
+        return memo.read_only

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class Nodes:
 
     def take(self, column: ArrayT) -> ArrayT:
         """These nodes' entries, out of an array with an entry for each node of `all`."""
-        return column if self._rows is None else column[self._rows]  # type: ignore[return-value]
+        return column if self._rows is None else column.take(self._rows, 0)  # type: ignore[return-value]
 
     # Resources: millicores for `cpu`, whole units for the rest.
 
@@ -140,17 +140,15 @@ class Nodes:
         """As `requested`, with scoring's defaults for containers that state no CPU or memory."""
         return self.requested(NON_ZERO.get(resource, resource))
 
-    def usage_memo(self, key: Hashable, compute: Callable[["Nodes"], Ints]) -> Ints:
+    def usage_memo(self, key: Hashable, compute: Callable[["Nodes | NodeInfo"], Any]) -> Ints:
         """`compute(self)`, where a node's entry depends only on that node and what is requested.
 
         For a key that keeps coming, only the nodes whose pods have changed are computed again.
+        `compute` may then be given a single node, whose amounts are integers instead of arrays.
+        Fractions are dropped from what it returns.
         """
-        kept = None
-        if not self._changes:
-            kept = self._table.usage_memos.get(
-                key, lambda rows: compute(self.all if rows is None else self.all.subset(rows))
-            )
-        return compute(self) if kept is None else self.take(kept)
+        kept = None if self._changes else self._table.usage_memos.get(key, compute, self.all)
+        return np.asarray(compute(self), np.int64) if kept is None else self.take(kept)
 
     # Properties of the Node objects. These are cached until a node changes.
 
@@ -167,6 +165,15 @@ class Nodes:
 
     def has_label(self, key: str) -> Mask:
         return self.memo(("has label", key), lambda nodes: nodes.label(key).codes > 0)
+
+    def label_is_unique(self, key: str) -> bool:
+        """Whether each node of the cluster has a value of its own for it, as with host names."""
+
+        def compute() -> bool:
+            codes = self.all.label(key).codes
+            return bool(codes.all()) and len(np.unique(codes)) == len(codes)
+
+        return self._table.memo(("unique label", key), compute)
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self.all), bool)

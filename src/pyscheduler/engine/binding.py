@@ -81,7 +81,7 @@ async def _wait_on_permit(attempt: Attempt) -> Failure | None:
     rejection = await waiting.outcome
     runtime.stop_waiting(attempt.pod.uid)
     result = Code.UNSCHEDULABLE if rejection else Code.SUCCESS
-    runtime.metrics.permit_wait[result.value].observe(runtime.backend.clock.monotonic() - started)
+    runtime.metrics.permit_wait[result].observe(runtime.backend.clock.monotonic() - started)
     if rejection:
         if rejection[0] not in attempt.profile.spec.plugins["permit"]:
             # It lost its node, as to a preemptor, and only the filters can say what it waits for.

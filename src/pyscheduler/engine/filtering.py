@@ -45,11 +45,11 @@ async def run_pre_filters(profile: "Profile", state: CycleState, pod: Pod) -> Ve
     names: frozenset[str] = frozenset()
     started = perf_counter()
     for hook in profile.pre_filter:
-        result = await hook.run(state, pod)
+        result = await hook.run(state, pod) if hook.is_async else hook.call(state, pod)
         if isinstance(result, Status) and result.code is Code.SKIP:
             state.skipped_filters.add(hook.plugin)
             continue
-        profile.evaluations(hook.plugin, "PreFilter").inc()
+        hook.evaluations.inc()
         if isinstance(result, PreFilterResult):
             names = (
                 names.intersection(result.node_names) if narrowers else frozenset(result.node_names)
@@ -152,43 +152,30 @@ class _FilterRun:
         self._state = state
         self._pod = pod
         self._verdicts = verdicts
-        self.per_node = self._not_skipped(profile.filter)
+        self.per_node = profile.filter and self._not_skipped(profile.filter)
         self.stateful = profile.stateful - state.skipped_filters
 
     def _not_skipped(self, hooks: list[Hook[Any]]) -> list[Hook[Any]]:
         return [hook for hook in hooks if hook.plugin not in self._state.skipped_filters]
 
     async def all_at_once(self, this: _Pass) -> None:
-        verdicts = self._verdicts
-        for hook in self._not_skipped(self._profile.filter_nodes):
-            if this.nodes.is_changed and hook.plugin in self.stateful:
-                continue  # it needs a state of its own for each node
-            if pairs := await self._ask(hook, self._state, this.nodes):
-                verdicts.reject(
-                    [
-                        Rejection(
-                            hook.plugin,
-                            mask if this.positions is None else this.positions[mask],
-                            status,
-                        )
-                        for mask, status in pairs
-                    ]
-                )
+        state, pod, verdicts, nodes = self._state, self._pod, self._verdicts, this.nodes
+        # In a what-if, a stateful plugin needs a state of its own for each node.
+        left_out = (
+            state.skipped_filters | self.stateful if nodes.is_changed else state.skipped_filters
+        )
+        count = len(nodes)
+        for hook in self._profile.filter_nodes:
+            if hook.plugin in left_out:
+                continue
+            result = (
+                await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
+            )
+            hook.evaluations.inc(count)
+            if result:
+                verdicts.reject(_rejections(hook, result, count, this.positions))
                 if not np.count_nonzero(verdicts.passed):
                     return
-
-    async def _ask(
-        self, hook: Hook[Any], state: CycleState, nodes: Nodes
-    ) -> list[tuple[Mask, Status]]:
-        result = await hook.run(state, self._pod, nodes)
-        count = len(nodes)
-        self._profile.evaluations(hook.plugin, "Filter").inc(count)
-        if not result:
-            return []
-        if isinstance(result, list) and any(mask.shape != (count,) for mask, _ in result):
-            result = Status.error(f"a mask must have one entry for each of the {count} nodes")
-        pairs = [(np.ones(count, bool), result)] if isinstance(result, Status) else result
-        return [(mask, _filter_status(hook, status)) for mask, status in pairs]
 
     async def one_by_one(self, passes: list[_Pass], search: Search | None) -> None:
         verdicts = self._verdicts
@@ -201,7 +188,7 @@ class _FilterRun:
             found = self._each_as_it_is(candidates, wanted, refused)
         visited = found + sum(map(len, refused.values()))
         for hook in self.per_node:
-            self._profile.evaluations(hook.plugin, "Filter").inc(visited)
+            hook.evaluations.inc(visited)
         verdicts.reject(
             [Rejection(plugin, np.array(at), status) for (plugin, status), at in refused.items()]
         )
@@ -273,12 +260,31 @@ class _FilterRun:
                         return hook.plugin, Status.error(f"{text}: {describe(status)}")
             alone = nodes.subset(np.array([position]))
             for hook in self._profile.filter_nodes:
-                if hook.plugin in self.stateful and (pairs := await self._ask(hook, state, alone)):
-                    return hook.plugin, pairs[0][1]
+                if hook.plugin in self.stateful:
+                    hook.evaluations.inc()
+                    if result := await hook.run(state, self._pod, alone):
+                        return hook.plugin, _rejections(hook, result, 1, None)[0].status
         for hook in self.per_node:
             if status := await hook.run(state, self._pod, node):
                 return hook.plugin, _filter_status(hook, status)
         return None
+
+
+def _rejections(
+    hook: Hook[Any], result: list[tuple[Mask, Status]] | Status, count: int, positions: Ints | None
+) -> list[Rejection]:
+    """What `filter_nodes` answered for `count` nodes, which are at `positions` in the verdicts."""
+    if isinstance(result, list) and any(mask.shape != (count,) for mask, _ in result):
+        result = Status.error(f"a mask must have one entry for each of the {count} nodes")
+    pairs = [(np.ones(count, bool), result)] if isinstance(result, Status) else result
+    return [
+        Rejection(
+            hook.plugin,
+            mask if positions is None else positions[mask],
+            _filter_status(hook, status),
+        )
+        for mask, status in pairs
+    ]
 
 
 def _filter_status(hook: Hook[Any], status: Status) -> Status:

@@ -1,13 +1,15 @@
 """The running scheduler's record of recent attempts, and of what its queue holds.
 
-It is always on, so an attempt only appends a tuple of plain values. Readers do the rest.
+It is always on, so an attempt only appends a record of plain values. Readers do the rest.
 """
 
 from collections import OrderedDict
 from collections.abc import Mapping
 from datetime import timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from pyscheduler.framework import Clock, Pod
 from pyscheduler.queue import QueuedPod, SchedulingQueue
@@ -19,7 +21,7 @@ MAX_MESSAGE = 1024
 PAGE_SIZE = 500
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     number: int
     ended: float
     woken_by: str

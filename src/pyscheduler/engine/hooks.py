@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from functools import cached_property
 from time import perf_counter
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +18,7 @@ from pyscheduler.framework import (
 )
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
+from pyscheduler.telemetry.series import Count
 
 R = TypeVar("R")
 
@@ -55,6 +57,7 @@ class Hook(Generic[R]):
         function: Callable[..., Any],
         check: Callable[[Any], R | Status],
         metrics: Metrics,
+        profile: str,
     ) -> None:
         self.plugin = plugin.name
         self.function = function
@@ -62,20 +65,25 @@ class Hook(Generic[R]):
         self._point = point
         self._check = check
         self._metrics = metrics
+        self._profile = profile
         # A Bind that is cut short may still commit, so its reservation could not be released.
         self._timeout = None if point == "Bind" else plugin.timeout
-        self._calls = 0
+        self._calls_until_timed = 1
+
+    @cached_property
+    def evaluations(self) -> Count:
+        return self._metrics.evaluations[self.plugin, self._point, self._profile]
 
     def call(self, *args: Any) -> R | Status:
-        """For the hooks that cannot be async."""
+        """For a hook that is not async. Hot loops prefer it to `run`, which makes a coroutine."""
         started = perf_counter()
         try:
             result = self._check(self.function(*args))
         except SYNC_FAILURES as error:
             result = self.failure(error)
         elapsed = perf_counter() - started
-        self._calls += 1
-        if self._calls % _TIME_ONE_CALL_IN == 1:
+        self._calls_until_timed -= 1
+        if not self._calls_until_timed:
             self._observe(result, elapsed)
         if elapsed > SLOW_HOOK_SECONDS:
             self.report_slow(elapsed)
@@ -93,8 +101,8 @@ class Hook(Generic[R]):
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             result = Status.error("something that it awaited was cancelled")
-        self._calls += 1
-        if self._calls % _TIME_ONE_CALL_IN == 1:
+        self._calls_until_timed -= 1
+        if not self._calls_until_timed:
             self._observe(result, perf_counter() - started)
         return result
 
@@ -137,8 +145,9 @@ class Hook(Generic[R]):
             raise
 
     def _observe(self, result: object, elapsed: float) -> None:
+        self._calls_until_timed = _TIME_ONE_CALL_IN
         code = result.code if isinstance(result, Status) else Code.SUCCESS
-        self._metrics.plugin_duration[self.plugin, self._point, code.value].observe(elapsed)
+        self._metrics.plugin_duration[self.plugin, self._point, code].observe(elapsed)
 
 
 def describe(status: Status) -> str:

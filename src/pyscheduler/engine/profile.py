@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -16,7 +17,6 @@ from pyscheduler.engine.wakers import any_change, wakers_of
 from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
 from pyscheduler.framework.backend import ExtenderError
 from pyscheduler.queue import Gate, QueuedPod, Waker
-from pyscheduler.telemetry.series import Count
 
 R = TypeVar("R")
 
@@ -47,6 +47,7 @@ class Profile:
         self.spec = spec
         self.name = spec.scheduler_name
         self.runtime = runtime
+        self._point_duration = runtime.metrics.point_duration
         self.plugins: dict[str, Plugin] = {}
         self.handles: dict[str, PluginHandle] = {}
         self._wakers: dict[str, list[Waker]] = {FRAMEWORK: []}
@@ -128,11 +129,7 @@ class Profile:
     # Metrics.
 
     def observe(self, point: str, code: Code, started: float) -> None:
-        elapsed = perf_counter() - started
-        self.runtime.metrics.point_duration[point, code.value, self.name].observe(elapsed)
-
-    def evaluations(self, plugin: str, point: str) -> Count:
-        return self.runtime.metrics.evaluations[plugin, point, self.name]
+        self._point_duration[point, code, self.name].observe(perf_counter() - started)
 
     def _connect(self, extenders: Sequence[config.Extender]) -> None:
         try:
@@ -176,21 +173,18 @@ class Profile:
         self, point: str, method: str, label: str, check: Callable[[Any], R | Status]
     ) -> list[Hook[R]]:
         return [
-            Hook(plugin, label, getattr(plugin, method), check, self.runtime.metrics)
+            Hook(plugin, label, getattr(plugin, method), check, self.runtime.metrics, self.name)
             for plugin in map(self.plugins.__getitem__, self.spec.plugins[point])
             if hasattr(plugin, method)
         ]
 
     def _scorer(self, plugin: Any) -> Scorer:
-        metrics = self.runtime.metrics
+        hook = partial(Hook, plugin, metrics=self.runtime.metrics, profile=self.name)
         score = getattr(plugin, "score_nodes", None) or _for_each_node(plugin.score)
         normalize = getattr(plugin, "normalize_score", None)
         return Scorer(
-            Hook(plugin, "Score", score, results.scores, metrics),
-            normalize
-            and Hook(
-                plugin, "ScoreExtensionNormalize", normalize, results.normalized_scores, metrics
-            ),
+            hook("Score", score, results.scores),
+            normalize and hook("ScoreExtensionNormalize", normalize, results.normalized_scores),
             self.spec.weights[plugin.name],
         )
 

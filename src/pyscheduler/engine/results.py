@@ -20,8 +20,13 @@ from pyscheduler.framework import (
 
 Scores = Ints | Floats | float
 
+_SKIP = Status.skip()
+_INT64 = np.dtype(np.int64)
+
 
 def pre_filter_result(result: object) -> PreFilterResult | Status | None:
+    if result is _SKIP:  # by far the commonest answer
+        return _SKIP
     if isinstance(result, PreFilterResult):
         if isinstance(result.node_names, str):
             raise BadResult("PreFilterResult takes a set of node names, not one name")
@@ -44,7 +49,7 @@ def rejections(result: object) -> list[tuple[Mask, Status]] | Status | None:
     if result is None or isinstance(result, Status):
         return status_only(result)
     found = []
-    for pair in result if isinstance(result, Iterable) else [result]:
+    for pair in result if hasattr(result, "__iter__") else [result]:
         mask, status = pair if isinstance(pair, tuple) and len(pair) == 2 else (None, None)
         if not (isinstance(status, Status) and isinstance(mask, np.ndarray) and mask.dtype == bool):
             raise BadResult("filter_nodes must yield pairs of a boolean array and a Status")
@@ -54,9 +59,11 @@ def rejections(result: object) -> list[tuple[Mask, Status]] | Status | None:
 
 
 def scores(result: Any) -> Scores | Status:
-    if isinstance(result, Status):
+    if type(result) is np.ndarray and result.dtype is _INT64 and result.ndim == 1:
         return result
-    if type(result) is int or isinstance(result, Real):
+    if type(result) is int or isinstance(result, Status):
+        return result
+    if isinstance(result, Real):
         return float(result)
     array = np.asarray(result)
     if array.ndim != 1 or array.dtype.kind not in "biuf":

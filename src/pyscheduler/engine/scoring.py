@@ -1,9 +1,11 @@
 """PreScore, Score and NormalizeScore, and the choice among the best."""
 
+import operator
 from dataclasses import dataclass, field
+from functools import reduce
 from random import Random
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +26,9 @@ class ScoreTable:
     by_plugin: dict[str, Ints | int] = field(default_factory=dict)
 
     def totals(self) -> Ints:
-        uniform = sum(scores for scores in self.by_plugin.values() if isinstance(scores, int))
-        totals = np.full(len(self.nodes), uniform, np.int64)
+        totals = np.zeros(len(self.nodes), np.int64)
         for scores in self.by_plugin.values():
-            if not isinstance(scores, int):
-                totals += scores
+            totals += scores
         return totals
 
     def at(self, position: int) -> dict[str, int]:
@@ -38,7 +38,10 @@ class ScoreTable:
         }
 
     def pick_best(self, random: Random) -> int:
-        totals = self.totals()
+        varying = [scores for scores in self.by_plugin.values() if not isinstance(scores, int)]
+        if not varying:
+            return random.randrange(len(self.nodes))
+        totals = reduce(operator.add, varying)
         (best,) = (totals == _largest(totals)).nonzero()
         return int(best[random.randrange(len(best))])
 
@@ -47,9 +50,11 @@ async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: No
     skipped = set()
     started = perf_counter()
     for hook in profile.pre_score:
-        status = await hook.run(state, pod, nodes)
+        status = (
+            await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
+        )
         if status is None:
-            profile.evaluations(hook.plugin, "PreScore").inc()
+            hook.evaluations.inc()
         elif status.code is Code.SKIP:
             skipped.add(hook.plugin)
         else:
@@ -57,14 +62,14 @@ async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: No
             raise plugin_error("PreScore", hook.plugin, status)
     profile.observe("PreScore", Code.SUCCESS, started)
 
-    table = ScoreTable(nodes)
+    table, count = ScoreTable(nodes), len(nodes)
     started = perf_counter()
     for scorer in profile.scorers:
         plugin = scorer.score.plugin
         if plugin in skipped:
             continue
-        profile.evaluations(plugin, "Score").inc(len(nodes))
-        scores = await _score(scorer, state, pod, nodes)
+        scorer.score.evaluations.inc(count)
+        scores = await _score(scorer, state, pod, nodes, count)
         if isinstance(scores, Status):
             profile.observe("Score", Code.ERROR, started)
             raise PluginError(
@@ -76,14 +81,15 @@ async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: No
 
 
 async def _score(
-    scorer: "Scorer", state: CycleState, pod: Pod, nodes: Nodes
+    scorer: "Scorer", state: CycleState, pod: Pod, nodes: Nodes, count: int
 ) -> Ints | int | Status:
-    scores = await scorer.score.run(state, pod, nodes)
+    hook = scorer.score
+    scores = await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
     if scorer.normalize is not None and not isinstance(scores, Status):
-        raw = scores if isinstance(scores, np.ndarray) else np.full(len(nodes), scores)
+        raw = scores if isinstance(scores, np.ndarray) else np.full(count, scores)
         normalized = await scorer.normalize.run(state, pod, raw)
         scores = raw if normalized is None else normalized
-    return scores if isinstance(scores, Status) else _in_range(scores, len(nodes))
+    return scores if isinstance(scores, Status) else _in_range(scores, count)
 
 
 def _in_range(scores: Scores, node_count: int) -> Ints | int | Status:
@@ -92,15 +98,14 @@ def _in_range(scores: Scores, node_count: int) -> Ints | int | Status:
     if len(scores) != node_count:
         return Status.error(f"returned {len(scores)} scores for {node_count} nodes")
     # Read as unsigned, a negative integer is huge, so one pass checks both ends.
-    if scores.dtype != np.int64 or _largest(scores.view(np.uint64)) > MAX_NODE_SCORE:
-        invalid = scores[~((scores >= 0) & (scores <= MAX_NODE_SCORE))]
-        if len(invalid):
-            return _out_of_range(invalid[0])
-    return scores.astype(np.int64, copy=False)
+    if scores.dtype.kind == "i" and _largest(scores.view(np.uint64)) <= MAX_NODE_SCORE:
+        return cast(Ints, scores)
+    invalid = scores[~((scores >= 0) & (scores <= MAX_NODE_SCORE))]
+    return _out_of_range(invalid[0]) if len(invalid) else scores.astype(np.int64)
 
 
 def _largest(values: NDArray[Any]) -> Any:
-    return values[values.argmax()]  # twice as fast as max()
+    return values.item(values.argmax())  # twice as fast as max()
 
 
 def _out_of_range(score: float) -> Status:

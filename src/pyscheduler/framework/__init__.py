@@ -19,6 +19,7 @@ from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_messag
 from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
 from pyscheduler.model.node import Taint
 from pyscheduler.model.podspec import (
+    Affinity,
     NodeAffinityTerms,
     PodAffinityTerm,
     Toleration,
@@ -42,6 +43,7 @@ __all__ = [
     "OWN_POD",
     "PODS",
     "Action",
+    "Affinity",
     "Api",
     "ApiError",
     "ApiObject",

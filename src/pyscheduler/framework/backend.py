@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
+from msgspec import Struct
+
 from pyscheduler.config import Extender
 from pyscheduler.model import HasMetadata, Pod, Resource
 
@@ -67,8 +69,7 @@ class Api(Protocol):
         """Delete a pod through the Eviction API, which refuses to break a disruption budget."""
 
 
-@dataclass(frozen=True, slots=True)
-class PodEvent:
+class PodEvent(Struct, frozen=True):
     """A Kubernetes Event about a pod, as `kubectl describe` shows it."""
 
     pod: Pod
@@ -80,8 +81,7 @@ class PodEvent:
     related: Pod | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PendingStatus:
+class PendingStatus(Struct, frozen=True):
     """What the status of a pod that stays pending should say."""
 
     pod: Pod

@@ -2,11 +2,11 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from typing import Self
 
 
-class Code(Enum):
+class Code(StrEnum):
     """The values are the `status` label of metrics."""
 
     SUCCESS = "Success"

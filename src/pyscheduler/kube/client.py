@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import aiohttp
 import msgspec
 from multidict import CIMultiDict
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import CollectorRegistry
 from yarl import URL
 
 from pyscheduler.framework.backend import ApiError
@@ -24,6 +24,7 @@ from pyscheduler.kube.fence import FencedBody
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
 from pyscheduler.kube.write_pool import ConnectFailed, Reply, WritePool
 from pyscheduler.telemetry.logs import get_logger
+from pyscheduler.telemetry.series import Counts, Distributions
 
 T = TypeVar("T")
 
@@ -53,30 +54,22 @@ _DENIAL = re.compile(r'cannot (\w+) resource "([^"]*)" in API group "([^"]*)"')
 
 class _Metrics:
     def __init__(self, registry: CollectorRegistry, host: str) -> None:
-        requests = Counter(
-            "rest_client_requests_total",
-            "Requests to the API server.",
-            ["code", "method", "host"],
-            registry=registry,
+        self._host = host
+        self._requests = Counts(
+            "rest_client_requests_total", "Requests to the API server.", ["code", "method", "host"]
         )
-        durations = Histogram(
+        self._durations = Distributions(
             "rest_client_request_duration_seconds",
             "Time until the API server's reply began.",
             ["verb", "host"],
-            buckets=_DURATION_BUCKETS,
-            registry=registry,
+            _DURATION_BUCKETS,
         )
-        self._series = cache(
-            lambda method, code: (
-                requests.labels(code or "<error>", method, host),
-                durations.labels(method, host),
-            )
-        )
+        registry.register(self._requests)
+        registry.register(self._durations)
 
     def record(self, method: str, code: int, seconds: float) -> None:
-        requests, durations = self._series(method, code)
-        requests.inc()
-        durations.observe(seconds)
+        self._requests[str(code or "<error>"), method, self._host].inc()
+        self._durations[method, self._host].observe(seconds)
 
 
 class Client:

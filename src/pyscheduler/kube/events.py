@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -28,13 +28,13 @@ _SERIES_GAP = 360.0
 _MAX_ATTEMPTS = 12
 
 
-class _Reference(NamedTuple):
+class _Reference(msgspec.Struct, frozen=True, gc=False):
     namespace: str
     name: str
     uid: str
 
 
-class _Content(NamedTuple):
+class _Content(msgspec.Struct, frozen=True, gc=False):
     """Events that agree in all of this are repeats."""
 
     regarding: _Reference

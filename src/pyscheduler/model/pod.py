@@ -7,7 +7,7 @@ import msgspec
 from pyscheduler.model import siblings
 from pyscheduler.model.meta import ApiObject, Resource
 from pyscheduler.model.podspec import PodSpec, PodStatus
-from pyscheduler.model.requests import pod_requests, resize_state
+from pyscheduler.model.requests import pod_requests, resized_alike
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -51,10 +51,9 @@ class Pod:
             # Placed pods are the bulk of a cluster, so they keep as little as they can.
             self._json = None
             self.metadata.annotations.pop(_LAST_APPLIED, None)
-            self._share_with_a_sibling()
         else:
             self._json = json
-            self._sum_requests()
+        self._share_with_a_sibling()
         self.name = self.metadata.name
         self.namespace = self.metadata.namespace
         self.uid = self.metadata.uid
@@ -74,7 +73,7 @@ class Pod:
             self.spec = spec
             self.metadata = siblings.shared_metadata(self.metadata, sibling.metadata)
             self.status = siblings.shared_status(self.status, sibling.status)
-        if sibling and spec and resize_state(self.status) == resize_state(sibling.status):
+        if sibling and spec and resized_alike(self.status, sibling.status):
             self.requests, self.non_zero_requests = sibling.requests, sibling.non_zero_requests
         else:
             self._sum_requests()
@@ -120,8 +119,10 @@ class Pod:
     def placed_on(self, node_name: str) -> "Pod":
         """A copy of this pod as it would be if it were bound to that node."""
         placed = Pod.__new__(Pod)
-        for name in Pod.__slots__:
-            setattr(placed, name, getattr(self, name))
+        placed._json, placed.metadata, placed.status = self._json, self.metadata, self.status
+        placed.name, placed.namespace, placed.uid = self.name, self.namespace, self.uid
+        placed.labels = self.labels
+        placed.requests, placed.non_zero_requests = self.requests, self.non_zero_requests
         placed.spec = msgspec.structs.replace(self.spec, node_name=node_name)
         return placed
 

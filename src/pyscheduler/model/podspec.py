@@ -192,4 +192,7 @@ class PodStatus(Fields):
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
 
     def condition(self, kind: str) -> PodCondition | None:
-        return next((condition for condition in self.conditions if condition.type == kind), None)
+        for condition in self.conditions:
+            if condition.type == kind:
+                return condition
+        return None

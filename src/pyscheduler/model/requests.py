@@ -28,10 +28,13 @@ def pod_requests(
     return {name: scheduling_amount(name, nanos) for name, nanos in total.items()}
 
 
-def resize_state(status: PodStatus) -> tuple[object, ...]:
-    """All that `pod_requests` reads of a status."""
-    pending = status.condition("PodResizePending")
-    return status.container_statuses, status.init_container_statuses, pending
+def resized_alike(one: PodStatus, other: PodStatus) -> bool:
+    """Whether they agree in all that `pod_requests` reads of a status."""
+    return one is other or (
+        one.container_statuses == other.container_statuses
+        and one.init_container_statuses == other.init_container_statuses
+        and one.condition("PodResizePending") == other.condition("PodResizePending")
+    )
 
 
 def _pod_level_requests(spec: PodSpec) -> _Nanos:

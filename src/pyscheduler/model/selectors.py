@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from pyscheduler.model.meta import Fields, HasMetadata
 
@@ -85,8 +86,7 @@ def _int64(text: str | None) -> int | None:
     return number if -(2**63) <= (number := int(text)) < 2**63 else None
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(msgspec.Struct, frozen=True):
     """Requirements that must all hold. Equal selectors hash alike, so they can key a cache."""
 
     requirements: frozenset[Requirement]
@@ -106,8 +106,9 @@ class Selector:
         return _compile(tuple(labels.items()), ())
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:
-            if not requirement.accepts(labels.get(requirement.key)):
+        for each in self.requirements:
+            value = labels.get(each.key)
+            if not (value in each.values if each.operator == "In" else each.accepts(value)):
                 return False
         return True
 
@@ -154,6 +155,10 @@ def _compile(
 class LabelSelector(Fields):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[SelectorRequirement, ...] = ()
+
+    def __hash__(self) -> int:
+        """So that what is worked out from one pod's rules can serve its replicas."""
+        return hash((frozenset(self.match_labels.items()), self.match_expressions))
 
 
 class NodeSelectorTerm(Fields):

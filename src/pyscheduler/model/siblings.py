@@ -1,9 +1,13 @@
 """Lets the replicas of a workload share their decoded fields, which are most of the cache."""
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
 from pyscheduler.model.meta import ObjectMeta
 from pyscheduler.model.podspec import PodSpec, PodStatus
+
+S = TypeVar("S", ObjectMeta, PodStatus)
 
 
 def family(metadata: ObjectMeta) -> tuple[str, str]:
@@ -13,13 +17,14 @@ def family(metadata: ObjectMeta) -> tuple[str, str]:
 
 
 def shared_metadata(own: ObjectMeta, sibling: ObjectMeta) -> ObjectMeta:
-    fields = ("namespace", "labels", "annotations", "owner_references")
-    return replace(own, **_equal_fields(own, sibling, fields))
+    return _sharing(own, sibling, ("namespace", "labels", "annotations", "owner_references"))
 
 
 def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
+    if own == sibling:
+        return sibling
     fields = ("phase", "conditions", "container_statuses", "init_container_statuses")
-    return replace(own, **_equal_fields(own, sibling, fields))
+    return _sharing(own, sibling, fields)
 
 
 def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
@@ -28,7 +33,8 @@ def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
     return candidate if candidate == own else None
 
 
-def _equal_fields(own: object, sibling: object, names: tuple[str, ...]) -> dict[str, object]:
-    return {
+def _sharing(own: S, sibling: S, names: tuple[str, ...]) -> S:
+    equal = {
         name: value for name in names if (value := getattr(sibling, name)) == getattr(own, name)
     }
+    return replace(own, **equal)

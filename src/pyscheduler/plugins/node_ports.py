@@ -45,7 +45,7 @@ class NodePorts(Plugin):
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        return None if any(_host_ports(pod)) else Status.skip()
+        return None if _host_ports(pod) else Status.skip()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         taken = np.zeros(len(nodes), bool)
@@ -64,13 +64,13 @@ class NodePorts(Plugin):
             yield Finding(f"host port {port} is taken by {pod_names(pods)}", removal(pods))
 
 
-def _host_ports(pod: Pod) -> Iterator[_HostPort]:
-    for container in pod.spec.containers + pod.spec.init_containers:
-        for port in container.ports:
-            if port.host_port > 0 and (container.is_sidecar or container in pod.spec.containers):
-                yield _HostPort(
-                    port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS
-                )
+def _host_ports(pod: Pod) -> list[_HostPort]:
+    return [
+        _HostPort(port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS)
+        for container in pod.spec.containers + pod.spec.init_containers
+        for port in container.ports
+        if port.host_port > 0 and (container.is_sidecar or container in pod.spec.containers)
+    ]
 
 
 def _index_keys(pod: Pod) -> list[_HostPort]:

@@ -1,10 +1,8 @@
 """Sums over topology domains, for the rules between pods."""
 
-from functools import partial
-
 import numpy as np
 
-from pyscheduler.framework import Categories, Ints, Mask, Nodes, PodSet
+from pyscheduler.framework import Categories, Ints, Nodes, PodSet
 
 
 def domain_totals(domains: Categories[str], per_node: Ints) -> Ints:
@@ -16,16 +14,9 @@ def domain_totals(domains: Categories[str], per_node: Ints) -> Ints:
 
 def sum_in_domain(per_node: Ints, topology_key: str, nodes: Nodes) -> Ints:
     """For each node, the sum over its domain of an array that covers the whole cluster."""
-    alone = nodes.all.memo(("alone in domain", topology_key), partial(_alone, topology_key))
-    if np.count_nonzero(alone) == len(alone):  # as with host names
+    if nodes.label_is_unique(topology_key):
         return nodes.take(per_node)
     return domain_totals(nodes.all.label(topology_key), per_node)[nodes.label(topology_key).codes]
-
-
-def _alone(topology_key: str, nodes: Nodes) -> Mask:
-    domains = nodes.label(topology_key)
-    alone: Mask = domain_totals(domains, np.ones(len(nodes), np.int64))[domains.codes] == 1
-    return alone
 
 
 def count_in_domain(members: PodSet, topology_key: str, nodes: Nodes) -> Ints:

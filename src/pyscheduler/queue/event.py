@@ -1,15 +1,15 @@
 """A change that happened, and how an update is split into the aspects that plugins register."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+from msgspec import Struct
 
 from pyscheduler.framework import OWN_POD, PODS, Action, Node, Pod, Resource
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     resource: Resource[Any]
     action: Action
     old: Any

@@ -300,7 +300,7 @@ class SchedulingQueue:
 
     def _count_arrival(self, queued: QueuedPod, event: str) -> None:
         queued.last_event = event
-        self._metrics.incoming_pods[queued.tier.value, event].inc()
+        self._metrics.incoming_pods[queued.tier, event].inc()
         if verbose(5):
             log.info(
                 "Pod moved to an internal scheduling queue",

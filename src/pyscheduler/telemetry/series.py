@@ -1,7 +1,8 @@
 """Counters and histograms for the scheduling loop, which updates some fifty of them per pod.
 
 prometheus_client's own take a lock and scan their buckets on each update, which came to a tenth
-of a cycle. These have one writer, so they need no lock, and are converted when scraped.
+of a cycle. These take none, and are converted when scraped. Only the client's have a second writer,
+the elector's thread, where a race could at worst miss one request.
 """
 
 from bisect import bisect_left
@@ -84,4 +85,4 @@ class Distributions(dict[_LabelValues, Distribution]):
 
 
 def _as_tuple(values: _LabelValues) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else values
+    return tuple(map(str, (values,) if isinstance(values, str) else values))

@@ -26,7 +26,7 @@ def neighbours(
     return found
 
 
-def no_company(affinity: list[Term], node: NodeInfo) -> Finding:
+def no_company(affinity: Sequence[Term], node: NodeInfo) -> Finding:
     wanted = " and ".join(dict.fromkeys(selector_text(term.selector) for term in affinity))
     keys = list(dict.fromkeys(term.topology_key for term in affinity))
     if missing := [key for key in keys if key not in node.labels]:

@@ -1,5 +1,5 @@
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 from typing import Annotated
 
@@ -61,7 +61,7 @@ class InterPodAffinity(Plugin):
     # Filter
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if any(term.kind is not Kind.PREFERRED for term in terms_of(pod)):
+        if terms_of(pod).required:
             return None
         # As in kube-scheduler, a nominated pod's terms alone do not bring the filter into play.
         nodes = self.handle.nodes
@@ -73,12 +73,12 @@ class InterPodAffinity(Plugin):
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         terms = terms_of(pod)
         undecided = np.ones(len(nodes), bool)
-        if affinity := _of_kind(terms, Kind.AFFINITY):
+        if affinity := terms.affinity:
             undecided = self._has_company(affinity, pod, nodes)
             yield ~undecided, _NO_COMPANY
         avoided = [
             (term, self.handle.pods_matching(self._terms.targets(term)))
-            for term in _of_kind(terms, Kind.ANTI_AFFINITY)
+            for term in terms.anti_affinity
         ]
         for groups, status in ((avoided, _BAD_COMPANY), (self._repelling(pod), _UNWELCOME)):
             for term, members in groups:
@@ -89,10 +89,10 @@ class InterPodAffinity(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         terms, nodes = terms_of(pod), self.handle.nodes
-        affinity = _of_kind(terms, Kind.AFFINITY)
+        affinity = terms.affinity
         if affinity and not self._has_company(affinity, pod, nodes)[node.row]:
             yield findings.no_company(affinity, node)
-        for index, term in enumerate(_of_kind(terms, Kind.ANTI_AFFINITY)):
+        for index, term in enumerate(terms.anti_affinity):
             avoided = self.handle.pods_matching(self._terms.targets(term))
             if near := findings.neighbours(state, term, avoided, node, nodes):
                 yield findings.bad_company(pod, index, term, node, near)
@@ -103,11 +103,11 @@ class InterPodAffinity(Plugin):
     def _repelling(self, pod: Pod) -> list[tuple[Term, PodSet]]:
         return [each for each in self._terms.about(pod) if each[0].kind is Kind.ANTI_AFFINITY]
 
-    def _companions(self, affinity: list[Term]) -> Selector:
+    def _companions(self, affinity: Sequence[Term]) -> Selector:
         """Only a pod that matches all of the terms counts for any of them."""
         return reduce(operator.and_, map(self._terms.targets, affinity))
 
-    def _has_company(self, affinity: list[Term], pod: Pod, nodes: Nodes) -> Mask:
+    def _has_company(self, affinity: Sequence[Term], pod: Pod, nodes: Nodes) -> Mask:
         selector = self._companions(affinity)
         members = self.handle.pods_matching(selector)
         keys = {term.topology_key for term in affinity}
@@ -130,36 +130,39 @@ class InterPodAffinity(Plugin):
         state[self] = pulls = self._pulls(pod, nodes.all)
         return None if pulls else Status.skip()
 
-    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        scores = np.zeros(len(nodes), np.int64)
-        for key, per_node in (state.get(self) or self._pulls(pod, nodes.all)).items():
-            scores += sum_in_domain(per_node, key, nodes)
-        return scores
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        pulls = state.get(self) or self._pulls(pod, nodes.all)
+        by_key = [sum_in_domain(per_node, key, nodes) for key, per_node in pulls.items()]
+        return reduce(operator.add, by_key) if by_key else 0
 
     def _pulls(self, pod: Pod, nodes: Nodes) -> dict[str, Ints]:
         """By topology key, the weight that each node's pods add to its domain."""
-        preferred = _of_kind(terms_of(pod), Kind.PREFERRED)
+        preferred = terms_of(pod).preferred
         if self.args.ignore_preferred_terms_of_existing_pods and not preferred:
             return {}
-        groups = [
-            (term, self.handle.pods_matching(self._terms.targets(term))) for term in preferred
-        ]
+        groups = self._terms.about(pod)
+        for term in preferred:
+            groups.append((term, self.handle.pods_matching(self._terms.targets(term))))
         pulls: dict[str, Ints] = {}
-        for term, members in (*groups, *self._terms.about(pod)):
+        for term, members in groups:
             key = term.topology_key
             weight = (
                 self.args.hard_pod_affinity_weight if term.kind is Kind.AFFINITY else term.weight
             )
             if weight and members:
-                pulls[key] = nodes.count(members) * weight + pulls.get(key, 0)
+                pull = nodes.count(members) * weight
+                if key in pulls:
+                    pull += pulls[key]
+                pulls[key] = pull
         return pulls
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | int:
-        lowest, highest = scores.min(), scores.max()
+        lowest, highest = scores.item(scores.argmin()), scores.item(scores.argmax())
         if lowest == highest:
             return 0
-        scaled: Ints = (MAX_NODE_SCORE * ((scores - lowest) / (highest - lowest))).astype(np.int64)
-        return scaled
+        fractions = (scores - lowest if lowest else scores) / (highest - lowest)
+        fractions *= MAX_NODE_SCORE
+        return fractions.astype(np.int64)
 
     # Hints
 
@@ -183,34 +186,30 @@ class InterPodAffinity(Plugin):
         ]
 
     def _targets(self, pod: Pod) -> list[Selector]:
-        return [
-            self._terms.targets(term) for term in terms_of(pod) if term.kind is not Kind.PREFERRED
-        ]
+        return [self._terms.targets(term) for term in terms_of(pod).required]
 
     def _changed_company(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         def change(selector: Selector) -> int:
             return bool(new and selector.selects(new)) - bool(old and selector.selects(old))
 
         terms = terms_of(pod)
-        if affinity := _of_kind(terms, Kind.AFFINITY):
+        if affinity := terms.affinity:
             companions = self._companions(affinity)
             # Losing a companion helps a pod that could then be the first of its group.
             if change(companions) > 0 or (change(companions) < 0 and companions.selects(pod)):
                 return True
-        return any(
-            change(self._terms.targets(term)) < 0 for term in _of_kind(terms, Kind.ANTI_AFFINITY)
-        )
+        return any(change(self._terms.targets(term)) < 0 for term in terms.anti_affinity)
 
     def _was_repelling(self, pod: Pod, deleted: Pod, _new: None) -> bool:
-        terms = _of_kind(existing_terms_of(deleted), Kind.ANTI_AFFINITY)
+        terms = existing_terms_of(deleted).anti_affinity
         return any(self._terms.selects(term, pod) for term in terms)
 
     def _may_have_company(self, pod: Pod, _old: None, new: Node) -> bool:
-        affinity = _of_kind(terms_of(pod), Kind.AFFINITY)
+        affinity = terms_of(pod).affinity
         return not affinity or any(term.topology_key in new.labels for term in affinity)
 
     def _has_company_on(self, pod: Pod, _old: None, new: Node) -> bool:
-        affinity, nodes = _of_kind(terms_of(pod), Kind.AFFINITY), self.handle.nodes
+        affinity, nodes = terms_of(pod).affinity, self.handle.nodes
         node = self.handle.node(new.name)
         if not affinity or node is None or node.pods:  # its own pods may help other nodes
             return True
@@ -218,25 +217,20 @@ class InterPodAffinity(Plugin):
 
     def _may_lose_a_rival(self, pod: Pod, _old: Node, _new: None) -> bool:
         terms = terms_of(pod)
-        affinity = _of_kind(terms, Kind.AFFINITY)
+        affinity = terms.affinity
         is_own_kind = bool(affinity) and self._companions(affinity).selects(pod)
-        return is_own_kind or bool(_of_kind(terms, Kind.ANTI_AFFINITY) or self._repelling(pod))
+        return is_own_kind or bool(terms.anti_affinity or self._repelling(pod))
 
     def _changed_domain(self, pod: Pod, old: Node, new: Node | None) -> bool:
-        required = [term for term in terms_of(pod) if term.kind is not Kind.PREFERRED]
         labels = new.labels if new else {}
         return any(
             old.labels.get(term.topology_key) != labels.get(term.topology_key)
-            for term in required + [term for term, _ in self._repelling(pod)]
+            for term in (*terms_of(pod).required, *(term for term, _ in self._repelling(pod)))
         )
 
 
 def _shape(pod: Pod) -> Hashable:
-    return pod.namespace, *pod.labels.items(), *terms_of(pod)
-
-
-def _of_kind(terms: list[Term], kind: Kind) -> list[Term]:
-    return [term for term in terms if term.kind is kind]
+    return pod.namespace, *pod.labels.items(), terms_of(pod)
 
 
 def _relabelled(pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:
@@ -244,5 +238,5 @@ def _relabelled(pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:
     if (old and old.labels) == (new and new.labels):
         return False
     return any(each.name == pod.namespace for each in (old, new) if each) or any(
-        term.namespace_selector for term in terms_of(pod)
+        term.namespace_selector for term in terms_of(pod).all
     )

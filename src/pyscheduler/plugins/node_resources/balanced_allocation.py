@@ -9,13 +9,22 @@ from pyscheduler.framework import (
     CycleState,
     Floats,
     Ints,
+    Mask,
+    NodeInfo,
     Nodes,
     Plugin,
     PluginArgs,
     Pod,
     Status,
 )
-from pyscheduler.plugins.node_resources.resources import CPU_AND_MEMORY, ResourceSpec, scored
+from pyscheduler.plugins.node_resources.resources import (
+    CPU_AND_MEMORY,
+    PerNode,
+    ResourceSpec,
+    at_least_one,
+    at_most,
+    scored,
+)
 
 
 class NodeResourcesBalancedAllocation(Plugin):
@@ -35,44 +44,36 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         # Pods that ask for nothing would all go to the node that is best balanced already.
-        names = scored(self.args.resources, pod.requests)
-        return None if any(pod.requests.get(name) for name, _ in names) else Status.skip()
+        resources = scored(self.args.resources, pod.requests)
+        return None if any(amount for _, amount, _ in resources) else Status.skip()
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         resources = scored(self.args.resources, pod.requests)
         if len(resources) < 2:
             return MAX_NODE_SCORE
-        requests = tuple((name, pod.requests.get(name, 0)) for name, _ in resources)
-        return nodes.usage_memo(("balance", requests), partial(_balance, requests))
+        return nodes.usage_memo((_balance, *resources), partial(_balance, resources))
 
 
-def _balance(requests: Iterable[tuple[str, int]], nodes: Nodes) -> Ints:
-    fractions = [_used_fraction(name, amount, nodes) for name, amount in requests]
-    return ((1 - _deviation(fractions)) * MAX_NODE_SCORE).astype(np.int64)
-
-
-def _used_fraction(resource: str, request: int, nodes: Nodes) -> Floats:
-    """NaN on the nodes that do not have the resource."""
-
-    def allocatable_or_nan(every: Nodes) -> Floats:
-        return np.where(every.allocatable(resource) > 0, every.allocatable(resource), np.nan)
-
-    allocatable = nodes.memo(("allocatable or NaN", resource), allocatable_or_nan)
-    fraction: Floats = (nodes.requested(resource) + request) / allocatable
-    return np.minimum(fraction, 1.0)
-
-
-def _deviation(fractions: list[Floats]) -> Floats:
-    """The standard deviation on each node, of the fractions that are not NaN."""
+def _balance(resources: Iterable[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+    """The fraction of a resource that a node lacks is 0, and does not count."""
+    fractions, present = [], []
+    for name, amount, _ in resources:
+        allocatable = nodes.allocatable(name)
+        used = at_most(nodes.requested(name) + amount, allocatable)
+        fractions.append(used * 1.0 / at_least_one(allocatable))
+        present.append(allocatable > 0)
     if len(fractions) == 2:
-        half_gap: Floats = np.abs(fractions[0] - fractions[1]) * 0.5
-        np.fmax(half_gap, 0.0, out=half_gap)
-        return half_gap
-    table = np.array(fractions)
-    counts = np.count_nonzero(~np.isnan(table), axis=0)
-    mean = np.nansum(table, axis=0) / np.maximum(counts, 1)
-    general = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(counts, 1))
+        deviation = abs(fractions[0] - fractions[1]) * 0.5 * (present[0] & present[1])
+    else:
+        deviation = _standard_deviation(np.array(fractions), np.array(present))
+    return (1 - deviation) * MAX_NODE_SCORE
+
+
+def _standard_deviation(fractions: Floats, present: Mask) -> PerNode:
+    """Both have a row per resource."""
+    counts = present.sum(axis=0)
+    mean = fractions.sum(axis=0) / np.maximum(counts, 1)
+    general = np.sqrt(((fractions - mean) ** 2 * present).sum(axis=0) / np.maximum(counts, 1))
     # Equal in theory, but the last bit can differ, and the score is truncated.
-    of_two = (np.fmax.reduce(table) - np.fmin.reduce(table)) * 0.5
-    deviation: Floats = np.where(counts == 2, of_two, general)
-    return deviation
+    of_two = (fractions.max(axis=0) - fractions.min(axis=0, where=present, initial=1)) * 0.5
+    return np.where(counts == 2, of_two, general)

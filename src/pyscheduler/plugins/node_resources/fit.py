@@ -66,12 +66,14 @@ class NodeResourcesFit(Plugin):
     def requests(self, pod: Pod) -> Iterator[tuple[str, int]]:
         """The resources that the filter checks, with the amounts that the pod needs."""
         for name, amount in pod.requests.items():
-            ignored = (
-                name in self.args.ignored_resources
-                or name.partition("/")[0] in self.args.ignored_resource_groups
-            )
-            if amount > 0 and not (ignored and is_extended(name)):
+            if amount > 0 and not ("/" in name and self._ignores(name)):
                 yield name, amount
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self.args.ignored_resources
+            or resource.partition("/")[0] in self.args.ignored_resource_groups
+        )
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         yield nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS

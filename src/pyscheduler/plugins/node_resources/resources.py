@@ -1,8 +1,14 @@
-"""Which resources a score looks at."""
+"""Which resources a score looks at, and arithmetic that serves many nodes or one."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from pyscheduler.framework import ArgsError, PluginArgs
+
+PerNode = Any
+"""An array with an entry per node or, when `usage_memo` asks about one node, a plain number."""
 
 
 class ResourceSpec(PluginArgs):
@@ -17,13 +23,23 @@ class ResourceSpec(PluginArgs):
 CPU_AND_MEMORY = (ResourceSpec(name="cpu"), ResourceSpec(name="memory"))
 
 
-def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[tuple[str, int]]:
-    """Names and weights. A special resource counts only for the pods that ask for it."""
+def scored(
+    resources: Iterable[ResourceSpec], requests: Mapping[str, int]
+) -> list[tuple[str, int, int]]:
+    """Names, amounts and weights. A special resource counts only for the pods that ask for it."""
     return [
-        (resource.name, resource.weight or 1)
+        (resource.name, requests.get(resource.name, 0), resource.weight or 1)
         for resource in resources or CPU_AND_MEMORY
         if resource.name in ("cpu", "memory", "ephemeral-storage") or requests.get(resource.name)
     ]
+
+
+def at_most(amount: PerNode, limit: PerNode) -> PerNode:
+    return np.minimum(amount, limit) if type(amount) is np.ndarray else min(amount, limit)
+
+
+def at_least_one(divisor: PerNode) -> PerNode:
+    return np.maximum(divisor, 1) if type(divisor) is np.ndarray else max(divisor, 1)
 
 
 def is_extended(resource: str) -> bool:

@@ -7,8 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from pyscheduler.framework import MAX_NODE_SCORE, ArgsError, Ints, Nodes, PluginArgs
-from pyscheduler.plugins.node_resources.resources import CPU_AND_MEMORY, ResourceSpec, scored
+from pyscheduler.framework import MAX_NODE_SCORE, ArgsError, Ints, NodeInfo, Nodes, PluginArgs
+from pyscheduler.plugins.node_resources.resources import (
+    CPU_AND_MEMORY,
+    PerNode,
+    ResourceSpec,
+    at_least_one,
+    at_most,
+    scored,
+)
 
 
 class ShapePoint(PluginArgs):
@@ -47,53 +54,26 @@ class ScoringStrategy(PluginArgs):
         resources = scored(self.resources, requests)
         if not resources:
             return 0
-        by_shape = self.type == "RequestedToCapacityRatio"
-        formula = self._score_by_shape if by_shape else self._score_by_share
-        key = (self, *((name, requests.get(name)) for name, _ in resources))
-        return nodes.usage_memo(key, partial(formula, resources, requests))
+        return nodes.usage_memo((self, *resources), partial(self._mean, resources))
 
-    def _score_by_share(
-        self, resources: Sequence[tuple[str, int]], requests: dict[str, int], nodes: Nodes
-    ) -> Ints:
-        total = np.zeros(len(nodes), np.int64)
-        for name, weight in resources:
+    def _mean(self, resources: Sequence[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+        ratio = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
+        total: PerNode = 0
+        weights: PerNode = 0
+        for name, amount, weight in resources:
             allocatable = nodes.allocatable(name)
-            used = np.minimum(nodes.non_zero_requested(name) + requests.get(name, 0), allocatable)
-            scores = _percent(
-                allocatable - used if self.type == "LeastAllocated" else used, name, nodes
-            )
-            total += scores if weight == 1 else scores * weight
-        weights = nodes.memo(("weights", *resources), lambda every: _weight_sums(resources, every))
-        total //= weights
-        return total
-
-    def _score_by_shape(
-        self, resources: Sequence[tuple[str, int]], requests: dict[str, int], nodes: Nodes
-    ) -> Ints:
-        assert self.requested_to_capacity_ratio is not None
-        by_utilization = _tabulate(self.requested_to_capacity_ratio.shape)
-        total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
-        for name, weight in resources:
-            allocatable = nodes.allocatable(name)
-            used = np.minimum(nodes.non_zero_requested(name) + requests.get(name, 0), allocatable)
-            scores = by_utilization[_percent(used, name, nodes)] * (allocatable > 0)
-            total += scores * weight
-            weights += (scores > 0) * weight  # a resource that scores 0 drops out of the mean
-        mean: Ints = (2 * total + weights) // (2 * np.maximum(weights, 1))  # halves round up
-        return mean
-
-
-def _percent(amount: Ints, resource: str, nodes: Nodes) -> Ints:
-    """Of allocatable, rounded down. Where there is none, `amount` is 0 and so is this."""
-    divisor = nodes.memo(
-        ("divisor", resource), lambda every: np.maximum(every.allocatable(resource), 1)
-    )
-    return amount * MAX_NODE_SCORE // divisor
-
-
-def _weight_sums(resources: Sequence[tuple[str, int]], nodes: Nodes) -> Ints:
-    sums = sum((nodes.allocatable(name) > 0) * weight for name, weight in resources)
-    return np.asarray(np.maximum(sums, 1), np.int64)
+            used = at_most(nodes.non_zero_requested(name) + amount, allocatable)
+            share = allocatable - used if self.type == "LeastAllocated" else used
+            score = share * MAX_NODE_SCORE // at_least_one(allocatable)
+            counts = allocatable > 0
+            if ratio:
+                score = _tabulate(ratio.shape)[score] * counts
+                counts = score > 0  # a resource that scores 0 drops out of the mean
+            total += score if weight == 1 else score * weight
+            weights += counts if weight == 1 else counts * weight
+        if ratio:  # only this strategy rounds halves up
+            return (2 * total + weights) // (2 * at_least_one(weights))
+        return total // at_least_one(weights)
 
 
 @cache

@@ -145,7 +145,7 @@ class Evictor:
         self._handle.record_event(victim, "Preempted", note, action="Preempting", related=preemptor)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.uid in self.leaving and (new is None or new.terminating):
+        if old and old.uid in self.leaving and (new is None or _lingers(new)):
             for wait in self._awaited_by[old.uid]:
                 if old.uid in wait.disrupts:
                     wait.disrupts.clear()
@@ -167,3 +167,14 @@ class Evictor:
                 self._waits.pop(wait.preemptor.uid, None)
                 if wait.held_back:
                     self._handle.activate([wait.preemptor])
+
+
+def _lingers(pod: Pod) -> bool:
+    """Terminating, and not about to be removed by the very request that made it so.
+
+    A preemptor that was retried between those two changes would be sure to fail.
+    """
+    metadata = pod.metadata
+    return pod.terminating and bool(
+        metadata.deletion_grace_period_seconds != 0 or metadata.finalizers
+    )

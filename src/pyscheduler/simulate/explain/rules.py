@@ -105,7 +105,9 @@ def _explain_hook(profile: Profile, name: str) -> Hook[list[Finding]] | None:
     plugin = profile.plugins.get(name)
     if plugin is None or not hasattr(plugin, "explain"):
         return None
-    return Hook(plugin, "Explain", plugin.explain, results.findings, profile.runtime.metrics)
+    return Hook(
+        plugin, "Explain", plugin.explain, results.findings, profile.runtime.metrics, profile.name
+    )
 
 
 def _blame_nominees(reason: str, crowded: NodeInfo, node: NodeInfo) -> Iterator[Finding]:
