@@ -48,7 +48,7 @@ async def _decide(attempt: Attempt) -> tuple[Choice | None, Failure | None]:
     if not len(runtime.cache.nodes):
         return None, Failure("no nodes available to schedule pods")
     spec = attempt.pod.spec
-    if spec.workload_ref or (spec.scheduling_group and not attempt.profile.reads_pod_groups):
+    if spec.workload_ref or (spec.scheduling_group and not attempt.profile.handles_pod_groups):
         message = "pyscheduler does not support the pod's group, which may require a whole gang"
         return None, Failure(message, rejectors=frozenset([FRAMEWORK]))
     try:

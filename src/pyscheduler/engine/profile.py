@@ -87,9 +87,8 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
-        self.reads_pod_groups = any(
-            hasattr(self.plugins[name], "_reads_scheduling_group")
-            for name in spec.plugins["permit"]
+        self.handles_pod_groups = any(
+            self.plugins[name].handles_pod_groups for name in spec.plugins["permit"]
         )
 
     def close(self) -> None:

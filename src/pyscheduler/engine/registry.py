@@ -34,6 +34,6 @@ def catalog(plugins: Iterable[type[Plugin]], defaults: Sequence[tuple[str, int]]
     specs = {}
     for plugin in plugins:
         points = points_of(plugin)
-        idle = frozenset(getattr(plugin, "_idle_points", ())) - points
+        idle = frozenset(plugin.idle_points) - points
         specs[plugin.name] = PluginSpec(points, plugin.Args, idle)
     return Catalog(specs, defaults)

@@ -23,7 +23,6 @@ def wakers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Waker]:
             sieve = event.sieve if Action.ADD in event.action else sieve
     # A new node starts out tainted as not ready, so it is of use only once its taints change.
     if Action.ADD in node_actions and Action.UPDATE_NODE_TAINT not in node_actions:
-        registered.append(
-            ClusterEvent(NODES, Action.UPDATE_NODE_TAINT, sieve=sieve and Sieve(sieve.shape))
-        )
+        sieve = sieve and Sieve(sieve.shape, local=sieve.local)
+        registered.append(ClusterEvent(NODES, Action.UPDATE_NODE_TAINT, sieve=sieve))
     return [Waker(plugin, event) for event in registered]

@@ -17,7 +17,7 @@ from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
 from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
 from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
-from pyscheduler.model.node import Taint
+from pyscheduler.model.node import HOSTNAME_LABEL, REGION_LABEL, ZONE_LABEL, Taint
 from pyscheduler.model.podspec import (
     Affinity,
     NodeAffinityTerms,
@@ -38,10 +38,13 @@ from pyscheduler.model.selectors import (
 )
 
 __all__ = [
+    "HOSTNAME_LABEL",
     "MAX_NODE_SCORE",
     "NODES",
     "OWN_POD",
     "PODS",
+    "REGION_LABEL",
+    "ZONE_LABEL",
     "Action",
     "Affinity",
     "Api",

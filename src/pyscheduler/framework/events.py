@@ -47,16 +47,18 @@ class Action(Flag):
 
 @dataclass(frozen=True)
 class Sieve:
-    """For when hundreds of pods wait on one event, and asking about each would be slow.
-
-    On an event for new nodes it also says that the plugin judges each node by itself. A node that
-    it refuses is then known to be of no use to the pod, whatever other sieves make of it.
-    """
+    """For when hundreds of pods wait on one event, and asking about each would be slow."""
 
     shape: Callable[[Pod], Hashable]
     """All that `may_help` reads of a pod. It is asked about one pod of each shape."""
     may_help: Callable[[Pod, Any, Any], bool] | None = None
     """The event's hint by default. It may be stricter, to spare a crowd a hopeless retry."""
+    local: bool = False
+    """On an event for nodes: the plugin judges each node by itself.
+
+    A change to a node can then help only on that node. So the pod stays parked if any of its
+    rejectors has a local sieve for new nodes that refuses this one.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,6 +61,12 @@ class Plugin:
     timeout: float = 30.0
     """Seconds after which an `async` hook is cancelled, as an Error. `bind` has no limit."""
 
+    handles_pod_groups: ClassVar[bool] = False
+    """Whether its `permit` honours `spec.schedulingGroup`. If none does, such pods stay pending."""
+
+    idle_points: ClassVar[tuple[str, ...]] = ()
+    """Points, such as `preFilter`, where it has no work but a configuration may still enable it."""
+
     handle: Handle
     args: Any
 

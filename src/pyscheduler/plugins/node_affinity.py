@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -49,9 +49,7 @@ class NodeAffinity(Plugin):
     args: Args
 
     def events(self) -> list[ClusterEvent]:
-        sieve = Sieve(
-            lambda pod: (pod.spec.affinity.node_affinity, *pod.spec.node_selector.items())
-        )
+        sieve = Sieve(shape, local=True)
         return [
             ClusterEvent(
                 NODES, Action.ADD | Action.UPDATE_NODE_LABEL, self._began_to_match, sieve=sieve
@@ -105,6 +103,11 @@ class NodeAffinity(Plugin):
             return matches(pod, node) and (added is None or added.matches(node))
 
         return fits(new) and not (old and fits(old))
+
+
+def shape(pod: Pod) -> Hashable:
+    """All that `matches` reads of a pod."""
+    return pod.spec.affinity.node_affinity, *pod.spec.node_selector.items()
 
 
 def restricts(pod: Pod) -> bool:

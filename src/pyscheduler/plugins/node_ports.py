@@ -38,7 +38,7 @@ class NodePorts(Plugin):
         self._users = self.handle.index_pods(_index_keys)
 
     def events(self) -> list[ClusterEvent]:
-        sieve = Sieve(lambda pod: tuple(_host_ports(pod)))
+        sieve = Sieve(lambda pod: tuple(_host_ports(pod)), local=True)
         return [
             ClusterEvent(PODS, Action.DELETE, _freed_a_port, sieve=sieve),
             ClusterEvent(NODES, Action.ADD, sieve=sieve),

@@ -33,7 +33,10 @@ class NodeUnschedulable(Plugin):
     def events(self) -> list[ClusterEvent]:
         return [
             ClusterEvent(
-                NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _node_opened, sieve=Sieve(_tolerates)
+                NODES,
+                Action.ADD | Action.UPDATE_NODE_TAINT,
+                _node_opened,
+                sieve=Sieve(_tolerates, local=True),
             ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION, lambda pod, *_: _tolerates(pod)),
         ]

@@ -36,7 +36,7 @@ _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 class TaintToleration(Plugin):
     """Filters on hard taints, and prefers nodes with fewer untolerated PreferNoSchedule ones."""
 
-    _idle_points = ("preScore",)
+    idle_points = ("preScore",)
 
     def events(self) -> list[ClusterEvent]:
         return [
@@ -44,7 +44,7 @@ class TaintToleration(Plugin):
                 NODES,
                 Action.ADD | Action.UPDATE_NODE_TAINT,
                 _became_tolerable,
-                sieve=Sieve(lambda pod: pod.spec.tolerations),
+                sieve=Sieve(lambda pod: pod.spec.tolerations, local=True),
             ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION),
         ]

@@ -21,6 +21,8 @@ def sum_in_domain(per_node: Ints, topology_key: str, nodes: Nodes) -> Ints:
 
 def count_in_domain(members: PodSet, topology_key: str, nodes: Nodes) -> Ints:
     """For each node, how many of the set's pods share its domain; 0 if it lacks the label."""
+    if not members:
+        return np.zeros(len(nodes), np.int64)
     counts = sum_in_domain(nodes.all.count(members), topology_key, nodes)
     change = nodes.change_in(members)
     return counts if change is None else counts + change * nodes.has_label(topology_key)

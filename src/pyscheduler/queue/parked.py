@@ -1,6 +1,7 @@
 """The unschedulable pool, indexed so that an event reaches only the pods that can care."""
 
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyscheduler.framework import NODES, Action, Pod, Resource, Selector
@@ -15,61 +16,90 @@ Sift = Callable[[Waker, Pod, Event], bool]
 _CROWD = 256
 
 
+_Members = dict[QueuedPod, None]
+
+
+@dataclass(eq=False, slots=True)
+class _Shape:
+    """The parked pods that look alike to one waker."""
+
+    waker: Waker
+    sample: Pod
+    """The first of them, which speaks for the others even once it has left."""
+    cohorts: dict["_Cohort", _Members] = field(default_factory=dict)
+
+
+_Cohort = tuple[_Shape, ...]
+"""Pods that look alike to all their wakers, as replicas do. Events are put to cohorts, not pods."""
+
+
 class _Audience:
     """The parked pods of one waker: by what concerns them or, if everything does, by shape."""
 
-    def __init__(self, waker: Waker) -> None:
-        self._waker = waker
-        self._by_concern: dict[Hashable, dict[QueuedPod, None]] = {}
-        self._by_shape: dict[Hashable, dict[QueuedPod, None]] = {}
+    def __init__(self) -> None:
+        self.shapes: dict[Hashable, _Shape] = {}
+        self._by_concern: dict[Hashable, _Members] = {}
         self._selectors = SelectorIndex[Selector]()
-        self.size = 0
 
-    def add(self, queued: QueuedPod, interest: Interest) -> None:
-        self.size += 1
-        if interest.concerns is None:
-            self._by_shape.setdefault(interest.shape, {})[queued] = None
-        for concern in interest.concerns or ():
-            if concern not in self._by_concern and isinstance(concern, Selector):
-                self._selectors.add(concern, concern)
-            self._by_concern.setdefault(concern, {})[queued] = None
+    def __bool__(self) -> bool:
+        return bool(self.shapes or self._by_concern)
 
-    def remove(self, queued: QueuedPod, interest: Interest) -> None:
-        self.size -= 1
-        if interest.concerns is None:
-            _discard(self._by_shape, interest.shape, queued)
-        for concern in interest.concerns or ():
-            if _discard(self._by_concern, concern, queued) and isinstance(concern, Selector):
+    def add_concern(self, concern: Selector | str, queued: QueuedPod) -> None:
+        if concern not in self._by_concern and isinstance(concern, Selector):
+            self._selectors.add(concern, concern)
+        self._by_concern.setdefault(concern, {})[queued] = None
+
+    def remove_concern(self, concern: Selector | str, queued: QueuedPod) -> None:
+        del self._by_concern[concern][queued]
+        if not self._by_concern[concern]:
+            del self._by_concern[concern]
+            if isinstance(concern, Selector):
                 self._selectors.remove(concern)
 
-    def sifted_out(self, event: Event, sift: Sift) -> Iterator[QueuedPod]:
-        for alike in self._by_shape.values():
-            if not sift(self._waker, next(iter(alike)).pod, event):
-                yield from alike
-
-    def concerned_by(self, event: Event, sift: Sift | None) -> Iterator[QueuedPod]:
-        for alike in self._by_shape.values():
-            if sift is None or sift(self._waker, next(iter(alike)).pod, event):
-                yield from alike
+    def concerned_by(self, event: Event) -> Iterator[_Members]:
         for subject in filter(None, (event.old, event.new)) if self._by_concern else ():
             key = object_key(subject.metadata.namespace, subject.metadata.name)
             for concern in (key, *self._selectors.selecting(subject)):
-                yield from self._by_concern.get(concern, ())
+                if members := self._by_concern.get(concern):
+                    yield members
 
 
-def _discard(
-    groups: dict[Hashable, dict[QueuedPod, None]], key: Hashable, queued: QueuedPod
-) -> bool:
-    """Returns whether it was the last of its group."""
-    del groups[key][queued]
-    if not groups[key]:
-        del groups[key]
-    return key not in groups
+class _Sifting:
+    """What the sieves make of one event. Each is asked about a shape only if it matters."""
+
+    def __init__(self, event: Event, sift: Sift) -> None:
+        self._event = event
+        self._sift = sift
+        self._refusals: dict[_Shape, bool] = {}
+
+    def passing(self, shape: _Shape) -> Iterator[_Members]:
+        event, sieve = self._event, shape.waker.event.sieve
+        if self._sift(shape.waker, shape.sample, event):
+            local = sieve and sieve.local and event.resource is NODES and event.new is not None
+            for cohort, members in shape.cohorts.items():
+                if not (local and any(map(self._refuses_the_node, cohort))):
+                    yield members
+
+    def _refuses_the_node(self, shape: _Shape) -> bool:
+        """Whether that waker's plugin would keep such pods off the event's node, were it new."""
+        if shape not in self._refusals:
+            registered = shape.waker.event
+            self._refusals[shape] = (
+                registered.resource is NODES
+                and Action.ADD in registered.action
+                and registered.sieve is not None
+                and registered.sieve.local
+                and not self._sift(
+                    shape.waker, shape.sample, Event(NODES, Action.ADD, None, self._event.new)
+                )
+            )
+        return self._refusals[shape]
 
 
 class ParkedPods:
     def __init__(self) -> None:
-        self._pods: dict[QueuedPod, None] = {}
+        self._pods: dict[QueuedPod, _Cohort] = {}
+        self._cohorts: dict[_Cohort, _Members] = {}
         self._audiences: dict[Resource[Any], dict[Waker, _Audience]] = {}
         self.gated = 0
 
@@ -80,46 +110,56 @@ class ParkedPods:
         return iter(self._pods)
 
     def add(self, queued: QueuedPod) -> None:
-        self._pods[queued] = None
         self.gated += queued.gate is not None
-        for interest in queued.interests:
-            audiences = self._audiences.setdefault(interest.waker.event.resource, {})
-            if interest.waker not in audiences:
-                audiences[interest.waker] = _Audience(interest.waker)
-            audiences[interest.waker].add(queued, interest)
+        shapes = []
+        for waker, concerns, shape in queued.interests:
+            if concerns is None:
+                shapes.append(
+                    self._audience(waker).shapes.setdefault(shape, _Shape(waker, queued.pod))
+                )
+            for concern in concerns or ():
+                self._audience(waker).add_concern(concern, queued)
+        cohort = self._pods[queued] = tuple(shapes)
+        if cohort not in self._cohorts:
+            members = self._cohorts[cohort] = {}
+            for each in cohort:
+                each.cohorts[cohort] = members
+        self._cohorts[cohort][queued] = None
 
     def remove(self, queued: QueuedPod) -> None:
-        del self._pods[queued]
         self.gated -= queued.gate is not None
-        for interest in queued.interests:
-            audiences = self._audiences[interest.waker.event.resource]
-            audiences[interest.waker].remove(queued, interest)
-            if not audiences[interest.waker].size:
-                del audiences[interest.waker]
+        cohort = self._pods.pop(queued)
+        del self._cohorts[cohort][queued]
+        if not self._cohorts[cohort]:
+            del self._cohorts[cohort]
+            for each in cohort:
+                del each.cohorts[cohort]
+        for waker, concerns, shape in queued.interests:
+            audience = self._audience(waker)
+            if concerns is None and not audience.shapes[shape].cohorts:
+                del audience.shapes[shape]
+            for concern in concerns or ():
+                audience.remove_concern(concern, queued)
+            if not audience:
+                del self._audiences[waker.event.resource][waker]
 
     def concerned_by(self, event: Event, sift: Sift) -> list[QueuedPod]:
-        crowded = len(self) > _CROWD
-        hopeless: set[QueuedPod] | None = None
-        found: dict[QueuedPod, None] = {}
+        sifting = _Sifting(event, sift) if len(self._pods) > _CROWD else None
+        found: _Members = {}
         for waker, audience in self._audiences.get(event.resource, {}).items():
-            if event.action not in waker.event.action:
-                continue
-            concerned = list(audience.concerned_by(event, sift if crowded else None))
-            if concerned and crowded and waker.event.sieve:
-                hopeless = self._refused_by_node(event, sift) if hopeless is None else hopeless
-                concerned = [queued for queued in concerned if queued not in hopeless]
-            found.update(dict.fromkeys(concerned))
+            if event.action in waker.event.action:
+                for shape in audience.shapes.values():
+                    for members in sifting.passing(shape) if sifting else shape.cohorts.values():
+                        found.update(members)
+                for members in audience.concerned_by(event):
+                    found.update(members)
         return list(found)
 
-    def _refused_by_node(self, event: Event, sift: Sift) -> set[QueuedPod]:
-        """The pods that one of their own rejectors would keep off the event's node."""
-        refused: set[QueuedPod] = set()
-        if event.resource is NODES and event.new is not None:
-            as_new = Event(NODES, Action.ADD, None, event.new)
-            for waker, audience in self._audiences[NODES].items():
-                if waker.event.sieve and Action.ADD in waker.event.action:
-                    refused.update(audience.sifted_out(as_new, sift))
-        return refused
+    def _audience(self, waker: Waker) -> _Audience:
+        audiences = self._audiences.setdefault(waker.event.resource, {})
+        if waker not in audiences:
+            audiences[waker] = _Audience()
+        return audiences[waker]
 
 
 def is_concerned(interest: Interest, event: Event) -> bool:

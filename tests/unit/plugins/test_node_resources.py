@@ -1,5 +1,7 @@
 """NodeResourcesFit and NodeResourcesBalancedAllocation."""
 
+from random import Random
+
 import pytest
 
 from pyscheduler.testing import make_node, make_pod
@@ -131,3 +133,36 @@ def test_the_score_and_the_nodes_total_count_sidecars_alike(start, order, percen
     scheduler.add(make_pod("nothing", cpu=0))
     assert scores(scheduler, FIT) == {"a": percent, "b": percent}
     assert scores(scheduler, FIT, "nothing")[scheduler.node_of("p")] == percent
+
+
+@pytest.mark.parametrize(
+    "strategy", ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+)
+@pytest.mark.parametrize("names", [["cpu", "memory"], ["cpu", GPU], ["cpu", "memory", GPU]])
+def test_scores_that_are_kept_from_replica_to_replica_equal_fresh_ones(
+    start, monkeypatch, strategy, names
+):
+    shape = [{"utilization": 10, "score": 0}, {"utilization": 70, "score": 10}]
+    scoring = {
+        "type": strategy,
+        "resources": [{"name": name, "weight": weight} for weight, name in enumerate(names, 1)],
+        "requestedToCapacityRatio": {"shape": shape},
+    }
+    args = {
+        FIT: {"scoringStrategy": scoring, "ignoredResources": [GPU]},
+        BALANCED: {"resources": [{"name": name} for name in names]},
+    }
+
+    def all_scores():
+        rng, scheduler = Random(1), start(args=args)
+        for n in range(6):
+            size = {"cpu": rng.randint(3, 9), "memory": f"{rng.randint(9, 99)}Gi"}
+            scheduler.add(make_node(f"n{n}", **size, resources={GPU: n % 3 * 7}))
+        asked = {"cpu": "333m", "memory": "777Mi", "resources": {GPU: 1}}
+        scheduler.add(*(make_pod(f"p{n}", **asked) for n in range(40)))
+        return [scheduler.attempts(f"p{n}")[0].scores for n in range(40)]
+
+    kept = all_scores()
+    monkeypatch.setattr("pyscheduler.cache.usage_memos.UsageMemos.get", lambda *_: None)
+    assert kept == all_scores()
+    assert len({str(each[FIT]) for each in kept}) > 10

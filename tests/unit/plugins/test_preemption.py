@@ -92,6 +92,40 @@ def test_choice_of_victims(start, name):
     assert nomination(scheduler) == scheduler.node_of(victim)
 
 
+@pytest.mark.parametrize(
+    ("deletion", "queue"),
+    [
+        ({"deletionGracePeriodSeconds": 0}, "gated"),
+        ({"deletionGracePeriodSeconds": 0, "finalizers": ["example.com/keep"]}, "unschedulable"),
+        ({"deletionGracePeriodSeconds": 30}, "unschedulable"),
+    ],
+)
+def test_a_preemptor_is_not_retried_in_the_instant_before_its_victim_goes(start, deletion, queue):
+    async def only_begin_to_delete(*_, **__):
+        pass
+
+    scheduler = start()
+    scheduler._cluster.delete = only_begin_to_delete
+    scheduler.add(make_node("a"), running("x", "a", 4), preemptor())
+    scheduler.add(make_node("b"), running("full", "b", 4, 200))
+    assert scheduler.queue_of("p") == "gated"
+    terminating = {"deletionTimestamp": "2025-01-01T00:00:00Z", **deletion}
+    scheduler.patch("Pod", "x", {"metadata": terminating})
+    assert scheduler.queue_of("p") == queue
+    scheduler.delete("Pod", "x")
+    assert scheduler.node_of("p") == "a"
+    assert len(scheduler.attempts("p")) == (2 if queue == "gated" else 3)
+
+
+def test_a_budget_that_is_given_another_selector_protects_other_pods(start):
+    scheduler = start(args=STRICT)
+    scheduler.add(make_node("a"), budget("db", 0), running("x", "a", 4, app="db"), preemptor())
+    assert victims(scheduler) == set()
+    selector = {"matchLabels": {"app": "web"}}
+    scheduler.patch("PodDisruptionBudget", "db", {"spec": {"selector": selector}})
+    assert victims(scheduler) == {"x"}
+
+
 def test_from_eviction_to_binding(start):
     scheduler = start()
     scheduler.add(make_node("a"), running("x", "a"), running("y", "a"), preemptor(cpu=4))

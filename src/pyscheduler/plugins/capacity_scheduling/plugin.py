@@ -34,7 +34,7 @@ class CapacityScheduling(DefaultPreemption):
     It replaces DefaultPreemption at PostFilter, and takes the same args.
     """
 
-    _idle_points = ("reserve",)
+    idle_points = ("reserve",)
 
     def __init__(self) -> None:
         super().__init__()

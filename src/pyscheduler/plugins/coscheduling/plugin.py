@@ -72,8 +72,8 @@ class Coscheduling(Plugin):
         )
 
     args: Args
-    _idle_points = ("filter", "postBind")
-    _reads_scheduling_group = True
+    idle_points = ("filter", "postBind")
+    handles_pod_groups = True
 
     def __init__(self) -> None:
         self._plan: _Plan | None = None

@@ -173,16 +173,21 @@ class InterPodAffinity(Plugin):
             ClusterEvent(PODS, Action.DELETE, self._was_repelling, sieve=Sieve(_shape)),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL),
             ClusterEvent(
-                NODES, Action.ADD, self._may_have_company, sieve=Sieve(_shape, self._has_company_on)
+                NODES,
+                Action.ADD,
+                self._may_have_company,
+                sieve=Sieve(_shape, self._has_company_on, local=True),
             ),
-            ClusterEvent(NODES, Action.UPDATE_NODE_LABEL, self._changed_domain),
+            ClusterEvent(
+                NODES, Action.UPDATE_NODE_LABEL, self._changed_domain, sieve=Sieve(_shape)
+            ),
             ClusterEvent(
                 NODES,
                 Action.DELETE,
                 self._changed_domain,
                 sieve=Sieve(_shape, self._may_lose_a_rival),
             ),
-            ClusterEvent(NAMESPACES, Action.ALL, _relabelled),
+            ClusterEvent(NAMESPACES, Action.ALL, _relabelled, sieve=Sieve(_shape)),
         ]
 
     def _targets(self, pod: Pod) -> list[Selector]:

@@ -52,7 +52,7 @@ class NodeResourcesFit(Plugin):
                     )
 
     args: Args
-    _idle_points = ("preFilter", "preScore")
+    idle_points = ("preFilter", "preScore")
 
     def events(self) -> list[ClusterEvent]:
         grows = Action.ADD | Action.UPDATE_NODE_ALLOCATABLE
@@ -60,7 +60,7 @@ class NodeResourcesFit(Plugin):
             ClusterEvent(PODS, Action.DELETE, sieve=Sieve(_size, self._made_room)),
             ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back, sieve=Sieve(_size)),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
-            ClusterEvent(NODES, grows, self._grew_enough, sieve=Sieve(_size)),
+            ClusterEvent(NODES, grows, self._grew_enough, sieve=Sieve(_size, local=True)),
         ]
 
     def requests(self, pod: Pod) -> Iterator[tuple[str, int]]:

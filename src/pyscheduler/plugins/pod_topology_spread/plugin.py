@@ -1,14 +1,16 @@
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, Literal
 
 import numpy as np
 
 from pyscheduler.framework import (
+    HOSTNAME_LABEL,
     MAX_NODE_SCORE,
     NODES,
     OWN_POD,
     PODS,
+    ZONE_LABEL,
     Action,
     ArgsError,
     Categories,
@@ -26,10 +28,12 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Selector,
+    Sieve,
     Status,
     TopologySpreadConstraint,
     is_qualified_name,
 )
+from pyscheduler.plugins import node_affinity
 from pyscheduler.plugins.pod_topology_spread import defaults, findings
 from pyscheduler.plugins.pod_topology_spread.constraints import (
     HARD,
@@ -41,10 +45,9 @@ from pyscheduler.plugins.pod_topology_spread.constraints import (
 )
 from pyscheduler.plugins.topology import domain_totals
 
-_HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
-    TopologySpreadConstraint(3, _HOSTNAME, SOFT),
-    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", SOFT),
+    TopologySpreadConstraint(3, HOSTNAME_LABEL, SOFT),
+    TopologySpreadConstraint(5, ZONE_LABEL, SOFT),
 )
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
 _UNLABELLED = Status.unresolvable(f"{_SKEWED.message} (missing required label)")
@@ -181,7 +184,7 @@ class PodTopologySpread(Plugin):
 
     def _crowding(self, constraint: Constraint, pod: Pod, candidates: Mask, nodes: Nodes) -> Floats:
         key, scored = constraint.key, nodes.take(candidates)
-        if key == _HOSTNAME:
+        if key == HOSTNAME_LABEL:
             counts = nodes.count(self.handle.pods_matching(constraint.counted))
             domain_count = np.count_nonzero(scored)
         else:
@@ -209,7 +212,7 @@ class PodTopologySpread(Plugin):
         events = [
             ClusterEvent(PODS, Action.ALL, self._changed_a_count, concerns=self._selectors),
             ClusterEvent(OWN_POD, Action.UPDATE, self._changed_its_terms),
-            ClusterEvent(NODES, node_actions, self._changed_a_domain),
+            ClusterEvent(NODES, node_actions, self._changed_a_domain, sieve=Sieve(_shape)),
         ]
         if self._defaults[HARD]:
             events += [
@@ -248,6 +251,13 @@ class PodTopologySpread(Plugin):
             return [(node.labels[each.key], each.includes(pod, node)) for each in constraints]
 
         return contribution(old) != contribution(new)
+
+
+def _shape(pod: Pod) -> Hashable:
+    """All that a pod's constraints, its own or the default ones, depend on."""
+    spec = pod.spec
+    identity = pod.namespace, pod.metadata.controller, *pod.labels.items()
+    return identity, spec.topology_spread_constraints, spec.tolerations, node_affinity.shape(pod)
 
 
 def _changed_a_default(pod: Pod, old: Any, new: Any) -> bool:

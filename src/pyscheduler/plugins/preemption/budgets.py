@@ -1,7 +1,7 @@
 """Which evictions would break a PodDisruptionBudget."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Budget(ApiObject):
 
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Budget.from_json)
 
+_MAX_LABEL_SETS = 20_000
+
 
 class Budgets:
     """With `strict`, budgets cover the pods that the Eviction API says they do.
@@ -47,6 +49,8 @@ class Budgets:
     def __init__(self, handle: Handle, *, strict: bool) -> None:
         self._strict = strict
         self._selectors = SelectorIndex[str]()
+        self._by_labels: dict[Hashable, list[str]] = {}
+        """The budgets that select such pods. One search looks at thousands, mostly replicas."""
         self._budgets = handle.watch(BUDGETS, self._changed)
 
     def violations(self, pods: Pods, node_of: Ints, already_leaving: Iterable[Pod] = ()) -> Mask:
@@ -54,24 +58,35 @@ class Budgets:
         violating = np.zeros(len(pods), bool)
         if not self._selectors:
             return violating
-        spent_before = Counter(each.key for pod in already_leaving for each in self._covering(pod))
-        spent = Counter[tuple[int, str]]()
+        spent_before = Counter(key for pod in already_leaving for key in self._covering(pod))
+        spent: dict[tuple[int, str], int] = {}
         for index, (pod, node) in enumerate(zip(pods, node_of.tolist(), strict=True)):
-            budgets = self._covering(pod)
-            for budget in budgets:
-                spent[node, budget.key] += 1
-                allowed = budget.status.disruptions_allowed - spent_before[budget.key]
-                violating[index] |= spent[node, budget.key] > allowed
-            if self._strict and len(budgets) > 1:  # the Eviction API refuses such a pod
+            covering = self._covering(pod)
+            for key in covering:
+                spent[node, key] = total = spent.get((node, key), spent_before.get(key, 0)) + 1
+                if total > self._budgets[key].status.disruptions_allowed:
+                    violating[index] = True
+            if self._strict and len(covering) > 1:  # the Eviction API refuses such a pod
                 violating[index] = True
         return violating
 
-    def _covering(self, pod: Pod) -> list[Budget]:
-        exempt = pod.terminating if self._strict else not pod.labels
-        budgets = () if exempt else map(self._budgets.__getitem__, self._selectors.selecting(pod))
-        return [each for each in budgets if pod.name not in (each.status.disrupted_pods or ())]
+    def _covering(self, pod: Pod) -> list[str]:
+        if pod.terminating if self._strict else not pod.labels:
+            return []
+        labels = pod.namespace, *pod.labels.items()
+        keys = self._by_labels.get(labels)
+        if keys is None:
+            if len(self._by_labels) >= _MAX_LABEL_SETS:
+                self._by_labels.clear()
+            keys = self._by_labels[labels] = list(self._selectors.selecting(pod))
+        return keys and [
+            key for key in keys if pod.name not in (self._budgets[key].status.disrupted_pods or ())
+        ]
 
     def _changed(self, old: Budget | None, new: Budget | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        self._by_labels.clear()
         if old and old.key in self._selectors:
             self._selectors.remove(old.key)
         if new:

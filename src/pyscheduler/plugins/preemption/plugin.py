@@ -19,6 +19,7 @@ from pyscheduler.framework import (
     Pods,
     PostFilterResult,
     PreemptionCandidate,
+    Sieve,
     Status,
     Verdicts,
     no_nodes_message,
@@ -78,7 +79,10 @@ class DefaultPreemption(Plugin):
         )
 
     def events(self) -> list[ClusterEvent]:
-        return [ClusterEvent(BUDGETS, Action.UPDATE | Action.DELETE, _budget_changed)]
+        all_alike = Sieve(lambda pod: None)
+        return [
+            ClusterEvent(BUDGETS, Action.UPDATE | Action.DELETE, _budget_changed, sieve=all_alike)
+        ]
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         if self._evictor.holds_back(pod):

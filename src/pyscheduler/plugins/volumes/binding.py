@@ -59,7 +59,7 @@ class VolumeBinding(Plugin):
                 raise ArgsError("bindTimeoutSeconds", "must not be negative")
 
     args: Args
-    _idle_points = ("preScore", "score")
+    idle_points = ("preScore", "score")
 
     def __init__(self) -> None:
         self.timeout += self.args.bind_timeout_seconds  # the usual limit is left for the writes

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pyscheduler.framework import ZONE_LABEL
 from pyscheduler.framework.storage import DiskSources
 
 _EBS = "ebs.csi.aws.com"
@@ -47,7 +48,7 @@ def migrated(source: DiskSources, labels: Mapping[str, str]) -> CSIVolume | None
 def _place(labels: Mapping[str, str]) -> str:
     zones = (
         labels.get("failure-domain.beta.kubernetes.io/zone")
-        or labels.get("topology.kubernetes.io/zone")
+        or labels.get(ZONE_LABEL)
         or "UNSPECIFIED"
     ).split("__")
     return f"zones/{zones[0]}" if len(zones) == 1 else f"regions/{zones[0].rpartition('-')[0]}"

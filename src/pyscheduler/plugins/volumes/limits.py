@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Selector,
+    Sieve,
     Status,
 )
 from pyscheduler.framework.storage import (
@@ -53,7 +54,7 @@ class NodeVolumeLimits(Plugin):
         return [
             ClusterEvent(NODES, Action.ADD),
             ClusterEvent(CSI_NODES, Action.ALL, self._limit_rose),
-            ClusterEvent(PODS, Action.DELETE, _had_volumes),
+            ClusterEvent(PODS, Action.DELETE, _had_volumes, sieve=Sieve(lambda pod: None)),
             ClusterEvent(PODS, Action.ADD, _shares_a_volume, _namespace),
             ClusterEvent(VOLUME_ATTACHMENTS, Action.DELETE, self._same_driver),
             ClusterEvent(PERSISTENT_VOLUME_CLAIMS, Action.ADD | Action.UPDATE, concerns=claims_of),

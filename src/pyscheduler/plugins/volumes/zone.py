@@ -4,6 +4,8 @@ import numpy as np
 
 from pyscheduler.framework import (
     NODES,
+    REGION_LABEL,
+    ZONE_LABEL,
     Action,
     ClusterEvent,
     CycleState,
@@ -30,10 +32,10 @@ _WRONG_ZONE = Status.unresolvable("node(s) had no available volume zone")
 
 # Each label, with the one that stands in for it on a node that lacks it.
 _LABELS = {
-    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
-    "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": ZONE_LABEL,
+    "failure-domain.beta.kubernetes.io/region": REGION_LABEL,
+    ZONE_LABEL: ZONE_LABEL,
+    REGION_LABEL: REGION_LABEL,
 }
 
 _Zones = tuple[str, frozenset[str]]
