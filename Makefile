@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 .PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-chart bench-report bench-simulate parity clean
 
 # Two workers, each with a control plane: the live tests spend half their time waiting.
-test: lint $(INSTALLED)  ## Everything that CI runs
+test: lint $(INSTALLED)  ## Lint, and the unit, live and end-to-end tests
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)  ## ruff, mypy and the import layers

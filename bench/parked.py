@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from random import Random
+from statistics import median
 
 import click
 
@@ -58,20 +59,34 @@ def parked_pods(scale: float) -> list[Manifest]:
 
 
 @bench_command
-def main(bench: Bench) -> None:
-    """Drain 5,000 plain pods under churn, without and then with 10,000 parked pods."""
-    workload, runs = bench.backlogs.build(ordinary), {}
-    for name, parked in (("without", []), ("with", parked_pods(bench.backlogs.scale))):
-        with bench.backlogs.snapshot(
-            f"{name}-parked", Workload(workload.nodes, parked)
-        ) as snapshot:
-            if not bench.prepare:
-                runs[name] = drain(workload, parked, snapshot, bench.timeout)
-    if bench.prepare:
-        return
-    ratio = runs["with"]["pods_per_second"] / runs["without"]["pods_per_second"]
+@click.option("--runs", type=click.IntRange(1), default=3, help="Runs to take the median of.")
+def main(bench: Bench, runs: int) -> None:
+    """Drain 5,000 plain pods under churn, without and with 10,000 parked pods in turn."""
+    workload = bench.backlogs.build(ordinary)
+    crowds = {"without": [], "with": parked_pods(bench.backlogs.scale)}
+    measured = {name: [] for name in crowds}
+    with contextlib.ExitStack() as stack:
+        snapshots = {
+            name: stack.enter_context(
+                bench.backlogs.snapshot(f"{name}-parked", Workload(workload.nodes, parked))
+            )
+            for name, parked in crowds.items()
+        }
+        if bench.prepare:
+            return
+        for run, name in product(range(1, runs + 1), crowds):
+            result = drain(workload, crowds[name], snapshots[name], bench.timeout)
+            measured[name].append(result)
+            click.echo(
+                f"run {run}, {name}: {result['pods_per_second']:.0f} pods a second", err=True
+            )
+    medians = {
+        name: {key: median(each[key] for each in results) for key in results[0]}
+        for name, results in measured.items()
+    }
+    ratio = medians["with"]["pods_per_second"] / medians["without"]["pods_per_second"]
     size = {"nodes": len(workload.nodes), "pods": len(workload.pending)}
-    bench.record("parked", "pyscheduler", {**size, **runs, "ratio": ratio})
+    bench.record("parked", "pyscheduler", {**size, **medians, "ratio": ratio}, runs)
     report.show(report.parked_table(bench.recorded["parked"]))
     if bench.backlogs.scale == 1 and not targets.PARKED.holds(ratio):
         raise click.ClickException("parked pods cost the others too much of their throughput")

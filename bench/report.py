@@ -109,7 +109,7 @@ def parked_table(sections: dict[str, dict]) -> Table:
     result = sections["pyscheduler"]
     rows = [
         [
-            f"{run['parked']:,}",
+            f"{run['parked']:,.0f}",
             f"{run['pods_per_second']:,.0f}",
             f"{run['cpu_ms_per_pod']:.2f}",
             f"{run['retries']:,.0f}",

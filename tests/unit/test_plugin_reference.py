@@ -12,6 +12,7 @@ from pyscheduler.framework import Handle
 from pyscheduler.loader.checks import NEVER_ASYNC, PARAMETERS
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support import docs
+from tests.support.engine import plugin
 
 PAGE = docs.page("plugins.md")
 
@@ -78,3 +79,20 @@ def test_the_fixtures_cost_other_test_suites_no_heavy_import():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name for name in modules if name.startswith(("pyscheduler", "numpy"))}
     assert ours == {"pyscheduler", "pyscheduler.pytest_plugin"}
+
+
+def test_the_listed_members_exist(start):
+    seen = {}
+
+    def look(state, pod, verdicts):
+        handle = scheduler.plugin(probe).handle
+        index = handle.index_pods(lambda pod: ["all"])
+        views = (verdicts, handle.nodes, handle.nodes[0], handle.nodes.pods(), index, index["all"])
+        seen.update({type(each).__name__: set(dir(each)) for each in views})
+
+    scheduler = start(probe := plugin("Probe", post_filter=look))
+    scheduler.add(make_node("a"), make_pod("p", cpu=99))
+    rows = re.findall(r"(?m)^\| `([A-Z]\w+)` \|(.*)", PAGE.partition("| Class | Members |")[2])
+    public = {name: set(re.findall(r"`(\w+)`", members)) for name, members in rows}
+    assert public.keys() == seen.keys()
+    assert {name: public[name] & seen[name] for name in public} == public

@@ -11,7 +11,6 @@ from typing import Any
 import uvloop
 from prometheus_client import GCCollector, PlatformCollector, ProcessCollector
 
-from pyscheduler.app import garbage
 from pyscheduler.app.endpoints import Endpoints
 from pyscheduler.app.health import Health
 from pyscheduler.app.leadership import Leadership
@@ -36,6 +35,7 @@ from pyscheduler.kube.http_get import http_get
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
 from pyscheduler.server.access import Refusal
+from pyscheduler.telemetry import garbage
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -50,7 +50,6 @@ _FLUSH_TIMEOUT_WITHOUT_STANDBY = 5.0
 
 def run(options: Options) -> int:
     """Returns the exit status. Raises `StartupError`."""
-    garbage.collect_rarely()
     try:
         return uvloop.run(_Application(options, Settings(options)).run())
     except (
@@ -69,7 +68,7 @@ class _Application:
         self._settings = settings
         self._configuration = configuration = settings.configuration
         self._metrics = Metrics()
-        garbage.time_pauses(self._metrics.gc_pauses)
+        garbage.record_pauses(self._metrics.gc_pauses.observe)
         for collector in (ProcessCollector, PlatformCollector, GCCollector):
             collector(registry=self._metrics.registry)
         connection = configuration.client_connection

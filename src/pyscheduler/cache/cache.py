@@ -52,6 +52,7 @@ class Cache:
         self.nominated: dict[str, dict[str, Pod]] = {}
         """Node name → UID → pod."""
         self._nominees = PodSet(self.node_table, self.pod_table)
+        self._ahead: tuple[Pod, Pods | None] | None = None
 
     def set_node(self, node: Node) -> None:
         is_new = self.node_table.get(node.name) is None
@@ -96,11 +97,12 @@ class Cache:
         """The nominated pods that `pod` must leave room for: those of at least its priority."""
         if not self.nominated:
             return None
-        table = self.pod_table
-        nominees = self._nominees.slot_array()
-        ahead = (table.priority[nominees] >= pod.priority) & (table.row[nominees] >= 0)
-        nominees = nominees[ahead & (nominees != table.slot_of.get(pod.uid, -1))]
-        return Pods(table, nominees) if len(nominees) else None
+        if self._ahead is None or self._ahead[0] is not pod:  # preemption asks many times
+            table, nominees = self.pod_table, self._nominees.slot_array()
+            ahead = (table.priority[nominees] >= pod.priority) & (table.row[nominees] >= 0)
+            nominees = nominees[ahead & (nominees != table.slot_of.get(pod.uid, -1))]
+            self._ahead = pod, Pods(table, nominees) if len(nominees) else None
+        return self._ahead[1]
 
     def evict_unused(self) -> None:
         """Drop the columns and counts that nothing has read since the last call."""
@@ -109,7 +111,7 @@ class Cache:
 
     def _put(self, uid: str, new: Entry | None) -> None:
         """Every change to a pod comes through here."""
-        old = self.entry(uid)
+        old, self._ahead = self.entry(uid), None
         if self.journal.recording:
             self.journal.record(partial(self._put, uid, old))
         if old is not None and new is not None and _holds_the_same(old, new):
@@ -121,11 +123,10 @@ class Cache:
             self._link(new.pod, new.state)
 
     def _replace(self, old: Pod, pod: Pod, state: PodState) -> None:
-        """The short way for most updates: a Binding confirmed, or a change of status."""
+        """The short way for most updates: a Binding confirmed, a new status, a deletion begun."""
         slot = self.pod_table.replace(pod)
         self.pod_table.homes[slot].replace_pod(pod)
-        for index in self.pod_sets.indexes:
-            index.replace(old, pod, slot)
+        self.pod_sets.replace(old, pod, slot)
         if state is PodState.ASSUMED:
             self.assumed.add(pod.uid)
         else:
@@ -158,18 +159,17 @@ class Cache:
             self.assumed.discard(pod.uid)
 
     def _write_rows(self, info: NodeInfo) -> None:
+        self._ahead = None
         for pod in (*info.pods, *self.nominated.get(info.name, {}).values()):
             self.pod_table.row[self.pod_table.slot_of[pod.uid]] = info.row
 
 
 def _holds_the_same(before: Entry, after: Entry) -> bool:
-    """Whether a placed pod's charges, and the selectors that select it, are unchanged."""
+    """Whether a placed pod's node and charges are unchanged."""
     old, new = before.pod, after.pod
     return (
         PodState.NOMINATED not in (before.state, after.state)
         and old.spec.node_name == new.spec.node_name
         and old.requests == new.requests
         and old.non_zero_requests == new.non_zero_requests
-        and old.labels == new.labels
-        and old.terminating == new.terminating
     )

@@ -98,6 +98,8 @@ class PodIndex(Generic[K]):
         self._selector_of = selector_of
         self._selectors = SelectorIndex[K]()
         self._sets: dict[K, PodSet] = {}
+        self._filed: set[int] = set()
+        """The slots of the pods that have any key, which in most indexes are few."""
         self._empty = PodSet(nodes, pods)
         for slot, pod in pods.pods.items():
             self.update(pod, slot, +1)
@@ -113,12 +115,14 @@ class PodIndex(Generic[K]):
         return list(self._selectors.selecting(pod)) if self._sets else []
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
-        if keys := self.keys_of(pod):
+        if (change > 0 or slot in self._filed) and (keys := self.keys_of(pod)):
             self._file(pod, keys, slot, change)
+            (self._filed.add if change > 0 else self._filed.remove)(slot)
 
     def replace(self, old: Pod, new: Pod, slot: int) -> None:
-        before, after = self.keys_of(old), self.keys_of(new)
+        before, after = self.keys_of(old) if slot in self._filed else set(), self.keys_of(new)
         if before != after:
+            (self._filed.add if after else self._filed.remove)(slot)
             self._file(old, before - after, slot, -1)
             self._file(new, after - before, slot, +1)
 
@@ -167,6 +171,15 @@ class PodSets:
         index = PodIndex(self._nodes, self._pods, keys_of, selector_of, on_change)
         self.indexes.append(index)
         return index
+
+    def replace(self, old: Pod, new: Pod, slot: int) -> None:
+        """With a version that has the same node and charges."""
+        if old.labels != new.labels or old.terminating != new.terminating:
+            self.update(old, slot, -1)
+            self.update(new, slot, +1)
+        else:
+            for index in self.indexes:
+                index.replace(old, new, slot)
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
         labels = selectable_labels(pod)

@@ -1,7 +1,6 @@
 """What plugins read: some rows of the node table, perhaps with pods added or removed."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -54,7 +53,7 @@ class Pods:
         return self._table.creation_time[self.slots]
 
     def requests(self, resource: str) -> Ints:
-        return self._table.charges[resource][self.slots]
+        return self._table.charges[resource].take(self.slots)
 
     def isin(self, members: PodSet | Iterable[Pod]) -> Mask:
         flags = np.zeros(len(self._table.row), bool)
@@ -73,9 +72,8 @@ class Image(NamedTuple):
     """In the whole cluster."""
 
 
-class _Change(NamedTuple):
-    pods: Pods
-    sign: int
+_Change = tuple[Pods, int]
+"""Pods that are added (+1) or removed (-1)."""
 
 
 class Nodes:
@@ -98,6 +96,8 @@ class Nodes:
         self._pods = pods
         self._rows = rows
         self._changes = changes
+        self._located: list[tuple[Pods, int, Ints]] | None = None
+        self._position_of_row: Ints | None = None
         self.all: Nodes = whole if whole is not None else self
         """The whole cluster, as it really is."""
 
@@ -131,9 +131,11 @@ class Nodes:
         """The sum over each node's pods. For `pods`, their number."""
         requested = self.take(self._table.requested[resource])
         if self._changes:
-            requested = requested.copy()
-            for (pods, sign), positions in self._located_changes:
-                np.add.at(requested, positions, sign * pods.requests(resource))
+            requested = requested.copy() if self._rows is None else requested
+            for pods, sign, positions in self._located_changes():
+                (np.add if sign > 0 else np.subtract).at(
+                    requested, positions, pods.requests(resource)
+                )
         return requested
 
     def non_zero_requested(self, resource: str) -> Ints:
@@ -205,7 +207,7 @@ class Nodes:
         it is the difference in what the set's pods request.
         """
         change = None
-        for (pods, sign), positions in self._located_changes if self._changes and members else ():
+        for pods, sign, positions in self._located_changes() if self._changes and members else ():
             affected = pods.isin(members)
             if affected.any():
                 change = np.zeros(len(self), np.int64) if change is None else change
@@ -223,8 +225,14 @@ class Nodes:
 
     def positions(self, pods: Pods) -> Ints:
         """For each pod, where its node is in this list, or -1."""
-        rows = self._pods.row[pods.slots]
-        return rows if self._rows is None else self._position_of_row[rows]
+        rows = self._pods.row.take(pods.slots)
+        if self._rows is None:
+            return rows
+        if self._position_of_row is None:
+            # The extra entry answers for row -1.
+            self._position_of_row = np.full(len(self._table.infos) + 1, -1, np.int64)
+            self._position_of_row[self._rows] = np.arange(len(self._rows))
+        return self._position_of_row.take(rows)
 
     # Deriving views.
 
@@ -237,10 +245,10 @@ class Nodes:
         return Nodes(self._table, self._pods, rows, self._changes, self.all)
 
     def with_pods(self, nominees: Pods) -> "Nodes":
-        return self._changed(_Change(nominees, +1))
+        return self._changed((nominees, +1))
 
     def without_pods(self, pods: Pods) -> "Nodes":
-        return self._changed(_Change(pods, -1))
+        return self._changed((pods, -1))
 
     @property
     def is_changed(self) -> bool:
@@ -250,27 +258,24 @@ class Nodes:
         """The pods that this view adds to (+1) or removes from (-1) one node."""
         return [
             (pod, sign)
-            for (pods, sign), positions in self._located_changes
+            for pods, sign, positions in self._located_changes()
             for pod in pods.subset(positions == position)
         ]
 
     def _changed(self, change: _Change) -> "Nodes":
-        return Nodes(self._table, self._pods, self._rows, (*self._changes, change), self.all)
+        view = Nodes(self._table, self._pods, self._rows, (*self._changes, change), self.all)
+        view._position_of_row = self._position_of_row
+        return view
 
-    @cached_property
-    def _position_of_row(self) -> Ints:
-        positions = np.full(len(self.all) + 1, -1, np.int64)  # the extra entry answers for row -1
-        positions[self._rows] = np.arange(len(self))
-        return positions
-
-    @cached_property
-    def _located_changes(self) -> list[tuple[_Change, Ints]]:
-        located = []
-        for pods, sign in self._changes:
-            positions = self.positions(pods)
-            here = positions >= 0
-            located.append((_Change(pods.subset(here), sign), positions[here]))
-        return located
+    def _located_changes(self) -> list[tuple[Pods, int, Ints]]:
+        """Each change, cut down to these nodes, with the position of each pod's node."""
+        if self._located is None:
+            self._located = []
+            for pods, sign in self._changes:
+                positions = self.positions(pods)
+                (here,) = (positions >= 0).nonzero()
+                self._located.append((pods.subset(here), sign, positions.take(here)))
+        return self._located
 
     def _label_column(self, key: str) -> CategoryColumn[str]:
         return self._table.column(("label", key), lambda node: node.labels.get(key))

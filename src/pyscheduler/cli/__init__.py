@@ -7,6 +7,8 @@ import sys
 
 import click
 
+from pyscheduler.telemetry import garbage
+
 _COMMANDS = ("run", "controller", "explain", "simulate", "snapshot", "validate", "plugins")
 
 
@@ -44,6 +46,7 @@ def _import_structlog_without_rich() -> None:
 def main(prog_name: str = "pyscheduler") -> None:
     # Nothing here multiplies matrices, and idle BLAS threads spin at start-up on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    garbage.collect_rarely()
     _import_structlog_without_rich()
     try:
         _pyscheduler(prog_name=prog_name)

@@ -1,6 +1,5 @@
 """`pyscheduler explain`: why a pod is pending, or why it got its node."""
 
-import gc
 from contextlib import closing
 from pathlib import Path
 
@@ -58,8 +57,6 @@ def explain(
         raise click.UsageError("give a POD, or -f FILE for one that is not yet created")
     stated, name = _split(pod, namespace) if pod else (None, None)
     configure_logs(0)
-    # On a large cluster a full collection takes long enough to be blamed on a plugin.
-    gc.set_threshold(50_000, 20, 50)
     try:
         with plain_errors(), closing(OfflineExtenders()) as extenders:
             setup = Setup.load(config, load_plugins(plugin_dirs))

@@ -1,7 +1,6 @@
 """`pyscheduler simulate`: place pods, and try changes, with no cluster."""
 
 import difflib
-import gc
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -93,7 +92,6 @@ def simulate(**flags: Any) -> None:
         raise click.UsageError("give the cluster with -f, --from-cluster or --example")
     if (flags["kubeconfig"] or flags["context"]) and not flags["from_cluster"]:
         raise click.UsageError("--kubeconfig and --context go with --from-cluster")
-    gc.set_threshold(50_000, 20, 100)  # nearly all that is made lives to the end
     offline.configure_logs(flags["verbosity"])
     with offline.plain_errors():
         registry = load_plugins(flags["plugin_dirs"])

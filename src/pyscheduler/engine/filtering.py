@@ -127,7 +127,7 @@ async def run_filters(
     if (nominees := profile.runtime.cache.nominees_ahead_of(pod)) is not None:
         crowded = np.zeros(len(verdicts.nodes) + 1, bool)  # the extra entry takes position -1
         crowded[verdicts.nodes.positions(nominees)] = True
-        positions = np.flatnonzero(crowded[:-1])
+        (positions,) = crowded[:-1].nonzero()
         if len(positions):
             passes.insert(0, _Pass(verdicts.nodes.subset(positions).with_pods(nominees), positions))
 

@@ -16,6 +16,7 @@ from pyscheduler.framework import (
     Status,
     UnsupportedConstraint,
 )
+from pyscheduler.telemetry import garbage
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
 from pyscheduler.telemetry.series import Count
@@ -125,6 +126,9 @@ class Hook(Generic[R]):
         return Status.error(f"{type(error).__name__}: {error}")
 
     def report_slow(self, elapsed: float) -> None:
+        elapsed -= garbage.pause_within(elapsed)  # which is not the plugin's fault
+        if elapsed <= SLOW_HOOK_SECONDS:
+            return
         self._metrics.slow_hooks[self.plugin, self._point].inc()
         log.warning(
             "A plugin held up the scheduler; a hook that waits should be async",

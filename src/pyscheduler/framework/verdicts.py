@@ -27,7 +27,8 @@ class Verdicts:
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes
-        self.passed: Mask = np.ones(len(nodes), bool)
+        self.passed: Mask = np.empty(len(nodes), bool)
+        self.passed.fill(True)  # quicker than np.ones
         self.pre_filter_status: Status | None = None
         """Set if a PreFilter rejected the pod for all nodes."""
         self.rounds: list[list[Rejection]] = []
@@ -51,11 +52,11 @@ class Verdicts:
         blamed = []
         unexplained = np.ones(len(self.nodes), bool)
         for rejections in self.rounds:
-            first = [each._replace(where=_among(each.where, unexplained)) for each in rejections]
-            for rejection in first:
-                if len(rejection.where):
-                    unexplained[rejection.where] = False
-                    blamed.append(rejection)
+            first = [_among(each.where, unexplained) for each in rejections]
+            for rejection, where in zip(rejections, first, strict=True):
+                if len(where):
+                    unexplained[where] = False
+                    blamed.append(Rejection(rejection.plugin, where, rejection.status))
         return blamed
 
     @cached_property
@@ -100,5 +101,5 @@ def no_nodes_message(node_count: int, reasons: Mapping[str, int]) -> str:
 
 def _among(where: Mask | Ints, wanted: Mask) -> Ints:
     if where.dtype == bool:
-        return np.flatnonzero(where & wanted)
+        return (where & wanted).nonzero()[0]
     return where[wanted[where]].astype(np.int64)

@@ -80,4 +80,4 @@ def _path(resource: Resource[T], namespace: str, name: str, subresource: str = "
     # Without a name, the path would address the whole collection.
     if name in ("", ".", "..") or "/" in name + namespace:
         raise ApiError(400, f"{namespace!r}, {name!r} names no {resource.kind}", "BadRequest")
-    return resource.path(quote(namespace), quote(name), quote(subresource))
+    return quote(resource.path(namespace, name, subresource))

@@ -21,6 +21,7 @@ from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Credentials, Identity
 from pyscheduler.kube.errors import Fenced, NotSent, error_from
 from pyscheduler.kube.fence import FencedBody
+from pyscheduler.kube.http_get import cannot_connect
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
 from pyscheduler.kube.write_pool import ConnectFailed, Reply, WritePool
 from pyscheduler.telemetry.logs import get_logger
@@ -277,6 +278,8 @@ class Client:
 
     def _no_reply(self, error: Exception) -> ApiError:
         cause = str(error) or type(error).__name__
+        if isinstance(error, aiohttp.ClientConnectorError):
+            cause = cannot_connect(error)
         if isinstance(error, _CONNECT_ERRORS):
             return NotSent(f"cannot reach the API server: {cause}")
         if isinstance(error, TimeoutError):

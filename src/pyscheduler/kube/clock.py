@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 
 class SystemClock:
@@ -12,6 +13,12 @@ class SystemClock:
         return datetime.now(UTC)
 
 
-def micro_time(moment: datetime) -> str:
-    """A time in UTC as the API's MicroTime, which must have exactly six decimals."""
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+def micro_time(nanoseconds: int) -> str:
+    """A time since the epoch as the API's MicroTime, which must have exactly six decimals."""
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return f"{_whole_seconds(seconds)}.{rest // 1000:06}Z"
+
+
+@lru_cache(maxsize=1)  # events come by the hundred each second
+def _whole_seconds(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}"

@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -237,7 +236,7 @@ class Elector:
     async def _release(self) -> bool:
         lease = await self._read()
         if lease is not None and lease.holder == self._options.identity:
-            now = micro_time(datetime.now(UTC))
+            now = micro_time(time.time_ns())
             await self._write(
                 lease,
                 {
@@ -252,7 +251,7 @@ class Elector:
         return True
 
     async def _claim(self, lease: _Lease | None) -> None:
-        now = micro_time(datetime.now(UTC))
+        now = micro_time(time.time_ns())
         changes: dict[str, Any] = {
             "holderIdentity": self._options.identity,
             "leaseDurationSeconds": math.ceil(self._options.lease_duration),

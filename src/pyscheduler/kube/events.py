@@ -5,7 +5,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -127,7 +126,7 @@ class EventWriter:
         if count == series.written_count:
             return
         repeats = (
-            {"count": count, "lastObservedTime": _timestamp(series.last_ns)} if count > 1 else None
+            {"count": count, "lastObservedTime": micro_time(series.last_ns)} if count > 1 else None
         )
         try:
             if series.written_count:
@@ -155,7 +154,7 @@ class EventWriter:
                 "apiVersion": "events.k8s.io/v1",
                 "kind": "Event",
                 "metadata": {"namespace": content.regarding.namespace, "name": name},
-                "eventTime": _timestamp(series.first_ns),
+                "eventTime": micro_time(series.first_ns),
                 "series": repeats,
                 "reportingController": content.controller,
                 "reportingInstance": f"{content.controller}-{self._hostname}"[:_INSTANCE_LENGTH],
@@ -191,7 +190,3 @@ def _pod_reference(pod: _Reference, version: str) -> dict[str, str]:
         "uid": pod.uid,
         "resourceVersion": version,
     }
-
-
-def _timestamp(nanoseconds: int) -> str:
-    return micro_time(datetime.fromtimestamp(nanoseconds / 1e9, UTC))

@@ -4,6 +4,7 @@ aiohttp spends about twice as long on one as a socket and llhttp's parser do.
 """
 
 import asyncio
+import math
 import ssl
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -38,11 +39,15 @@ class _Connection(asyncio.Protocol):
     """Carries one request at a time. After any mishap it is closed, never reused."""
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._transport: asyncio.Transport | None = None
         self._outcome: asyncio.Future[Reply] | None = None
         self._reply = Reply()
         self._states_its_end = False
+        self._deadline = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
         self.idle_since = 0.0
 
     @property
@@ -53,19 +58,38 @@ class _Connection(asyncio.Protocol):
     def _awaits_reply(self) -> bool:
         return self._outcome is not None and not self._outcome.done()
 
-    def send(self, request: bytes) -> asyncio.Future[Reply]:
+    def send(self, request: bytes, timeout: float) -> asyncio.Future[Reply]:
         assert self._transport is not None
         self._reply = Reply()
-        self._outcome = asyncio.get_running_loop().create_future()
+        self._outcome = self._loop.create_future()
+        self._deadline = self._loop.time() + timeout
+        if self._deadline < self._timer_due:  # else one that is set already will do
+            self._set_timer()
         self._transport.write(request)
         return self._outcome
 
     def close(self, error: OSError | None = None) -> None:
         transport, self._transport = self._transport, None
+        if self._timer:
+            self._timer.cancel()
         if self._outcome is not None and not self._outcome.done():
             self._outcome.set_exception(error or ConnectionResetError("the connection was closed"))
         if transport is not None:
             transport.abort()
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer_due = self._deadline
+        self._timer = self._loop.call_at(self._deadline, self._on_timer)
+
+    def _on_timer(self) -> None:
+        if not self._awaits_reply:
+            self._timer_due = math.inf
+        elif self._deadline > self._timer_due:  # it was set for an earlier request
+            self._set_timer()
+        else:
+            self.close(TimeoutError("timed out"))
 
     # From the event loop
 
@@ -90,7 +114,9 @@ class _Connection(asyncio.Protocol):
     # From the parser
 
     def on_message_begin(self) -> None:
-        self._reply, self._states_its_end = Reply(), False
+        if self._reply.status:  # an interim one came first
+            self._reply = Reply()
+        self._states_its_end = False
         if not self._awaits_reply:
             self.close()  # a second reply to one request
 
@@ -162,16 +188,13 @@ class WritePool:
             f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
             f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
-        timer = loop.call_later(timeout, _time_out, connection)
         try:
             if not may_write():  # with no await between this and the write
                 raise Fenced
-            reply = await connection.send(head.encode() + body)
+            reply = await connection.send(head.encode() + body, timeout)
         except BaseException:
             connection.close()
             raise
-        finally:
-            timer.cancel()
         if era == self._era and connection.is_open:
             connection.idle_since = loop.time()
             self._idle.append(connection)
@@ -211,7 +234,3 @@ class WritePool:
         if not connection.is_open:
             raise ConnectFailed(f"{server.host_port_subcomponent} closed the connection")
         return connection
-
-
-def _time_out(connection: _Connection) -> None:
-    connection.close(TimeoutError("timed out"))

@@ -55,7 +55,9 @@ def pod_changes(old: Pod, new: Pod) -> Iterator[Action]:
     """The named aspects that changed, which may be none."""
     if old.labels != new.labels:
         yield Action.UPDATE_POD_LABEL
-    if any(new.requests.get(name, 0) < amount for name, amount in old.requests.items()):
+    if old.requests != new.requests and any(
+        new.requests.get(name, 0) < amount for name, amount in old.requests.items()
+    ):
         yield Action.UPDATE_POD_SCALE_DOWN
     if old.spec.tolerations != new.spec.tolerations:
         yield Action.UPDATE_POD_TOLERATION

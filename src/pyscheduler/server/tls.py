@@ -74,7 +74,7 @@ def _self_signed_context() -> ssl.SSLContext:
     # `ssl` reads keys only by path. A pipe has one, and needs no writable disk.
     with ExitStack() as pipes:
         paths = []
-        for pem in _self_signed_pair():
+        for pem in self_signed_pair("pyscheduler"):
             reader, writer = os.pipe()
             pipes.callback(os.close, reader)
             with open(writer, "wb") as pipe:
@@ -83,14 +83,15 @@ def _self_signed_context() -> ssl.SSLContext:
         return _context_from(*paths)
 
 
-def _self_signed_pair() -> tuple[bytes, bytes]:
+def self_signed_pair(common_name: str) -> tuple[bytes, bytes]:
+    """A certificate for 127.0.0.1 and localhost, and its key, as PEM."""
     # Slow to import, and not needed when a certificate is given or serving is off.
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
     key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "pyscheduler")])
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
     hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
     now = datetime.now(UTC)
     certificate = (
@@ -106,5 +107,5 @@ def _self_signed_pair() -> tuple[bytes, bytes]:
     )
     pem = serialization.Encoding.PEM
     return certificate.public_bytes(pem), key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     )

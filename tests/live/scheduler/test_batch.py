@@ -32,7 +32,7 @@ def test_competing_and_impossible_gangs(client, pods, start):
     client.create_all(slots(*"abcd"))
     start(BATCH_CONFIG)
     create(client, *gang("huge", 5))
-    pods.wait_until_pending("huge-0", f"4 of 5 fit: 1 lack {GPU}")
+    pods.wait_until_pending("huge-0", f"4 of 5 fit: 1 lacks {GPU}")
     create(
         client, *(each for pair in zip(gang("g", 3), gang("h", 3), strict=True) for each in pair)
     )

@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from structlog.testing import capture_logs
 
 from pyscheduler.framework import Status
+from pyscheduler.telemetry import garbage
 from pyscheduler.testing import make_node, make_pod
 from tests.support.engine import plugin
 
@@ -118,3 +120,28 @@ def test_a_gated_pod_counts_as_unschedulable_by_its_gate(start):
     assert scheduler.metric("scheduler_unschedulable_pods", plugin="SchedulingGates") == 1
     scheduler.patch("Pod", "p", {"spec": {"schedulingGates": None}})
     assert scheduler.metric("scheduler_unschedulable_pods") == 0
+
+
+@pytest.mark.parametrize("point", ["pre_filter", "filter"])
+@pytest.mark.parametrize(("cause", "reports"), [("plugin", 1), ("collector", 0)])
+def test_a_slow_hook_is_named_unless_the_collector_took_the_time(
+    start, monkeypatch, point, cause, reports
+):
+    now = [0.0]
+    for module in ("engine.hooks", "engine.filtering", "telemetry.garbage"):
+        monkeypatch.setattr(f"pyscheduler.{module}.perf_counter", lambda: now[0])
+    monkeypatch.setattr(garbage, "_pauses", pauses := garbage._Pauses())
+
+    def take_a_second(*_):
+        now[0] += 0.01
+        if cause == "collector":
+            pauses("start", {})
+        now[0] += 1
+        if cause == "collector":
+            pauses("stop", {})
+
+    scheduler = start(plugin("Probe", **{point: take_a_second}))
+    with capture_logs() as logs:
+        scheduler.add(make_node("a"), make_pod("p"))
+    assert scheduler.metric("scheduler_plugin_slow_hooks_total", plugin="Probe") == reports
+    assert [each["plugin"] for each in logs if "held up" in each["event"]] == ["Probe"] * reports

@@ -102,6 +102,16 @@ async def test_a_timeout_does_not_end_a_reply(server):
         await server.post(CREATED + b"\r\no", timeout=0.5)
 
 
+async def test_each_request_on_a_connection_has_its_own_timeout(server):
+    await server.post(timeout=0.5)
+    late = asyncio.Event()
+    asyncio.get_running_loop().call_later(0.6, late.set)
+    assert await server.post(late, OK) == (201, b"ok")
+    with pytest.raises(TimeoutError):
+        await server.post(b"", timeout=0.01)
+    assert len(server.handlers) == 1
+
+
 @pytest.mark.parametrize("cancelled", [True, False], ids=["cancelled", "distrusted"])
 async def test_a_busy_connection_is_not_reused_after(server, cancelled):
     answer = asyncio.Event()

@@ -91,7 +91,7 @@ def test_pods_outside_quotas_preempt_each_other_by_priority(start_batch):
 def test_a_gang_over_quota_holds_nothing(scheduler):
     scheduler.add(*gang("g", 4, "a"))
     assert not bound(scheduler)
-    assert "3 of 4 fit: 1 are refused" in scheduler.message("a/g-0")
+    assert "3 of 4 fit: 1 is refused" in scheduler.message("a/g-0")
 
 
 def test_a_gang_reclaims_as_a_whole(scheduler):

@@ -41,7 +41,7 @@ class Outcome:
         if self.lacking:
             return f"the cluster has less free {', '.join(self.lacking)} than its minResources"
         counts = Counter(self.obstacles.values()).most_common()
-        reasons = ", ".join(f"{count} {obstacle}" for obstacle, count in counts)
+        reasons = ", ".join(_counted(obstacle, count) for obstacle, count in counts)
         return f"{already_placed + len(self.nodes)} of {min_member} fit: {reasons}"
 
 
@@ -186,6 +186,12 @@ def _shape(pod: Pod) -> tuple[object, ...]:
 
 def _needs_company(pod: Pod) -> bool:
     return bool(pod.spec.affinity.pod_affinity.required or pod.spec.topology_spread_constraints)
+
+
+def _counted(obstacle: str, count: int) -> str:
+    verb, _, rest = obstacle.partition(" ")
+    singular = {"are": "is", "find": "finds", "lack": "lacks"}.get(verb, verb)
+    return f"{count} {singular if count == 1 else verb} {rest}"
 
 
 def _obstacle(verdicts: Verdicts, refusal: Status) -> str:

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from pyscheduler.framework import PODS, ApiError, Handle, Pod
+from pyscheduler.framework import PODS, ApiError, ApiObject, Handle, Pod, Resource
 
 DISRUPTION_TARGET = "DisruptionTarget"
 PREEMPTED = "PreemptionByScheduler"
 
+_PODS_UNREAD = Resource("v1", "Pod", "pods", ApiObject.from_json)  # for a reply that is dropped
 _CONCURRENT_EVICTIONS = 32
 # So that an eviction which is always refused is not tried in a tight loop.
 _PAUSE_AFTER_FAILURE = 1.0
@@ -132,7 +133,7 @@ class Evictor:
             "lastTransitionTime": self._handle.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ"),
         }
         await self._handle.api.patch(
-            PODS,
+            _PODS_UNREAD,
             victim.namespace,
             victim.name,
             {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}},
