@@ -8,7 +8,6 @@ from pyscheduler.cli.run import run
 
 def test_a_flag_that_turns_the_election_on_has_its_timings_checked(tmp_path, monkeypatch):
     monkeypatch.setattr("pyscheduler.telemetry.logs.configure", lambda *_: None)
-    monkeypatch.setattr("pyscheduler.app.garbage.collect_rarely", lambda: None)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     config = tmp_path / "config.yaml"
     config.write_text(

@@ -2,17 +2,20 @@
 
 from random import Random
 
+import pytest
+
 from pyscheduler.cache import Cache
 from pyscheduler.framework import Nodes
 from pyscheduler.model import Node, Pod
 from pyscheduler.testing import make_node, make_pod
 
 
-def test_a_usage_memo_follows_pods_nodes_and_trials():
+@pytest.mark.parametrize("takes_one_node", [False, True])
+def test_a_usage_memo_follows_pods_nodes_and_trials(takes_one_node):
     rng, cache, rows_computed = Random(0), Cache(), []
 
     def free(nodes):
-        rows_computed.append(len(nodes) if isinstance(nodes, Nodes) else 1)
+        rows_computed.append(len(nodes) if isinstance(nodes, Nodes) else "one node")
         return nodes.allocatable("cpu") - nodes.requested("cpu")
 
     def place(uid):
@@ -28,7 +31,7 @@ def test_a_usage_memo_follows_pods_nodes_and_trials():
             nodes.without_pods(nodes.pods()),
         ):
             expected = [node.allocatable("cpu") - node.requested("cpu") for node in view]
-            assert view.usage_memo("free", free).tolist() == expected
+            assert view.usage_memo("free", free, takes_one_node=takes_one_node).tolist() == expected
 
     for step in range(400):
         if step % 10 == 0:
@@ -44,5 +47,5 @@ def test_a_usage_memo_follows_pods_nodes_and_trials():
 
     rows_computed.clear()
     cache.assume(Pod.from_dict(make_pod("one", cpu=1)), cache.nodes[0].name)
-    cache.nodes.usage_memo("free", free)
-    assert rows_computed == [1]
+    cache.nodes.usage_memo("free", free, takes_one_node=takes_one_node)
+    assert rows_computed == ["one node" if takes_one_node else 1]

@@ -43,16 +43,18 @@ class UsageMemos:
             self.clear()
         self._touched.append(row)
 
-    def get(self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes") -> Ints | None:
+    def get(
+        self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes", takes_one_node: bool
+    ) -> Ints | None:
         """`compute(every)`, or None if the key is new."""
         memo = self._memos.get(key)
         if memo is None:
             return self._start(key, compute, every)
         rows = set(self._touched[memo.touches_seen :])
-        if len(rows) <= _FEW_ROWS:
+        if takes_one_node and len(rows) <= _FEW_ROWS:
             for row in rows:
                 memo.values[row] = compute(every[row])
-        else:
+        elif rows:
             stale = np.fromiter(rows, np.int64, len(rows))
             memo.values[stale] = compute(every.subset(stale))
         memo.touches_seen = len(self._touched)

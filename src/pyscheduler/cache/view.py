@@ -142,14 +142,17 @@ class Nodes:
         """As `requested`, with scoring's defaults for containers that state no CPU or memory."""
         return self.requested(NON_ZERO.get(resource, resource))
 
-    def usage_memo(self, key: Hashable, compute: Callable[["Nodes | NodeInfo"], Any]) -> Ints:
+    def usage_memo(
+        self, key: Hashable, compute: Callable[[Any], Any], *, takes_one_node: bool = False
+    ) -> Ints:
         """`compute(self)`, where a node's entry depends only on that node and what is requested.
 
         For a key that keeps coming, only the nodes whose pods have changed are computed again.
-        `compute` may then be given a single node, whose amounts are integers instead of arrays.
+        With `takes_one_node`, that may be by giving `compute` a `NodeInfo`, which is quicker.
         Fractions are dropped from what it returns.
         """
-        kept = None if self._changes else self._table.usage_memos.get(key, compute, self.all)
+        memos = self._table.usage_memos
+        kept = None if self._changes else memos.get(key, compute, self.all, takes_one_node)
         return np.asarray(compute(self), np.int64) if kept is None else self.take(kept)
 
     # Properties of the Node objects. These are cached until a node changes.

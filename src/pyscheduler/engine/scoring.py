@@ -86,7 +86,7 @@ async def _score(
     hook = scorer.score
     scores = await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
     if scorer.normalize is not None and not isinstance(scores, Status):
-        raw = scores if isinstance(scores, np.ndarray) else np.full(count, scores)
+        raw = scores if isinstance(scores, np.ndarray) else np.full(count, float(scores))
         normalized = await scorer.normalize.run(state, pod, raw)
         scores = raw if normalized is None else normalized
     return scores if isinstance(scores, Status) else _in_range(scores, count)

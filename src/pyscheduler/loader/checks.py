@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec.inspect
 
-from pyscheduler.engine.registry import points_of
+from pyscheduler.engine.registry import JOINING_METHODS, points_of
 from pyscheduler.framework import Plugin, PluginArgs
 from pyscheduler.loader.problems import Problem, locate
 
@@ -197,6 +197,12 @@ def _check_attributes(plugin: type[Plugin]) -> Iterator[Problem]:
     timeout: object = plugin.timeout
     if not (isinstance(timeout, property) or (isinstance(timeout, int | float) and timeout > 0)):
         yield locate(plugin), f"{title}.timeout must be a number of seconds above 0"
+    idle: object = plugin.idle_points
+    if not (isinstance(idle, tuple | list) and all(each in [*JOINING_METHODS] for each in idle)):
+        yield (
+            locate(plugin),
+            f'{title}.idle_points must list extension points, as in ("preFilter",)',
+        )
     args: object = plugin.Args
     if args is None:
         for key, member in vars(plugin).items():

@@ -86,6 +86,8 @@ def test_helpers_and_other_ways_to_write_a_hook_are_accepted(write, members):
         (mine(FILTER, base=""), 2, "write `class Mine(Plugin):`"),
         (mine(FILTER, "def name(self): pass"), 4, "name must be a string"),
         (mine(FILTER, "timeout = '5s'"), 2, "timeout must be a number"),
+        (mine(FILTER, "idle_points = 'preFilter'"), 2, "idle_points must list extension points"),
+        (mine(FILTER, "idle_points = ('pre_filter',)"), 2, "idle_points must list"),
         (mine(FILTER, "class Args: pass"), 4, "class Args(PluginArgs)"),
         (mine(FILTER, "class Config(PluginArgs): pass"), 4, "call it Args"),
         (mine(FILTER, "class Args(PluginArgs): limit: 'Nope'"), 4, "'Nope' is not defined"),

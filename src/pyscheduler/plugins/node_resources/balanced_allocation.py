@@ -51,7 +51,9 @@ class NodeResourcesBalancedAllocation(Plugin):
         resources = scored(self.args.resources, pod.requests)
         if len(resources) < 2:
             return MAX_NODE_SCORE
-        return nodes.usage_memo((_balance, *resources), partial(_balance, resources))
+        return nodes.usage_memo(
+            (_balance, *resources), partial(_balance, resources), takes_one_node=True
+        )
 
 
 def _balance(resources: Iterable[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:

@@ -54,7 +54,9 @@ class ScoringStrategy(PluginArgs):
         resources = scored(self.resources, requests)
         if not resources:
             return 0
-        return nodes.usage_memo((self, *resources), partial(self._mean, resources))
+        return nodes.usage_memo(
+            (self, *resources), partial(self._mean, resources), takes_one_node=True
+        )
 
     def _mean(self, resources: Sequence[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
         ratio = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
