@@ -222,7 +222,7 @@ class _FilterRun:
                     break
         if (elapsed := perf_counter() - started) > SLOW_HOOK_SECONDS:
             for hook in self.per_node:
-                hook.report_slow(elapsed)
+                hook.report_slow(started, elapsed)
         return found
 
     async def _each_with_its_changes(

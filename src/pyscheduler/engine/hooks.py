@@ -87,7 +87,7 @@ class Hook(Generic[R]):
         if not self._calls_until_timed:
             self._observe(result, elapsed)
         if elapsed > SLOW_HOOK_SECONDS:
-            self.report_slow(elapsed)
+            self.report_slow(started, elapsed)
         return result
 
     async def run(self, *args: Any) -> R | Status:
@@ -125,8 +125,8 @@ class Hook(Generic[R]):
         log.error("Plugin raised an exception", plugin=self.plugin, at=self._point, exc_info=error)
         return Status.error(f"{type(error).__name__}: {error}")
 
-    def report_slow(self, elapsed: float) -> None:
-        elapsed -= garbage.pause_within(elapsed)  # which is not the plugin's fault
+    def report_slow(self, started: float, elapsed: float) -> None:
+        elapsed -= garbage.pause_since(started)  # which is not the plugin's fault
         if elapsed <= SLOW_HOOK_SECONDS:
             return
         self._metrics.slow_hooks[self.plugin, self._point].inc()

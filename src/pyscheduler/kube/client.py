@@ -40,6 +40,7 @@ PATCH_TYPES = {
 }
 
 _CONNECT_TIMEOUT = 5.0
+_SECOND_LOOK = 0.1
 _MAX_THROTTLED_RETRIES = 10
 _MAX_RETRY_AFTER = 60.0
 _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
@@ -155,8 +156,11 @@ class Client:
         response = await self._send("GET", path, None, JSON, timeout, None)
         assert isinstance(response, aiohttp.ClientResponse)
         unfinished: list[bytes] = []
+        if response.connection and (protocol := response.connection.protocol):
+            protocol.read_timeout = None  # `_next_chunk` keeps the time from here on
+            protocol.start_timeout()
         try:
-            while chunk := await response.content.readany():
+            while chunk := await _next_chunk(response, timeout):
                 *lines, rest = chunk.split(b"\n")
                 if lines and unfinished:
                     lines[0] = b"".join([*unfinished, lines[0]])
@@ -297,6 +301,18 @@ class Client:
                 apiGroup=group,
                 err=str(error),
             )
+
+
+async def _next_chunk(response: aiohttp.ClientResponse, timeout: float) -> bytes:
+    # It looks twice: after this process was paused or busy, timers fire before sockets are read.
+    for patience in (timeout, _SECOND_LOOK):
+        try:
+            async with asyncio.timeout(patience) as limit:
+                return await response.content.readany()
+        except TimeoutError:
+            if not limit.expired():  # the socket's own, as from TCP keep-alive
+                raise
+    raise TimeoutError(f"nothing came for {timeout:g} s")
 
 
 _decode_dict = msgspec.json.Decoder(dict[str, Any]).decode

@@ -23,7 +23,7 @@ _Members = dict[QueuedPod, None]
 class _Shape:
     """The parked pods that look alike to one waker."""
 
-    waker: Waker
+    interest: Interest
     sample: Pod
     """The first of them, which speaks for the others even once it has left."""
     cohorts: dict["_Cohort", _Members] = field(default_factory=dict)
@@ -73,8 +73,8 @@ class _Sifting:
         self._refusals: dict[_Shape, bool] = {}
 
     def passing(self, shape: _Shape) -> Iterator[_Members]:
-        event, sieve = self._event, shape.waker.event.sieve
-        if self._sift(shape.waker, shape.sample, event):
+        event, sieve = self._event, shape.interest.waker.event.sieve
+        if self._sift(shape.interest.waker, shape.sample, event):
             local = sieve and sieve.local and event.resource is NODES and event.new is not None
             for cohort, members in shape.cohorts.items():
                 if not (local and any(map(self._refuses_the_node, cohort))):
@@ -83,14 +83,16 @@ class _Sifting:
     def _refuses_the_node(self, shape: _Shape) -> bool:
         """Whether that waker's plugin would keep such pods off the event's node, were it new."""
         if shape not in self._refusals:
-            registered = shape.waker.event
+            registered = shape.interest.waker.event
             self._refusals[shape] = (
                 registered.resource is NODES
                 and Action.ADD in registered.action
                 and registered.sieve is not None
                 and registered.sieve.local
                 and not self._sift(
-                    shape.waker, shape.sample, Event(NODES, Action.ADD, None, self._event.new)
+                    shape.interest.waker,
+                    shape.sample,
+                    Event(NODES, Action.ADD, None, self._event.new),
                 )
             )
         return self._refusals[shape]
@@ -111,14 +113,16 @@ class ParkedPods:
 
     def add(self, queued: QueuedPod) -> None:
         self.gated += queued.gate is not None
-        shapes = []
-        for waker, concerns, shape in queued.interests:
-            if concerns is None:
-                shapes.append(
-                    self._audience(waker).shapes.setdefault(shape, _Shape(waker, queued.pod))
-                )
-            for concern in concerns or ():
-                self._audience(waker).add_concern(concern, queued)
+        shapes, interests = [], []
+        for interest in queued.interests:
+            if interest.concerns is None:
+                known = self._audience(interest.waker).shapes
+                shapes.append(known.setdefault(interest.shape, _Shape(interest, queued.pod)))
+                interest = shapes[-1].interest  # an equal one, which a crowd can share
+            for concern in interest.concerns or ():
+                self._audience(interest.waker).add_concern(concern, queued)
+            interests.append(interest)
+        queued.interests = interests
         cohort = self._pods[queued] = tuple(shapes)
         if cohort not in self._cohorts:
             members = self._cohorts[cohort] = {}

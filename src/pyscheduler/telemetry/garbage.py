@@ -36,10 +36,9 @@ def record_pauses(observe: Callable[[float], None]) -> None:
     _pauses.observe = observe
 
 
-def pause_within(seconds: float) -> float:
-    """How long the latest collection took, if it began no more than that long ago."""
-    recent = perf_counter() - _pauses.started <= seconds
-    return _pauses.ended - _pauses.started if recent else 0.0
+def pause_since(started: float) -> float:
+    """How long the latest collection took, if it began after that reading of `perf_counter`."""
+    return _pauses.ended - _pauses.started if _pauses.started >= started else 0.0
 
 
 async def collect_on_a_timer() -> None:

@@ -1,8 +1,13 @@
 import asyncio
 import dataclasses
+import time
+from contextlib import aclosing
 
 import pytest
+import uvloop
+from prometheus_client import CollectorRegistry
 
+from pyscheduler.kube import Client, Credentials
 from pyscheduler.model import NODES, PODS, ApiObject, Pod, Resource
 from tests.live.kube.support import (
     Recorder,
@@ -148,6 +153,27 @@ async def test_silent_connections_are_replaced_and_so_are_the_pooled_ones(
         await until(lambda: "unheard" in pods.objects)
         await asyncio.gather(*(client.request("GET", "/version") for _ in range(6)))
     assert len(lists(proxy)) == 1
+
+
+def test_a_pause_of_our_own_is_not_taken_for_a_silent_watch(cluster):
+    def pause():
+        create_pod(cluster, "meanwhile")
+        time.sleep(1.5)
+
+    async def read_across_a_pause():
+        client = Client(Credentials(cluster.kubeconfig), CollectorRegistry())
+        async with aclosing(client.lines("/api/v1/pods?watch=true", timeout=1)) as feed:
+            await anext(feed)
+            asyncio.get_running_loop().call_soon(pause)
+            async for lines in feed:
+                if b"meanwhile" in b"".join(lines):
+                    break
+        await client.close()
+        return lines
+
+    create_pod(cluster, "first")
+    # The scheduler's own loop, which runs its timers before it reads.
+    assert b'"name":"meanwhile"' in b"".join(uvloop.run(read_across_a_pause()))
 
 
 async def test_lists_again_when_the_servers_version_has_gone_back(

@@ -128,12 +128,16 @@ def test_a_slow_hook_is_named_unless_the_collector_took_the_time(
     start, monkeypatch, point, cause, reports
 ):
     now = [0.0]
+
+    def read_the_clock():
+        now[0] += 0.001
+        return now[0]
+
     for module in ("engine.hooks", "engine.filtering", "telemetry.garbage"):
-        monkeypatch.setattr(f"pyscheduler.{module}.perf_counter", lambda: now[0])
+        monkeypatch.setattr(f"pyscheduler.{module}.perf_counter", read_the_clock)
     monkeypatch.setattr(garbage, "_pauses", pauses := garbage._Pauses())
 
     def take_a_second(*_):
-        now[0] += 0.01
         if cause == "collector":
             pauses("start", {})
         now[0] += 1

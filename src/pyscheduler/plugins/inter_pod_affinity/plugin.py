@@ -218,6 +218,9 @@ class InterPodAffinity(Plugin):
         node = self.handle.node(new.name)
         if not affinity or node is None or node.pods:  # its own pods may help other nodes
             return True
+        companions = self._companions(affinity)
+        if not (self.handle.pods_matching(companions) or companions.selects(pod)):
+            return False
         return bool(self._has_company(affinity, pod, nodes.subset(np.array([node.row])))[0])
 
     def _may_lose_a_rival(self, pod: Pod, _old: Node, _new: None) -> bool:
