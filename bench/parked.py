@@ -59,7 +59,8 @@ def parked_pods(scale: float) -> list[Manifest]:
 
 
 @bench_command
-@click.option("--runs", type=click.IntRange(1), default=3, help="Runs to take the median of.")
+# The limit is narrower than the noise of a shared machine, which three runs do not average out.
+@click.option("--runs", type=click.IntRange(1), default=7, help="Runs to take the median of.")
 def main(bench: Bench, runs: int) -> None:
     """Drain 5,000 plain pods under churn, without and with 10,000 parked pods in turn."""
     workload = bench.backlogs.build(ordinary)
