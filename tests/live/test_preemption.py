@@ -1,6 +1,5 @@
 """Preemption through a real API server, and beside a real kube-scheduler."""
 
-import signal
 
 import pytest
 
@@ -100,21 +99,25 @@ def test_it_leaves_room_for_kube_schedulers_preemptor(cluster, client, run_sched
     assert wait_for(lambda: node_of(client, "p")) == "a"
 
 
-def test_it_stops_evicting_when_kube_scheduler_keeps_refilling(cluster, client, run_scheduler):
+def test_it_stops_evicting_when_kube_scheduler_keeps_refilling(
+    cluster, client, proxy, run_scheduler
+):
     client.create(make_node("a", pods=1))
     client.create(make_pod("low-0", node="a"))
-    scheduler = run_scheduler(args=NO_FLUSH)
+    run_scheduler(kubeconfig=proxy.kubeconfig, args=NO_FLUSH)
     cluster.start_kube_scheduler()
     client.create(make_pod("p", priorityClassName="urgent"))
     for number in range(3):
         victim, replacement = f"low-{number}", f"low-{number + 1}"
         wait_for(lambda name=victim: is_terminating(client, name))
-        # What a ReplicaSet does, with pyscheduler made to lose the race each time.
-        scheduler.send_signal(signal.SIGSTOP)
+        # What a ReplicaSet does, with pyscheduler made to lose the race each time. It learns of
+        # both changes from one list, since a watch could show the deletion before the Binding.
+        outage = proxy.cut_watches("/pods$", keep_down=True)
         client.create(make_pod(replacement, schedulerName="default-scheduler"))
         client.delete("Pod", victim)
         wait_for(lambda name=replacement: node_of(client, name))
-        scheduler.send_signal(signal.SIGCONT)
+        proxy.on("GET", "/pods$", watch=True).respond(410)
+        outage.remove()
     wait_for(lambda: "preemption: paused for 30s" in message(client, "p"))
     assert not is_terminating(client, "low-3")
 
