@@ -1,6 +1,5 @@
 """Preemption through a real API server, and beside a real kube-scheduler."""
 
-
 import pytest
 
 from pyscheduler.testing import make_node, make_pod, wait_for
