@@ -1,0 +1,1 @@
+"""What each release offers to programs, and the test that all of it is still there."""
