@@ -72,11 +72,12 @@ class Generations:
         configuration: Configuration,
         plugins: Iterable[type[Plugin]],
         on_old_closed: Callable[[], None],
+        is_superseded: Callable[[], bool],
     ) -> None:
         inbox = self._runtime.inbox
         generation = await inbox.call(lambda: self.build(configuration, plugins))
         try:
-            await self._wait_for_watches(generation)
+            await self._wait_for_watches(generation, is_superseded)
         except BaseException:
             inbox.put(generation.close)
             raise
@@ -97,7 +98,9 @@ class Generations:
         for generation in filter(None, (*self._retired, self._current)):
             generation.close()
 
-    async def _wait_for_watches(self, generation: Generation) -> None:
+    async def _wait_for_watches(
+        self, generation: Generation, is_superseded: Callable[[], bool]
+    ) -> None:
         """Only its own, since the reload may be what removes a watch that cannot list."""
         handles = [h for profile in generation.profiles.values() for h in profile.handles.values()]
         watched = {resource for handle in handles for resource in handle.watched}
@@ -105,10 +108,11 @@ class Generations:
         def unsynced() -> list[str]:
             return [each.plural for each in self._runtime.watches.unsynced if each in watched]
 
-        try:
-            async with asyncio.timeout(_SYNC_TIMEOUT):
-                while unsynced():  # noqa: ASYNC110
-                    await asyncio.sleep(_SYNC_POLL)
-        except TimeoutError:
-            names = ", ".join(unsynced())
-            raise PluginSetupError(f"could not list {names} within {_SYNC_TIMEOUT:g}s") from None
+        clock = self._runtime.backend.clock
+        deadline = clock.monotonic() + _SYNC_TIMEOUT
+        while names := ", ".join(unsynced()):
+            if clock.monotonic() > deadline:
+                raise PluginSetupError(f"could not list {names} within {_SYNC_TIMEOUT:g}s")
+            if is_superseded():
+                raise PluginSetupError(f"could not list {names} before the files changed again")
+            await asyncio.sleep(_SYNC_POLL)

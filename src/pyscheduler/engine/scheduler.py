@@ -77,13 +77,15 @@ class Scheduler:
         configuration: Configuration,
         plugins: Iterable[type[Plugin]],
         on_old_closed: Callable[[], None] = lambda: None,
+        is_superseded: Callable[[], bool] = lambda: False,
     ) -> None:
         """Swap the profiles between two cycles, one reload at a time.
 
         On `PluginSetupError` nothing has changed. The old plugins end, and `on_old_closed` is
-        called, once the pods that they have in flight are done.
+        called, once the pods that they have in flight are done. The wait for new watches ends
+        early, as a failure, if `is_superseded()`.
         """
-        await self._generations.replace(configuration, plugins, on_old_closed)
+        await self._generations.replace(configuration, plugins, on_old_closed, is_superseded)
 
     def stop(self) -> None:
         """Start no more cycles. `run` returns once what is in flight is finished or undone."""

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from pyscheduler.testing import make_node, make_pod, wait_for
+from tests.live.kube.support import grant, new_account
 
 ONLY = """
 from pyscheduler.framework import Plugin, Status
@@ -26,6 +27,20 @@ class Only(Plugin):
         body = {"metadata": {"labels": {"seen": node_name}}}
         await asyncio.to_thread(patch, pod.name, pod.namespace, body)
 """
+READS_CONFIG_MAPS = """
+from pyscheduler.engine import generations
+from pyscheduler.framework import ApiObject, Plugin, Resource
+
+generations._SYNC_TIMEOUT = {patience}
+
+class Only(Plugin):
+    def __init__(self):
+        self.handle.watch(Resource("v1", "ConfigMap", "configmaps", ApiObject.from_json))
+
+    def filter(self, state, pod, node):
+        pass
+"""
+COULD_NOT_RELOAD = "Could not reload; the last good configuration stays"
 
 
 class Files:
@@ -36,7 +51,7 @@ class Files:
         self.write_config()
 
     def write_plugin(self, text):
-        (self.plugins / "only.py").write_text(text)
+        self._replace(self.plugins / "only.py", text)
 
     def write_config(self, **fields):
         header = {
@@ -44,7 +59,13 @@ class Files:
             "kind": "KubeSchedulerConfiguration",
         }
         profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Only"}]}}}
-        self.config.write_text(json.dumps({**header, "profiles": [profile], **fields}))
+        self._replace(self.config, json.dumps({**header, "profiles": [profile], **fields}))
+
+    def _replace(self, path, text):
+        """At once, as the kubelet does, so that no half-written file is ever read."""
+        partial = self.config.with_name("partial")
+        partial.write_text(text)
+        partial.replace(path)
 
 
 @pytest.fixture
@@ -92,6 +113,55 @@ def test_good_changes_apply_and_bad_ones_do_not(cluster, files, scheduler):
         node_of(cluster, "labelled")
         == cluster.client.get("Pod", "labelled")["metadata"]["labels"]["seen"]
     )
+
+
+def test_a_reload_that_lacked_a_permission_is_retried_once_it_is_granted(
+    cluster, files, run_scheduler
+):
+    token = new_account(cluster, "scheduler")
+    groups = [group["name"] for group in cluster.client.request("GET", "/apis").json()["groups"]]
+    core = ["pods", "pods/status", "pods/binding", "nodes", "namespaces", "services", "events"]
+    core += ["persistentvolumes", "persistentvolumeclaims", "replicationcontrollers"]
+    grant(cluster, "scheduler", apiGroups=groups, resources=["*"], verbs=["*"])
+
+    def allow(*resources):
+        rule = {"apiGroups": [""], "resources": resources, "verbs": ["*"]}
+        addition = [{"op": "add", "path": "/rules/-", "value": rule}]
+        cluster.client.patch("ClusterRole", "scheduler", addition, strategy="json")
+
+    allow(*core)
+    cluster.client.create_all([make_node("a"), make_pod("p")])
+    scheduler = run_scheduler(
+        args=["--config", files.config, "--plugin-dir", files.plugins],
+        kubeconfig=cluster.write_kubeconfig(token=token),
+    )
+    files.write_plugin(READS_CONFIG_MAPS.format(patience=0.5))
+    (failure, *_) = wait_for(lambda: scheduler.log_entries(COULD_NOT_RELOAD))
+    assert "could not list configmaps" in failure["err"]
+    allow("configmaps")
+    assert node_of(cluster, "p") == "a"
+    wait_for(lambda: scheduler.metric("scheduler_config_last_reload_successful"))
+
+
+def test_a_reload_that_lacked_a_file_is_retried_once_it_is_there(cluster, files, scheduler):
+    authority = files.config.with_name("ca.crt")
+    extender = {"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"caFile": str(authority)}}
+    files.write_config(extenders=[extender])
+    wait_for(lambda: reloads(scheduler, "error"))
+    authority.symlink_to(cluster.ca_file)
+    wait_for(lambda: reloads(scheduler, "success"))
+
+
+def test_a_reload_that_cannot_list_does_not_hold_up_the_next(cluster, files, proxy, run_scheduler):
+    cluster.client.create_all([make_node("a"), make_pod("p")])
+    forbidden = proxy.on("GET", "/configmaps$", times=None).respond(403)
+    run_scheduler(
+        args=["--config", files.config, "--plugin-dir", files.plugins], kubeconfig=proxy.kubeconfig
+    )
+    files.write_plugin(READS_CONFIG_MAPS.format(patience=600))
+    forbidden.wait()
+    files.write_plugin(ONLY.format(node="a"))
+    assert node_of(cluster, "p") == "a"
 
 
 def test_twenty_reloads_during_a_backlog(cluster, files, scheduler):
