@@ -167,6 +167,7 @@ class _Application:
         if not (main_loop.done() or lost.done()):
             log.info("Shutting down")
             scheduler.stop()
+            self._api.binder.stop()
             await _first_of(main_loop, lost, timeout=_SETTLE_TIMEOUT)
 
         if main_loop.done() and (error := main_loop.exception()):

@@ -11,7 +11,10 @@ from pyscheduler.kube.binder import Binder
 from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
 from pyscheduler.kube.finalizers import replace_finalizers
 from pyscheduler.kube.patcher import Patcher
+from pyscheduler.kube.slots import Slots
 from pyscheduler.model import PODS, Pod, Resource
+
+_USUAL_REMOVALS = 32
 
 
 class _List(msgspec.Struct):
@@ -23,6 +26,7 @@ class ClusterApi:
         self.client = client
         self.binder = Binder(client, bind_concurrency)
         self.patcher = Patcher(client)
+        self._removals = Slots(_USUAL_REMOVALS)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         await self.binder.bind(pod, node_name)
@@ -51,7 +55,7 @@ class ClusterApi:
     ) -> T:
         path, body = _path(resource, namespace, name, subresource), msgspec.json.encode(dict(patch))
         try:
-            reply = await self.patcher.patch(path, body, PATCH_TYPES[patch_type])
+            reply = await self.patcher.patch(namespace, path, body, PATCH_TYPES[patch_type])
         except ApiError as error:
             metadata = patch.get("metadata", {})
             only_finalizers = len(patch) == 1 and set(metadata) == {"resourceVersion", "finalizers"}
@@ -64,7 +68,7 @@ class ClusterApi:
 
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         options = msgspec.json.encode({"preconditions": {"uid": uid}})
-        await self.client.request("DELETE", _path(resource, namespace, name), options)
+        await self._remove("DELETE", namespace, _path(resource, namespace, name), options)
 
     async def evict(self, pod: Pod) -> None:
         eviction = {
@@ -73,7 +77,12 @@ class ClusterApi:
             "metadata": {"namespace": pod.namespace, "name": pod.name},
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
-        await self.client.post_json(_path(PODS, pod.namespace, pod.name, "eviction"), eviction)
+        path = _path(PODS, pod.namespace, pod.name, "eviction")
+        await self._remove("POST", pod.namespace, path, msgspec.json.encode(eviction))
+
+    async def _remove(self, method: str, namespace: str, path: str, body: bytes) -> None:
+        async with self._removals.take(namespace) as slot:
+            await self.client.request(method, path, body, slot=slot)
 
 
 def _path(resource: Resource[T], namespace: str, name: str, subresource: str = "") -> str:

@@ -10,6 +10,7 @@ from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.client import Client, decoded
 from pyscheduler.kube.errors import Fenced, NotSent, may_have_committed
 from pyscheduler.kube.pacing import LogLimiter, backoff
+from pyscheduler.kube.slots import Backlog, Slot, Slots
 from pyscheduler.model import PODS, Fields, ObjectMeta, Pod
 from pyscheduler.telemetry.logs import get_logger
 
@@ -18,6 +19,7 @@ _log = get_logger()
 _FIRST_BACKOFF = 0.05
 _LONGEST_BACKOFF = 4.0
 _BURST_GAP = 0.025
+_CONCURRENT_READS = 32
 # Long enough for the slowest webhook that is allowed, which the usual timeout is not.
 _PATIENCE_AFTER_TIMEOUT = 1.75
 _REPLY_ALLOWANCE = 1.05
@@ -40,22 +42,27 @@ _decode_placement = msgspec.json.Decoder(_Placement).decode
 class Binder:
     def __init__(self, client: Client, concurrency: int) -> None:
         self._client = client
-        self._slots = asyncio.Semaphore(concurrency)
-        self.unsettled = 0
+        self._slots = Slots(concurrency)
+        self._reads = asyncio.Semaphore(_CONCURRENT_READS)
+        self.unsettled = Backlog(self._slots)
         """Calls of `bind` that have yet to return."""
-        self._sending = 0
-        self._last_reply_at = -math.inf
+        self._stopping = False
+        self._last_bound_at = -math.inf
         self._log_limiter = LogLimiter()
 
     def in_burst(self) -> bool:
-        return self._sending > 0 or time.monotonic() - self._last_reply_at < _BURST_GAP
+        return self._slots.held > 0 or time.monotonic() - self._last_bound_at < _BURST_GAP
+
+    def stop(self) -> None:
+        """Leave to the next leader the Bindings of stalled namespaces that are not yet sent."""
+        self._stopping = True
 
     async def bind(self, pod: Pod, node_name: str) -> None:
-        self.unsettled += 1
+        self.unsettled.add(pod.namespace)
         try:
             await self._bind(pod, node_name)
         finally:
-            self.unsettled -= 1
+            self.unsettled.remove(pod.namespace)
 
     async def _bind(self, pod: Pod, node_name: str) -> None:
         body = msgspec.json.encode(
@@ -71,7 +78,11 @@ class Binder:
         failures = 0
         while True:
             try:
-                await self._post(pod, body, patient=patient)
+                async with self._slots.take(pod.namespace) as slot:
+                    is_stalled = pod.namespace in self._slots.stalled
+                    if self._stopping and is_stalled and may_commit_until == -math.inf:
+                        break
+                    await self._post(pod, body, slot, patient=patient)
                 return
             except ApiError as failure:
                 error = failure
@@ -91,26 +102,20 @@ class Binder:
             if self._log_limiter.allows(error.code):
                 _log.warning("Repeating a Binding", pod=pod.key, node=node_name, err=str(error))
             await asyncio.sleep(backoff(failures, _FIRST_BACKOFF, _LONGEST_BACKOFF))
+        raise NotSent("not sent, since the scheduler is stopping")
 
     def _longest_wait(self, patient: bool) -> float:
         return self._client.timeout * (_PATIENCE_AFTER_TIMEOUT if patient else 1)
 
-    async def _post(self, pod: Pod, body: bytes, *, patient: bool) -> None:
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding"
-        self._sending += 1
-        try:
-            async with self._slots:
-                # Stating the timeout bounds how long after a lost reply the server may still
-                # commit. Should we die now, that must be before a standby gives the room away.
-                timeout = wait = self._longest_wait(patient)
-                if not patient and (left := self._client.until_takeover()) < wait:
-                    timeout = int(max(left, 1))
-                await self._client.request(
-                    "POST", f"{path}?timeout={timeout:g}s", body, timeout=wait * _REPLY_ALLOWANCE
-                )
-        finally:
-            self._sending -= 1
-            self._last_reply_at = time.monotonic()
+    async def _post(self, pod: Pod, body: bytes, slot: Slot, *, patient: bool) -> None:
+        # Stating the timeout bounds how long after a lost reply the server may still commit.
+        # Should we die now, that must be before a standby gives the room away.
+        timeout = wait = self._longest_wait(patient)
+        if not patient and (left := self._client.until_takeover()) < wait:
+            timeout = int(max(left, 1))
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding?timeout={timeout:g}s"
+        await self._client.request("POST", path, body, timeout=wait * _REPLY_ALLOWANCE, slot=slot)
+        self._last_bound_at = time.monotonic()
 
     async def _has_landed(self, pod: Pod, node_name: str, *, unbound_is_final: bool) -> bool | None:
         """Whether the pod is on the node, or None if that cannot be told yet.
@@ -118,7 +123,7 @@ class Binder:
         A refusal alone does not say: a pod that was bound and is being deleted gets a 409 too.
         """
         try:
-            async with self._slots:
+            async with self._reads:
                 reply = await self._client.request("GET", PODS.path(pod.namespace, pod.name))
             current = decoded(reply, _decode_placement)
         except ApiError as error:

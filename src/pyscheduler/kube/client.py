@@ -19,10 +19,10 @@ from yarl import URL
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Credentials, Identity
-from pyscheduler.kube.errors import Fenced, NotSent, error_from
+from pyscheduler.kube.errors import Fenced, NotSent, Silence, cannot_connect, error_from
 from pyscheduler.kube.fence import FencedBody
-from pyscheduler.kube.http_get import cannot_connect
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
+from pyscheduler.kube.slots import Slot
 from pyscheduler.kube.write_pool import ConnectFailed, Reply, WritePool
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.series import Counts, Distributions
@@ -137,13 +137,14 @@ class Client:
         *,
         content_type: str = JSON,
         timeout: float | None = None,
+        slot: Slot | None = None,
     ) -> bytes:
         """The body of a 2xx reply. `path` is already encoded; `timeout` bounds each silence."""
         bucket = self._bucket
         if bucket and path.startswith("/apis/events.k8s.io/"):
             bucket = self._event_bucket
         response = await self._send(
-            method, path, body, content_type, timeout or self.timeout, bucket
+            method, path, body, content_type, timeout or self.timeout, bucket, slot
         )
         return await self._read(response)
 
@@ -153,7 +154,7 @@ class Client:
 
     async def lines(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of a streamed reply, in batches as they arrive."""
-        response = await self._send("GET", path, None, JSON, timeout, None)
+        response = await self._send("GET", path, None, JSON, min(timeout, self.timeout))
         assert isinstance(response, aiohttp.ClientResponse)
         unfinished: list[bytes] = []
         if response.connection and (protocol := response.connection.protocol):
@@ -182,7 +183,8 @@ class Client:
         body: bytes | None,
         content_type: str,
         timeout: float,
-        bucket: TokenBucket | None,
+        bucket: TokenBucket | None = None,
+        slot: Slot | None = None,
     ) -> aiohttp.ClientResponse | Reply:
         credentials = self.credentials
         response: aiohttp.ClientResponse | Reply
@@ -191,6 +193,8 @@ class Client:
         while True:
             if bucket:
                 await bucket.take()
+            if slot:
+                slot.sending()
             started = time.monotonic()
             if started >= credentials.reload_at and (
                 self._timed_reload is None or self._timed_reload.done()
@@ -217,10 +221,14 @@ class Client:
                 if response.status < 300:
                     return response
                 error = error_from(await self._read(response), response.status)
-                if error.code == 429 and throttled < _MAX_THROTTLED_RETRIES:
-                    throttled += 1
-                    await asyncio.sleep(_retry_after(response))
-                    continue
+                # Without Retry-After a 429 is an answer, as when a budget refuses an eviction.
+                if error.code == 429 and "Retry-After" in response.headers:
+                    if slot:
+                        slot.throttled()
+                    if throttled < _MAX_THROTTLED_RETRIES:
+                        throttled += 1
+                        await asyncio.sleep(_retry_after(response))
+                        continue
                 rejected = error.code == 401
             if rejected and not reloaded and await self._reload(identity) is not identity:
                 reloaded = True
@@ -286,9 +294,11 @@ class Client:
             cause = cannot_connect(error)
         if isinstance(error, _CONNECT_ERRORS):
             return NotSent(f"cannot reach the API server: {cause}")
+        message = f"no reply from the API server: {cause}"
         if isinstance(error, TimeoutError):
             self.distrust_open_connections()
-        return ApiError(0, f"no reply from the API server: {cause}")
+            return Silence(0, message)
+        return ApiError(0, message)
 
     def _name_missing_permission(self, error: ApiError) -> None:
         denial = _DENIAL.search(str(error))
@@ -337,5 +347,5 @@ def _timeouts(silence: float) -> aiohttp.ClientTimeout:
 
 
 def _retry_after(response: aiohttp.ClientResponse | Reply) -> float:
-    stated = response.headers.get("Retry-After", "")
+    stated = response.headers["Retry-After"]
     return min(float(stated), _MAX_RETRY_AFTER) if stated.isdecimal() else 1.0

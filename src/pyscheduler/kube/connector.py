@@ -1,6 +1,7 @@
 """The pool of connections to the API server."""
 
 import asyncio
+import socket
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,10 +10,13 @@ from aiohttp.connector import Connection
 
 from pyscheduler.kube.write_pool import IDLE_TIMEOUT
 
+# These probes find a dead peer within 25 s, and keep load balancers from dropping a quiet watch.
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+
 
 class Connector(aiohttp.TCPConnector):
     def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=IDLE_TIMEOUT)
+        super().__init__(limit=0, keepalive_timeout=IDLE_TIMEOUT, socket_factory=_probing_socket)
         loop = asyncio.get_running_loop()
         if loop.get_exception_handler() is None:
             loop.set_exception_handler(_report_unless_closed)
@@ -33,6 +37,15 @@ class Connector(aiohttp.TCPConnector):
             if connection.transport:
                 connection.transport.abort()
             connection.close()
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    new = socket.socket(*address[:3])
+    new.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _KEEPALIVE.items():
+        if hasattr(socket, option):  # macOS lacks one
+            new.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+    return new
 
 
 def _report_unless_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

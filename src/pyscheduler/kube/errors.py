@@ -1,5 +1,10 @@
-"""What a failed request says about its effect."""
+"""Why a request failed, and what that says about its effect."""
 
+import os
+import socket
+import ssl
+
+import aiohttp
 import msgspec
 
 from pyscheduler.framework.backend import ApiError
@@ -18,6 +23,10 @@ class Fenced(NotSent):
 
     def __init__(self) -> None:
         super().__init__("not sent, since this replica is not the leader")
+
+
+class Silence(ApiError):
+    """The request left, and nothing came for too long."""
 
 
 class _Status(Fields):
@@ -40,8 +49,24 @@ def error_from(body: bytes, code: int = 0) -> ApiError:
     return ApiError(code, message, status.reason)
 
 
+def cannot_connect(error: aiohttp.ClientConnectorError) -> str:
+    """aiohttp's own text speaks of "ssl" whatever the scheme, and may leave out the cause."""
+    cause = getattr(error, "certificate_error", None) or error.os_error
+    if isinstance(cause, ssl.SSLError | socket.gaierror):  # their numbers are not the system's
+        why = cause.strerror
+    else:
+        why = os.strerror(cause.errno) if cause.errno else None
+    host = f"[{error.host}]" if ":" in error.host else error.host
+    return f"Cannot connect to {host}:{error.port}: {why or str(cause) or type(cause).__name__}"
+
+
 def is_transient(error: ApiError) -> bool:
     return error.code in (0, 401, 408, 429) or error.code >= 500
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Whether the server said no, for a reason other than the object being gone or changed."""
+    return error.code >= 400 and error.code not in (404, 409)
 
 
 def may_have_committed(error: ApiError) -> bool:

@@ -13,6 +13,7 @@ from pyscheduler.framework.backend import ApiError, PodEvent
 from pyscheduler.kube.client import PATCH_TYPES, Client
 from pyscheduler.kube.clock import micro_time
 from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.slots import Slot
 from pyscheduler.kube.write_queue import WriteQueue
 from pyscheduler.model import Pod
 from pyscheduler.telemetry.logs import get_logger, printable
@@ -76,6 +77,7 @@ class EventWriter:
             "an event",
             self._write,
             self._forget,
+            lambda series: series.content.regarding.namespace,
             give_way=give_way,
             max_delay=max_delay,
             urgent_length=limit // 2,
@@ -83,7 +85,7 @@ class EventWriter:
         )
 
     def record(self, event: PodEvent) -> None:
-        if len(self.queue) >= self._limit:
+        if not self._has_room_for(event.pod.namespace):
             if self._log_limiter.allows():
                 _log.warning("Dropping events, since too many are waiting", limit=self._limit)
             return
@@ -109,6 +111,12 @@ class EventWriter:
             self._forget_old(now)
         self.queue.add(series, self._series_interval if series.written_count > 1 else 0.0)
 
+    def _has_room_for(self, namespace: str) -> bool:
+        """Past the limit, a namespace with few events waiting does not pay for one with many."""
+        unwritten = self.queue.unwritten
+        has_few = unwritten[namespace] < self._limit // 100
+        return len(unwritten) < (2 * self._limit if has_few else self._limit)
+
     def _forget_old(self, now: int) -> None:
         recent = self._recent
         ended = now - _SERIES_GAP * 1e9
@@ -118,7 +126,7 @@ class EventWriter:
     def _forget(self, series: _Series) -> None:
         self._recent.pop(series.content, None)
 
-    async def _write(self, series: _Series) -> None:
+    async def _write(self, series: _Series, slot: Slot) -> None:
         pod = series.content.regarding
         collection = f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events"
         name = f"{pod.name[:_NAME_PREFIX_LENGTH].rstrip('.-')}.{series.first_ns:x}"
@@ -130,12 +138,13 @@ class EventWriter:
         )
         try:
             if series.written_count:
-                patch = msgspec.json.encode({"series": repeats})
+                path, patch = f"{collection}/{name}", msgspec.json.encode({"series": repeats})
                 await self._client.request(
-                    "PATCH", f"{collection}/{name}", patch, content_type=PATCH_TYPES["merge"]
+                    "PATCH", path, patch, content_type=PATCH_TYPES["merge"], slot=slot
                 )
             else:
-                await self._client.request("POST", collection, self._encode(series, name, repeats))
+                body = self._encode(series, name, repeats)
+                await self._client.request("POST", collection, body, slot=slot)
             series.written_count = count
         except ApiError as error:
             if error.reason == "AlreadyExists":  # The reply to an earlier attempt was lost.

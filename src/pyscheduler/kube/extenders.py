@@ -5,12 +5,12 @@ import io
 import ssl
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import aiohttp
+import msgspec
 
 from pyscheduler.config import Extender
 from pyscheduler.config.redact import redact
@@ -18,10 +18,12 @@ from pyscheduler.config.schema import ExtenderTLSConfig
 from pyscheduler.framework.backend import ExtenderError, NotLeader
 from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Pem, tls_context
+from pyscheduler.kube.errors import cannot_connect
 from pyscheduler.kube.fence import FencedBody
-from pyscheduler.kube.http_get import cannot_connect
 from pyscheduler.kube.kubeconfig import CredentialsError
 from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.replies import ReplyTooLong, read_at_most
+from pyscheduler.kube.slots import Slots
 from pyscheduler.telemetry.logs import get_logger
 
 _log = get_logger()
@@ -75,6 +77,10 @@ class HttpExtenders:
             closing.add_done_callback(self._closing.discard)
 
 
+class _BindRequest(msgspec.Struct):
+    namespace: str = msgspec.field(default="", name="PodNamespace")
+
+
 @dataclass
 class _Progress:
     sent: bool = False
@@ -93,7 +99,7 @@ class HttpConnection:
         self._timeout = float(extender.http_timeout)
         self._may_write = may_write
         self._release = release
-        self._bind_slots = asyncio.Semaphore(_CONCURRENT_BINDS)
+        self._bind_slots = Slots(_CONCURRENT_BINDS)
         self.tls = _Tls(extender) if self._prefix.lower().startswith("https:") else None
         self.session: aiohttp.ClientSession | None = None
 
@@ -101,9 +107,17 @@ class HttpConnection:
         self._release(self)
 
     async def post(self, path: str, body: bytes, *, binds: bool) -> bytes:
+        if not binds:
+            return await self._post(path, body, binds)
+        namespace = msgspec.json.decode(body, type=_BindRequest).namespace
+        async with self._bind_slots.take(namespace) as slot:
+            slot.sending()
+            return await self._post(path, body, binds)
+
+    async def _post(self, path: str, body: bytes, binds: bool) -> bytes:
         progress = _Progress()
         try:
-            async with self._bind_slots if binds else nullcontext(), asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._timeout):
                 try:
                     return await self._exchange(path, body, binds, progress)
                 except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
@@ -112,6 +126,8 @@ class HttpConnection:
                         raise
                     self._distrust_open_connections()
                     return await self._exchange(path, body, binds, progress)
+        except ReplyTooLong as error:
+            raise ExtenderError(str(error), code=200) from None
         except TimeoutError:
             self._distrust_open_connections()
             message = f"no reply within {self._timeout:g}s"
@@ -141,12 +157,7 @@ class HttpConnection:
         ) as response:
             if response.status != 200:
                 raise ExtenderError(f"HTTP status {response.status}", code=response.status)
-            reply = bytearray()
-            async for chunk in response.content.iter_any():
-                reply += chunk
-                if len(reply) > limit:
-                    raise ExtenderError(f"the reply is over {limit} bytes long", code=200)
-            return bytes(reply)
+            return await read_at_most(response, limit)
 
     def _open_session(self) -> aiohttp.ClientSession:
         trace = aiohttp.TraceConfig()

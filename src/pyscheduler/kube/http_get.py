@@ -1,8 +1,6 @@
 """The live side of `Handle.http_get`."""
 
 import asyncio
-import os
-import socket
 import ssl
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +9,9 @@ import aiohttp
 
 from pyscheduler.framework.backend import ApiError, HttpRequest
 from pyscheduler.kube.credentials import Pem, tls_context
+from pyscheduler.kube.errors import cannot_connect
 from pyscheduler.kube.kubeconfig import CredentialsError
+from pyscheduler.kube.replies import ReplyTooLong, read_at_most
 
 _MAX_REPLY = 64 * 2**20
 
@@ -25,24 +25,13 @@ async def http_get(request: HttpRequest) -> bytes:
         message = f"no reply within {request.timeout:g}s"
     except aiohttp.ClientConnectorError as error:
         message = cannot_connect(error)
-    except CredentialsError as error:
+    except (CredentialsError, ReplyTooLong) as error:
         message = str(error)
     except (aiohttp.ClientError, ValueError) as error:
         message = f"the request failed: {type(error).__name__}"
     except OSError as error:
         message = str(error)
     raise ApiError(0, message)
-
-
-def cannot_connect(error: aiohttp.ClientConnectorError) -> str:
-    """aiohttp's own text speaks of "ssl" whatever the scheme, and may leave out the cause."""
-    cause = getattr(error, "certificate_error", None) or error.os_error
-    if isinstance(cause, ssl.SSLError | socket.gaierror):  # their numbers are not the system's
-        why = cause.strerror
-    else:
-        why = os.strerror(cause.errno) if cause.errno else None
-    host = f"[{error.host}]" if ":" in error.host else error.host
-    return f"Cannot connect to {host}:{error.port}: {why or str(cause) or type(cause).__name__}"
 
 
 async def _exchange(request: HttpRequest) -> bytes:
@@ -57,12 +46,7 @@ async def _exchange(request: HttpRequest) -> bytes:
     ):
         if response.status != 200:
             raise ApiError(response.status, f"HTTP status {response.status}")
-        reply = bytearray()
-        async for chunk in response.content.iter_any():
-            reply += chunk
-            if len(reply) > _MAX_REPLY:
-                raise ApiError(0, f"the reply is over {_MAX_REPLY} bytes long")
-        return bytes(reply)
+        return await read_at_most(response, _MAX_REPLY)
 
 
 def _tls(request: HttpRequest) -> ssl.SSLContext:

@@ -3,17 +3,19 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Generic
-from urllib.parse import urlencode
 
 import msgspec
 
 from pyscheduler.framework.backend import ApiError, T
-from pyscheduler.kube.client import Client, decoded
-from pyscheduler.kube.errors import error_from
+from pyscheduler.kube.client import Client
+from pyscheduler.kube.discovery import Discovery
+from pyscheduler.kube.errors import Silence, error_from
 from pyscheduler.kube.pacing import LogLimiter, backoff
+from pyscheduler.kube.paging import PAGE_SIZE, get_page, read_list, with_query
 from pyscheduler.kube.store import Relisting, Store, stamp_of
 from pyscheduler.model import Fields, Resource
 from pyscheduler.telemetry.logs import get_logger, verbose
@@ -26,9 +28,11 @@ _BOOKMARK_WATCH_SECONDS = 3
 
 @dataclass(frozen=True)
 class InformerOptions:
-    page_size: int = 500
-    watch_seconds: int = 12
+    page_size: int = PAGE_SIZE
+    watch_seconds: int = 18
     """The server ends each watch within this time, so a longer silence is a dead connection."""
+    long_watch_seconds: int = 480
+    """The same for resources other than pods and nodes, to spare the audit log."""
     silence_grace: float = 3.0
     first_backoff: float = 0.2
     longest_backoff: float = 5.0
@@ -40,22 +44,11 @@ class InformerOptions:
     """Up to this many objects, listing is the quickest way to catch up."""
 
 
-class _ListMeta(Fields):
-    resource_version: str
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Fields):
-    metadata: _ListMeta
-    items: list[msgspec.Raw] | None = None
-
-
 class _WatchEvent(Fields):
     type: str
     object: msgspec.Raw
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
@@ -68,10 +61,19 @@ class _CatchUp:
 
 class Informer(Generic[T]):
     def __init__(
-        self, client: Client, resource: Resource[T], options: InformerOptions, namespace: str = ""
+        self,
+        client: Client,
+        resource: Resource[T],
+        options: InformerOptions,
+        namespace: str = "",
+        *,
+        discovery: Discovery | None = None,
+        on_silence: Callable[[], None] = lambda: None,
     ) -> None:
         self.store = Store(resource)
         self._client = client
+        self._discovery = discovery or Discovery(client, options.absent_interval)
+        self._on_silence = on_silence
         self._resource = resource
         self._options = options
         self._path = resource.path(namespace)
@@ -79,7 +81,6 @@ class Informer(Generic[T]):
         """All changes up to this resourceVersion have been delivered. If empty, a list is due."""
         self._heard_at = 0.0
         self._version_in_doubt = False
-        self._page_size = options.page_size
         self._failures = 0
         self._absent = False
         self._catch_ups: list[_CatchUp] = []
@@ -96,9 +97,18 @@ class Informer(Generic[T]):
         """
         request = _CatchUp(asyncio.get_running_loop().create_future())
         self._catch_ups.append(request)
+        self._interrupt()
+        await asyncio.wait([request.done, self.task], return_when=asyncio.FIRST_COMPLETED)
+
+    def reconnect(self) -> None:
+        """Resume the watch on a new connection, since this one may have gone silent."""
+        if not self._absent:
+            self._version_in_doubt = True
+            self._interrupt()
+
+    def _interrupt(self) -> None:
         if self._interruption and not self._interruption.expired():
             self._interruption.reschedule(0)
-        await asyncio.wait([request.done, self.task], return_when=asyncio.FIRST_COMPLETED)
 
     async def _run(self) -> None:
         while True:
@@ -124,10 +134,10 @@ class Informer(Generic[T]):
         try:
             async with asyncio.timeout(None) as self._interruption:
                 if self._absent:
-                    await asyncio.sleep(self._options.absent_interval)
+                    await self._discovery.wait_for(self._resource.api_version)
                 else:
                     longest = self._options.watch_seconds
-                    await self._watch(random.randint(max(longest * 2 // 3, 1), longest))
+                    await self._watch(random.randint(max(longest // 3, 1), longest))
         except TimeoutError:
             pass
         finally:
@@ -136,6 +146,8 @@ class Informer(Generic[T]):
     def _note_failure(self, error: Exception) -> None:
         self._failures += 1
         self._version_in_doubt = True
+        if isinstance(error, Silence):
+            self._on_silence()
         name = self._resource.plural
         if not isinstance(error, ApiError):
             self._version = ""
@@ -147,36 +159,28 @@ class Informer(Generic[T]):
         elif self._log_limiter.allows(error.code):
             _log.warning("Failed to watch", resource=name, err=str(error))
 
-    async def _get_page(self, **query: str | int) -> _Page:
-        # A server that is too slow for the usual timeout gets longer, up to its own limit.
-        timeout = self._client.timeout * min(1 + self._failures // 2, 3)
-        reply = await self._client.request("GET", self._url(query), timeout=timeout)
-        return decoded(reply, _decode_page)
-
-    def _url(self, query: dict[str, str | int]) -> str:
-        return f"{self._path}?{urlencode({key: value for key, value in query.items() if value})}"
+    @property
+    def _patience(self) -> float:
+        """A server that is too slow for the usual timeout gets longer, up to its own limit."""
+        return self._client.timeout * min(1 + self._failures // 2, 3)
 
     async def _list(self) -> None:
         satisfied = list(self._catch_ups)
-        relisting = Relisting(self.store)
-        version = token = ""
-        while True:
-            try:
-                page = await self._get_page(
-                    limit=self._page_size,
-                    fieldSelector=self._resource.field_selector,
-                    **{"continue": token},
-                )
-            except ApiError as error:
-                if error.code == 410 and token:
-                    self._page_size *= 2  # Fewer pages, to finish before the next compaction.
-                if error.code != 404 or token or not await self._is_absent():
-                    raise
-                break
-            relisting.add(page.items or [])
-            version, token = page.metadata.resource_version, page.metadata.next_page
-            if not token:
-                break
+        try:
+            relisting, version = await read_list(
+                self._client,
+                self._path,
+                self._resource.field_selector,
+                lambda: Relisting(self.store),
+                page_size=self._options.page_size,
+                timeout=self._patience,
+            )
+            if not version:
+                raise ApiError(0, "the list has no resourceVersion to watch from")
+        except ApiError as error:
+            if error.code != 404 or not await self._is_absent():
+                raise
+            relisting, version = Relisting(self.store), ""
         await relisting.deliver()
         if not version and not self._absent and verbose(1):
             _log.info("The API server does not serve this resource", resource=self._resource.label)
@@ -184,7 +188,6 @@ class Informer(Generic[T]):
         self._version = version
         self._version_in_doubt = False
         self._heard_at = time.monotonic()
-        self._page_size = self._options.page_size
         self._finish(satisfied)
 
     async def _is_absent(self) -> bool:
@@ -202,8 +205,9 @@ class Informer(Generic[T]):
         """
         # Other selectors make the server search, but permission may be limited to one name.
         selector = self._resource.field_selector
-        page = await self._get_page(
-            limit=1, fieldSelector=selector if selector.startswith("metadata.name=") else ""
+        selector = selector if selector.startswith("metadata.name=") else ""
+        page = await get_page(
+            self._client, self._path, {"limit": 1, "fieldSelector": selector}, self._patience
         )
         version = page.metadata.resource_version
         if _precedes(version, self._version):
@@ -239,14 +243,15 @@ class Informer(Generic[T]):
             request.done.set_result(None)
 
     async def _watch(self, seconds: int, *, until_caught_up: bool = False) -> None:
-        url = self._url(
+        url = with_query(
+            self._path,
             {
                 "watch": "true",
                 "resourceVersion": self._version,
                 "allowWatchBookmarks": "true",
                 "timeoutSeconds": seconds,
                 "fieldSelector": self._resource.field_selector,
-            }
+            },
         )
         started = time.monotonic()
         async with aclosing(self._client.lines(url, seconds + self._options.silence_grace)) as feed:
@@ -260,9 +265,10 @@ class Informer(Generic[T]):
                     self._finish_reached()
                     if not self._catch_ups:
                         return
-        if time.monotonic() - started < seconds - 0.5:
-            # The server may be restarting, and a server that ends every watch must not spin us.
-            self._version_in_doubt = True
+        lasted = time.monotonic() - started
+        self._version_in_doubt |= lasted < seconds - 0.5  # the server may be restarting
+        if lasted < min(seconds - 0.5, self._options.longest_backoff):
+            # A server that ends every watch must not spin us.
             self._failures += 1
             options = self._options
             await asyncio.sleep(

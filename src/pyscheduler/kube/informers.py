@@ -1,14 +1,20 @@
-"""The live `Source`: one informer per resource, shared by its subscribers."""
+"""The live `Source`: one informer per resource, shared by its subscribers.
+
+A quiet watch looks like a dead one until the server is due to end it. So the watches of pods and
+nodes are short, and when one of them finds silence, all the long ones start again too.
+"""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from pyscheduler.framework.backend import Sink, Subscription, T
 from pyscheduler.kube.client import Client
+from pyscheduler.kube.discovery import Discovery
 from pyscheduler.kube.informer import Informer, InformerOptions
-from pyscheduler.model import Resource
+from pyscheduler.model import NODES, PODS, Resource
 
 
 class _Subscription:
@@ -27,6 +33,7 @@ class Informers:
     def __init__(self, client: Client, options: InformerOptions | None = None) -> None:
         self._client = client
         self._options = options or InformerOptions()
+        self._discovery = Discovery(client, self._options.absent_interval)
         self._informers: dict[Resource[Any], Informer[Any]] = {}
         self._subscribers: Counter[Resource[Any]] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -61,10 +68,20 @@ class Informers:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        self._discovery.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _start(self, resource: Resource[T]) -> Informer[T]:
-        informer = self._informers[resource] = Informer(self._client, resource, self._options)
+        options = self._options
+        if resource not in (PODS, NODES):
+            options = replace(options, watch_seconds=options.long_watch_seconds)
+        informer = self._informers[resource] = Informer(
+            self._client, resource, options, discovery=self._discovery, on_silence=self._reconnect
+        )
         self._tasks.add(informer.task)
         informer.task.add_done_callback(self._tasks.discard)
         return informer
+
+    def _reconnect(self) -> None:
+        for informer in self._informers.values():
+            informer.reconnect()

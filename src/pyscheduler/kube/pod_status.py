@@ -5,9 +5,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from pyscheduler.framework.backend import Api, ApiError, PendingStatus
+import msgspec
+
+from pyscheduler.framework.backend import ApiError, PendingStatus
+from pyscheduler.kube.client import PATCH_TYPES, Client, decoded
+from pyscheduler.kube.slots import Slot
 from pyscheduler.kube.write_queue import WriteQueue
-from pyscheduler.model import PODS, Pod
+from pyscheduler.model import PODS, ApiObject, Pod
 
 # Forgetting a version is harmless once the informer has delivered it, long before this many more.
 _VERSIONS_KEPT = 20_000
@@ -17,9 +21,9 @@ _CONFLICT_RETRIES = 3
 
 class StatusWriter:
     def __init__(
-        self, api: Api, give_way: Callable[[], bool], *, max_delay: float, urgent_length: int
+        self, client: Client, give_way: Callable[[], bool], *, max_delay: float, urgent_length: int
     ) -> None:
-        self._api = api
+        self._client = client
         self._wanted: dict[str, PendingStatus] = {}
         self._versions: OrderedDict[str, str] = OrderedDict()
         """By UID, the version that our last patch left. Any other copy of the pod may be older."""
@@ -27,6 +31,7 @@ class StatusWriter:
             "a pod's status",
             self._write,
             self._abandon,
+            lambda uid: self._wanted[uid].pod.namespace,
             give_way=give_way,
             max_delay=max_delay,
             urgent_length=urgent_length,
@@ -47,11 +52,11 @@ class StatusWriter:
     def _abandon(self, uid: str) -> None:
         self._wanted.pop(uid, None)
 
-    async def _write(self, uid: str) -> None:
+    async def _write(self, uid: str, slot: Slot) -> None:
         status = self._wanted[uid]
         for retries_left in reversed(range(_CONFLICT_RETRIES + 1)):
             try:
-                await self._patch(status)
+                await self._patch(status, slot)
                 break
             except ApiError as error:
                 if error.reason == "NotFound":
@@ -61,22 +66,22 @@ class StatusWriter:
         if self._wanted[uid] is status:
             del self._wanted[uid]
 
-    async def _patch(self, status: PendingStatus) -> None:
+    async def _patch(self, status: PendingStatus, slot: Slot) -> None:
+        """The version is a precondition, so a patch that commits late can do no harm."""
         pod, uid = status.pod, status.pod.uid
+        path = PODS.path(pod.namespace, pod.name)
         if not self._shows_our_patches(pod):
-            pod = await self._api.get(PODS, pod.namespace, pod.name)
+            pod = decoded(await self._client.request("GET", path), PODS.decode)
+        version = pod.metadata.resource_version
         if pod.uid == uid and (changes := _changes(pod, status)):
             self._remember(uid, _UNKNOWN_VERSION)
-            guard = {"uid": uid, "resourceVersion": pod.metadata.resource_version}
-            pod = await self._api.patch(
-                PODS,
-                pod.namespace,
-                pod.name,
-                {"metadata": guard, "status": changes},
-                subresource="status",
-                patch_type="strategic",
+            guard = {"uid": uid, "resourceVersion": version}
+            patch = msgspec.json.encode({"metadata": guard, "status": changes})
+            reply = await self._client.request(
+                "PATCH", f"{path}/status", patch, content_type=PATCH_TYPES["strategic"], slot=slot
             )
-        self._remember(uid, pod.metadata.resource_version)
+            version = decoded(reply, ApiObject.from_json).metadata.resource_version
+        self._remember(uid, version)
 
     def _remember(self, uid: str, version: str) -> None:
         self._versions[uid] = version

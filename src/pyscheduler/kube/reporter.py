@@ -13,7 +13,7 @@ from pyscheduler.kube.pod_status import StatusWriter
 @dataclass(frozen=True)
 class ReporterOptions:
     binding_backlog: int = 512
-    """The cycle waits while this many Bindings are unsettled."""
+    """The cycle waits while this many Bindings of prompt namespaces are unsettled."""
     status_backlog: int = 1024
     """The cycle waits while this many status patches are waiting."""
     status_delay: float = 1.0
@@ -21,7 +21,7 @@ class ReporterOptions:
     event_delay: float = 10.0
     """The longest that an event gives way to Bindings."""
     event_limit: int = 30_000
-    """With half as many waiting, events stop giving way. With this many, new ones are dropped."""
+    """With half as many waiting, events stop giving way. With this many, most new ones drop."""
     series_interval: float = 60.0
     """From its third occurrence, an event's count is updated at most this often."""
 
@@ -31,7 +31,7 @@ class ClusterReporter:
         self._options = options = options or ReporterOptions()
         self._binder = api.binder
         self._statuses = StatusWriter(
-            api,
+            api.client,
             api.binder.in_burst,
             max_delay=options.status_delay,
             urgent_length=options.status_backlog // 2,
@@ -53,8 +53,8 @@ class ClusterReporter:
     @property
     def has_room(self) -> bool:
         return (
-            self._binder.unsettled < self._options.binding_backlog
-            and len(self._statuses.queue.waiting) < self._options.status_backlog
+            self._binder.unsettled.of_prompt_namespaces < self._options.binding_backlog
+            and self._statuses.queue.pressure < self._options.status_backlog
         )
 
     async def flush(self, timeout: float) -> bool:

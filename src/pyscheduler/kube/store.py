@@ -116,7 +116,7 @@ class Relisting(Generic[T]):
         self._gone = set(store.objects)
         self._changed: list[T] = []
 
-    def add(self, page: list[msgspec.Raw]) -> None:
+    def extend(self, page: list[msgspec.Raw]) -> None:
         known = self._store.objects
         for raw in page:
             if known:

@@ -9,13 +9,14 @@ from typing import Generic, TypeVar
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.errors import Fenced, is_transient
 from pyscheduler.kube.pacing import LogLimiter, backoff
+from pyscheduler.kube.slots import Backlog, Slot, Slots
 from pyscheduler.telemetry.logs import get_logger
 
 K = TypeVar("K", bound=Hashable)
 
 _log = get_logger()
 
-_CONCURRENCY = 16
+_USUAL_CONCURRENCY = 16
 _POLL_INTERVAL = 0.02
 _FIRST_BACKOFF = 0.2
 _LONGEST_BACKOFF = 15.0
@@ -25,15 +26,16 @@ class WriteQueue(Generic[K]):
     """Calls `write` for each key that is added, never twice at once for one key.
 
     While `give_way()` holds, a key waits up to `max_delay`, unless `urgent_length` keys are
-    waiting. A transient failure is retried, up to `max_attempts` if that is given; after any
-    other, `abandon` is called.
+    waiting. Then it takes its namespace's turn for a slot. A transient failure is retried, up to
+    `max_attempts` if that is given; after any other, `abandon` is called.
     """
 
     def __init__(
         self,
         what: str,
-        write: Callable[[K], Awaitable[None]],
+        write: Callable[[K, Slot], Awaitable[None]],
         abandon: Callable[[K], None],
+        namespace_of: Callable[[K], str],
         *,
         give_way: Callable[[], bool],
         max_delay: float,
@@ -43,35 +45,37 @@ class WriteQueue(Generic[K]):
         self._what = what
         self._write = write
         self._abandon = abandon
+        self._namespace_of = namespace_of
         self._give_way = give_way
         self._max_delay = max_delay
         self._urgent_length = urgent_length
         self._max_attempts = max_attempts
-        self.waiting: OrderedDict[K, float] = OrderedDict()
-        self._writing: dict[K, bool] = {}
-        """For each key being written, whether it has been added again since."""
+        self._slots = Slots(_USUAL_CONCURRENCY)
+        self.unwritten = Backlog(self._slots)
+        """Every key, which is waiting, started or postponed."""
+        self._waiting: OrderedDict[K, float] = OrderedDict()
+        self._started: dict[K, asyncio.Task[None]] = {}
+        self._started_backlog = Backlog(self._slots)
+        self._added_again: dict[K, float] = {}
+        """Started keys that need another write, with the delay before it."""
         self._postponed: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
-        self._workers: set[asyncio.Task[None]] = set()
         self._poll: asyncio.TimerHandle | None = None
         self._flushing = False
         self._closed = False
         self._log_limiter = LogLimiter()
 
-    def __len__(self) -> int:
-        return len(self.waiting) + len(self._writing) + len(self._postponed)
+    @property
+    def pressure(self) -> int:
+        """The keys that could be written now, if only there were time."""
+        return len(self._waiting) + self._started_backlog.of_prompt_namespaces
 
     def add(self, key: K, delay: float = 0.0) -> None:
-        if key in self.waiting or key in self._postponed or self._closed:
-            return
-        if delay > 0:
-            self._postponed[key] = asyncio.get_running_loop().call_later(delay, self._resume, key)
-        elif key in self._writing:
-            self._writing[key] = True
-        else:
-            self.waiting[key] = time.monotonic()
-            if self._poll is None:
-                self._poll = asyncio.get_running_loop().call_later(0, self._start_workers)
+        if key in self._started:
+            self._added_again[key] = delay
+        elif not (key in self._waiting or key in self._postponed or self._closed):
+            self.unwritten.add(self._namespace_of(key))
+            self._schedule(key, delay)
 
     async def flush(self) -> None:
         """Write everything now, and return once nothing is left."""
@@ -79,57 +83,69 @@ class WriteQueue(Generic[K]):
         try:
             for key in list(self._postponed):
                 self._resume(key)
-            while len(self):  # noqa: ASYNC110
+            while self.unwritten:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_INTERVAL)
         finally:
             self._flushing = False
 
     async def close(self) -> None:
         self._closed = True
-        for pending in (self._poll, *self._postponed.values(), *self._workers):
+        for pending in (self._poll, *self._postponed.values(), *self._started.values()):
             if pending:
                 pending.cancel()
-        await asyncio.gather(*self._workers, return_exceptions=True)
-        self.waiting.clear()
+        self._waiting.clear()
         self._postponed.clear()
+        await asyncio.gather(*self._started.values(), return_exceptions=True)
+
+    def _schedule(self, key: K, delay: float) -> None:
+        loop = asyncio.get_running_loop()
+        if delay > 0:
+            self._postponed[key] = loop.call_later(delay, self._resume, key)
+        else:
+            self._waiting[key] = time.monotonic()
+            self._poll = self._poll or loop.call_later(0, self._on_poll)
 
     def _resume(self, key: K) -> None:
         self._postponed.pop(key).cancel()
-        self.add(key)
+        self._schedule(key, 0.0)
 
-    def _is_due(self) -> bool:
-        return bool(self.waiting) and (
-            self._flushing
-            or not self._give_way()
-            or len(self.waiting) >= self._urgent_length
-            or time.monotonic() - next(iter(self.waiting.values())) >= self._max_delay
+    def _on_poll(self) -> None:
+        self._start_due()
+        loop = asyncio.get_running_loop()
+        self._poll = loop.call_later(_POLL_INTERVAL, self._on_poll) if self._waiting else None
+
+    def _start_due(self) -> None:
+        while self._waiting and self._is_due(next(iter(self._waiting.values()))):
+            key, _ = self._waiting.popitem(last=False)
+            namespace = self._namespace_of(key)
+            self._started_backlog.add(namespace)
+            self._started[key] = asyncio.create_task(self._run(key, namespace))
+
+    def _is_due(self, waiting_since: float) -> bool:
+        if time.monotonic() - waiting_since >= self._max_delay:
+            return True
+        # A key that has started can no longer give way, so start no more than can be sent.
+        return self._started_backlog.of_prompt_namespaces < self._slots.window.size and (
+            self._flushing or len(self._waiting) >= self._urgent_length or not self._give_way()
         )
 
-    def _start_workers(self) -> None:
-        if self._is_due():
-            for _ in range(min(len(self.waiting), _CONCURRENCY - len(self._workers))):
-                worker = asyncio.create_task(self._work(), name=f"writer of {self._what}")
-                self._workers.add(worker)
-                worker.add_done_callback(self._workers.discard)
-        loop = asyncio.get_running_loop()
-        self._poll = loop.call_later(_POLL_INTERVAL, self._start_workers) if self.waiting else None
+    async def _run(self, key: K, namespace: str) -> None:
+        retry_in = await self._attempt(key, namespace)
+        del self._started[key]
+        self._started_backlog.remove(namespace)
+        if retry_in or key in self._added_again:
+            self._schedule(key, max(retry_in, self._added_again.pop(key, 0.0)))
+        else:
+            self.unwritten.remove(namespace)
+        self._start_due()
 
-    async def _work(self) -> None:
-        while self._is_due():
-            key, _ = self.waiting.popitem(last=False)
-            self._writing[key] = False
-            try:
-                retry_in = await self._attempt(key)
-            finally:
-                added_again = self._writing.pop(key)
-            if retry_in or added_again:
-                self.add(key, retry_in)
-
-    async def _attempt(self, key: K) -> float:
+    async def _attempt(self, key: K, namespace: str) -> float:
         """Returns the pause before another attempt, or 0 if there is to be none."""
         failures = self._failures.pop(key, 0) + 1
         try:
-            await self._write(key)
+            async with self._slots.take(namespace) as slot:
+                self._added_again.pop(key, None)  # this write has all that was added so far
+                await self._write(key, slot)
             return 0.0
         except Fenced:
             pass
@@ -142,6 +158,6 @@ class WriteQueue(Generic[K]):
                 return backoff(failures, _FIRST_BACKOFF, _LONGEST_BACKOFF)
         except Exception:
             _log.exception(f"Failed to write {self._what}")
-        if not self._writing[key]:
+        if key not in self._added_again:
             self._abandon(key)
         return 0.0

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 from prometheus_client import CollectorRegistry
@@ -12,11 +11,11 @@ from prometheus_client import CollectorRegistry
 from pyscheduler.framework import ApiError, Resource
 from pyscheduler.kube import Client, Credentials
 from pyscheduler.kube.client import decoded
+from pyscheduler.kube.paging import read_list
 from pyscheduler.simulate.memory_cluster import Manifest
 
-_PAGE_SIZE = 500
 _TIMEOUT = 60.0
-_decode_page = msgspec.json.Decoder(Manifest).decode
+_decode_object = msgspec.json.Decoder(Manifest).decode
 
 
 def read_cluster(
@@ -57,23 +56,12 @@ def read_cluster(
 
 
 async def _list(client: Client, resource: Resource[Any]) -> list[Manifest]:
+    items, _ = await read_list(client, resource.path(), resource.field_selector, list[msgspec.Raw])
     header = {"apiVersion": resource.api_version, "kind": resource.kind}
-    objects: list[Manifest] = []
-    limit, token = _PAGE_SIZE, ""
-    while True:
-        query = {"limit": limit, "fieldSelector": resource.field_selector, "continue": token}
-        path = f"{resource.path()}?{urlencode({k: v for k, v in query.items() if v})}"
-        try:
-            page = decoded(await client.request("GET", path), _decode_page)
-        except ApiError as error:
-            if error.code != 410 or not token:
-                raise
-            # The list has expired. With fewer pages it may end before the next compaction.
-            objects, limit, token = [], limit * 2, ""
-            continue
-        for item in page.get("items") or ():
-            item["metadata"].pop("managedFields", None)
-            objects.append(header | item)
-        token = page.get("metadata", {}).get("continue", "")
-        if not token:
-            return objects
+    objects = []
+    items.reverse()
+    while items:  # each page's JSON is freed as soon as it has been decoded
+        item = decoded(bytes(items.pop()), _decode_object)
+        item["metadata"].pop("managedFields", None)
+        objects.append(header | item)
+    return objects

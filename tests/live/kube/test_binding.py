@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube import ClusterApi
+from pyscheduler.kube import ClusterApi, slots
 from pyscheduler.model import Pod
 from pyscheduler.testing.client import ApiError as AdminError
 from pyscheduler.testing.waiting import wait_for
@@ -187,6 +187,35 @@ async def test_a_binding_in_backoff_holds_no_slot(cluster, proxy, connect, pod):
     assert not stuck.done()
     failing.remove()
     await stuck
+
+
+async def test_more_bindings_are_in_flight_to_a_distant_server(
+    cluster, proxy, connect, monkeypatch
+):
+    monkeypatch.setattr(slots, "OVERDUE_AFTER", 600)
+    manifests = cluster.client.create_all(pod_manifest(f"p{i}") for i in range(40))
+    proxy.on("POST", BINDING, times=24).delay(0.1)
+    last = proxy.on("POST", BINDING, times=None).hold()
+    api = ClusterApi(connect(), bind_concurrency=4)
+    bindings = asyncio.gather(*(api.bind(Pod.from_dict(m), "a") for m in manifests))
+    await until(lambda: last.hits > 4)
+    last.release()
+    await bindings
+
+
+async def test_fewer_bindings_are_in_flight_after_a_429(cluster, proxy, connect):
+    manifests = cluster.client.create_all(pod_manifest(f"p{i}") for i in range(16))
+    proxy.on("POST", BINDING, times=8).respond(429, headers={"Retry-After": "1"})
+    proxy.on("POST", BINDING, times=8).delay(0)
+    later = proxy.on("POST", BINDING, times=None).hold()
+    api = ClusterApi(connect(), bind_concurrency=8)
+    bindings = [asyncio.create_task(api.bind(Pod.from_dict(m), "a")) for m in manifests]
+    await asyncio.wait(bindings[:8])
+    await until(lambda: later.hits >= 4)
+    await asyncio.wait(bindings[8:], timeout=0.2)
+    assert later.hits < 8
+    later.release()
+    await asyncio.gather(*bindings)
 
 
 async def test_no_binding_fails_when_the_api_server_is_killed_under_them(cluster, connect):

@@ -46,6 +46,20 @@ async def test_retry_after_is_honoured_and_requests_are_counted(proxy, connect, 
     assert registry.get_sample_value("rest_client_request_duration_seconds_count", labels) == 2
 
 
+async def test_an_eviction_that_a_budget_refuses_is_one_request(cluster, proxy, connect):
+    pod = create_pod(cluster, "p", metadata={"labels": {"app": "web"}}, nodeName="a")
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    cluster.client.patch("Pod", "p", {"status": status}, subresource="status")
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
+    kind = "PodDisruptionBudget"
+    cluster.client.create({"kind": kind, "metadata": {"name": "web"}, "spec": spec})
+    counted = {"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1}
+    cluster.client.patch(kind, "web", {"status": counted}, subresource="status")
+    with pytest.raises(ApiError, match="disruption budget"):
+        await ClusterApi(connect()).evict(pod)
+    assert [request.status for request in proxy.requests] == [429]
+
+
 async def test_the_fence_is_asked_again_after_a_429(proxy, connect):
     throttle = proxy.on("POST").respond(429, headers={"Retry-After": "0"})
     with pytest.raises(ApiError, match="not the leader"):

@@ -155,6 +155,34 @@ async def test_silent_connections_are_replaced_and_so_are_the_pooled_ones(
     assert len(lists(proxy)) == 1
 
 
+async def test_silence_on_a_short_watch_restarts_the_long_ones(
+    cluster, proxy, new_informers, follow
+):
+    informers = new_informers(watch_seconds=1, silence_grace=0.3)
+    maps = await follow(informers, Resource("v1", "ConfigMap", "configmaps", ApiObject.from_json))
+    assert int(proxy.open_watches("/configmaps$")[0].query["timeoutSeconds"]) > 100
+    await follow(informers)
+    proxy.go_silent()
+    cluster.client.create({"kind": "ConfigMap", "metadata": {"name": "unheard"}})
+    await until(lambda: "unheard" in maps.objects)
+
+
+async def test_resources_that_are_not_served_are_looked_for_together(proxy, new_informers):
+    informers = new_informers(absent_interval=0.05)
+    for group in "abc":
+        resource = Resource(f"{group}.example.com/v1", "Widget", "widgets", ApiObject.from_json)
+        informers.watch(resource, Recorder())
+    await until(lambda: len(proxy.seen("GET", "^/apis$")) >= 5 and not informers.unsynced())
+    assert len(proxy.seen("GET", "/widgets$")) == 3
+
+
+async def test_a_resource_is_looked_for_where_discovery_is_forbidden(proxy, new_informers):
+    proxy.on("GET", "^/apis$", times=None).respond(403)
+    resource = Resource("example.com/v1", "Widget", "widgets", ApiObject.from_json)
+    new_informers(absent_interval=0.05).watch(resource, Recorder())
+    await until(lambda: len(proxy.seen("GET", "/widgets$")) >= 3)
+
+
 def test_a_pause_of_our_own_is_not_taken_for_a_silent_watch(cluster):
     def pause():
         create_pod(cluster, "meanwhile")

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from pyscheduler.framework.backend import PendingStatus, PodEvent
-from pyscheduler.kube import ClusterApi, ClusterReporter, ReporterOptions
+from pyscheduler.kube import ClusterApi, ClusterReporter, ReporterOptions, slots
 from pyscheduler.model import Pod
 from tests.live.kube.support import create_pod, label, until
 
@@ -16,7 +16,8 @@ def pod(cluster):
 
 
 @pytest.fixture
-def api(connect):
+def api(connect, monkeypatch):
+    monkeypatch.setattr(slots, "OVERDUE_AFTER", 600)  # a write that is held is only slow here
     return ClusterApi(connect())
 
 
@@ -128,6 +129,17 @@ async def test_a_long_event_queue_stops_giving_way_and_a_full_one_drops(
     await reporter.flush(10)
     assert sorted(event["note"] for event in events(cluster)) == list("012345")
     assert [entry["limit"] for entry in logs] == [6]
+
+
+async def test_a_full_event_queue_has_room_for_a_namespace_with_few(cluster, new_reporter, pod):
+    cluster.client.create({"kind": "Namespace", "metadata": {"name": "quiet"}})
+    quiet = create_pod(cluster, "web", namespace="quiet")
+    reporter = new_reporter(event_limit=100)
+    for number in range(110):
+        reporter.record_event(failure(pod, str(number)))
+    reporter.record_event(failure(quiet))
+    assert await reporter.flush(60)
+    assert (len(events(cluster)), len(cluster.client.list(EVENT, "quiet"))) == (100, 1)
 
 
 async def test_status_is_coalesced_and_patched_only_on_change(cluster, proxy, reporter, pod):

@@ -1,5 +1,7 @@
 """The HTTP transport, against servers on loopback."""
 
+import asyncio
+import json
 import socket
 from contextlib import closing
 
@@ -63,6 +65,19 @@ async def test_a_timeout_says_that_the_request_was_sent(connect, server):
     server.replies["verb"] = server.hang
     error = await failure_of(connect(server.url, timeout=0.5), binds=True)
     assert (str(error), error.sent) == ("no reply within 0.5s", True)
+
+
+async def test_binds_that_hang_hold_up_no_other_namespace(connect, server):
+    def bind(namespace):
+        body = json.dumps({"PodNamespace": namespace}).encode()
+        return asyncio.create_task(connection.post("verb", body, binds=True))
+
+    server.replies["verb"] = lambda r: server.hang(r) if r["PodNamespace"] == "broken" else {}
+    connection = connect(server.url, timeout=600)
+    hanging = [bind("broken") for _ in range(40)]
+    assert await asyncio.wait_for(bind("other"), 60) == b"{}"
+    for each in hanging:
+        each.cancel()
 
 
 async def test_a_refused_connection_says_that_it_was_not(connect):

@@ -10,7 +10,6 @@ DISRUPTION_TARGET = "DisruptionTarget"
 PREEMPTED = "PreemptionByScheduler"
 
 _PODS_UNREAD = Resource("v1", "Pod", "pods", ApiObject.from_json)  # for a reply that is dropped
-_CONCURRENT_EVICTIONS = 32
 # So that an eviction which is always refused is not tried in a tight loop.
 _PAUSE_AFTER_FAILURE = 1.0
 
@@ -44,7 +43,6 @@ class Evictor:
         self.leaving: dict[str, Pod] = {}
         self._waits: dict[str, _Wait] = {}
         self._awaited_by: dict[str, list[_Wait]] = {}
-        self._slots = asyncio.Semaphore(_CONCURRENT_EVICTIONS)
         self._runs = handle.metrics.counter(
             "scheduler_preemption_goroutines_execution_total", "Rounds of evictions.", ["result"]
         )
@@ -110,12 +108,11 @@ class Evictor:
     async def _evict_one(self, preemptor: Pod, victim: Pod) -> bool:
         api = self._handle.api
         try:
-            async with self._slots:
-                if self._through_eviction_api:
-                    await api.evict(victim)
-                else:
-                    await self._mark(preemptor, victim)
-                    await api.delete(PODS, victim.namespace, victim.name, uid=victim.uid)
+            if self._through_eviction_api:
+                await api.evict(victim)
+            else:
+                await self._mark(preemptor, victim)
+                await api.delete(PODS, victim.namespace, victim.name, uid=victim.uid)
         except ApiError as error:
             if error.code != 404:
                 self._handle.log.error("Could not evict a pod", victim=victim.key, err=str(error))
