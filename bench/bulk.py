@@ -14,9 +14,11 @@ from pyscheduler.testing.control_plane import ControlPlane
 CONCURRENCY = 32
 
 
-def create_many(cluster: ControlPlane, kind: str, manifests: list[Manifest]) -> None:
+def create_many(
+    cluster: ControlPlane, kind: str, manifests: list[Manifest], namespace: str = "default"
+) -> None:
     """Create them in no set order. A pod's status takes a second write, as from its kubelet."""
-    path = cluster.client.path(kind, None, "default")
+    path = cluster.client.path(kind, None, namespace)
 
     async def write(session: aiohttp.ClientSession, method: str, url: str, body: Manifest) -> None:
         subtype = "merge-patch+json" if method == "PATCH" else "json"
