@@ -113,7 +113,7 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
             process.send_signal(signal.SIGCONT)
             started = time.monotonic()
             bindings.wait(process, timeout)
-            changes_per_second = len(changes) / (time.monotonic() - started)
+        changes_per_second = len(changes) / (time.monotonic() - started)
         attempts = failed_attempts() - attempts
         wait_for_events(client, backlog, timeout)
         cpu_seconds = probes.cpu_seconds(process) - cpu_seconds
@@ -136,7 +136,8 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
 def churn(client: Client, nodes: list[Manifest]) -> Iterator[list[Manifest]]:
     """Each second ten placed pods come and go, two nodes join and leave, and two are relabelled.
 
-    It yields the growing list of the changes made: what was created, or else a name.
+    It yields the growing list of the changes made: what was created, or else a name. Those that
+    have begun are finished on leaving, and the first begins at once.
     """
     changes, stop = [], threading.Event()
 
@@ -159,9 +160,9 @@ def churn(client: Client, nodes: list[Manifest]) -> Iterator[list[Manifest]]:
         # Ticks overlap, so that a busy API server does not thin the churn out.
         started, ticks = time.monotonic(), []
         for number in count():
-            if stop.wait(max(0, started + number * TICK - time.monotonic())):
-                break
             ticks.append(threads.submit(tick, number))
+            if stop.wait(max(0, started + (number + 1) * TICK - time.monotonic())):
+                break
         for each in ticks:
             each.result()
 

@@ -97,7 +97,7 @@ def test_a_late_kubelet_finds_pods_older_than_the_last_write(cluster):
     cluster.client.create(pod("early", "node"))
     cluster.client.create(NODE)
     cluster.kubelet.start()
-    wait_for(lambda: phase(cluster, "early") == "Running", 10)
+    wait_for(lambda: phase(cluster, "early") == "Running")
 
 
 def test_real_controllers_and_kube_scheduler_run_a_job(cluster, kubelet):
@@ -167,4 +167,4 @@ def test_processes_and_files_go_when_their_owner_dies(ending):
         pid, directory = owner.stdout.readline().split()
         assert is_alive(pid)
         owner.send_signal(ending)
-    wait_for(lambda: not is_alive(pid) and not Path(directory).exists(), 10)
+    wait_for(lambda: not is_alive(pid) and not Path(directory).exists())

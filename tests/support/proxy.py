@@ -10,6 +10,7 @@ Paths are regular expressions, searched for in the path without its query.
 """
 
 import asyncio
+import itertools
 import json
 import re
 import ssl
@@ -225,9 +226,9 @@ class FaultProxy:
 
     def inject(self, path, line, *, end=False):
         """Add a line (bytes, or an event as a dict) to the open watches, waiting for one."""
-        self._wait_for_watch(path)
         content = line if isinstance(line, bytes) else json.dumps(line).encode()
-        self._tell_watches(path, content + b"\n", *([_Exchange.END] if end else []))
+        items = (content + b"\n", *([_Exchange.END] if end else []))
+        wait_for(lambda: self._tell_watches(path, *items), what=f"a watch on {path!r}")
 
     def expire_watches(self, path=""):
         """End the open watches as the API server does when their resourceVersion is too old."""
@@ -256,12 +257,15 @@ class FaultProxy:
         return [w for w in self._watches if w.live and re.search(path, w.record.path)]
 
     def _tell_watches(self, path, *items):
-        def tell():
-            for watch in self._live_watches(path):
-                for item in items:
-                    watch.send(item)
+        """Whether there were any. One that was just seen may have reached its time."""
 
-        self._call(tell)
+        def tell():
+            watches = self._live_watches(path)
+            for watch, item in itertools.product(watches, items):
+                watch.send(item)
+            return bool(watches)
+
+        return self._call(tell)
 
     def _await(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)

@@ -12,6 +12,7 @@ import pytest
 from pyscheduler.testing import make_node, make_pod, wait_for
 from tests.live.faults.support import (
     BOUND,
+    RETRY_SECONDS,
     assert_backlog_fills_every_node_exactly,
     create_backlog,
     kill_apiserver_in_mid_backlog,
@@ -20,6 +21,8 @@ from tests.live.faults.support import (
     relist_large_pods,
     wait_until_bound,
 )
+from tests.support.batch import BATCH_CONFIG
+from tests.support.docs import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 RUNS = range(3)
@@ -93,12 +96,27 @@ def test_every_connection_goes_silent(client, proxy, start_leader, figure, backl
     assert leads(leader)
 
 
+def test_an_idle_replica_with_the_batch_profile_makes_few_requests(
+    cluster, proxy, run_scheduler, figure
+):
+    cluster.kubectl("apply", "-k", ROOT / "deploy/batch/crds")
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    run_scheduler(BATCH_CONFIG, kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: len(proxy.open_watches()) >= 20)
+    began, minutes = time.monotonic(), 8  # as long as the longest watch
+    time.sleep(60 * minutes)
+    rate = sum(request.time > began for request in proxy.requests) / minutes
+    figure(f"Requests a minute from an idle replica, apart from the Lease: {rate:.1f}")
+    assert rate <= 30
+
+
 def test_ten_relists_of_5000_large_pods(client, proxy, start_leader, figure):
     memory, gap = relist_large_pods(client, proxy, start_leader, count=5000, budget_mib=200)
     figure(f"MiB after each relist: {', '.join(f'{each:.0f}' for each in memory)}")
     figure(f"Longest time between renewals that are due every 0.5 s: {gap:.2f} s")
+    assert gap < 3 * RETRY_SECONDS
 
 
 @pytest.mark.parametrize("run", range(20))
-def test_the_api_server_is_killed_in_mid_backlog(cluster, run_scheduler, run):
-    kill_apiserver_in_mid_backlog(cluster, run_scheduler)
+def test_the_api_server_is_killed_in_mid_backlog(cluster, proxy, run_scheduler, run):
+    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from pyscheduler.testing import wait_for
-from tests.live.faults.support import SHORT_LEASE, leads
+from tests.live.faults.support import FREQUENT_RENEWALS, leads
 
 PLUGINS = Path(__file__).with_name("plugins")
 
@@ -17,7 +17,7 @@ def client(cluster):
 def start_leader(proxy, run_scheduler):
     """It is behind the proxy. With `trouble` it has the plugin of that name."""
 
-    def start_leader(election=SHORT_LEASE, *, trouble=False, **options):
+    def start_leader(election=FREQUENT_RENEWALS, *, trouble=False, **options):
         options = {"kubeconfig": proxy.kubeconfig, "verbosity": 2, **options}
         config = {"leaderElection": election}
         if trouble:

@@ -15,6 +15,7 @@ from tests.live.faults.support import (
     wait_until_bound,
 )
 from tests.live.kube.support import grant, new_account
+from tests.support.batch import BATCH_CONFIG
 from tests.support.mounted_credentials import MountedCredentials
 from tests.support.scheduler_process import SchedulerProcess
 
@@ -37,6 +38,15 @@ def test_with_default_settings_cut_and_silent_watches_resume_without_a_list(
     assert len(lists) == 2, "one at the start, and one on taking the Lease"
 
 
+def test_only_the_watches_of_pods_and_nodes_are_short(proxy, run_scheduler):
+    run_scheduler(BATCH_CONFIG, kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: len({each.path for each in proxy.seen(watch=True)}) >= 18)
+    seconds = {each.path: int(each.query["timeoutSeconds"]) for each in proxy.seen(watch=True)}
+    assert seconds.pop("/api/v1/pods") < 25
+    assert seconds.pop("/api/v1/nodes") < 25
+    assert min(seconds.values()) > 120
+
+
 @pytest.mark.parametrize("kubeconfig", ["kubeconfig", "exec_kubeconfig"])
 def test_a_rotated_token_and_certificate_cost_no_leadership(
     cluster, client, proxy, tmp_path, start_leader, kubeconfig
@@ -52,8 +62,10 @@ def test_a_rotated_token_and_certificate_cost_no_leadership(
     assert leads(leader)
 
 
-def test_no_node_is_overfilled_when_the_api_server_is_killed_in_mid_backlog(cluster, run_scheduler):
-    kill_apiserver_in_mid_backlog(cluster, run_scheduler)
+def test_no_node_is_overfilled_when_the_api_server_is_killed_in_mid_backlog(
+    cluster, proxy, run_scheduler
+):
+    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler)
 
 
 def test_a_backlog_outlasts_throttling_errors_lost_replies_and_a_restart_of_etcd(
@@ -75,7 +87,7 @@ def test_a_backlog_outlasts_throttling_errors_lost_replies_and_a_restart_of_etcd
     assert_backlog_fills_every_node_exactly(client, 20)
 
 
-def test_memory_levels_off_and_renewals_are_on_time_over_ten_relists(client, proxy, start_leader):
+def test_memory_levels_off_and_the_lease_is_kept_over_ten_relists(client, proxy, start_leader):
     relist_large_pods(client, proxy, start_leader, count=600, budget_mib=150)
 
 

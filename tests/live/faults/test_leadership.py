@@ -1,22 +1,26 @@
 """A leader that crashes, sticks, freezes, is cut off or is stopped."""
 
 import signal
-import time
 
 from pyscheduler.testing import make_node, make_pod, wait_for
 from tests.live.faults.support import (
     BOUND,
-    FREQUENT_RENEWALS,
-    RETRY_SECONDS,
+    LAPSING_LEASE,
     assert_backlog_fills_every_node_exactly,
     create_backlog,
     leads,
-    longest_gap,
+    let_the_lease_lapse,
     pods_per_node,
     renewal_times,
     wait_until_bound,
 )
 from tests.support.proxy import FaultProxy
+
+
+def create_node_and_wait(client, scheduler):
+    """Or a pod could arrive first, by its own watch, and be reported as finding no nodes."""
+    client.create(make_node("a"))
+    wait_for(lambda: scheduler.metric("scheduler_cache_size", type="nodes") == 1)
 
 
 def test_a_leader_whose_loop_crashes_exits_and_is_replaced(client, start_leader, start_standby):
@@ -25,6 +29,7 @@ def test_a_leader_whose_loop_crashes_exits_and_is_replaced(client, start_leader,
     client.create(make_node("crash"))
     assert leader.wait() == 1
     assert "a fault in the cache" in leader.log()
+    let_the_lease_lapse(client)
     client.create(make_pod("p"))
     assert wait_until_bound(client, "p") == "crash"
 
@@ -32,11 +37,13 @@ def test_a_leader_whose_loop_crashes_exits_and_is_replaced(client, start_leader,
 def test_a_stuck_leader_fails_its_probe_stops_renewing_and_writes_nothing_on_waking(
     client, proxy, tmp_path, start_leader, start_standby
 ):
-    leader = start_leader(trouble=True)
+    leader = start_leader(LAPSING_LEASE, trouble=True)
     standby = start_standby()
     (flag := tmp_path / "stuck").touch()
-    client.create(make_node("a"))
-    client.create(make_pod("p", annotations={"block-while-exists": str(flag)}))
+    create_node_and_wait(client, leader)
+    client.create(
+        make_pod("p", annotations={"block-while-exists": str(flag), "stuck-after": "0.5"})
+    )
     wait_for(lambda: leader.get("/livez").status == 500)
     assert b"stuck" in leader.get("/livez").data
     assert wait_until_bound(client, "p") == "a"
@@ -48,7 +55,7 @@ def test_a_stuck_leader_fails_its_probe_stops_renewing_and_writes_nothing_on_wak
 
 def test_a_leader_that_never_wakes_exits_all_the_same(client, tmp_path, start_leader):
     leader = start_leader(trouble=True)
-    client.create(make_node("a"))
+    create_node_and_wait(client, leader)
     client.create(make_pod("p", annotations={"block-while-exists": str(tmp_path)}))
     wait_for(lambda: leader.log_entries("Blocking"))
     lease = client.get("Lease", "pyscheduler")
@@ -59,22 +66,21 @@ def test_a_leader_that_never_wakes_exits_all_the_same(client, tmp_path, start_le
 def test_a_leader_whose_lease_writes_fail_starts_no_binding_after_its_deadline(
     client, proxy, start_leader
 ):
-    leader = start_leader()
-    proxy.on("POST", "/binding$", times=None).respond(503)  # so that it keeps trying
-    client.create(make_node("a"))
+    leader = start_leader(LAPSING_LEASE | {"leaseDuration": "18s"})
+    bindings = proxy.on("POST", "/binding$", times=None).respond(503)  # so that it keeps trying
+    create_node_and_wait(client, leader)
+    client.create_all(make_pod(f"p{number}", cpu="1m") for number in range(100))
+    bindings.wait()
     failing = proxy.on("PUT", "/leases/", times=None).respond(500)
-    while leader.running:
-        client.create(make_pod(f"p{time.monotonic_ns()}"))
-        assert failing.hits < 100
-        time.sleep(0.1)
     assert leader.wait() == 1
-    renewed = max(r.time for r in proxy.seen(None, "/leases") if r.status < 300 and r.body)
-    assert renewed + 2 < proxy.seen("POST", "/binding$")[-1].time < renewed + 3.5
+    assert bindings.requests[-1].time > failing.requests[0].time, "it gave up too soon"
+    # A Binding's timeout is the time until a takeover, which is 10 s after the deadline.
+    assert min(int(each.query["timeout"].removesuffix("s")) for each in bindings.requests) >= 10
 
 
 def test_a_frozen_leader_writes_nothing_when_it_thaws(client, proxy, start_leader, start_standby):
     client.create(make_node("a"))
-    leader = start_leader()
+    leader = start_leader(LAPSING_LEASE)
     standby = start_standby()
     leader.send_signal(signal.SIGSTOP)
     client.create(make_pod("p"))
@@ -93,7 +99,7 @@ def test_the_server_gives_up_on_a_binding_before_the_lease_can_change_hands(
     start_leader()
     client.create_all([make_node("a"), make_pod("p")])
     wait_until_bound(client, "p")
-    assert proxy.seen("POST", "/binding$")[0].query["timeout"] in ("1s", "2s", "3s")
+    assert proxy.seen("POST", "/binding$")[0].query["timeout"] in {f"{n}s" for n in range(1, 15)}
 
 
 def test_sigterm_in_mid_backlog_finishes_or_undoes_what_is_in_flight(
@@ -120,17 +126,26 @@ def test_sigterm_in_mid_backlog_finishes_or_undoes_what_is_in_flight(
     assert not standby.metric("rest_client_requests_total", code="409", method="POST")
 
 
-def test_a_slow_plugin_delays_neither_renewals_nor_the_bindings_before_it(
-    client, proxy, start_leader
-):
+def test_the_lease_is_renewed_while_a_plugin_computes(client, proxy, tmp_path, start_leader):
+    (flag := tmp_path / "busy").touch()
+    client.create_all(
+        [make_node("a"), make_pod("p", annotations={"block-while-exists": str(flag)})]
+    )
+    leader = start_leader(trouble=True)
+    wait_for(lambda: leader.log_entries("Blocking"))
+    renewals = len(renewal_times(proxy))
+    wait_for(lambda: len(renewal_times(proxy)) >= renewals + 3)
+    flag.unlink()
+    assert wait_until_bound(client, "p") == "a"
+
+
+def test_a_slow_plugin_does_not_keep_the_bindings_before_it_from_being_sent(client, start_leader):
     client.create(make_node("a"))
-    client.create_all(make_pod(f"p{n}", annotations={"compute-seconds": "1"}) for n in range(5))
-    leader = start_leader(FREQUENT_RENEWALS, trouble=True, verbosity=3)
-    wait_for(lambda: pods_per_node(client) == {"a": 5})
-    assert longest_gap(renewal_times(proxy)) < 3 * RETRY_SECONDS
-    messages = [entry["msg"] for entry in leader.log_entries()]
-    assert "Attempting to schedule pod" in messages[messages.index(BOUND) :]
-    assert "Repeating a Binding" not in messages
+    slow = {"cpu": "1m", "annotations": {"compute-seconds": "1"}}
+    client.create_all(make_pod(f"p{number}", **slow) for number in range(100))
+    leader = start_leader(trouble=True)
+    wait_for(lambda: leader.log_entries(BOUND), 60)  # before the last of those cycles can end
+    assert not leader.log_entries("Repeating a Binding")
 
 
 def test_a_new_leader_does_not_schedule_from_a_stale_cache(

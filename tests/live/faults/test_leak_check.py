@@ -1,7 +1,7 @@
 """The one check of `make chaos` that needs a scheduler to show that it can fail."""
 
-from pyscheduler.testing import make_node, make_pod
-from tests.chaos.checks import leaked_reservations
+from pyscheduler.testing import make_node, make_pod, wait_for
+from tests.chaos.checks import leaked_reservations, stranded_pods
 
 
 def test_room_that_is_held_for_a_pod_that_is_gone_is_found(client, proxy, run_scheduler):
@@ -10,5 +10,7 @@ def test_room_that_is_held_for_a_pod_that_is_gone_is_found(client, proxy, run_sc
     ghost = make_pod("ghost", cpu="1m", node="a")
     ghost["metadata"]["uid"] = "ghost"
     proxy.inject("/pods$", {"type": "ADDED", "object": ghost})
-    assert leaked_reservations(client, timeout=2) == ["rest-of-a is pending but fits a"]
+    assert "rest-of-a is pending but fits a" in leaked_reservations(client, timeout=0)
+    wait_for(lambda: client.get("Pod", "rest-of-a")["status"].get("conditions"))
+    wait_for(lambda: stranded_pods(client) == ["rest-of-a is pending but fits a"])
     assert scheduler.running

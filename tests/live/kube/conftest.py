@@ -9,7 +9,8 @@ from pyscheduler.kube import Client, Credentials, InformerOptions, Informers
 from pyscheduler.model import PODS
 from tests.live.kube.support import Recorder, until
 
-QUICK_RETRIES = InformerOptions(first_backoff=0.02, longest_backoff=0.2)
+# No watch ends by itself during a test that counts them.
+QUICK_RETRIES = InformerOptions(first_backoff=0.02, longest_backoff=0.2, watch_seconds=600)
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def grant(cluster, account, **rule):
     )
 
 
-async def until(condition, timeout=15):
+async def until(condition, timeout=30):
     """Like `wait_for`, but the event loop goes on running. `condition` may be async."""
     async with asyncio.timeout(timeout):
         while True:

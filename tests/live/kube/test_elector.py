@@ -1,31 +1,38 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client import CollectorRegistry
 
-from pyscheduler.kube import Elector, LeaseOptions, LoopThread
+from pyscheduler.kube import Elector, LeaseOptions, LoopThread, elector
 from tests.live.kube.support import grant, new_account, until
 
+# For a Lease that is to run out. No test needs a leader to renew it in time.
 QUICK = {"lease_duration": 2, "renew_deadline": 1.2, "retry_period": 0.2}
+STEADY = {"lease_duration": 600, "renew_deadline": 400, "retry_period": 0.2}
 NEVER_POLLING = {"lease_duration": 600, "renew_deadline": 400, "retry_period": 100}
 
 
 class Replica:
-    def __init__(self, client, options):
-        self.healthy = True
+    def __init__(self, client, options, rival):
+        self.healthy, self.rival = True, rival
         self.started_at = self.stopped_at = None
         self.registry = CollectorRegistry()
         self.elector = Elector(
             client,
             self.registry,
             options,
-            on_started_leading=lambda: setattr(self, "started_at", time.monotonic()),
+            on_started_leading=self._started,
             healthy=lambda: self.healthy,
         )
         self.valid = self.elector.valid
         self.thread = LoopThread(options.identity)
         self.campaign = self.thread.submit(self.elector.run())
         self.campaign.add_done_callback(lambda _: setattr(self, "stopped_at", time.monotonic()))
+
+    def _started(self):
+        self.had_a_valid_rival = self.rival and self.rival.valid()
+        self.started_at = time.monotonic()
 
     async def stop(self, **options):
         await self.thread.call(self.elector.stop(**options))
@@ -36,9 +43,9 @@ class Replica:
 
 @pytest.fixture
 def start(connect, cleanup):
-    def start(identity, kubeconfig=None, namespace="default", timing=QUICK):
+    def start(identity, kubeconfig=None, namespace="default", timing=STEADY, rival=None):
         options = LeaseOptions(namespace, "lock", identity=identity, **timing)
-        replica = Replica(connect(kubeconfig), options)
+        replica = Replica(connect(kubeconfig), options, rival)
         cleanup.callback(replica.thread.close)
         cleanup.push_async_callback(replica.stop, release=False)
         return replica
@@ -68,13 +75,13 @@ async def renewals(proxy, count):
 async def test_a_release_hands_over_without_waiting_for_a_poll(cluster, proxy, start):
     first = start("first", timing=NEVER_POLLING)
     await until(first.valid)
-    second = start("second", timing=NEVER_POLLING)
+    second = start("second", timing=NEVER_POLLING, rival=first)
     await until(lambda: proxy.open_watches("/leases$"))
     assert (first.gauge(), second.gauge()) == (1, 0)
 
     await first.stop()
     await until(lambda: second.started_at)
-    assert first.stopped_at < second.started_at
+    assert second.had_a_valid_rival is False
     assert (first.gauge(), second.gauge()) == (0, 1)
     spec = lease(cluster)["spec"]
     assert (spec["holderIdentity"], spec["leaseTransitions"]) == ("second", 1)
@@ -88,10 +95,10 @@ async def test_of_several_candidates_one_leads(proxy, start):
 
 
 @pytest.mark.parametrize("trouble", ["unhealthy", "writes fail", "cut off"])
-async def test_a_leader_in_trouble_stops_before_the_standby_starts(
-    cluster, proxy, start, leader, trouble
-):
-    standby = start("second", cluster.kubeconfig)
+async def test_a_leader_in_trouble_stops_before_the_standby_starts(cluster, proxy, start, trouble):
+    leader = start("first", timing=QUICK)
+    await until(lambda: leader.started_at)
+    standby = start("second", cluster.kubeconfig, rival=leader)
     if trouble == "unhealthy":
         leader.healthy = False
     elif trouble == "writes fail":
@@ -99,28 +106,36 @@ async def test_a_leader_in_trouble_stops_before_the_standby_starts(
     else:
         proxy.go_silent(new_connections=True)
     await until(lambda: standby.started_at)
-    assert leader.stopped_at < standby.started_at
+    assert standby.had_a_valid_rival is False
     assert not leader.valid()
-    assert leader.campaign.done()
+    await until(leader.campaign.done)
 
 
-async def test_a_frozen_leader_is_invalid_before_it_notices(leader):
+async def test_a_frozen_leader_is_invalid_before_it_notices(leader, monkeypatch):
+    def much_later():
+        return time.monotonic() + STEADY["renew_deadline"] + 0.05
+
     async def freeze():
-        time.sleep(QUICK["renew_deadline"] + 0.05)  # noqa: ASYNC251
+        clock = SimpleNamespace(monotonic=much_later, time_ns=time.time_ns)
+        monkeypatch.setattr(elector, "time", clock)
         return leader.valid(), leader.stopped_at
 
     assert await leader.thread.call(freeze()) == (False, None)
     await until(lambda: leader.stopped_at)
 
 
-async def test_renewals_go_on_while_the_scheduling_loop_is_busy(leader):
-    busy_until = time.monotonic() + QUICK["renew_deadline"] + 0.2
-    while time.monotonic() < busy_until:
+async def test_renewals_go_on_while_the_scheduling_loop_is_busy(proxy, leader):
+    enough = len(proxy.seen("PUT")) + 5
+    while len(proxy.seen("PUT")) < enough:
         assert leader.valid()
 
 
 @pytest.mark.parametrize("fault", ["silence", "lost reply", "edited", "deleted"])
-async def test_one_fault_does_not_cost_the_leadership(cluster, proxy, start, leader, fault):
+async def test_one_fault_does_not_cost_the_leadership(cluster, proxy, start, fault):
+    # Silence is given up on after about half the deadline, so that case cannot have a long one.
+    shipped = {"lease_duration": 15, "renew_deadline": 10} if fault == "silence" else {}
+    leader = start("first", timing=STEADY | shipped)
+    await until(lambda: leader.started_at)
     standby = start("second", cluster.kubeconfig)
     await renewals(proxy, 1)
     if fault == "silence":

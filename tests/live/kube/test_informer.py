@@ -143,13 +143,13 @@ async def test_a_line_cut_in_the_middle_resumes_without_a_list(
 async def test_silent_connections_are_replaced_and_so_are_the_pooled_ones(
     cluster, proxy, connect, new_informers, follow
 ):
-    client = connect()
+    client = connect(timeout=600)
     await asyncio.gather(*(client.request("GET", "/version") for _ in range(6)))
     pods = await follow(new_informers(client, watch_seconds=1, silence_grace=0.3))
     proxy.go_silent()
     create_pod(cluster, "unheard")
     # Well within the client's timeout, which a request on a silent connection would run into.
-    async with asyncio.timeout(client.timeout / 2):
+    async with asyncio.timeout(60):
         await until(lambda: "unheard" in pods.objects)
         await asyncio.gather(*(client.request("GET", "/version") for _ in range(6)))
     assert len(lists(proxy)) == 1
@@ -186,11 +186,11 @@ async def test_a_resource_is_looked_for_where_discovery_is_forbidden(proxy, new_
 def test_a_pause_of_our_own_is_not_taken_for_a_silent_watch(cluster):
     def pause():
         create_pod(cluster, "meanwhile")
-        time.sleep(1.5)
+        time.sleep(4.5)
 
     async def read_across_a_pause():
         client = Client(Credentials(cluster.kubeconfig), CollectorRegistry())
-        async with aclosing(client.lines("/api/v1/pods?watch=true", timeout=1)) as feed:
+        async with aclosing(client.lines("/api/v1/pods?watch=true", timeout=4)) as feed:
             await anext(feed)
             asyncio.get_running_loop().call_soon(pause)
             async for lines in feed:

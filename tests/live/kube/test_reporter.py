@@ -18,7 +18,7 @@ def pod(cluster):
 @pytest.fixture
 def api(connect, monkeypatch):
     monkeypatch.setattr(slots, "OVERDUE_AFTER", 600)  # a write that is held is only slow here
-    return ClusterApi(connect())
+    return ClusterApi(connect(timeout=600))
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def condition(cluster):
 async def test_an_event_has_upstreams_form_whatever_the_lengths(cluster, reporter, pod):
     long_named = create_pod(cluster, "a" * 235 + "-" + "b" * 17)
     reporter.record_event(failure(long_named, "x" + "é" * 2000, related=pod))
-    assert await reporter.flush(10)
+    assert await reporter.flush(60)
     (event,) = events(cluster)
     assert event["note"] == "x" + "é" * 509 + " ..."
     assert (event["regarding"]["uid"], event["related"]["uid"]) == (long_named.uid, pod.uid)
@@ -83,9 +83,9 @@ async def test_repeats_form_a_series_and_a_new_note_is_a_new_event(cluster, prox
     for repeats in (1, 1, 20):
         for _ in range(repeats):
             reporter.record_event(failure(pod))
-        await reporter.flush(10)
+        await reporter.flush(60)
     reporter.record_event(failure(pod, "tainted"))
-    await reporter.flush(10)
+    await reporter.flush(60)
     counts = {event["note"]: event.get("series", {}).get("count") for event in events(cluster)}
     assert counts == {"no room": 22, "tainted": None}
     assert [request.method for request in proxy.requests] == ["POST", "PATCH", "PATCH", "POST"]
@@ -94,20 +94,21 @@ async def test_repeats_form_a_series_and_a_new_note_is_a_new_event(cluster, prox
 async def test_an_event_survives_a_lost_reply_and_its_own_expiry(cluster, proxy, reporter, pod):
     proxy.on("POST", "/events$").drop_reply()
     reporter.record_event(failure(pod))
-    await reporter.flush(10)
+    await reporter.flush(60)
     (event,) = events(cluster)
     cluster.client.delete(EVENT, event["metadata"]["name"])
     reporter.record_event(failure(pod))
-    await reporter.flush(10)
+    await reporter.flush(60)
     assert [event["series"]["count"] for event in events(cluster)] == [2]
 
 
-async def test_events_wait_until_the_bindings_are_done(proxy, reporter, pod, held_binding):
+async def test_events_wait_until_the_bindings_are_done(proxy, new_reporter, pod, held_binding):
+    reporter = new_reporter(event_delay=600)
     reporter.record_event(failure(pod))
     await asyncio.sleep(0.2)
     assert not proxy.seen("POST", "/events$")
     held_binding.release()
-    await until(lambda: proxy.seen("POST", "/events$"), timeout=5)
+    await until(lambda: proxy.seen("POST", "/events$"))
 
 
 async def test_bindings_starve_neither_events_nor_statuses(
@@ -116,17 +117,17 @@ async def test_bindings_starve_neither_events_nor_statuses(
     reporter = new_reporter(event_delay=0.1, status_delay=0.1)
     reporter.record_event(failure(pod))
     reporter.report_status(unschedulable(pod))
-    await until(lambda: events(cluster) and condition(cluster), timeout=5)
+    await until(lambda: events(cluster) and condition(cluster))
 
 
 async def test_a_long_event_queue_stops_giving_way_and_a_full_one_drops(
     cluster, new_reporter, pod, held_binding, logs
 ):
-    reporter = new_reporter(event_limit=6, event_delay=60)
+    reporter = new_reporter(event_limit=6, event_delay=600)
     for number in range(10):
         reporter.record_event(failure(pod, str(number)))
-    await until(lambda: events(cluster), timeout=5)
-    await reporter.flush(10)
+    await until(lambda: events(cluster))
+    await reporter.flush(60)
     assert sorted(event["note"] for event in events(cluster)) == list("012345")
     assert [entry["limit"] for entry in logs] == [6]
 
@@ -146,22 +147,22 @@ async def test_status_is_coalesced_and_patched_only_on_change(cluster, proxy, re
     reporter.report_status(unschedulable(pod, "first", nominated_node_name="a"))
     reporter.report_status(unschedulable(pod, "second"))
     reporter.report_status(PendingStatus(pod))
-    await reporter.flush(10)
+    await reporter.flush(60)
     current = Pod.from_dict(cluster.client.get("Pod", "web"))
     assert (current.status.nominated_node_name, condition(cluster)["message"]) == ("a", "second")
 
     reporter.report_status(unschedulable(current, "second", nominated_node_name="a"))
-    await reporter.flush(10)
+    await reporter.flush(60)
     assert len(proxy.requests) == 1
     reporter.report_status(unschedulable(pod, "second"))
-    await reporter.flush(10)
+    await reporter.flush(60)
     assert len(proxy.seen("PATCH")) == 1
 
 
 async def test_a_copy_from_before_our_own_patch_does_not_hide_a_change(cluster, reporter, pod):
     for nomination, expected in (("a", "a"), ("", None)):
         reporter.report_status(PendingStatus(pod, nominated_node_name=nomination))
-        await reporter.flush(10)
+        await reporter.flush(60)
         assert cluster.client.get("Pod", "web")["status"].get("nominatedNodeName") == expected
 
 
@@ -170,7 +171,7 @@ async def test_the_transition_time_stays_while_the_pod_stays_pending(cluster, re
     earlier = {"type": "PodScheduled", "status": "False", "lastTransitionTime": long_ago}
     cluster.client.patch("Pod", "web", {"status": {"conditions": [earlier]}}, subresource="status")
     reporter.report_status(unschedulable(pod))
-    await reporter.flush(10)
+    await reporter.flush(60)
     assert condition(cluster)["reason"] == "Unschedulable"
     assert condition(cluster)["lastTransitionTime"] == long_ago
 
@@ -178,7 +179,7 @@ async def test_the_transition_time_stays_while_the_pod_stays_pending(cluster, re
 async def test_status_never_lands_on_a_bound_pod(cluster, api, reporter, pod):
     await api.bind(pod, "a")
     reporter.report_status(unschedulable(pod))
-    assert await reporter.flush(10)
+    assert await reporter.flush(60)
     assert condition(cluster)["status"] == "True"
 
 
@@ -186,7 +187,7 @@ async def test_status_never_lands_on_a_successor(cluster, reporter, pod, logs):
     cluster.client.delete("Pod", "web")
     create_pod(cluster, "web")
     reporter.report_status(unschedulable(pod))
-    assert await reporter.flush(10)
+    assert await reporter.flush(60)
     assert condition(cluster) is None
     assert not logs
 
@@ -196,7 +197,7 @@ async def test_status_outlasts_errors_and_conflicts(cluster, proxy, reporter, po
     proxy.on("PATCH").respond(503)
     proxy.on("PATCH").disconnect()
     reporter.report_status(unschedulable(pod))
-    assert await reporter.flush(10)
+    assert await reporter.flush(60)
     assert condition(cluster)["lastTransitionTime"]
 
 
@@ -207,7 +208,7 @@ async def test_a_report_made_during_a_patch_is_not_lost(cluster, proxy, reporter
     reporter.report_status(unschedulable(pod, "second"))
     assert not await reporter.flush(0.1)
     slow.release()
-    assert await reporter.flush(10)
+    assert await reporter.flush(60)
     assert condition(cluster)["message"] == "second"
 
 

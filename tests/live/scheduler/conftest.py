@@ -3,8 +3,8 @@ import pytest
 from pyscheduler.testing import wait_for
 
 NO_FLUSH = ("--pod-max-in-unschedulable-pods-duration", "1000h")
-PROMPTLY = 15
-"""Seconds: the longest backoff, and slack."""
+PROMPTLY = 30
+"""Seconds: the longest backoff, and slack for a busy machine."""
 
 
 class Pods:

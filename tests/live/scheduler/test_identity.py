@@ -111,7 +111,7 @@ def test_after_410_a_relist_finds_the_missed_deletions(client, pods, proxy, star
     wait_for(lambda: cached(scheduler, "nodes") == 1)
     client.create(make_pod("p", cpu=1))
     pods.wait_until_pending("p", "0/1 nodes are available: 1 Insufficient cpu.")
-    assert len(proxy.seen("GET", "/pods$")) < 10
+    assert len(proxy.seen("GET", "/pods$", watch=False)) < 7
 
 
 def test_a_binding_whose_reply_is_lost_keeps_its_room(client, pods, proxy, start):

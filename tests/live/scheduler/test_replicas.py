@@ -35,7 +35,7 @@ def test_a_leader_that_is_stopped_settles_its_bindings_and_hands_over(
 def test_a_leader_that_cannot_renew_exits_and_the_standby_takes_over(
     client, pods, proxy, start_replica
 ):
-    leader = start_replica("4s", "3s", kubeconfig=proxy.kubeconfig)
+    leader = start_replica("9s", "8s", kubeconfig=proxy.kubeconfig)
     wait_for(lambda: leads(leader))
     standby = start_replica()
     proxy.on(None, "/leases/", times=None).respond(500)

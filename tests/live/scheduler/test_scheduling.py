@@ -97,6 +97,7 @@ def test_conditions_and_events_are_in_kube_schedulers_words(client, pods, start)
     scheduler = start()
     pods.wait_until_bound("small")
     pods.wait_until_pending("big", "0/1 nodes are available: 1 Insufficient cpu.")
+    wait_for(lambda: len(client.list("Event", "default")) >= 2)
     assert scheduler.stop() == 0
 
     condition = pods.condition("big")

@@ -116,7 +116,7 @@ def test_metrics_need_a_token_that_may_get_them(cluster, endpoints, start_guarde
 def test_reviews_are_cached_and_masters_need_no_authorization(
     cluster, proxy, endpoints, start_guarded
 ):
-    start_guarded()
+    start_guarded(cache_seconds=600)
     token = new_account(cluster, "nobody")
     for _ in range(3):
         assert endpoints.get("/metrics", cluster.token).status == 200

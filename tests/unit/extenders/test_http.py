@@ -63,7 +63,8 @@ async def test_only_a_bounded_200_succeeds(connect, server, reply, code, why):
 
 async def test_a_timeout_says_that_the_request_was_sent(connect, server):
     server.replies["verb"] = server.hang
-    error = await failure_of(connect(server.url, timeout=0.5), binds=True)
+    while not server.calls:  # on a busy machine the time can be up before it has connected
+        error = await failure_of(connect(server.url, timeout=0.5), binds=True)
     assert (str(error), error.sent) == ("no reply within 0.5s", True)
 
 

@@ -98,15 +98,20 @@ async def test_a_bad_reply_leaves_the_outcome_unknown(server, script):
 
 
 async def test_a_timeout_does_not_end_a_reply(server):
+    await server.post()  # so that the short timeout is not for connecting
     with pytest.raises(TimeoutError):
         await server.post(CREATED + b"\r\no", timeout=0.5)
 
 
-async def test_each_request_on_a_connection_has_its_own_timeout(server):
-    await server.post(timeout=0.5)
-    late = asyncio.Event()
-    asyncio.get_running_loop().call_later(0.6, late.set)
-    assert await server.post(late, OK) == (201, b"ok")
+async def test_each_request_on_a_connection_has_its_own_timeout(server, monkeypatch):
+    loop, late = asyncio.get_running_loop(), asyncio.Event()
+    await server.post(timeout=60)
+    await server.requests.get()
+    second = asyncio.create_task(server.post(late, OK, timeout=600))
+    await server.requests.get()
+    monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + 61)
+    loop.call_later(0.01, late.set)  # after the first request's timer
+    assert await second == (201, b"ok")
     with pytest.raises(TimeoutError):
         await server.post(b"", timeout=0.01)
     assert len(server.handlers) == 1

@@ -16,9 +16,10 @@ class Trouble(Plugin):
         while time.monotonic() < done:
             pass
         if flag := pod.annotations.get("block-while-exists"):
+            health.STUCK_AFTER = float(pod.annotations.get("stuck-after", health.STUCK_AFTER))
             self.handle.log.info("Blocking")
             while Path(flag).exists():
-                time.sleep(0.02)
+                pass
 
     def permit(self, state, pod, node_name):
         return Status.wait(600) if "wait" in pod.annotations else None
@@ -35,4 +36,3 @@ def set_node(cache, node, original=Cache.set_node):
 
 
 Cache.set_node = set_node
-health.STUCK_AFTER = 4.0
