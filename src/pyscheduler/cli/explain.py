@@ -63,7 +63,7 @@ def explain(
             for warning in setup.configuration.warnings:
                 warn(warning)
             namespace = stated or namespace or Credentials(kubeconfig, context).namespace
-            given = read_manifests([filename], setup.resources, namespace) if filename else []
+            given = read_manifests(filter(None, [filename]), setup.resources, namespace, warn)
             new = subject.pod_among(given, stated, name) if filename else None
             needless = kinds.WORKLOADS if new else kinds.WORKLOADS + kinds.ADMISSION
             wanted = [each for each in setup.resources if each not in needless]

@@ -120,7 +120,7 @@ def simulate(**flags: Any) -> None:
 def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
     resources = [resource for setup in setups for resource in setup.resources]
     files = [*([EXAMPLE] if flags["example"] else []), *flags["files"]]
-    manifests = read_manifests(files, resources, flags["namespace"])
+    manifests = read_manifests(files, resources, flags["namespace"], offline.warn)
     if flags["from_cluster"]:
         manifests[:0] = offline.read_live(flags["kubeconfig"], flags["context"], resources)
         offline.configure_logs(flags["verbosity"])

@@ -1,7 +1,6 @@
-"""Reading YAML or JSON text, however it was saved, into values that know where they stood."""
+"""The configuration's strict reader: YAML or JSON into values that know where they stood."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,34 +9,16 @@ from typing import Any, NoReturn
 
 import yaml
 
+from pyscheduler.config import syntax
 from pyscheduler.config.errors import ConfigError, Location, quote, shorten
+from pyscheduler.config.syntax import TAG, Steps
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TAG = "tag:yaml.org,2002:"
 _KNOWN_TAGS = {None, "!"} | {
-    _TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq", "binary")
+    TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq", "binary")
 }
 _CHARACTERS_PER_VALUE = 64
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]+|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _PATH_STEP = re.compile(r"\[([0-9]+)\]|([^.\[\]]+)")
-_SLIPS = (
-    ("\N{NO-BREAK SPACE}", "there is a no-break space on this line or the one before"),
-    (r"(?m)^ *```", "remove the Markdown fence"),
-    (r"(?m)^[ \t]*/[/*]", 'only comments that start with "#" are allowed'),
-    (r"(?m)[ \[,]\* *([,\]}#]|$)", 'write "*" in quotes'),
-    (r"(?m)^ *\t", "indent with spaces, not tabs"),
-)
-
-# Unquoted scalars mean what they mean to Kubernetes, whose YAML is 1.1 without dates or base 60.
-_WORDS: dict[str, bool | None] = {
-    spelling: value
-    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
-} | {"": None}
-_INTEGER = re.compile(r"[+-]?(?:0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+|0|[1-9][0-9]*|(0[0-7]+))")
-_FLOAT = re.compile(r"[+-]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][+-]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -65,12 +46,11 @@ class Value:
 
     _node: _Node
     file: str
-    _steps: tuple[str | int, ...] = ()
+    _steps: Steps = ()
 
     @property
     def location(self) -> Location:
-        steps = (f"[{s}]" if isinstance(s, int) else f".{shorten(s)}" for s in self._steps)
-        return Location(self.file, self._node.line, "".join(steps).removeprefix("."))
+        return Location(self.file, self._node.line, syntax.path_of(self._steps))
 
     @property
     def type(self) -> type:
@@ -171,8 +151,7 @@ def decode_text(data: str | bytes, name: str) -> str:
             line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
             message = f"this is not {encoding.upper()} text; save the file as UTF-8"
             raise ConfigError((Location(name, line), message)) from None
-    # Files that were concatenated have a mark each.
-    return data.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+    return syntax.with_unix_lines(data)
 
 
 def read_documents(
@@ -184,20 +163,6 @@ def read_documents(
     text = decode_text(data, name)
     builder = _Builder(text, name, limits, first_line)
     return [Value(node, name) for node in builder.documents() if node.content is not None]
-
-
-def resolve_scalar(text: str) -> str | int | float | bool | None:
-    """What an unquoted YAML scalar stands for."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in "+-.0123456789" or len(text) > _CHARACTERS_PER_VALUE:
-        return text
-    digits = text.replace("_", "")
-    if integer := _INTEGER.fullmatch(digits):
-        return int(digits, 8 if integer[1] else 0)
-    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return number
-    return text
 
 
 def _is_json(text: str) -> bool:
@@ -250,29 +215,16 @@ class _Builder:
                 yield self._node(event, line, ())
 
     def _yaml_events(self) -> Iterator[tuple[yaml.Event, int]]:
-        if found := _UNPRINTABLE.search(self._text):
-            line = self._first_line + self._text.count("\n", 0, found.start())
-            self._refuse(line, (), f"the character U+{ord(found[0]):04X} is not allowed in YAML")
         try:
-            for event in yaml.parse(self._text, _LOADER):
+            for event in yaml.parse(self._text, syntax.LOADER):
                 yield event, event.start_mark.line if event.start_mark else 0
-        except yaml.MarkedYAMLError as error:
-            self._refuse_syntax(error)
+        except yaml.YAMLError as error:
+            line, message = syntax.describe_error(self._text, error, self._first_line)
+            if syntax.is_too_deep(error):
+                self._spend(0, self._limits.depth + 1, line)
+            self._refuse(line, (), message)
 
-    def _refuse_syntax(self, error: yaml.MarkedYAMLError) -> NoReturn:
-        lines = self._text.removesuffix("\n").split("\n")
-        index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-        if "nesting depth" in str(error.problem):  # libyaml looked ahead and met its own limit
-            self._spend(0, self._limits.depth + 1, self._first_line + index)
-        message = f"not valid YAML or JSON: {error.problem}"
-        if error.context_mark and error.context_mark.line != index:
-            message += f" ({error.context} from line {self._first_line + error.context_mark.line})"
-        # The parser often stops a line after the slip.
-        nearby = "\n".join(lines[max(index - 1, 0) : index + 1])
-        message += next((f"; {hint}" for slip, hint in _SLIPS if re.search(slip, nearby)), "")
-        self._refuse(self._first_line + index, (), message)
-
-    def _node(self, event: yaml.Event, line: int, steps: tuple[str | int, ...]) -> _Node:
+    def _node(self, event: yaml.Event, line: int, steps: Steps) -> _Node:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 self._refuse(
@@ -287,8 +239,8 @@ class _Builder:
         spent_before = self._spent
         if isinstance(event, yaml.ScalarEvent):
             self._spend(1 + len(event.value) // _CHARACTERS_PER_VALUE, len(steps), line)
-            is_text = event.tag in ("!", f"{_TAG}str") if event.tag else bool(event.style)
-            scalar = event.value if is_text else resolve_scalar(event.value)
+            is_text = event.tag in ("!", f"{TAG}str") if event.tag else bool(event.style)
+            scalar = event.value if is_text else syntax.resolve_scalar(event.value)
             block_line = line + 1 if event.style == "|" else 0
             node = _Node(scalar, line, self._spent - spent_before, block_line=block_line)
         else:
@@ -308,10 +260,10 @@ class _Builder:
                 return
             yield event, line
 
-    def _sequence(self, steps: tuple[str | int, ...]) -> list[_Node]:
+    def _sequence(self, steps: Steps) -> list[_Node]:
         return [self._node(*member, (*steps, i)) for i, member in enumerate(self._members())]
 
-    def _mapping(self, steps: tuple[str | int, ...]) -> dict[str, _Node]:
+    def _mapping(self, steps: Steps) -> dict[str, _Node]:
         own: dict[str, _Node] = {}
         merged: dict[str, _Node] = {}
         for event, line in self._members():
@@ -329,9 +281,9 @@ class _Builder:
                 own[key] = replace(node, line=line)
         return merged | own
 
-    def _key(self, event: yaml.Event, line: int, steps: tuple[str | int, ...]) -> str:
+    def _key(self, event: yaml.Event, line: int, steps: Steps) -> str:
         if isinstance(event, yaml.CollectionStartEvent):
-            self._refuse(line, steps, "a key must be text; is this a template yet to be rendered?")
+            self._refuse(line, steps, syntax.KEY_IS_NOT_TEXT)
         content = self._node(event, line, steps).content
         key = event.value if isinstance(event, yaml.ScalarEvent) else content
         if not isinstance(key, str):
@@ -345,5 +297,5 @@ class _Builder:
         if depth > self._limits.depth:
             self._refuse(line, (), f"nested more than {self._limits.depth} levels deep")
 
-    def _refuse(self, line: int, steps: tuple[str | int, ...], message: str) -> NoReturn:
+    def _refuse(self, line: int, steps: Steps, message: str) -> NoReturn:
         raise Value(_Node(None, line), self._name, steps).error(message) from None

@@ -36,7 +36,7 @@ class Inputs:
                 skipped[f"{kind} of {api_version}" if kind in names else kind] += 1
                 continue
             identity = *kinds.type_of(manifest), *key_of(manifest)
-            if identity in latest and is_workload(manifest):
+            if is_workload(manifest) and _replaces(manifest, latest.get(identity)):
                 notes.append(
                     f"{manifest['kind']} {'/'.join(key_of(manifest))} is given twice. The last one "
                     "makes the pods that are missing; those that exist stay as they are."
@@ -64,6 +64,13 @@ class Inputs:
                 leaving.append(manifest)
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
         return cls(objects, pods, notes + _doubts(objects, pods), leaving)
+
+
+def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:
+    """A dump or a watch may show one workload several times, which is no news."""
+    if earlier is None:
+        return False
+    return not kinds.uid_of(workload) or workload["spec"] != earlier["spec"]
 
 
 def _stays(pod: Manifest) -> bool:

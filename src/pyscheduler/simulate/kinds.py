@@ -160,6 +160,25 @@ def type_of(manifest: Manifest) -> tuple[str, str]:
     return manifest["apiVersion"], manifest["kind"]
 
 
+def name_of(manifest: Manifest) -> str:
+    return _metadata(manifest, "name") or _metadata(manifest, "generateName")
+
+
+def namespace_of(manifest: Manifest) -> str:
+    return _metadata(manifest, "namespace")
+
+
+def uid_of(manifest: Manifest) -> str:
+    """Only an object that comes from a cluster has one."""
+    return _metadata(manifest, "uid")
+
+
+def _metadata(manifest: Manifest, field: str) -> str:
+    """For objects of any kind. Those that nothing reads are unchecked."""
+    metadata = manifest.get("metadata")
+    return str(metadata.get(field, "")) if isinstance(metadata, dict) else ""
+
+
 def by_type(resources: Iterable[Resource[Any]]) -> dict[tuple[str, str], list[Resource[Any]]]:
     """Several plugins may each read one kind in their own way."""
     found: dict[tuple[str, str], list[Resource[Any]]] = {}

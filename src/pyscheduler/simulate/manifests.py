@@ -5,23 +5,30 @@
 
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pyscheduler.config.errors import ConfigError, Location, quote
+from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Resource
 from pyscheduler.simulate import kinds
-from pyscheduler.simulate.documents import MAX_SIZE, File, Steps
+from pyscheduler.simulate.documents import MAX_SIZE, File
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.validation import Invalid, check
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
+_NOT_AN_OBJECT = "expected a Kubernetes object, as kubectl prints one with -o yaml or -o json"
+_REPEATED_KIND = 'is set again, so as with kubectl the object above is lost; is a "---" missing?'
 _Readers = Mapping[tuple[str, str], list[Resource[Any]]]
 
 
 def read_manifests(
-    paths: Iterable[Path], resources: Iterable[Resource[Any]] = (), namespace: str = "default"
+    paths: Iterable[Path],
+    resources: Iterable[Resource[Any]] = (),
+    namespace: str = "default",
+    warn: Callable[[str], None] = lambda message: None,
 ) -> list[Manifest]:
     """The objects in files, folders and `-`, with Lists unpacked. Raises `ConfigError`.
 
@@ -30,15 +37,22 @@ def read_manifests(
     """
     readers = kinds.by_type([*kinds.NEEDED, *resources])
     manifests: list[Manifest] = []
+    deleted: set[str] = set()
     for file in (file for path in paths for file in _files(path)):
-        for number, document in enumerate(file.documents):
+        if glued := next((each for each in file.documents if each.repeats_kind), None):
+            warn(file.locate(glued, ("kind",)).describe(_REPEATED_KIND))
+        for document in file.documents:
+            value, root = _unwrapped(document.value)
             try:
-                for steps, manifest in _objects(document, (), {}):
+                for steps, manifest in _objects(value, root, {}):
                     _prepare(manifest, steps, readers, namespace, len(manifests))
                     manifests.append(manifest)
+                    if root and document.value["type"] == "DELETED":
+                        deleted.add(kinds.uid_of(manifest))
             except Invalid as error:
-                raise ConfigError((file.locate(number, error.steps), str(error))) from None
-    return manifests
+                raise ConfigError((file.locate(document, error.steps), str(error))) from None
+    deleted.discard("")
+    return [each for each in manifests if kinds.uid_of(each) not in deleted]
 
 
 def _files(path: Path) -> Iterator[File]:
@@ -67,6 +81,13 @@ def _files(path: Path) -> Iterator[File]:
             raise ConfigError((Location(str(path)), f"cannot read it: {error.strerror}")) from None
 
 
+def _unwrapped(value: Any) -> tuple[Any, Steps]:
+    """`kubectl get --watch --output-watch-events` puts each object in an event."""
+    if isinstance(value, dict) and "kind" not in value and value.get("type") in _WATCH_EVENTS:
+        return value.get("object"), ("object",)
+    return value, ()
+
+
 def _objects(value: Any, steps: Steps, implied: Manifest) -> Iterator[tuple[Steps, Manifest]]:
     if isinstance(value, list):
         for index, item in enumerate(value):
@@ -74,15 +95,18 @@ def _objects(value: Any, steps: Steps, implied: Manifest) -> Iterator[tuple[Step
                 yield from _objects(item, (*steps, index), implied)
         return
     if not isinstance(value, dict):
-        raise Invalid(steps, "expected a Kubernetes object, with apiVersion and kind")
+        raise Invalid(steps, _NOT_AN_OBJECT)
+    if value.get("kind") == "List":
+        yield from _objects(value.get("items", []), (*steps, "items"), {})
+        return
     for key in ("kind", "apiVersion"):
         stated = value.setdefault(key, implied.get(key))
         if not (stated and isinstance(stated, str)):
             raise Invalid((*steps, key), "is required, as a string")
-    if value["kind"].endswith("List") and ("items" in value or value["kind"] == "List"):
+    # An empty list may have no items, but unlike an object of a kind such as AllowList, no name.
+    if value["kind"].endswith("List") and ("items" in value or not kinds.name_of(value)):
         # The API server leaves the kind out of the items of a PodList.
-        item_kind = value["kind"].removesuffix("List")
-        implied = {"apiVersion": value["apiVersion"], "kind": item_kind} if item_kind else {}
+        implied = {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}
         yield from _objects(value.get("items", []), (*steps, "items"), implied)
     else:
         yield steps, value

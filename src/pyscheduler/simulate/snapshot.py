@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from pyscheduler.config.document import resolve_scalar
+from pyscheduler.config.syntax import resolve_scalar
 from pyscheduler.framework import Resource
 from pyscheduler.simulate.memory_cluster import Manifest
 

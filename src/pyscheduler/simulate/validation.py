@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from pyscheduler.config.errors import did_you_mean, quote
+from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Resource
 from pyscheduler.model.quantity import nano_units
 from pyscheduler.simulate import kinds, pod_fields
-from pyscheduler.simulate.documents import Steps
 from pyscheduler.simulate.memory_cluster import Manifest
 
 _STEP = re.compile(r"\[(\d+)\]|\.([^.\[]+)|(\[\.\.\.\])")

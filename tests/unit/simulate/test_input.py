@@ -73,7 +73,7 @@ def test_a_file_means_the_same_however_it_was_saved(invoke, data):
         ("name: small", "name: n", ":11: metadata.name: expected a string, got true or false; put"),
         ("labels:", "creationTimestamp: 5", ":12: metadata.creationTimestamp: expected a time,"),
         ("limits", "request", ":17: spec.containers[0].resources.request: unknown field; did you"),
-        ("  labels:", "  name: again", ":12: metadata.name: already set on line 11"),
+        ("  labels:", "  name: 5", ":12: metadata.name: expected a string, got a whole number"),
         ("  labels:", "\tlabels:", ":12: not valid YAML"),
     ],
 )
