@@ -148,6 +148,19 @@ def test_a_file_s_kind_that_needs_a_plugin_is_not_dropped_in_silence(explain):
     assert "To have PodGroup read, pass a --config that enables Coscheduling." in text
 
 
+def test_a_cron_job_is_explained_and_an_unknown_version_is_named(cluster, explain):
+    cluster.client.create(make_node("n"))
+    template = {"template": {"spec": make_pod("p", cpu=500)["spec"]}}
+    header = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}}
+    objects = [
+        header | {"spec": {"jobTemplate": {"spec": template}}},
+        {"apiVersion": "resource.k8s.io/v2", "kind": "ResourceClaim"},
+    ]
+    text = explain("-f", "-", stdin=json.dumps(objects)).stdout
+    assert text.startswith("default/nightly fits none")
+    assert "ResourceClaim of resource.k8s.io/v2 (1)" in text
+
+
 def test_mistakes_get_a_message(cluster, proxy, explain):
     cluster.client.create(make_pod("web-1"))
     refused = json.dumps(make_pod("p", priorityClassName="none"))

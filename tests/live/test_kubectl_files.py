@@ -5,10 +5,13 @@ import json
 import pytest
 import yaml
 
+from pyscheduler.loader import load_plugins
 from pyscheduler.simulate.inputs import Inputs
 from pyscheduler.simulate.kinds import NEEDED
 from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.testing import make_node, make_pod
+from pyscheduler.simulate.setup import Setup
+from pyscheduler.testing import ControlPlane, make_node, make_pod
+from tests.support import devices
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: one}\n"
 OPEN_JSON = json.dumps(yaml.safe_load(HEAD)).removesuffix("}")
@@ -83,3 +86,28 @@ def test_whatever_kubectl_prints_of_a_cluster_is_read_with_no_note(cluster, tmp_
         assert_whole(printed(f"get {kinds} -A -o {output}"))
     paths = ("api/v1/nodes", "api/v1/pods", "apis/apps/v1/deployments", "apis/batch/v1/jobs")
     assert_whole(printed(*(f"get --raw /{path}" for path in paths)))
+
+
+def test_devices_are_converted_as_the_api_server_converts_them(tmp_path):
+    betas = ("v1beta1", "v1beta2")
+    served = ",".join(f"resource.k8s.io/{version}=true" for version in betas)
+    asks = devices.ask(2, "true"), devices.ask("All"), [devices.ask(), devices.ask(3)]
+    objects = [
+        devices.device_class(),
+        devices.devices("one", {"model": "a"}, {}),
+        devices.claim("claim", *asks),
+        devices.template("template", *asks),
+    ]
+    resources = Setup.load(None, load_plugins(())).resources
+
+    with ControlPlane(kubelet=False, apiserver_args=[f"--runtime-config={served}"]) as cluster:
+        cluster.kubectl("create", "-f", "-", stdin="".join(map(json.dumps, objects)))
+
+        def read(version):
+            names = ",".join(f"{each['kind']}.{version}.resource.k8s.io" for each in objects)
+            text = cluster.kubectl("get", names, "-o", "yaml")
+            assert text.count(f"apiVersion: resource.k8s.io/{version}\n") == len(objects)
+            (tmp_path / version).write_text(text)
+            return read_manifests([tmp_path / version], resources)
+
+        assert [read(version) for version in betas] == [read("v1")] * len(betas)

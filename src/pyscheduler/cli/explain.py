@@ -10,7 +10,7 @@ from pyscheduler.cli import options
 from pyscheduler.cli.offline import configure_logs, plain_errors, print_json, read_permitted, warn
 from pyscheduler.kube import Credentials
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate import kinds
+from pyscheduler.simulate import kinds, skipped
 from pyscheduler.simulate.explain import Report, explain_pod, subject
 from pyscheduler.simulate.explain.text import render
 from pyscheduler.simulate.extenders import OfflineExtenders
@@ -30,7 +30,7 @@ _PIPED_WIDTH = 1000  # so that no line is wrapped
     "--filename",
     type=click.Path(path_type=Path, readable=False, allow_dash=True),
     metavar="FILE",
-    help="A Pod, Deployment, ReplicaSet or Job that is not yet created; - is standard input.",
+    help="A Pod, Deployment, ReplicaSet, Job or CronJob yet to be created; - is standard input.",
 )
 @options.kubeconfig_option
 @options.context_option
@@ -80,6 +80,7 @@ def explain(
         raise click.ClickException(logs.printable(str(error))) from None
     report.notes[:0] = subject.disagreement_notes(stored, report, has_config=bool(config))
     report.notes += subject.unread_notes(forbidden)
+    report.notes += skipped.version_notes(given, kinds.by_type(setup.resources))
     report.notes += config_hints(given, setup.resources, has_config=bool(config))
     _print(report, output)
 

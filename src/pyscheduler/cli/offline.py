@@ -86,7 +86,8 @@ def read_live(
 ) -> list[Manifest]:
     """Warns of the kinds that may not be listed."""
     objects, forbidden = read_permitted(kubeconfig, context, resources)
-    # A server forbids even the kinds that it does not have.
-    if names := ", ".join(each.plural for each in forbidden if each not in kinds.OPTIONAL):
+    # A server forbids even the kinds that it does not have, and a stored CronJob makes no pods.
+    harmless = (*kinds.OPTIONAL, kinds.CRON_JOBS)
+    if names := ", ".join(each.plural for each in forbidden if each not in harmless):
         warn(f"you may not list these, so results may differ from the cluster's: {names}")
     return objects

@@ -16,7 +16,7 @@ from pyscheduler import simulate as package
 from pyscheduler.cli import offline, options
 from pyscheduler.config.errors import quote, shorten
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate import what_ifs
+from pyscheduler.simulate import kinds, what_ifs
 from pyscheduler.simulate.hints import config_hints
 from pyscheduler.simulate.inputs import Inputs
 from pyscheduler.simulate.manifests import read_manifests
@@ -80,7 +80,11 @@ def _node_counts(_context: object, _option: object, values: Sequence[str]) -> li
     help="Run again with this configuration, and show both.",
 )
 @click.option("--seed", type=int, default=0, help="Decides ties between nodes.")
-@click.option("--fail-on-pending", is_flag=True, help="Exit with 3 if a pod stays pending.")
+@click.option(
+    "--fail-on-pending",
+    is_flag=True,
+    help="Exit with 3 if a pod stays pending, or a workload's pods cannot be simulated.",
+)
 @options.output_option
 @click.option("-v", "--v", "verbosity", type=click.IntRange(0), default=0, help="Log verbosity.")
 def simulate(**flags: Any) -> None:
@@ -113,8 +117,11 @@ def simulate(**flags: Any) -> None:
         offline.print_json(outcome)
     else:
         _print(outcome)
-    if flags["fail_on_pending"] and any(each.pending for each in outcomes):
-        sys.exit(_PENDING_EXIT_CODE)
+    if flags["fail_on_pending"]:
+        if number := len(outcome.skipped_workloads):
+            click.echo(f"Error: the pods of {number} workload(s) were not simulated", err=True)
+        if number or any(each.pending for each in outcomes):
+            sys.exit(_PENDING_EXIT_CODE)
 
 
 def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
@@ -126,7 +133,7 @@ def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
         offline.configure_logs(flags["verbosity"])
     if not manifests:
         raise click.ClickException("the input holds no objects")
-    inputs = Inputs.of(manifests, resources)
+    inputs = Inputs.of(manifests, resources, flags["namespace"])
     has_config = bool(flags["config"] or flags["compare"])
     inputs.notes.extend(config_hints(manifests, resources, has_config=has_config))
     return inputs
@@ -134,7 +141,8 @@ def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
 
 def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
     def has_copies(each: Manifest) -> bool:
-        return each["kind"] == "Pod" or (is_workload(each) and each["kind"] != "DaemonSet")
+        is_pod = kinds.type_of(each) == ("v1", "Pod")
+        return is_pod or (is_workload(each) and each["kind"] != "DaemonSet")
 
     if os.path.exists(argument) and not os.path.isdir(argument):
         found = list(filter(has_copies, read_manifests([Path(argument)], namespace=namespace)))

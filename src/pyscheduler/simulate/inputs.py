@@ -1,16 +1,16 @@
 """Sorts out the objects that a simulation starts from."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from pyscheduler.framework import Resource
-from pyscheduler.simulate import kinds
+from pyscheduler.simulate import kinds, skipped
 from pyscheduler.simulate.defaults import node_with_defaults
 from pyscheduler.simulate.memory_cluster import Manifest
+from pyscheduler.simulate.outcome import SkippedWorkload
 from pyscheduler.simulate.pods import key_of
-from pyscheduler.simulate.workloads import is_workload
+from pyscheduler.simulate.workloads import is_idle, is_workload
 
 
 @dataclass(frozen=True)
@@ -22,18 +22,21 @@ class Inputs:
     notes: list[str]
     leaving: list[Manifest]
     """The pods that have finished or are terminating."""
+    skipped_workloads: list[SkippedWorkload]
 
     @classmethod
-    def of(cls, manifests: Iterable[Manifest], resources: Iterable[Resource[Any]]) -> Self:
+    def of(
+        cls,
+        manifests: Sequence[Manifest],
+        resources: Iterable[Resource[Any]],
+        namespace: str = "default",
+    ) -> Self:
         """As with `kubectl apply`, an object replaces an earlier one of its name."""
         read = kinds.by_type(resources)
-        names = {kind for _, kind in read}
         latest: dict[tuple[str, ...], Manifest] = {}
-        skipped, notes = Counter[str](), []
+        notes = []
         for manifest in manifests:
             if kinds.type_of(manifest) not in read:
-                api_version, kind = kinds.type_of(manifest)
-                skipped[f"{kind} of {api_version}" if kind in names else kind] += 1
                 continue
             identity = *kinds.type_of(manifest), *key_of(manifest)
             if is_workload(manifest) and _replaces(manifest, latest.get(identity)):
@@ -42,9 +45,13 @@ class Inputs:
                     "makes the pods that are missing; those that exist stay as they are."
                 )
             latest[identity] = manifest
-        if skipped:
-            listing = ", ".join(f"{kind} ({number})" for kind, number in sorted(skipped.items()))
-            notes.append(f"Skipped kinds that nothing here reads: {listing}.")
+        left_out = skipped.workloads(manifests, namespace)
+        notes += skipped.kind_notes(manifests, read)
+        notes += skipped.note(
+            "The pods of these workloads are not simulated",
+            [f"{each.kind} {each.namespace}/{each.name}" for each in left_out],
+        )
+        notes += _idle_notes(list(filter(is_workload, latest.values())))
 
         objects, pods, leaving, uids = [], [], [], set[str]()
         for manifest in latest.values():
@@ -56,6 +63,8 @@ class Inputs:
                 uids.add(uid)
             if manifest["kind"] == "Node":
                 objects.append(node_with_defaults(manifest))
+            elif _has_its_runs(manifest):
+                objects.append(manifest | {"spec": manifest["spec"] | {"suspend": True}})
             elif manifest["kind"] != "Pod":
                 objects.append(manifest)
             elif _stays(manifest):
@@ -63,7 +72,7 @@ class Inputs:
             else:
                 leaving.append(manifest)
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
-        return cls(objects, pods, notes + _doubts(objects, pods), leaving)
+        return cls(objects, pods, notes + _doubts(objects, pods), leaving, left_out)
 
 
 def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:
@@ -71,6 +80,25 @@ def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:
     if earlier is None:
         return False
     return not kinds.uid_of(workload) or workload["spec"] != earlier["spec"]
+
+
+def _has_its_runs(manifest: Manifest) -> bool:
+    """A CronJob from a cluster comes with the Jobs that are running, and starts no other."""
+    return kinds.type_of(manifest) == ("batch/v1", "CronJob") and bool(kinds.uid_of(manifest))
+
+
+def _idle_notes(workloads: Sequence[Manifest]) -> list[str]:
+    def names(chosen: Iterable[Manifest]) -> list[str]:
+        return [f"{each['kind']} {'/'.join(key_of(each))}" for each in chosen]
+
+    new = (each for each in workloads if not kinds.uid_of(each))
+    return [
+        *skipped.note("Suspended or scaled to zero, so with no pods", names(filter(is_idle, new))),
+        *skipped.note(
+            "From a cluster, so not run again (--fit tries a run's pods)",
+            names(filter(_has_its_runs, workloads)),
+        ),
+    ]
 
 
 def _stays(pod: Manifest) -> bool:

@@ -58,6 +58,19 @@ class _Workload(ApiObject):
     status: _WorkloadStatus = _WorkloadStatus()
 
 
+class _JobTemplate(Fields):
+    spec: _WorkloadSpec
+
+
+class _CronJobSpec(Fields):
+    job_template: _JobTemplate
+    suspend: bool = False
+
+
+class _CronJob(ApiObject):
+    spec: _CronJobSpec
+
+
 class _PriorityClass(ApiObject):
     value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
     global_default: bool = False
@@ -102,12 +115,15 @@ class _ClaimTemplate(ApiObject):
     spec: _ClaimTemplateSpec
 
 
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs", _CronJob.from_json)
+
 WORKLOADS: tuple[Resource[Any], ...] = (
     Resource("apps/v1", "Deployment", "deployments", _Workload.from_json),
     Resource("apps/v1", "ReplicaSet", "replicasets", _Workload.from_json),
     Resource("apps/v1", "StatefulSet", "statefulsets", _Workload.from_json),
     Resource("apps/v1", "DaemonSet", "daemonsets", _Workload.from_json),
     Resource("batch/v1", "Job", "jobs", _Workload.from_json),
+    CRON_JOBS,
     Resource("v1", "ReplicationController", "replicationcontrollers", _Controller.from_json),
 )
 

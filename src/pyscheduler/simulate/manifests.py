@@ -3,6 +3,7 @@
 `defaults.PodDefaults` then does to a new pod what the API server would.
 """
 
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,12 +13,13 @@ from typing import Any
 from pyscheduler.config.errors import ConfigError, Location, quote
 from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Resource
-from pyscheduler.simulate import kinds
+from pyscheduler.simulate import kinds, versions
 from pyscheduler.simulate.documents import MAX_SIZE, File
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.validation import Invalid, check
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_VERSION = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?")
 _WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 _NOT_AN_OBJECT = "expected a Kubernetes object, as kubectl prints one with -o yaml or -o json"
 _REPEATED_KIND = 'is set again, so as with kubectl the object above is lost; is a "---" missing?'
@@ -32,12 +34,13 @@ def read_manifests(
 ) -> list[Manifest]:
     """The objects in files, folders and `-`, with Lists unpacked. Raises `ConfigError`.
 
-    Those of `resources` and of `kinds.NEEDED` are checked, and get `namespace` if they lack one.
-    Others have at least an `apiVersion` and a `kind`.
+    Those of `resources` and of `kinds.NEEDED` are converted to the version that is read, checked,
+    and given `namespace` if they lack one. Others have at least an `apiVersion` and a `kind`.
     """
     readers = kinds.by_type([*kinds.NEEDED, *resources])
     manifests: list[Manifest] = []
     deleted: set[str] = set()
+    converted: dict[tuple[str, str], str] = {}
     for file in (file for path in paths for file in _files(path)):
         if glued := next((each for each in file.documents if each.repeats_kind), None):
             warn(file.locate(glued, ("kind",)).describe(_REPEATED_KIND))
@@ -45,12 +48,17 @@ def read_manifests(
             value, root = _unwrapped(document.value)
             try:
                 for steps, manifest in _objects(value, root, {}):
+                    stated = kinds.type_of(manifest)
+                    if versions.convert(manifest, readers):
+                        converted[stated] = manifest["apiVersion"]
                     _prepare(manifest, steps, readers, namespace, len(manifests))
                     manifests.append(manifest)
                     if root and document.value["type"] == "DELETED":
                         deleted.add(kinds.uid_of(manifest))
             except Invalid as error:
                 raise ConfigError((file.locate(document, error.steps), str(error))) from None
+    for (version, kind), successor in converted.items():
+        warn(f"{kind} of {version} is read as {successor}, but a cluster may no longer accept it")
     deleted.discard("")
     return [each for each in manifests if kinds.uid_of(each) not in deleted]
 
@@ -142,10 +150,13 @@ def _letters(text: str) -> str:
 def _refuse_near_miss(manifest: Manifest, steps: Steps) -> None:
     """A custom resource may share a built-in kind's name, but its group has a dot."""
     api_version, kind = kinds.type_of(manifest)
-    group, letters = api_version.rpartition("/")[0].strip().lower(), _letters(kind)
+    stated_group, _, version = api_version.rpartition("/")
+    group, letters = stated_group.strip().lower(), _letters(kind)
     if letters.endswith("list") and "items" in manifest:
         raise Invalid((*steps, "kind"), f'must end in "List", got {quote(kind)}')
     for resource in kinds.NEEDED:
+        if (resource.group, resource.kind) == (stated_group, kind) and _VERSION.fullmatch(version):
+            return  # no slip, but a version that we do not know
         if resource.kind.lower() == letters and ("." not in group or group == resource.group):
             field, right = (
                 ("apiVersion", resource.api_version)

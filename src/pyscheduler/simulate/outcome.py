@@ -40,6 +40,15 @@ class WorkloadPlacement(_Record):
     """Message → how many pods."""
 
 
+class SkippedWorkload(_Record):
+    """It would make pods in a cluster, but none of them was placed here."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+
 class NodeUse(_Record):
     name: str
     unschedulable: bool
@@ -71,6 +80,7 @@ class Outcome(_Record):
     nodes: list[NodeUse]
     resources: dict[str, ResourceUse]
     notes: list[str]
+    skipped_workloads: list[SkippedWorkload] = []
     fit: Fit | None = None
     compared: "Outcome | None" = None
 

@@ -8,7 +8,7 @@ import msgspec
 from pyscheduler.framework import Fields
 from pyscheduler.model import ObjectMeta
 from pyscheduler.model.storage import ClaimSpec
-from pyscheduler.simulate.kinds import WORKLOADS
+from pyscheduler.simulate.kinds import CRON_JOBS, WORKLOADS
 
 
 class _Port(Fields):
@@ -74,8 +74,17 @@ class _Workload(Fields):
     spec: _WorkloadSpec
 
 
+class _CronJobSpec(Fields):
+    job_template: _Workload
+
+
+class _CronJob(Fields):
+    spec: _CronJobSpec
+
+
 DECODERS: dict[tuple[str, str], Callable[[bytes], object]] = {
     ("v1", "Pod"): msgspec.json.Decoder(_Pod).decode,
     **{(each.api_version, each.kind): msgspec.json.Decoder(_Workload).decode for each in WORKLOADS},
+    (CRON_JOBS.api_version, CRON_JOBS.kind): msgspec.json.Decoder(_CronJob).decode,
 }
 """By API version and kind."""

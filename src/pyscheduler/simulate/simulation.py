@@ -16,6 +16,7 @@ from pyscheduler.simulate.outcome import (
     Eviction,
     Outcome,
     Placement,
+    SkippedWorkload,
     WorkloadPlacement,
     node_use,
     resource_use,
@@ -54,6 +55,7 @@ class Simulation:
         self.cluster.listeners.append(self._changed)
         self.scheduler.observers.append(self._decided)
         self._notes: list[str] = []
+        self._skipped: list[SkippedWorkload] = []
         self._evictions: list[Eviction] = []
         self._returns = Counter[Key]()
         self._placed: set[Key] = set()
@@ -71,6 +73,7 @@ class Simulation:
     def load(self, inputs: Inputs) -> None:
         cluster = self.cluster
         self._notes += inputs.notes
+        self._skipped += inputs.skipped_workloads
         profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
         self.pods = Pods(cluster, PodDefaults(inputs.objects), profiles)
         claims = [each for each in inputs.objects if each["kind"] == "PersistentVolumeClaim"]
@@ -190,4 +193,5 @@ class Simulation:
             use,
             resource_use(use, pods),
             list(dict.fromkeys(self._notes)),
+            self._skipped,
         )

@@ -35,7 +35,7 @@ _QUANTITY_MAPS = frozenset(
 _KINDS_WITH_QUANTITIES = frozenset(
     [
         *("Pod", "Node", "LimitRange", "RuntimeClass", "PersistentVolume", "PersistentVolumeClaim"),
-        *("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"),
+        *(each.kind for each in kinds.WORKLOADS),
     ]
 )
 # Their keys are the user's own, or nothing in them bears on scheduling.

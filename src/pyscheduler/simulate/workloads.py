@@ -30,6 +30,7 @@ _HOST_NETWORK_TOLERATION = {
     "effect": "NoSchedule",
 }
 _TYPES = {(each.api_version, each.kind) for each in kinds.WORKLOADS}
+_JOBS = ("Job", "CronJob")
 
 Owner = tuple[str, str, str]
 """A kind, a namespace and a name."""
@@ -37,6 +38,16 @@ Owner = tuple[str, str, str]
 
 def is_workload(manifest: Manifest) -> bool:
     return kinds.type_of(manifest) in _TYPES
+
+
+def spec_of(workload: Manifest) -> Manifest:
+    """The spec with the pod template. A CronJob stands for one run of its Job."""
+    spec: Manifest = workload["spec"]
+    return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
+
+
+def is_idle(workload: Manifest) -> bool:
+    return workload["kind"] != "DaemonSet" and _wanted(workload) <= 0
 
 
 class Workloads:
@@ -84,12 +95,12 @@ class Workloads:
         if workload["kind"] == "Deployment":
             workload = self._replica_set(workload)
         namespace, name = key_of(workload)
-        template, owners = workload["spec"]["template"], owned_by(workload)
-        if workload["kind"] == "Job":
+        template, owners = spec_of(workload)["template"], owned_by(workload)
+        if workload["kind"] in _JOBS:
             labels = {"job-name": name, "controller-uid": workload["metadata"]["uid"]}
             labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
             template = _labelled(template, labels)
-        for ordinal in count(workload["spec"].get("ordinals", {}).get("start", 0)):
+        for ordinal in count(spec_of(workload).get("ordinals", {}).get("start", 0)):
             if not self._pods.exists(namespace, pod_name := f"{name}-{ordinal}"):
                 pod = from_template(
                     "v1", "Pod", template, namespace, pod_name, ownerReferences=owners
@@ -177,13 +188,16 @@ def _revision(replica_set: Manifest) -> tuple[int, str]:
 
 
 def _wanted(workload: Manifest) -> int:
-    spec, status = workload["spec"], workload.get("status", {})
-    if workload["kind"] != "Job":
+    spec = spec_of(workload)
+    if workload["kind"] not in _JOBS:
         return int(spec.get("replicas", 1))
-    if spec.get("suspend") or any(
+    status = workload.get("status", {}) if workload["kind"] == "Job" else {}
+    is_suspended = spec.get("suspend") or workload["spec"].get("suspend")
+    has_ended = any(
         each["type"] in ("Complete", "Failed") and each["status"] == "True"
         for each in status.get("conditions", ())
-    ):
+    )
+    if is_suspended or has_ended:
         return 0
     at_once, succeeded = int(spec.get("parallelism", 1)), int(status.get("succeeded", 0))
     if "completions" in spec:

@@ -68,6 +68,7 @@ def test_a_file_means_the_same_however_it_was_saved(invoke, data):
         ("kind: Pod", "kind: pod", ':9: kind: must be "Pod"'),
         ("kind: Pod", "kind: Pod.", ':9: kind: must be "Pod"'),
         ("kind: Pod", "kind: PODLIST\nitems: []", ':9: kind: must end in "List"'),
+        ("v1\nkind: Pod", "apps/v1\nkind: Pod", ':8: apiVersion: must be "v1"'),
         ("kind: Pod", "", ":8: kind: is required"),
         ("  name: small", "", ":10: metadata.name: is required"),
         ("name: small", "name: n", ":11: metadata.name: expected a string, got true or false; put"),
@@ -99,7 +100,12 @@ def test_a_snapshot_from_the_first_release_opens(invoke):
     snapshot = Path(__file__).with_name("snapshot-0.1.json")
     outcome = json.loads(invoke("-f", snapshot, "--drain", "small-0", "-o", "json").stdout)
 
-    assert len(outcome["pods"]) == 6
+    whole = json.loads(
+        snapshot.read_text(),
+        object_pairs_hook=lambda pairs: {key: value for key, value in pairs if value is not None},
+    )
+    assert read_manifests([snapshot]) == whole["items"]
+    assert (len(outcome["pods"]), outcome["notes"]) == (6, [])
     assert [pod["node"] for pod in outcome["pods"] if pod["name"].startswith("web")].count(
         None
     ) == 1

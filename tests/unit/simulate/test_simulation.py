@@ -75,6 +75,102 @@ def test_a_workload_makes_only_the_pods_that_it_lacks(simulate):
     }
 
 
+def cron_job(cpu=1, **spec):
+    job = {"spec": {"template": workload("Job", "nightly", cpu)["spec"]["template"], **spec}}
+    return manifest("batch/v1", "CronJob", "nightly", spec={"jobTemplate": job})
+
+
+def test_a_new_cron_job_counts_as_one_run_of_its_job(simulate, invoke):
+    outcome = simulate([make_node("one"), cron_job(parallelism=3, completions=2)], "--fit=nightly")
+    too_large = json.dumps([make_node("one"), cron_job(cpu=500)])
+
+    assert [(each["kind"], each["nodes"]) for each in outcome["workloads"]] == [
+        ("CronJob", {"one": 2})
+    ]
+    assert (outcome["fit"]["copies"], outcome["notes"]) == (2, [])
+    assert invoke("-f", "-", "--fail-on-pending", stdin=too_large).exit_code == 3
+
+
+def test_a_cron_job_from_a_cluster_runs_only_the_jobs_that_it_has(simulate):
+    stored, run = cron_job(), workload("Job", "nightly-1")
+    stored["metadata"]["uid"] = "u"
+    owner = {"kind": "CronJob", "name": "nightly", "uid": "u", "controller": True}
+    run["metadata"] |= {"uid": "v", "ownerReferences": [owner]}
+
+    outcome = simulate([make_node("one"), stored, run], "--fit=nightly")
+
+    assert (list(outcome["pods"]), outcome["fit"]["copies"]) == (["nightly-1-0"], 3)
+    assert outcome["notes"][0].endswith("(--fit tries a run's pods): CronJob default/nightly.")
+
+
+def test_a_bad_cron_job_is_refused_at_its_field(invoke):
+    bad = cron_job()
+    bad["spec"]["jobTemplate"]["spec"]["template"]["spec"]["priority"] = 2**40
+
+    stderr = invoke("-f", "-", stdin=json.dumps(bad)).stderr
+    assert "spec.jobTemplate.spec.template.spec.priority: expected" in stderr
+
+
+def test_workloads_that_want_no_pods_are_named(simulate):
+    paused = cron_job()
+    paused["spec"]["suspend"] = True
+    idle = [paused, workload("Job", "a", suspend=True), workload("Deployment", "b", replicas=0)]
+
+    outcome = simulate([make_node("one"), *idle], "--fail-on-pending")
+
+    assert not outcome["pods"]
+    assert outcome["notes"] == [
+        "Suspended or scaled to zero, so with no pods: "
+        "CronJob default/nightly, Job default/a, Deployment default/b."
+    ]
+
+
+TEMPLATE = {"template": {"spec": make_pod("")["spec"]}}
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "spec"),
+    [
+        ("argoproj.io/v1alpha1", "Rollout", TEMPLATE),
+        ("argoproj.io/v1alpha1", "Workflow", {"templates": [{"container": {"image": "a"}}]}),
+        ("serving.knative.dev/v1", "Service", TEMPLATE),
+        ("ray.io/v1", "RayCluster", {"workerGroupSpecs": [TEMPLATE]}),
+        ("batch.volcano.sh/v1alpha1", "Job", {"tasks": [TEMPLATE]}),
+        ("trainer.kubeflow.org/v1alpha1", "TrainJob", {"runtimeRef": {"name": "torch"}}),
+        ("apps/v2", "Deployment", TEMPLATE),
+        ("v2", "Pod", make_pod("")["spec"]),
+    ],
+)
+def test_a_workload_that_was_skipped_fails_the_run(invoke, api_version, kind, spec):
+    objects = [make_node("one"), manifest(api_version, kind, "app", spec=spec)]
+
+    def run(*args):
+        return invoke("-f", "-", "-n", "team", *args, stdin=json.dumps(objects))
+
+    result = run("--fail-on-pending", "-o", "json")
+    assert (result.exit_code, "were not simulated" in result.stderr) == (3, True)
+    assert json.loads(result.stdout)["skippedWorkloads"] == [
+        {"apiVersion": api_version, "kind": kind, "namespace": "team", "name": "app"}
+    ]
+    plain = run()
+    assert (plain.exit_code, f"not simulated: {kind} team/app." in plain.stdout) == (0, True)
+    objects[1]["metadata"]["uid"] = "from-a-cluster"
+    assert run("--fail-on-pending").exit_code == 0
+
+
+def test_what_only_describes_pods_is_no_workload(simulate):
+    schema = {"properties": {"containers": {"type": "array"}}}
+    objects = [
+        manifest("kyverno.io/v1", "ClusterPolicy", "a", spec={"rules": [{"pattern": TEMPLATE}]}),
+        manifest("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "a", spec=TEMPLATE),
+        manifest("v1", "PodTemplate", "a", **TEMPLATE),
+        manifest("metrics.k8s.io/v1beta1", "PodMetrics", "a", containers=[{"name": "a"}]),
+        manifest("example.com/v1", "Schema", "a", spec=schema),
+    ]
+
+    assert simulate([make_node("one"), *objects], "--fail-on-pending")["skippedWorkloads"] == []
+
+
 def test_defaults_come_from_limit_ranges_and_classes(simulate):
     limits = {"limits": [{"type": "Container", "default": {"cpu": 2}, "max": {"cpu": 3}}]}
     outcome = simulate(

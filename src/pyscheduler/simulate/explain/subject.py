@@ -9,9 +9,10 @@ from pyscheduler.simulate.defaults import PodDefaults, Refused
 from pyscheduler.simulate.explain.report import Report
 from pyscheduler.simulate.memory_cluster import Manifest
 from pyscheduler.simulate.pods import from_template, key_of
+from pyscheduler.simulate.workloads import is_workload, spec_of
 
 # Their pods are nothing but their template, unlike a StatefulSet's or a DaemonSet's.
-_TEMPLATE_KINDS = ("Deployment", "ReplicaSet", "Job")
+_TEMPLATE_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "Job", "CronJob")
 
 _WITHOUT = {
     "a pod's volumes may be reported as missing, and their limits overlooked": (
@@ -79,7 +80,7 @@ def pod_among(manifests: Iterable[Manifest], namespace: str | None, name: str | 
         return chosen[0]
     if not pods:
         raise NoSuchPod(
-            "the file has no Pod, Deployment, ReplicaSet or Job; "
+            "the file has no Pod, Deployment, ReplicaSet, Job or CronJob; "
             "for other workloads use simulate --from-cluster"
         )
     names = ", ".join("/".join(key_of(each)) for each in pods[:10])
@@ -87,8 +88,8 @@ def pod_among(manifests: Iterable[Manifest], namespace: str | None, name: str | 
 
 
 def _pod_of(manifest: Manifest) -> Manifest | None:
-    if manifest["kind"] in _TEMPLATE_KINDS and manifest["apiVersion"] in ("apps/v1", "batch/v1"):
-        return from_template("v1", "Pod", manifest["spec"]["template"], *key_of(manifest))
+    if manifest["kind"] in _TEMPLATE_KINDS and is_workload(manifest):
+        return from_template("v1", "Pod", spec_of(manifest)["template"], *key_of(manifest))
     return manifest if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Pod") else None
 
 
