@@ -77,13 +77,13 @@ def _in(zone: str, nodes: dict[str, Manifest]) -> list[str]:
 
 
 def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
-    """A copy is healthy, and has pulled no image yet."""
+    """A copy is healthy, has pulled no image yet, and lacks the addresses that load is found by."""
     cluster, original = simulation.cluster, node["metadata"]["name"]
     taints = node.get("spec", {}).get("taints", ())
     spec = {
         "taints": [each for each in taints if not each["key"].startswith("node.kubernetes.io/")]
     }
-    status = {key: value for key, value in node.get("status", {}).items() if key != "images"}
+    status = {k: v for k, v in node.get("status", {}).items() if k not in ("images", "addresses")}
     labels = node["metadata"].get("labels", {})
     own = [key for key, value in labels.items() if key == HOSTNAME_LABEL or value == original]
     slices = cluster.objects("ResourceSlice")

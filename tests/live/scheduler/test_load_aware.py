@@ -43,11 +43,17 @@ def test_a_burst_shares_the_idle_nodes_that_prometheus_knows(
     cluster, client, pods, start, tmp_path
 ):
     load = {"hot": 0.9, "idle-1": 0.0, "idle-2": 0.0, "fell-silent": 0.0}
-    client.create_all(make_node(name, cpu=10) for name in load)
+    targets = {"idle-1": "192.0.2.1", "idle-2": "[2001:db8::1]"}
+    for name in load:
+        node = make_node(name, cpu=10)
+        if name in targets:
+            address = {"type": "InternalIP", "address": targets[name].strip("[]")}
+            node["status"]["addresses"] = [address]
+        client.create(node)
 
     def export(_request):
         lines = (
-            f'{series}{{instance="{node}:9100"}} {value}\n'
+            f'{series}{{instance="{targets.get(node, node)}:9100"}} {value}\n'
             for node, cpu in list(load.items())
             for series, value in ((CPU, cpu), (MEMORY, 0.0))
         )
@@ -66,6 +72,16 @@ def test_a_burst_shares_the_idle_nodes_that_prometheus_knows(
         del load["fell-silent"]  # its average stays in the window
         wait_for(lambda: series_count() == 3)
 
+        def measured(name):
+            return scheduler.metric("scheduler_load_measured_nodes", profile=name)
+
+        # The first pod starts the fetching, and does not wait long for it.
+        for name in PLUGINS:
+            client.create(make_pod("first", schedulerName=name))
+            pods.wait_until_bound("first")
+            client.delete("Pod", "first")
+        wait_for(lambda: [*map(measured, PLUGINS)] == [3, 3])
+
         for name in PLUGINS:
             burst = [f"{name}-{number}" for number in range(8)]
             client.create_all(make_pod(p, resources={"cpu": 1}, schedulerName=name) for p in burst)
@@ -73,7 +89,6 @@ def test_a_burst_shares_the_idle_nodes_that_prometheus_knows(
             for pod in burst:
                 client.delete("Pod", pod)
 
-    assert scheduler.metric("scheduler_load_measured_nodes", profile="risk") == 3
     configz = scheduler.get("/configz", {"Authorization": f"Bearer {cluster.token}"}).data.decode()
     assert address in configz
     assert "s3cret" not in configz + scheduler.log()
@@ -84,7 +99,7 @@ def test_the_metrics_api_is_read_once_it_is_served(client, pods, start):
     scheduler = start({"profiles": [profile("packing", refreshInterval="1s")]})
     client.create(make_pod("blind", schedulerName="packing"))
     pods.wait_until_bound("blind")
-    assert scheduler.log_entries("Could not fetch node load")
+    wait_for(lambda: scheduler.log_entries("Could not fetch node load"))
 
     # A custom resource at the same path stands in for metrics-server.
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -116,6 +117,64 @@ def test_deviation_from_a_load_watcher_adds_risk(start):
         args = {"safeVarianceMargin": 2, "safeVarianceSensitivity": 2}
         scheduler = start(RISK, "abc", watcherAddress=f"http://127.0.0.1:{port}", **args)
         assert scores(scheduler, RISK) == {"a": 90, "b": 70, "c": 0}
+
+
+@contextmanager
+def source(kind, load):
+    """The args for a source that gives these shares of CPU, by its own names for the nodes."""
+
+    def answer(request):
+        if kind == "load-watcher":
+            cpu = {"type": "CPU", "operator": "AVG"}
+            hosts = {name: {"metrics": [cpu | {"value": 100 * v}]} for name, v in load.items()}
+            return 200, json.dumps({"window": {"end": 2e9}, "data": {"NodeMetricsMap": hosts}})
+        values = dict.fromkeys(load, 2e9) if "timestamp" in request.path else load
+        result = [{"metric": {"instance": k}, "value": [2e9, str(v)]} for k, v in values.items()]
+        return 200, json.dumps({"status": "success", "data": {"result": result}})
+
+    with serving(answer) as port:
+        address = f"http://127.0.0.1:{port}"
+        provider = {"metricProvider": {"type": kind, "address": address}}
+        yield {"watcherAddress": address} if kind == "load-watcher" else provider
+
+
+def set_addresses(scheduler, node, **by_type):
+    addresses = [{"type": kind, "address": address} for kind, address in by_type.items()]
+    scheduler.patch("Node", node, {"status": {"addresses": addresses}})
+
+
+@pytest.mark.parametrize("kind", ["Prometheus", "load-watcher"])
+def test_a_node_is_found_by_its_name_or_any_of_its_addresses(start, kind):
+    nodes = {
+        "a": ("a:9100", {}),
+        "b": ("192.0.2.1:9100", {"InternalIP": "192.0.2.1"}),
+        "c": ("192.0.2.2", {"InternalIP": "2001:db8::9", "ExternalIP": "192.0.2.2"}),
+        "d": ("[2001:db8::1]:9100", {"InternalIP": "2001:DB8:0::1"}),
+        "e": ("2001:db8::2", {"InternalIP": "2001:db8::2"}),
+        "f": ("Host-F.example.test.:9100", {"InternalDNS": "host-f.example.test"}),
+        "g": ("host-g", {"Hostname": "host-g"}),
+    }
+    load = {target: 0.02 * number for number, (target, _) in enumerate(nodes.values())}
+    with source(kind, load) as args:
+        scheduler = start(PACKING, nodes, **args)
+        for name, (_, addresses) in nodes.items():
+            set_addresses(scheduler, name, **addresses)
+
+        assert scores(scheduler, PACKING) == dict(zip(nodes, range(55, 76, 3), strict=True))
+
+
+def test_a_reading_follows_its_address_but_never_another_node_s_name(start):
+    with source("Prometheus", {"a:9100": 0, "192.0.2.1:9100": 0.3}) as args:
+        scheduler = start(PACKING, "abc", **args)
+        set_addresses(scheduler, "a", InternalIP="192.0.2.9")
+        set_addresses(scheduler, "b", InternalIP="192.0.2.1")
+        set_addresses(scheduler, "c", Hostname="a")
+        assert scores(scheduler, PACKING) == {"a": 55, "b": 100, "c": 0}
+
+        set_addresses(scheduler, "b", InternalIP="192.0.2.2")
+        set_addresses(scheduler, "c", InternalIP="192.0.2.1")
+        scheduler.advance(31)
+        assert scores(scheduler, PACKING) == {"a": 55, "b": 0, "c": 100}
 
 
 @pytest.mark.parametrize("trust", [None, "caFile", "insecureSkipVerify"])

@@ -12,7 +12,8 @@ import numpy as np
 
 from pyscheduler.framework import ApiError, Floats, Handle, Mask, Node, Nodes, Pod, amount_of
 from pyscheduler.plugins.load_aware.args import LoadArgs
-from pyscheduler.plugins.load_aware.providers import Readings, provider_for
+from pyscheduler.plugins.load_aware.hosts import addresses_of, host_of
+from pyscheduler.plugins.load_aware.providers import Reading, Readings, provider_for
 from pyscheduler.plugins.stale_rows import StaleRows
 
 # A pod that started less than this long before a measurement is not yet in it.
@@ -48,6 +49,8 @@ class NodeLoad:
         self._readings: dict[str, Readings] = {resource: {} for resource in resources}
         self._columns = {resource: np.zeros((len(Load._fields), 0)) for resource in resources}
         """Those of `Load`, but that the first is when the reading expires."""
+        self._addresses: dict[str, list[str]] = {}
+        """By node, and looked up anew after each fetch."""
         self._fetched_at = self._source_time = 0.0
         self._is_started = False
         self._stale = StaleRows(handle, _name_and_capacity)
@@ -103,15 +106,9 @@ class NodeLoad:
 
     def _accept(self, readings: dict[str, Readings] | None) -> None:
         """After a failed fetch, the old readings serve until they expire."""
+        self._addresses.clear()
         if readings is not None:
-            self._readings = {
-                resource: {
-                    name: reading
-                    for name, reading in by_node.items()
-                    if all(0 <= number < math.inf for number in reading)
-                }
-                for resource, by_node in readings.items()
-            }
+            self._readings = {resource: _by_host(each) for resource, each in readings.items()}
             times = [r.measured_at for by_node in self._readings.values() for r in by_node.values()]
             # The source's clock may be ahead of ours, as a snapshot's is of a simulation's.
             now = self._handle.clock.now().timestamp()
@@ -133,7 +130,7 @@ class NodeLoad:
                 columns = self._columns[resource] = np.pad(columns, ((0, 0), (0, count)))
             for node, (_, cpu, memory) in stale:
                 capacity = cpu if resource == "cpu" else memory
-                reading = self._readings[resource].get(node.name)
+                reading = self._reading(resource, node.node)
                 if reading is None or capacity <= 0:
                     columns[:, node.row] = -math.inf, 0, 0, 0, 1
                     continue
@@ -147,6 +144,27 @@ class NodeLoad:
                     sum(self._estimate(pod, resource) for pod in recent),
                     capacity,
                 )
+
+    def _reading(self, resource: str, node: Node) -> Reading | None:
+        readings = self._readings[resource]
+        if reading := readings.get(host_of(node.name)):
+            return reading
+        if node.name not in self._addresses:
+            self._addresses[node.name] = addresses_of(node)
+        known = (each for each in self._addresses[node.name] if each in readings)
+        # Cloned machines share a host name, which may be what one of them is called.
+        own = (each for each in known if self._handle.node(each) is None)
+        return next((readings[each] for each in own), None)
+
+
+def _by_host(readings: Readings) -> Readings:
+    """Of a host's usable readings, as from exporters on two ports, the latest."""
+    usable = [
+        (reading.measured_at, host_of(target), reading)
+        for target, reading in readings.items()
+        if all(0 <= number < math.inf for number in reading)
+    ]
+    return {host: reading for _, host, reading in sorted(usable)}
 
 
 def _is_starting(pod: Pod) -> bool:

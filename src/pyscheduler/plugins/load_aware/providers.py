@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 
 Readings = dict[str, Reading]
-"""By node name."""
+"""By what the source calls a node: its name or an address, with or without a port."""
 Provider = Callable[[], Awaitable[dict[str, Readings]]]
 """Gives readings by resource."""
 _Get = Callable[[str], Awaitable[bytes]]
@@ -95,8 +95,7 @@ async def _from_prometheus(
         parameters = urlencode({"query": f"max by (instance) ({expression})"})
         body = await get(f"{address}/api/v1/query?{parameters}")
         return {
-            # No node's name has a colon, so that starts a port.
-            sample.metric.get("instance", "").partition(":")[0]: float(sample.value[1])
+            sample.metric.get("instance", ""): float(sample.value[1])
             for sample in msgspec.json.decode(body, type=_QueryReply).data.result
         }
 
