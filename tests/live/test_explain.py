@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sysconfig
+from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 from pyscheduler.cli.explain import explain as command
 from pyscheduler.telemetry import logs
 from pyscheduler.testing import make_node, make_pod, wait_for
+from pyscheduler.testing.client import ApiError
 from tests.support.rules import priority_class
 
 GPU = "example.com/gpu"
@@ -38,7 +40,13 @@ def reader_token(cluster, resources):
 def test_it_needs_only_to_list_nodes_and_pods_and_never_writes(cluster, proxy, explain):
     cluster.client.create_all([make_node("n"), priority_class("high", 10)])
     cluster.client.create(make_pod("victim", cpu=4, node="n"))
-    cluster.client.create(make_pod("p", cpu=1, priorityClassName="high", schedulerName="other"))
+    pod = make_pod("p", cpu=1, priorityClassName="high", schedulerName="other")
+
+    def is_admitted():
+        with suppress(ApiError):
+            return cluster.client.create(pod)
+
+    wait_for(is_admitted, what="admission to see the class")
     token = reader_token(cluster, "nodes,pods")
     kubeconfig = cluster.write_kubeconfig(server=proxy.url, token=token)
     wait_for(lambda: explain("p", kubeconfig=kubeconfig).exit_code == 0, what="the role to apply")
@@ -93,9 +101,13 @@ def test_the_suggested_change_lets_the_real_scheduler_place_the_pod(
         json.dumps(change["podPatch"]),
     )
     patched = json.loads(cluster.kubectl(*patch, stdin=json.dumps(stored)))
+    # Once this one is bound, the scheduler has seen the node's change.
+    client.create(make_pod("probe") | {"spec": patched["spec"]})
+    cluster.wait_until_bound("probe")
+    client.delete("Pod", "probe")
     client.create(pod | {"spec": patched["spec"]})
     assert cluster.wait_until_bound("p") == "n"
-    wait_for(lambda: [each["node"] for each in get("pods/default/p")[1]["attempts"]] == ["n"])
+    wait_for(lambda: [a["node"] for a in get("pods/default/p")[1].get("attempts", ())] == ["n"])
 
 
 def test_kubectl_finds_it_as_a_plugin(cluster, monkeypatch):

@@ -142,8 +142,8 @@ async def test_a_plugin_is_run_before_expiry_and_holds_up_no_request(
 async def test_a_plugin_is_run_once_for_many_401s(proxy, tmp_path, plugin_client):
     client = plugin_client(lifetime=0)
     proxy.refuse_token("issued-1")
-    tokens = await asyncio.gather(*(token_sent_by(client, proxy) for _ in range(8)))
-    assert set(tokens) == {"issued-2"}
+    await asyncio.gather(*(client.request("GET", "/api/v1/nodes") for _ in range(8)))
+    assert [each.token for each in proxy.requests if each.status == 200] == ["issued-2"] * 8
     assert (tmp_path / "runs").read_text() == "xx"
 
 
