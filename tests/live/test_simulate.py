@@ -125,6 +125,12 @@ def test_what_ifs_match_doing_them(cluster, kubelet, run_scheduler, tmp_path):
     def placements(outcome):
         return tally((pod["name"], pod["node"]) for pod in outcome["pods"])
 
+    def verdict_on_a_huge_pod():
+        client.create(make_pod("huge", cpu=100))
+        (condition,) = wait_for(lambda: client.get("Pod", "huge")["status"].get("conditions"))
+        client.delete("Pod", "huge")
+        return condition["message"]
+
     client.create(workload("DaemonSet", "logs", "600m"))
     daemons = Counter(("logs", f"small-{n}") for n in range(2))
     comes_true(daemons)
@@ -134,6 +140,7 @@ def test_what_ifs_match_doing_them(cluster, kubelet, run_scheduler, tmp_path):
 
     drained = predict("--drain-zone", "zone-0")
     cluster.kubectl("cordon", "small-0")
+    wait_for(lambda: "were unschedulable" in verdict_on_a_huge_pod(), what="the cordon to be seen")
     for pod in client.list("Pod", labels="app=web", fields="spec.nodeName=small-0"):
         name = pod["metadata"]["name"]
         client.post("Pod", name, "eviction", {"metadata": {"name": name}})
@@ -142,8 +149,13 @@ def test_what_ifs_match_doing_them(cluster, kubelet, run_scheduler, tmp_path):
 
     grown = predict("--drain", "small-0", "--add-nodes", "small-1=1", "--fit", "web")
     client.create(make_node("small-1-copy-1", cpu="3500m", zone="zone-1"))
-    wait_for(lambda: (now := live()) and now["logs", "small-1-copy-1"] and not now["web", None])
-    assert live()["logs", "small-1-copy-1"] == placements(grown)["logs", "small-1-copy-1"]
+
+    def once_grown():
+        now = live()
+        return now and now["logs", "small-1-copy-1"] and not now["web", None] and now
+
+    daemon = "logs", "small-1-copy-1"
+    assert wait_for(once_grown)[daemon] == placements(grown)[daemon]
     assert all(pod["node"] for pod in grown["pods"])
 
     client.patch("Deployment", "web", {"spec": {"replicas": 4 + grown["fit"]["copies"] + 1}})
@@ -169,9 +181,21 @@ def test_nothing_is_written_and_nothing_private_is_saved(cluster, proxy, tmp_pat
     assert "hunter2" not in snapshot.read_text()
 
 
+def test_new_objects_go_to_the_live_context_s_namespace(cluster, tmp_path):
+    cluster.client.create(make_node("one"))
+    (tmp_path / "web.json").write_text(json.dumps(workload("Deployment", "web", 1)))
+    kubeconfig = cluster.write_kubeconfig(namespace="team")
+
+    live = ("--from-cluster", "--kubeconfig", kubeconfig)
+    outcome = json.loads(pyscheduler("simulate", *live, "-f", tmp_path / "web.json", "-o", "json"))
+
+    assert [pod["namespace"] for pod in outcome["pods"]] == ["team"]
+
+
 def test_a_snapshot_is_paged_and_names_what_it_may_not_read(cluster, proxy):
     cluster.client.create_all(make_node(f"node-{number}") for number in range(501))
     proxy.on("GET", "priorityclasses").respond(403)
+    proxy.on("GET", "cronjobs").respond(403)  # which changes no result
     command = [sys.executable, "-m", "pyscheduler", "snapshot", "--kubeconfig", proxy.kubeconfig]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from pyscheduler.cli import options
 from pyscheduler.cli.offline import configure_logs, plain_errors, print_json, read_permitted, warn
-from pyscheduler.kube import Credentials
+from pyscheduler.kube.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
 from pyscheduler.simulate import kinds, skipped
 from pyscheduler.simulate.explain import Report, explain_pod, subject
@@ -62,7 +62,7 @@ def explain(
             setup = Setup.load(config, load_plugins(plugin_dirs))
             for warning in setup.configuration.warnings:
                 warn(warning)
-            namespace = stated or namespace or Credentials(kubeconfig, context).namespace
+            namespace = stated or namespace or default_namespace(kubeconfig, context)
             given = read_manifests(filter(None, [filename]), setup.resources, namespace, warn)
             new = subject.pod_among(given, stated, name) if filename else None
             needless = kinds.WORKLOADS if new else kinds.WORKLOADS + kinds.ADMISSION

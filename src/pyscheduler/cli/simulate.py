@@ -15,6 +15,7 @@ from rich.progress import Progress
 from pyscheduler import simulate as package
 from pyscheduler.cli import offline, options
 from pyscheduler.config.errors import quote, shorten
+from pyscheduler.kube.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
 from pyscheduler.simulate import kinds, what_ifs
 from pyscheduler.simulate.hints import config_hints
@@ -56,7 +57,9 @@ def _node_counts(_context: object, _option: object, values: Sequence[str]) -> li
 @click.option("--from-cluster", is_flag=True, help="Start from the live cluster. It is only read.")
 @options.kubeconfig_option
 @options.context_option
-@click.option("-n", "--namespace", default="default", help="For objects that name none.")
+@click.option(
+    "-n", "--namespace", help="For objects that name none: default, or the live context's."
+)
 @options.config_option
 @options.plugin_dir_option
 @click.option(
@@ -104,6 +107,9 @@ def simulate(**flags: Any) -> None:
         for setup in setups:
             for warning in setup.configuration.warnings:
                 offline.warn(warning)
+        if flags["from_cluster"] and not flags["namespace"]:
+            flags["namespace"] = default_namespace(flags["kubeconfig"], flags["context"])
+        flags["namespace"] = flags["namespace"] or "default"
         inputs = _read_inputs(flags, setups)
         fit = flags["fit"] and _model(flags["fit"], inputs, flags["namespace"])
         changes = what_ifs.WhatIfs(flags["add_nodes"], flags["drain"], flags["drain_zone"], fit)

@@ -7,15 +7,17 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from pyscheduler.kube.exec_plugin import ExecCredential, run_plugin
 from pyscheduler.kube.kubeconfig import (
     SERVICE_ACCOUNT_DIR,
     CredentialsError,
+    User,
     find_target,
     proxy_for,
 )
@@ -25,6 +27,7 @@ _log = get_logger()
 
 _RETRY_AFTER_FAILURE = 5.0
 _MIN_PLUGIN_INTERVAL = 1.0
+_LEGAL_IN_HEADER_NAME = "!#$&'*+^`|"
 
 
 class Pem(NamedTuple):
@@ -46,7 +49,7 @@ class Credentials:
     """The way to one API server. Any thread may use it.
 
     It comes from `kubeconfig`, else KUBECONFIG, else ~/.kube/config, else the pod's service
-    account. Raises `CredentialsError`.
+    account. Making one may wait for someone at a terminal to sign in. Raises `CredentialsError`.
     """
 
     def __init__(
@@ -61,13 +64,14 @@ class Credentials:
         self._cluster = target.cluster
         self._user = target.user
         self.namespace = target.namespace
-        """The namespace that we run in."""
+        """The context's, else that of the pod that we run in."""
         self.server = target.cluster.server.rstrip("/")
         self.tls_server_name = target.cluster.tls_server_name or None
         self.proxy = proxy_for(target.cluster)
         self._reload_interval = reload_interval
         self._lock = threading.Lock()
         self._issued = ExecCredential()
+        self._token = target.user.token
         self._rejected_at = self._plugin_due_at = -math.inf
         self.reload_at = 0.0
         """When, by the monotonic clock, `reload` is next due."""
@@ -96,12 +100,17 @@ class Credentials:
     def official_client(self, may_write: Callable[[], bool] = lambda: True) -> Any:
         """A blocking `kubernetes.client.ApiClient` that follows these credentials and the fence."""
         import kubernetes  # Slow to import, and few plugins want it.
+        import urllib3
 
         client: Any = kubernetes.client
         configuration = client.Configuration(host=self.server)
         configuration.verify_ssl = not self._cluster.insecure_skip_tls_verify
         configuration.tls_server_name = self.tls_server_name
         configuration.proxy = str(self.proxy) if self.proxy else None
+        configuration.no_proxy = ""  # `self.proxy` has taken that into account
+        if self.proxy and self.proxy.user:
+            login = f"{self.proxy.user}:{self.proxy.password or ''}"
+            configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login)
         api_client: Any = client.ApiClient(configuration)
         transport = api_client.rest_client
         send = transport.request
@@ -111,9 +120,13 @@ class Credentials:
                 if method != "GET" and not may_write():
                     raise client.ApiException(status=0, reason="not the leader")
                 transport.pool_manager.connection_pool_kw["ssl_context"] = identity.tls
-                return send(
-                    method, url, {**(headers or {}), **dict(identity.headers)}, *args, **options
-                )
+                # A header may be repeated. Its value goes out as Latin-1, and is read as UTF-8.
+                ours = [(name, text.encode().decode("latin-1")) for name, text in identity.headers]
+                merged = urllib3.HTTPHeaderDict(headers or {})
+                for name, _ in ours:
+                    merged.discard(name)
+                merged.extend(ours)
+                return send(method, url, merged, *args, **options)
 
             identity = self.reload()
             response = attempt(identity)
@@ -128,7 +141,7 @@ class Credentials:
     def _load(self, previous: Identity | None) -> Identity:
         cluster, user = self._cluster, self._user
         authority = cluster.certificate_authority_data or _read(cluster.certificate_authority)
-        self._run_plugin_if_due(authority)
+        self._run_plugin_if_due(authority, is_renewal=previous is not None)
         issued = self._issued
         pem = Pem(
             authority,
@@ -145,8 +158,7 @@ class Credentials:
 
     def _headers(self) -> Iterator[tuple[str, str]]:
         user = self._user
-        from_file = _read(user.token_file).decode(errors="replace")
-        if token := (from_file or user.token or self._issued.token).strip():
+        if token := self._current_token():
             if not (token.isascii() and token.isprintable()):
                 raise CredentialsError("the token holds characters that no token can have")
             yield "Authorization", f"Bearer {token}"
@@ -155,22 +167,44 @@ class Credentials:
         elif user.username:
             login = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
             yield "Authorization", f"Basic {login}"
-        if user.impersonate:
-            yield "Impersonate-User", user.impersonate
-            yield from (("Impersonate-Group", group) for group in user.impersonate_groups)
+        yield from _impersonation(user)
 
-    def _run_plugin_if_due(self, authority: bytes) -> None:
+    def _current_token(self) -> str:
+        user = self._user
+        if not user.token:
+            return (_read(user.token_file).decode(errors="replace") or self._issued.token).strip()
+        with suppress(CredentialsError):  # `token` serves until `tokenFile` can be read
+            self._token = _read(user.token_file).decode(errors="replace").strip() or self._token
+        return self._token.strip()
+
+    def _run_plugin_if_due(self, authority: bytes, *, is_renewal: bool) -> None:
         if self._user.exec is None:
             self._plugin_due_at = math.inf
         elif time.monotonic() >= self._plugin_due_at:
             try:
-                self._issued = run_plugin(self._user.exec, self._cluster, authority)
+                self._issued = run_plugin(
+                    self._user.exec, self._cluster, authority, is_renewal=is_renewal
+                )
             finally:
                 self._plugin_due_at = time.monotonic() + _MIN_PLUGIN_INTERVAL
             expiry = self._issued.expiration_timestamp
             lifetime = expiry.timestamp() - time.time() if expiry else math.inf
             # Ahead of the expiry, so that no request has to wait for the plugin.
             self._plugin_due_at = max(self._plugin_due_at, time.monotonic() + 0.8 * lifetime)
+
+
+def _impersonation(user: User) -> list[tuple[str, str]]:
+    headers = [("Impersonate-User", user.impersonate)] if user.impersonate else []
+    if user.impersonate_uid:
+        headers.append(("Impersonate-Uid", user.impersonate_uid))
+    headers += (("Impersonate-Group", group) for group in user.impersonate_groups)
+    for key, values in user.impersonate_extra.items():
+        name = f"Impersonate-Extra-{quote(key, safe=_LEGAL_IN_HEADER_NAME)}"
+        headers += ((name, value) for value in values)
+    for name, value in headers:
+        if not value.isprintable():
+            raise CredentialsError(f"the value for {name} holds characters that no header can have")
+    return headers
 
 
 def _read(path: str) -> bytes:

@@ -6,16 +6,19 @@ KUBECONFIG list it lets the last `current-context` win, where kubectl takes the 
 
 import ipaddress
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.request import getproxies_environment
 
 import msgspec
-import yaml
 from yarl import URL
 
+from pyscheduler.config import ConfigError, lenient
+
 SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_BASE64_FIELDS = ("certificate-authority-data", "client-certificate-data", "client-key-data")
 
 
 class CredentialsError(Exception):
@@ -33,6 +36,7 @@ class Cluster(_Section):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
     extensions: list[dict[str, Any]] = []
 
 
@@ -48,6 +52,7 @@ class ExecPlugin(msgspec.Struct, rename="camel", kw_only=True):
     env: list[_Variable] = []
     install_hint: str = ""
     provide_cluster_info: bool = False
+    interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = "IfAvailable"
 
 
 class User(_Section):
@@ -60,6 +65,8 @@ class User(_Section):
     username: str = ""
     password: str = ""
     impersonate: str = msgspec.field(default="", name="as")
+    impersonate_uid: str = msgspec.field(default="", name="as-uid")
+    impersonate_extra: dict[str, list[str]] = msgspec.field(default={}, name="as-user-extra")
     impersonate_groups: list[str] = msgspec.field(default_factory=list, name="as-groups")
     exec: ExecPlugin | None = None
     auth_provider: dict[str, Any] | None = None
@@ -101,18 +108,43 @@ def find_target(
         paths = [Path(kubeconfig).expanduser()]
     else:
         listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-        paths = [Path(path) for path in listed.split(os.pathsep) if os.path.isfile(path)]
-    if paths:
-        target = _from_files(paths, context)
-    elif context:
+        paths = [Path(path) for path in listed.split(os.pathsep) if _is_there(path)]
+    files = [_read(path) for path in paths]
+    where = f"kubeconfig {os.pathsep.join(map(str, paths))}"
+    context = context or next((each.current_context for each in files if each.current_context), "")
+    if context and not files:
         raise CredentialsError(f"context {context!r} was asked for, but there is no kubeconfig")
+    if context:
+        target = _from_files(files, context, where)
+    # A file that was asked for never gives way to the pod's own cluster, which may be another.
+    elif not kubeconfig and (in_cluster := _in_cluster(service_account_dir)):
+        target = in_cluster
+    elif files:
+        raise CredentialsError(f"{where} sets no current-context")
     else:
-        target = _in_cluster(service_account_dir)
+        raise CredentialsError(
+            "no cluster found: pass --kubeconfig, point KUBECONFIG at a file, "
+            "create ~/.kube/config or run in a pod"
+        )
+    namespace = target.namespace or _namespace_of_pod(service_account_dir) or "default"
+    return replace(target, namespace=namespace)
+
+
+def _is_there(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _namespace_of_pod(directory: Path) -> str:
     try:
-        own_namespace = (service_account_dir / "namespace").read_text().strip()
+        mounted = (directory / "namespace").read_text().strip()
     except OSError:
-        own_namespace = ""
-    return Target(target.cluster, target.user, own_namespace or target.namespace or "default")
+        return ""
+    return os.environ.get("POD_NAMESPACE") or mounted
+
+
+def default_namespace(kubeconfig: str | Path | None, context: str | None) -> str:
+    """Unlike making `Credentials`, this runs no credential plugin."""
+    return find_target(kubeconfig, context, SERVICE_ACCOUNT_DIR).namespace
 
 
 def proxy_for(cluster: Cluster) -> URL | None:
@@ -147,23 +179,17 @@ def _url(text: str, what: str) -> URL:
     return url
 
 
-def _in_cluster(directory: Path) -> Target:
+def _in_cluster(directory: Path) -> Target | None:
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     port = os.environ.get("KUBERNETES_SERVICE_PORT")
     if not host or not port:
-        raise CredentialsError(
-            "no cluster found: pass --kubeconfig, point KUBECONFIG at a file, "
-            "create ~/.kube/config or run in a pod"
-        )
+        return None
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     cluster = Cluster(server=f"https://{address}", certificate_authority=str(directory / "ca.crt"))
     return Target(cluster, User(token_file=str(directory / "token")), "")
 
 
-def _from_files(paths: list[Path], context_name: str | None) -> Target:
-    files = [_read(path) for path in paths]
-    where = f"kubeconfig {os.pathsep.join(map(str, paths))}"
-
+def _from_files(files: list[_File], context_name: str, where: str) -> Target:
     def first(kind: str, name: str) -> _Entry:
         entries: list[_Entry] = [entry for file in files for entry in getattr(file, f"{kind}s")]
         for entry in entries:
@@ -172,10 +198,7 @@ def _from_files(paths: list[Path], context_name: str | None) -> Target:
         known = ", ".join(repr(entry.name) for entry in entries) or "none"
         raise CredentialsError(f"{where} has no {kind} {name!r} (it has {known})")
 
-    name = context_name or next((f.current_context for f in files if f.current_context), "")
-    if not name:
-        raise CredentialsError(f"{where} sets no current-context")
-    context = first("context", name).context
+    context = first("context", context_name).context
     cluster = first("cluster", context.cluster).cluster
     if not cluster.server:
         raise CredentialsError(f"{where}: cluster {context.cluster!r} has no server")
@@ -186,19 +209,42 @@ def _from_files(paths: list[Path], context_name: str | None) -> Target:
         raise CredentialsError(
             f"{where}: user {context.user!r} has an auth-provider; use an exec plugin instead"
         )
-    return Target(cluster, user, context.namespace)
+    if not user.impersonate and (
+        user.impersonate_uid or user.impersonate_groups or user.impersonate_extra
+    ):
+        raise CredentialsError(
+            f"{where}: user {context.user!r} has as-uid, as-groups or as-user-extra, but no as"
+        )
+    return Target(cluster, _as_presented(user, cluster), context.namespace)
+
+
+def _as_presented(user: User, cluster: Cluster) -> User:
+    """Without the fields that kubectl would not use."""
+    if cluster.server.lower().startswith("http://"):  # no secret is sent in the clear
+        return User(
+            impersonate=user.impersonate,
+            impersonate_uid=user.impersonate_uid,
+            impersonate_groups=user.impersonate_groups,
+            impersonate_extra=user.impersonate_extra,
+        )
+    has_certificate = user.client_certificate or user.client_certificate_data
+    if not has_certificate:
+        user.client_key, user.client_key_data = "", b""
+    if user.token or user.token_file or user.username or has_certificate:
+        user.exec = None
+    return user
 
 
 def _read(path: Path) -> _File:
     try:
-        file = msgspec.convert(_without_nulls(yaml.safe_load(path.read_bytes()) or {}), _File)
+        data = path.read_bytes() if path.is_file() else _read_pipe(path)
+        documents = lenient.read_documents(lenient.decode_text(data), str(path))
+        file = msgspec.convert(_unfolded(documents[0].value), _File) if documents else _File()
     except OSError as error:
         raise CredentialsError(f"cannot read kubeconfig {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        # The error's own text quotes the line, which may hold a secret.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise CredentialsError(f"kubeconfig {path}, line {line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except ConfigError as error:
+        raise CredentialsError(f"kubeconfig {error}") from None
+    except msgspec.ValidationError as error:
         raise CredentialsError(f"kubeconfig {path}: {' '.join(str(error).split())}") from None
 
     def beside(name: str) -> str:
@@ -215,14 +261,19 @@ def _read(path: Path) -> _File:
     return file
 
 
-def _without_nulls(value: Any) -> Any:
-    """kubectl writes `null` for what is unset, and reads base64 that is folded over lines."""
+@cache
+def _read_pipe(path: Path) -> bytes:
+    """It can be read only once, and a command may need the namespace before it connects."""
+    return path.read_bytes()
+
+
+def _unfolded(value: Any) -> Any:
+    """kubectl reads base64 that is folded over lines."""
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [_unfolded(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        key: "".join(str(item).split()) if str(key).endswith("-data") else _without_nulls(item)
+        key: "".join(str(item).split()) if key in _BASE64_FIELDS else _unfolded(item)
         for key, item in value.items()
-        if item is not None
     }

@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -10,7 +11,7 @@ from pyscheduler.testing.certificates import write_loopback_certificate
 @pytest.fixture(autouse=True)
 def bare_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith("KUBE") or name.lower().endswith("_proxy"):
+        if name.startswith(("KUBE", "POD_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
 
@@ -59,7 +60,9 @@ def test_a_list_is_merged_and_the_first_file_wins(load, write, monkeypatch, tmp_
     assert chosen.identity.headers == (("Authorization", "Bearer secret"),)
 
 
-def test_in_a_pod_the_service_account_is_used(load, monkeypatch, tmp_path):
+@pytest.fixture
+def account(monkeypatch, tmp_path):
+    """As in a pod."""
     account = tmp_path / "account"
     account.mkdir()
     write_loopback_certificate(account / "ca.crt", tmp_path / "key")
@@ -67,6 +70,66 @@ def test_in_a_pod_the_service_account_is_used(load, monkeypatch, tmp_path):
     (account / "namespace").write_text("scheduling")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
+    return account
+
+
+def test_in_a_pod_the_context_s_namespace_comes_first(load, write, account, monkeypatch):
+    assert load(write("a", namespace="team")).namespace == "team"
+    assert load(write("a", namespace="default")).namespace == "default"
+    assert load(write("a")).namespace == "scheduling"
+    monkeypatch.setenv("POD_NAMESPACE", "stated")
+    assert load(write("a")).namespace == "stated"
+
+
+def test_in_a_pod_an_empty_kubeconfig_gives_way_unless_it_was_asked_for(load, account, tmp_path):
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/config").write_text("kind: Config\nclusters: null\n")
+    assert load().server == "https://[::1]:6443"
+    with pytest.raises(CredentialsError, match="sets no current-context"):
+        load(tmp_path / ".kube/config")
+
+
+def test_a_kubeconfig_may_be_a_pipe(load, write, monkeypatch, tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, write("piped").read_bytes())
+    os.close(writer)
+    (tmp_path / "pipe").symlink_to(f"/dev/fd/{reader}")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "pipe"))
+    assert [load().server, load().server] == ["https://piped.test"] * 2
+    os.close(reader)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: json.dumps(yaml.safe_load(text), indent="\t"),
+        lambda text: text.replace("\n", "\t\n"),
+        lambda text: f"{text}---\n",
+        lambda text: text.replace("current-context: a", "current-context: 2024-01-02").replace(
+            "  name: a\ncurrent", "  name: 2024-01-02\ncurrent"
+        ),
+    ],
+)
+def test_a_kubeconfig_is_read_with_kubectl_s_leniency(load, write, save):
+    path = write("a")
+    path.write_text(save(path.read_text()))
+    assert load(path).server == "https://a.test"
+
+
+def test_the_last_token_from_a_file_outlasts_the_file(load, write, tmp_path):
+    credentials = load(write("a", user={"token": "first", "tokenFile": "token"}))
+
+    def token():
+        return credentials.reload(rejected=credentials.identity).headers[0][1]
+
+    assert token() == "Bearer first"
+    (tmp_path / "token").write_text("second")
+    assert token() == "Bearer second"
+    (tmp_path / "token").unlink()
+    assert token() == "Bearer second"
+
+
+def test_in_a_pod_the_service_account_is_used(load, account):
     credentials = load()
     assert (credentials.server, credentials.namespace) == ("https://[::1]:6443", "scheduling")
     assert credentials.identity.headers == (("Authorization", "Bearer mounted"),)
@@ -119,6 +182,10 @@ def plugin(command, *args, **fields):
         ({"certificate-authority-data": "!"}, "base64"),
         ({"user": {"client-certificate-data": "bm8="}}, "not a matching"),
         ({"user": {"token": "two\nlines"}}, "characters that no token can have"),
+        ({"user": {"token": "t", "as-groups": ["readers"]}}, "but no as"),
+        ({"user": {"as": "two\nlines"}}, "characters that no header can have"),
+        (plugin("true", interactiveMode="always"), "Invalid enum value 'always'"),
+        (plugin("true", env=[{"name": "A=1"}]), "cannot be run: illegal environment"),
         ({"user": {"auth-provider": {"name": "gcp"}}}, "use an exec plugin"),
         (plugin("./absent", installHint="Install\nit"), "cannot be run: .* Install it"),
         (plugin("sh", "-c", "echo log in first >&2; exit 3"), "status 3: log in first"),
@@ -138,8 +205,11 @@ def test_a_bad_entry_gets_one_line_that_names_the_cause(load, write, fields, mes
         (b"", "sets no current-context"),
         (b"current-context: x", "has no context 'x'"),
         (b"- a list", "Expected `object`"),
-        (b"users:\n  token: secret: value", "line 2: mapping values are not allowed here$"),
-        (b"\xff\x00", "unacceptable character"),
+        (
+            b"users:\n  token: secret: value",
+            "config:2: .*: mapping values are not allowed [a-z ]*$",
+        ),
+        (b"a: \x01", "the character U.0001 is not allowed"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_the_cause(load, tmp_path, content, message):
