@@ -21,6 +21,7 @@ from http import HTTPStatus
 
 import aiohttp
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from pyscheduler.testing.waiting import wait_for
@@ -409,4 +410,4 @@ class _Exchange:
 
 
 def _end_to_end(headers):
-    return {k.lower(): v for k, v in headers.items() if k.lower() not in PER_HOP_HEADERS}
+    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in PER_HOP_HEADERS)

@@ -243,7 +243,8 @@ class Client:
         credentials = self.credentials
         headers = self._headers[content_type]
         if content_type == PROTOBUF and method == "GET":
-            headers = CIMultiDict({**headers, "Accept": PROTOBUF})
+            headers = headers.copy()
+            headers["Accept"] = PROTOBUF
         return await (self._session or self._open_session()).request(
             method,
             URL(self._server + path, encoded=True),

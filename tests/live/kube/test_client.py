@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
+import json
 import time
 
 import pytest
 
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import ClusterApi, Credentials
+from pyscheduler.kube.client import JSON, PROTOBUF
 from pyscheduler.kube.errors import Fenced
 from pyscheduler.model import PODS
 from tests.live.kube.support import create_pod
@@ -65,6 +67,15 @@ async def test_the_fence_is_asked_again_after_a_429(proxy, connect):
     with pytest.raises(ApiError, match="not the leader"):
         await connect(may_write=lambda: not throttle.hits).request("POST", "/api/v1/nodes", b"{}")
     assert len(proxy.requests) == 1
+
+
+@pytest.mark.parametrize("content_type", [JSON, PROTOBUF])
+async def test_every_impersonated_group_is_presented(cluster, connect, content_type):
+    kubeconfig = json.loads(cluster.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"] |= {"as": "someone", "as-groups": ["a", "system:masters", "z"]}
+    (path := cluster.directory / "impersonating").write_text(json.dumps(kubeconfig))
+    reply = await connect(path).request("GET", "/api/v1/namespaces", content_type=content_type)
+    assert b"kube-system" in reply
 
 
 async def test_a_stated_rate_is_kept(proxy, connect):
