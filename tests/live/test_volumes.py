@@ -2,11 +2,13 @@
 
 import pytest
 
-from pyscheduler.testing import make_node
+from pyscheduler.testing import make_node, make_pod
 from pyscheduler.testing.waiting import wait_for
 from tests.support.volumes import (
     DRIVER,
+    HOST,
     SELECTED_NODE,
+    ZONE,
     bound,
     claim,
     inline_user,
@@ -17,7 +19,7 @@ from tests.support.volumes import (
 )
 
 PVC = "PersistentVolumeClaim"
-PROMPTLY = 15
+PROMPTLY = 60  # well short of the flush, which would make up for a missing hint
 
 
 @pytest.fixture
@@ -81,8 +83,11 @@ def test_a_pod_waits_for_its_provisioner_and_is_retried_when_that_gives_up(api):
     api.create(user("p", "data"))
     assert (selected_node(api), node_of(api, "p")) == ("b", None)
 
-    api.patch("Node", "a", {"metadata": make_node("a", zone="y")["metadata"]})
     api.patch("Node", "b", {"spec": {"unschedulable": True}})
+    api.patch("Node", "a", {"metadata": make_node("a", zone="y")["metadata"]})
+    # Claims come by another watch than nodes, so wait until both changes have been seen.
+    api.create(make_pod("probe", nodeSelector={ZONE: "y", HOST: "a"}))
+    assert placed(api, "probe") == "a"
     api.patch(PVC, "data", {"metadata": {"annotations": {SELECTED_NODE: None}}})
     told(api, "p", 'binding volumes: provisioning failed for PVC "data"')
     assert (selected_node(api), node_of(api, "p")) == ("a", None)

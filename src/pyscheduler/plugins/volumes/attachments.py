@@ -159,8 +159,11 @@ class Attachments:
 
     def _forget(self, node_name: str) -> None:
         self._nominated.discard(node_name)
-        for by_node in self._room.values():
+        for driver, by_node in list(self._room.items()):
             by_node.pop(node_name, None)
+            if not by_node:
+                del self._room[driver]
+                self._columns.pop(driver, None)
 
     def _touch(self, node_name: str) -> None:
         if self._handle.node(node_name):

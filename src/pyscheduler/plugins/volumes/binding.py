@@ -3,9 +3,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyscheduler.framework import (
-    NODES,
-    PODS,
-    Action,
     ApiError,
     ArgsError,
     ClusterEvent,
@@ -17,23 +14,14 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     Rejections,
-    Selector,
     Status,
 )
 from pyscheduler.framework.storage import (
-    CSI_DRIVERS,
-    CSI_STORAGE_CAPACITIES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    STORAGE_CLASSES,
-    CSIDriver,
-    CSIStorageCapacity,
-    PersistentVolume,
     PersistentVolumeClaim,
-    StorageClass,
 )
 from pyscheduler.plugins.node_resources.strategies import ShapePoint
 from pyscheduler.plugins.volumes.binder import Binder, BindingFailed
+from pyscheduler.plugins.volumes.binding_hints import Hints
 from pyscheduler.plugins.volumes.claims import (
     Storage,
     claim_not_found,
@@ -41,7 +29,7 @@ from pyscheduler.plugins.volumes.claims import (
     name_in,
     ownership_problem,
 )
-from pyscheduler.plugins.volumes.matching import Matcher, could_serve, is_free
+from pyscheduler.plugins.volumes.matching import Matcher
 from pyscheduler.plugins.volumes.reservations import Reservations
 
 _UNBOUND_IMMEDIATE = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
@@ -76,19 +64,7 @@ class VolumeBinding(Plugin):
             self.handle.log.warning("shape has no effect: nodes are not scored by their storage")
 
     def events(self) -> list[ClusterEvent]:
-        changed, storage = Action.ADD | Action.UPDATE, self._storage
-        return [
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_LABEL),
-            ClusterEvent(PERSISTENT_VOLUME_CLAIMS, changed, concerns=claims_of),
-            ClusterEvent(PERSISTENT_VOLUMES, changed, concerns=storage.volume_names),
-            ClusterEvent(PERSISTENT_VOLUMES, Action.ALL, self._volume_helps, self._all_if_waiting),
-            ClusterEvent(STORAGE_CLASSES, changed, _class_helps, storage.class_names),
-            ClusterEvent(CSI_STORAGE_CAPACITIES, changed, self._made_room, self._all_if_waiting),
-            ClusterEvent(
-                CSI_DRIVERS, Action.UPDATE | Action.DELETE, _stopped_tracking, self._provisioners
-            ),
-            ClusterEvent(PODS, Action.DELETE, _may_have_reserved, self._all_if_waiting),
-        ]
+        return Hints(self._storage, self._usable_claims).events()
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not claims_of(pod):
@@ -165,43 +141,6 @@ class VolumeBinding(Plugin):
             return claims
         return _UNBOUND_IMMEDIATE
 
-    # Hints.
-
-    def _waiting_claims(self, pod: Pod) -> list[PersistentVolumeClaim]:
-        return list(filter(self._storage.awaits_scheduler, self._storage.existing_claims(pod)))
-
-    def _all_if_waiting(self, pod: Pod) -> list[Selector]:
-        return [Selector.EVERYTHING] if self._waiting_claims(pod) else []
-
-    def _provisioners(self, pod: Pod) -> list[str]:
-        classes = self._storage.classes
-        return [classes[claim.class_name].provisioner for claim in self._waiting_claims(pod)]
-
-    def _volume_helps(
-        self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None
-    ) -> bool:
-        # While a volume is set aside for a claim, the claim can take no other.
-        return any(
-            any(volume.is_meant_for(claim) for volume in (old, new) if volume)
-            or (new is not None and is_free(new) and could_serve(new, claim))
-            for claim in self._waiting_claims(pod)
-        )
-
-    def _made_room(self, pod: Pod, old: CSIStorageCapacity | None, new: CSIStorageCapacity) -> bool:
-        def suffices(capacity: CSIStorageCapacity, claim: PersistentVolumeClaim) -> bool:
-            largest = capacity.largest_volume
-            return (
-                capacity.storage_class_name == claim.class_name
-                and largest is not None
-                and largest >= (claim.size or 0)
-            )
-
-        return any(
-            suffices(new, claim)
-            and not (old and suffices(old, claim) and old.node_topology == new.node_topology)
-            for claim in self._waiting_claims(pod)
-        )
-
 
 def _why_missing(key: str, is_ephemeral: bool) -> str:
     if not is_ephemeral:
@@ -221,17 +160,3 @@ def _problem(claim: PersistentVolumeClaim) -> str | None:
     if claim.metadata.deletion_timestamp is not None:
         return f'persistentvolumeclaim "{claim.name}" is being deleted'
     return None
-
-
-def _class_helps(pod: Pod, old: StorageClass | None, new: StorageClass) -> bool:
-    return old is None or old.allowed_topologies != new.allowed_topologies
-
-
-def _stopped_tracking(pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
-    return old.spec.storage_capacity and not (new and new.spec.storage_capacity)
-
-
-def _may_have_reserved(pod: Pod, deleted: Pod, _new: None) -> bool:
-    """Only a pod that has not been bound can hold a reservation."""
-    scheduled = deleted.status.condition("PodScheduled")
-    return bool(claims_of(deleted)) and not (scheduled and scheduled.status == "True")

@@ -35,6 +35,10 @@ def named_claims_of(pod: Pod) -> list[str]:
     return claims
 
 
+def all_alike(pod: Pod) -> None:
+    """The shape for a sieve that goes by the event alone. A sample pod's claims may be gone."""
+
+
 def name_in(key: str) -> str:
     return key.rpartition("/")[2]
 

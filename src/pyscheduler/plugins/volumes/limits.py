@@ -33,6 +33,7 @@ from pyscheduler.framework.storage import (
 from pyscheduler.plugins.volumes.attachments import Attachments, uses_of
 from pyscheduler.plugins.volumes.claims import (
     Storage,
+    all_alike,
     claim_not_found,
     claims_of,
     ownership_problem,
@@ -53,12 +54,17 @@ class NodeVolumeLimits(Plugin):
         come_or_go = Action.ADD | Action.DELETE
         return [
             ClusterEvent(NODES, Action.ADD),
-            ClusterEvent(CSI_NODES, Action.ALL, self._limit_rose),
-            ClusterEvent(PODS, Action.DELETE, _had_volumes, sieve=Sieve(lambda pod: None)),
+            ClusterEvent(CSI_NODES, Action.ALL, self._limit_rose, sieve=Sieve(all_alike, _eased)),
+            ClusterEvent(PODS, Action.DELETE, self._detached, sieve=Sieve(all_alike, _had_volumes)),
             ClusterEvent(PODS, Action.ADD, _shares_a_volume, _namespace),
             ClusterEvent(VOLUME_ATTACHMENTS, Action.DELETE, self._same_driver),
             ClusterEvent(PERSISTENT_VOLUME_CLAIMS, Action.ADD | Action.UPDATE, concerns=claims_of),
-            ClusterEvent(PERSISTENT_VOLUME_CLAIMS, Action.UPDATE | Action.DELETE, self._uncounted),
+            ClusterEvent(
+                PERSISTENT_VOLUME_CLAIMS,
+                Action.UPDATE | Action.DELETE,
+                self._uncounted,
+                sieve=Sieve(all_alike, lambda _pod, old, new: bool(self._relieved(old, new))),
+            ),
             ClusterEvent(PERSISTENT_VOLUMES, come_or_go, concerns=self._storage.volume_names),
             ClusterEvent(STORAGE_CLASSES, come_or_go, concerns=self._storage.class_names),
         ]
@@ -107,12 +113,12 @@ class NodeVolumeLimits(Plugin):
         return {volume.driver for volume in self._attachments.volumes_of([pod])}
 
     def _limit_rose(self, pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
-        """A node with no CSINode has no limits, so a new one never helps."""
-        before, now = (each.limits if each else {} for each in (old, new))
-        return any(
-            driver not in now or now[driver] > before[driver]
-            for driver in self._drivers(pod) & before.keys()
-        )
+        return not self._drivers(pod).isdisjoint(_eased_drivers(old, new))
+
+    def _detached(self, pod: Pod, deleted: Pod, _new: None) -> bool:
+        """A claim that has gone since may have been any driver's."""
+        has_gone = any(key not in self._storage.claims for key in claims_of(deleted))
+        return has_gone or not self._drivers(pod).isdisjoint(self._drivers(deleted))
 
     def _same_driver(self, pod: Pod, deleted: VolumeAttachment, _new: None) -> bool:
         return deleted.spec.attacher in self._drivers(pod)
@@ -120,16 +126,31 @@ class NodeVolumeLimits(Plugin):
     def _uncounted(
         self, pod: Pod, old: PersistentVolumeClaim, new: PersistentVolumeClaim | None
     ) -> bool:
-        """Whether another pod's claim turned out to be another driver's, or counted twice."""
+        return self._relieved(old, new) in self._drivers(pod)
+
+    def _relieved(
+        self, old: PersistentVolumeClaim, new: PersistentVolumeClaim | None
+    ) -> str | None:
+        """The driver for which a claim in use was counted, if it is another's or counted twice."""
         attachments = self._attachments
         if not attachments.is_used(old.key):
-            return False
+            return None
         before, now = attachments.resolve(old), attachments.resolve(new) if new else None
-        if before is None or before == now or before.driver not in self._drivers(pod):
-            return False
+        if before is None or before == now:
+            return None
         if new is None or now is None or now.driver != before.driver:
-            return True
-        return attachments.is_attached(new.spec.volume_name)
+            return before.driver
+        return before.driver if attachments.is_attached(new.spec.volume_name) else None
+
+
+def _eased_drivers(old: CSINode | None, new: CSINode | None) -> list[str]:
+    """A node with no CSINode has no limits, so a new one never helps."""
+    before, now = (each.limits if each else {} for each in (old, new))
+    return [driver for driver in before if driver not in now or now[driver] > before[driver]]
+
+
+def _eased(pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
+    return bool(_eased_drivers(old, new))
 
 
 def _had_volumes(pod: Pod, deleted: Pod, _new: None) -> bool:

@@ -1,5 +1,6 @@
 """Which nodes can satisfy a pod's claims, and with what. Filter and Reserve both ask this."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from pyscheduler.framework.storage import (
 )
 from pyscheduler.plugins.volumes import topology
 from pyscheduler.plugins.volumes.claims import Groups, Storage
-from pyscheduler.plugins.volumes.offers import NO_OFFER, Offer, Offers
+from pyscheduler.plugins.volumes.offers import NO_OFFER, Offer, Offers, Taken
 from pyscheduler.plugins.volumes.reservations import Binding, Reservations
 
 _UNREACHABLE = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
@@ -94,6 +95,7 @@ class Matcher:
         self._drivers = handle.watch(CSI_DRIVERS)
         handle.watch(PERSISTENT_VOLUMES, self._volume_changed)
         handle.watch(CSI_STORAGE_CAPACITIES, self._capacity_changed)
+        reservations.follow_volumes(self._reservation_changed)
 
     def match(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> Match:
         match = Match(self._check_bound([claim for claim in claims if claim.is_bound], nodes))
@@ -133,8 +135,10 @@ class Matcher:
             else:
                 satisfied &= nodes.named([node_name])
                 match.choices.append(_Choice(claim, np.zeros(len(nodes), bool)))
+        taken = defaultdict[str, Taken](Taken)
         for claim in sorted(unpinned, key=lambda claim: claim.size or 0):
-            match.choices.append(self._choose(claim, nodes, match.choices))
+            of_class = taken[claim.class_name] if len(unpinned) > 1 else None
+            match.choices.append(self._choose(claim, nodes, of_class))
 
         for choice in match.choices:
             storage_class = self._storage.classes[choice.claim.class_name]
@@ -149,9 +153,7 @@ class Matcher:
         held = self._reservations.by_claim.get(claim.key)
         return held.node_name if held and not held.volume_name else claim.selected_node
 
-    def _choose(
-        self, claim: PersistentVolumeClaim, nodes: Nodes, earlier: list[_Choice]
-    ) -> _Choice:
+    def _choose(self, claim: PersistentVolumeClaim, nodes: Nodes, taken: Taken | None) -> _Choice:
         if volume := self._set_aside_for(claim):
             return _Choice(claim, topology.reaching(topology.of_volume(volume), nodes), volume)
         free = self._free.get(claim.class_name)
@@ -162,13 +164,7 @@ class Matcher:
             claim.size or 0,
             accepts=_Kind.of(claim).is_served_by,
             selector=Selector.of(selector) if selector else Selector.EVERYTHING,
-            without=self._reservations.claim_by_volume,
         )
-        taken = [
-            choice.offers
-            for choice in earlier
-            if choice.offers is not None and choice.claim.class_name == claim.class_name
-        ]
         offers = free.smallest(suitable, nodes, taken)
         return _Choice(claim, offers != NO_OFFER, offers=offers)
 
@@ -205,6 +201,12 @@ class Matcher:
         elif new and is_free(new):
             offer = Offer(new.size, topology.of_volume(new), _Kind.of(new), new.labels)
             _shelf(self._free, new.class_name).put(new.name, offer)
+            self._reservation_changed(new.name)
+
+    def _reservation_changed(self, volume_name: str) -> None:
+        volume = self._storage.volumes.get(volume_name)
+        if volume and (free := self._free.get(volume.class_name)):
+            free.hold(volume_name, volume_name in self._reservations.claim_by_volume)
 
     def _capacity_changed(
         self, old: CSIStorageCapacity | None, new: CSIStorageCapacity | None

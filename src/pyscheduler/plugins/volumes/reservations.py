@@ -1,6 +1,6 @@
 """What Reserve has decided for claims, until the API server shows it or it is taken back."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pyscheduler.framework import PODS, Handle, Ledger, Pod
@@ -31,11 +31,16 @@ class Reservation(NamedTuple):
 
 class Reservations:
     def __init__(self, handle: Handle) -> None:
+        self._handle = handle
         self.by_claim: Ledger[str, Reservation] = handle.ledger("by claim")
         self.claim_by_volume: Ledger[str, str] = handle.ledger("claim by volume")
         handle.watch(PERSISTENT_VOLUME_CLAIMS, self._claim_changed)
         handle.watch(PERSISTENT_VOLUMES, self._volume_changed)
         handle.watch(PODS, self._pod_changed)
+
+    def follow_volumes(self, on_change: Callable[[str], None]) -> None:
+        """Tell of each volume that is reserved or released, by whichever profile."""
+        self._handle.ledger("claim by volume", lambda name, _old, _new: on_change(name))
 
     def hold(self, pod: Pod, node_name: str, bindings: Iterable[Binding]) -> None:
         for claim, volume in bindings:

@@ -15,6 +15,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Selector,
+    Sieve,
     Status,
 )
 from pyscheduler.framework.storage import PERSISTENT_VOLUME_CLAIMS
@@ -42,10 +43,17 @@ class VolumeRestrictions(Plugin):
         return [
             ClusterEvent(PODS, Action.DELETE, self._was_a_rival, self._possible_rivals),
             ClusterEvent(
+                PODS, Action.DELETE, _used_its_disk, sieve=Sieve(_has_disks, _both_have_disks)
+            ),
+            ClusterEvent(
                 PERSISTENT_VOLUME_CLAIMS, Action.ADD | Action.DELETE, concerns=named_claims_of
             ),
             # The pods of a node that is gone no longer count as a claim's users.
-            ClusterEvent(NODES, Action.ADD | Action.DELETE),
+            ClusterEvent(
+                NODES,
+                Action.ADD | Action.DELETE | Action.UPDATE_NODE_TAINT,
+                concerns=self._all_once_claims_exist,
+            ),
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
@@ -92,15 +100,28 @@ class VolumeRestrictions(Plugin):
         return int(self.handle.nodes.count(users).sum()) if users else 0
 
     def _possible_rivals(self, pod: Pod) -> list[Selector]:
-        if _disks(pod):
-            return [Selector.EVERYTHING]
         if self._exclusive_claims(pod):
             return [Selector.EVERYTHING.in_namespaces([pod.namespace])]
         return []
 
     def _was_a_rival(self, pod: Pod, deleted: Pod, _new: None) -> bool:
-        contested = {*_clashing_uses(pod), *self._exclusive_claims(pod)}
-        return not contested.isdisjoint(_index_keys(deleted))
+        return not set(self._exclusive_claims(pod)).isdisjoint(named_claims_of(deleted))
+
+    def _all_once_claims_exist(self, pod: Pod) -> list[Selector]:
+        exist = all(key in self._claims for key in named_claims_of(pod))
+        return [Selector.EVERYTHING] if exist else []
+
+
+def _used_its_disk(pod: Pod, deleted: Pod, _new: None) -> bool:
+    return not set(_clashing_uses(pod)).isdisjoint(_disks(deleted))
+
+
+def _has_disks(pod: Pod) -> bool:
+    return bool(_disks(pod))
+
+
+def _both_have_disks(pod: Pod, deleted: Pod, _new: None) -> bool:
+    return _has_disks(pod) and _has_disks(deleted)
 
 
 def _disks(pod: Pod) -> list[_DiskUse]:

@@ -11,11 +11,13 @@ from pyscheduler.framework import (
     CycleState,
     Finding,
     Mask,
+    Node,
     NodeInfo,
     Nodes,
     Plugin,
     Pod,
     Rejections,
+    Selector,
     Status,
 )
 from pyscheduler.framework.storage import (
@@ -51,7 +53,8 @@ class VolumeZone(Plugin):
     def events(self) -> list[ClusterEvent]:
         changed = Action.ADD | Action.UPDATE
         return [
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_LABEL),
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, None, self._all_if_usable),
+            ClusterEvent(NODES, Action.UPDATE_NODE_LABEL, _rezoned, self._all_if_usable),
             ClusterEvent(PERSISTENT_VOLUME_CLAIMS, changed, concerns=named_claims_of),
             ClusterEvent(PERSISTENT_VOLUMES, changed, _moved, self._storage.volume_names),
             ClusterEvent(STORAGE_CLASSES, Action.ADD, concerns=self._storage.class_names),
@@ -95,6 +98,9 @@ class VolumeZone(Plugin):
                 return Status.unresolvable(self._why_unbound(claim))
         return zones
 
+    def _all_if_usable(self, pod: Pod) -> list[Selector]:
+        return [] if isinstance(self._zones_of(pod), Status) else [Selector.EVERYTHING]
+
     def _why_unbound(self, claim: PersistentVolumeClaim) -> str:
         if not claim.class_name:
             return "PersistentVolumeClaim had no pv name and storageClass name"
@@ -125,6 +131,10 @@ def _outside(zones: _Zones, nodes: Nodes) -> Mask:
         return zoned & ~np.where(every.has_label(label), own, stand_in)
 
     return nodes.memo(("outside volume zones", zones), compute)
+
+
+def _rezoned(pod: Pod, old: Node, new: Node) -> bool:
+    return any(old.labels.get(key) != new.labels.get(key) for key in _LABELS)
 
 
 def _moved(pod: Pod, old: PersistentVolume | None, new: PersistentVolume) -> bool:
