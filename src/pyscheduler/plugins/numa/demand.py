@@ -1,6 +1,7 @@
 """What of a pod's requests the kubelet must take from a single NUMA zone."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from pyscheduler.framework import Pod, amount_of
@@ -26,6 +27,12 @@ class Demand(NamedTuple):
     whole: Part
     lasting: Counter[str]
     """What it holds once its init containers have ended."""
+
+    @property
+    def shape(self) -> Hashable:
+        """Demands of one shape are admitted on the same nodes."""
+        parts = (*self.containers, self.whole)
+        return tuple([(part.kind, tuple(part.aligned.items())) for part in parts])
 
 
 def demand_of(pod: Pod) -> Demand:

@@ -1,9 +1,8 @@
 """NodeResourceTopologyMatch."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Annotated, Literal
 
-import numpy as np
 from msgspec import Meta, field
 
 from pyscheduler.framework import (
@@ -22,6 +21,7 @@ from pyscheduler.framework import (
     Plugin,
     PluginArgs,
     Pod,
+    Sieve,
     Status,
 )
 from pyscheduler.plugins.numa import findings, strategies
@@ -33,6 +33,11 @@ from pyscheduler.plugins.numa.zones import Zones, admit
 _UNREADABLE = Status.unresolvable("invalid node topology data")
 _RESERVED = Status.unresolvable("node(s) had pods that their topology does not show yet")
 _RESYNC_PERIOD = 5
+# Each takes a pass over all nodes, and no other pod is scheduled meanwhile.
+_MAX_CONTAINERS = 256
+_TOO_MANY_CONTAINERS = Status.unresolvable(
+    f"pyscheduler does not support aligning more than {_MAX_CONTAINERS} containers"
+)
 
 
 class ResourceWeight(PluginArgs):
@@ -71,6 +76,8 @@ class NodeResourceTopologyMatch(Plugin):
         self._weights = {each.name: each.weight or 1 for each in strategy.resources}
         self._blocked: dict[str, tuple[Pod, Demand]] = {}
         """Pods that a reservation may have kept out. Its end is no event, so we wake them."""
+        self._asked: tuple[str, int, Zones, dict[Hashable, bool]] | None = None
+        """The node that hints last asked about: its name, version, zones and answers by shape."""
         self._table = ZoneTable(
             self.handle,
             lambda node_name: self.handle.submit(lambda: self._wake_for(node_name)),
@@ -84,8 +91,15 @@ class NodeResourceTopologyMatch(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         return [
-            ClusterEvent(TOPOLOGIES, Action.ALL, self._topology_may_help),
-            ClusterEvent(PODS, Action.DELETE, self._departure_may_help),
+            ClusterEvent(
+                TOPOLOGIES,
+                Action.ALL,
+                self._topology_may_help,
+                sieve=Sieve(lambda pod: demand_of(pod).shape),
+            ),
+            ClusterEvent(
+                PODS, Action.DELETE, self._departure_may_help, sieve=Sieve(lambda pod: None)
+            ),
             ClusterEvent(NODES, Action.ADD),
             # Which way a request changes does not matter: a fraction of a CPU needs no zone.
             ClusterEvent(OWN_POD, Action.UPDATE),
@@ -93,7 +107,10 @@ class NodeResourceTopologyMatch(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         is_needed = may_need_a_zone(pod) and self._reservations.topologies
-        return None if is_needed else Status.skip()
+        if not is_needed:
+            return Status.skip()
+        containers = len(pod.spec.containers) + len(pod.spec.init_containers)
+        return _TOO_MANY_CONTAINERS if containers > _MAX_CONTAINERS else None
 
     def filter_nodes(
         self, state: CycleState, pod: Pod, nodes: Nodes
@@ -148,27 +165,29 @@ class NodeResourceTopologyMatch(Plugin):
                 left &= ~refused
                 yield refused, Status.unschedulable(f"cannot align {part.kind}")
 
-    def _fitting(self, node_name: str, pods: list[tuple[Pod, Demand]]) -> list[Pod]:
-        node = self.handle.node(node_name)
+    def _fits(self, node_name: str, demand: Demand) -> bool:
+        node, version = self.handle.node(node_name), self._table.version
         if node is None:
-            return []
-        zones = self._table.of_one(node)
-        return [
-            pod
-            for pod, demand in pods
-            if not any(np.any(refused) for refused, _ in self._refusals(zones, demand))
-        ]
+            return False
+        if self._asked is None or self._asked[:2] != (node_name, version):
+            self._asked = node_name, version, self._table.of_one(node), {}
+        (_, _, zones, answers), shape = self._asked, demand.shape
+        if shape not in answers:
+            answers[shape] = not any(mask.any() for mask, _ in self._refusals(zones, demand))
+        return answers[shape]
 
     def _topology_may_help(self, pod: Pod, old: Topology | None, new: Topology | None) -> bool:
+        if old and new and old.admits_as(new):
+            return False  # if it ends a reservation, `_wake_for` sees to that
         topology = new or old
-        return topology is not None and bool(self._fitting(topology.name, [(pod, demand_of(pod))]))
+        return topology is not None and self._fits(topology.name, demand_of(pod))
 
     def _departure_may_help(self, pod: Pod, old: Pod, new: None) -> bool:
         # Even if its zone is freed only by the next report, preemption may now have a way.
         return may_need_a_zone(old) and old.spec.node_name in self._reservations.topologies
 
     def _wake_for(self, node_name: str) -> None:
-        if self._blocked and (pods := self._fitting(node_name, list(self._blocked.values()))):
+        if pods := [pod for pod, demand in self._blocked.values() if self._fits(node_name, demand)]:
             for pod in pods:
                 del self._blocked[pod.uid]
             self.handle.activate(pods)

@@ -39,7 +39,7 @@ class Reservations:
         self._node_of: Ledger[str, str] = handle.ledger("node by pod")
         self._bound: dict[str, dict[str, Pod]] = {}
         self._awaited: set[str] = set()
-        """The nodes whose reports have yet to show a pod that has started."""
+        """The nodes with a started pod that a resync, with no other change, may find reported."""
 
     def start(self, resync_period: float) -> None:
         self.topologies = self._handle.watch(TOPOLOGIES)
@@ -110,7 +110,7 @@ class Reservations:
             # Of a pod that is first seen running, as after a restart, we may have missed reports.
             started = Reservation(held.demand, now, held.zones_changed or old is None)
             self._amend(node_name, {new.uid: started})
-        if is_new or held or node_name in self._awaited:
+        if is_new or held or (node_name in self._by_node and self._started(node_name)):
             # While pods are being listed, some that explain the amounts are still to come.
             self._settle(node_name, by_amounts=old is not None)
 
@@ -144,12 +144,18 @@ class Reservations:
 
     def _resync(self) -> None:
         for node_name in list(self._awaited):
+            # Time cannot help once all are overdue, as they stay where an exporter is down.
+            is_last = self._started(node_name) == self._started(node_name, _REPORT_PERIOD)
             self._settle(node_name, by_amounts=True)
+            if is_last:
+                self._awaited.discard(node_name)
 
     def _settle(self, node_name: str, *, by_amounts: bool) -> None:
         if node_name in self._by_node:
             for uid in self._accounted_for(node_name, by_amounts):
                 self._release(uid)
+            if self._started(node_name):
+                self._awaited.add(node_name)
 
     def _accounted_for(self, node_name: str, by_amounts: bool) -> list[str]:
         topology, held = self.topologies.get(node_name), self.on(node_name)

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -82,6 +83,10 @@ class Topology:
         for zone in self.zones:
             for resource, amount in zone.used.items():
                 self.used[resource] = self.used.get(resource, 0) + amount
+
+    def admits_as(self, other: "Topology") -> bool:
+        fields = attrgetter("zones", "is_enforced", "has_pod_scope", "problem")
+        return bool(fields(self) == fields(other))
 
 
 TOPOLOGIES = Resource(

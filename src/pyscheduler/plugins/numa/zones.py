@@ -30,7 +30,7 @@ class Zones:
     distance: Ints
     """From zone to zone. It has no zones unless it was asked for."""
     free: dict[str, Ints]
-    """By resource, with a row per zone."""
+    """For each resource that is tracked, with a row per zone."""
     depth: int
     """How many such rows."""
 
@@ -42,6 +42,10 @@ class Zones:
         distance = np.zeros((side, side, nodes), np.int64)
         return cls(count, max_count, enforced, pod_scope, unreadable, reserved, distance, {}, depth)
 
+    def track(self, resource: str) -> None:
+        """No node has it until that node is written."""
+        self.free[resource] = np.full((self.depth, len(self.count)), ABSENT)
+
     def write(self, column: int, topology: Topology | None) -> None:
         zones = topology.zones if topology else []
         self.count[column] = len(zones)
@@ -50,13 +54,9 @@ class Zones:
         self.has_pod_scope[column] = bool(topology and topology.has_pod_scope)
         self.is_unreadable[column] = bool(topology and topology.problem)
         self.is_reserved[column] = False
-        for free in self.free.values():
+        for resource, free in self.free.items():
             free[:, column] = ABSENT
-        for number, zone in enumerate(zones):
-            for resource, amount in zone.available.items():
-                if resource not in self.free:
-                    self.free[resource] = np.full((self.depth, len(self.count)), ABSENT)
-                self.free[resource][number, column] = amount
+            free[: len(zones), column] = [zone.available.get(resource, ABSENT) for zone in zones]
         near = zones[: len(self.distance)]
         for number, zone in enumerate(near):
             costs = [zone.costs.get(other.name, _UNKNOWN_DISTANCE) for other in near]
