@@ -7,13 +7,16 @@ import pytest
 
 from pyscheduler.testing import make_node, wait_for
 from tests.live.faults.support import SHORT_LEASE, leads
+from tests.support import selectors as cases
 from tests.support.devices import (
     DRIVER,
     FINALIZER,
     ask,
+    attribute,
     claim,
     claimant,
     device_class,
+    devices,
     given,
     gpus,
     selectors,
@@ -24,7 +27,7 @@ from tests.support.devices import (
 
 CLAIM = "ResourceClaim"
 STATUS = "/resourceclaims/[^/]+/status$"
-PROMPTLY = 15
+PROMPTLY = 60  # well short of the flush, which would make up for a missing hint
 
 
 @pytest.fixture
@@ -44,6 +47,49 @@ def told(api, pod, text="cannot allocate all claims"):
         return api.get("Pod", pod)["status"].get("conditions", ())
 
     wait_for(lambda: text in str(conditions()), PROMPTLY, f"{pod} to be told {text!r}")
+
+
+def test_kube_scheduler_gives_the_answers_that_our_selectors_are_held_to(cluster):
+    expected = {
+        **dict.fromkeys([*cases.TRUE, *cases.UNSUPPORTED], "True"),
+        **dict.fromkeys(cases.FALSE, "cannot allocate all claims"),
+        **dict.fromkeys(cases.ERRORS, "CEL runtime error"),
+    }
+    api, resource_slice = cluster.client, gpus("a")
+    resource_slice["spec"]["devices"] = [cases.DEVICE]
+    api.create_all([make_node("a", pods=len(expected)), device_class(), resource_slice])
+    # With admin access they can all have the one device.
+    labels = {"resource.kubernetes.io/admin-access": "true"}
+    api.create(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "t", "labels": labels}}
+    )
+    texts = {f"p{number}": text for number, text in enumerate(expected)}
+    objects = [claim(name, ask(1, text, adminAccess=True)) for name, text in texts.items()]
+    objects += [user(name, name, schedulerName="default-scheduler") for name in texts]
+    api.create_all(each | {"metadata": each["metadata"] | {"namespace": "t"}} for each in objects)
+    cluster.start_kube_scheduler({"clientConnection": {"qps": 1000, "burst": 1000}})
+
+    def answered():
+        pods = api.list("Pod", "t")
+        return all(pod["status"].get("conditions") for pod in pods) and pods
+
+    for pod in wait_for(answered, 60, "every pod to have been tried"):
+        text, [condition] = texts[pod["metadata"]["name"]], pod["status"]["conditions"]
+        assert expected[text] in condition.get("message", condition["status"]), text
+
+
+def test_a_costly_selector_gets_its_device_on_a_real_clock(api, run_scheduler):
+    loop = f"{list(range(20))}.all"
+    selector = f"{loop}(a, {loop}(b, {loop}(c, a + b + c >= 0))) && {attribute('n')} + 1 == 512"
+    api.create_all(
+        devices(f"s{n}", *({"n": 128 * n + each} for each in range(128)), nodeName="b")
+        for n in range(4)
+    )
+    api.delete("ResourceSlice", "a")
+    run_scheduler()
+    api.create_all(claimant("p", ask(1, selector)))
+    assert placed(api, "p") == "b"
+    assert given(api.get(CLAIM, "p")) == ["s3-127"]
 
 
 def test_from_a_template_to_a_bound_pod_and_on_to_reuse(cluster, api, run_scheduler):
@@ -128,11 +174,14 @@ def test_a_failover_gives_no_device_twice(api, proxy, run_scheduler, ending):
     api.create_all(each for number in range(14) for each in claimant(f"p{number}"))
     unbound.wait(4)
     late.wait()
+    standby.send_signal(signal.SIGSTOP)  # the API server would drop a write that came any later
     leader.send_signal(ending)
     leader.wait()
     assert ending == signal.SIGKILL or "left to expire" in leader.log()
     assert late.requests[0].query["timeout"] in ("1s", "2s", "3s")
     late.release()
+    wait_for(lambda: late.requests[0].status, what="the late write to be answered")
+    standby.send_signal(signal.SIGCONT)
     wait_for(lambda: leads(standby), what="the standby to lead")
 
     def settled():

@@ -32,6 +32,15 @@ MEANINGS = {
     'device.attributes["example.com"].?numa.orValue(-1) == 0': (
         lambda driver, device: _value(device, "example.com/numa") == 0
     ),
+    "device.capacity[device.driver].memory.asApproximateFloat() > 16000000000": (
+        lambda driver, device: device["capacity"]["memory"]["value"] in ("16Gi", "80G")
+    ),
+    'device.attributes[?"example.com"].hasValue() && "example.com" in device.attributes': (
+        lambda driver, device: _value(device, "example.com/numa") is not None
+    ),
+    f'optional.unwrap([{_OF_GPU}.?model]) == ["small"]': (
+        lambda driver, device: driver == GPU and _value(device, "model") == "small"
+    ),
 }
 _IS_GPU, _IS_NIC, *_CONDITIONS = MEANINGS
 _CLASSES = {"gpu": [_IS_GPU], "nic": [_IS_NIC], "large": [_IS_GPU, _CONDITIONS[0]], "any": []}

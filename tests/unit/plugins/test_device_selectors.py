@@ -6,6 +6,14 @@ import pytest
 from pyscheduler.plugins.dynamic_resources.devices import Traits
 from pyscheduler.plugins.dynamic_resources.expressions import Expression
 from pyscheduler.plugins.dynamic_resources.objects import Attribute
+from pyscheduler.testing import InProcessScheduler, make_node
+from tests.support import selectors
+from tests.support.devices import (
+    ask,
+    claimant,
+    device_class,
+    gpus,
+)
 
 DEVICE = Traits(
     "a.io",
@@ -57,12 +65,52 @@ def test_true_and_its_negation_false(text):
         ('quantity("lots").isInteger()', "'lots' is not a quantity"),
         ('quantity("1m").asInteger() == 0', "cannot convert value to integer"),
         (f'{MEMORY} > quantity("1")', "compile error"),
-        ('isURL("x")', "undeclared reference to 'isURL'"),
+        ('isUrl("x")', "undeclared reference to 'isUrl'"),
+        ('1 < 1.5 && 1 < "a"', "no matching overload for '_<_' applied to '(int, string)'"),
         ("", "compile error"),
     ],
 )
 def test_a_failure_is_named_and_is_no_match(text, problem):
     assert problem in Expression(text).matches(DEVICE)
+
+
+@pytest.fixture(scope="module")
+def attempt():
+    """Gives a pod's node, or else its message, on a cluster with the one device."""
+    resource_slice = gpus("a")
+    resource_slice["spec"]["devices"] = [selectors.DEVICE]
+
+    def attempt(text):
+        scheduler.add(*claimant("p", ask(1, text)))
+        outcome = scheduler.node_of("p") or scheduler.message("p")
+        scheduler.delete("Pod", "p")
+        scheduler.delete("ResourceClaim", "p")
+        return outcome
+
+    with InProcessScheduler() as scheduler:
+        scheduler.add(make_node("a"), device_class(), resource_slice)
+        yield attempt
+
+
+@pytest.mark.parametrize("text", selectors.TRUE)
+def test_what_kube_scheduler_accepts(attempt, text):
+    assert attempt(text) == "a"
+    assert "1 cannot allocate all claims" in attempt(f"!({text})")
+
+
+@pytest.mark.parametrize("text", selectors.FALSE)
+def test_what_kube_scheduler_passes_over(attempt, text):
+    assert "1 cannot allocate all claims" in attempt(text)
+
+
+@pytest.mark.parametrize("text", selectors.ERRORS)
+def test_what_fails_in_kube_scheduler(attempt, text):
+    assert "selector #0: CEL runtime error" in attempt(text)
+
+
+@pytest.mark.parametrize(("text", "words"), selectors.UNSUPPORTED.items())
+def test_what_we_cannot_evaluate_is_named(attempt, text, words):
+    assert words in attempt(text)
 
 
 def test_the_library_is_not_loaded_until_there_is_an_expression():

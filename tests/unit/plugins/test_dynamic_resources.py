@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from pyscheduler.framework import ApiError, Plugin, Status
-from pyscheduler.plugins.dynamic_resources.expressions import Expression, compiled
+from pyscheduler.plugins.dynamic_resources.expressions import Expression, compiled, load_library
 from pyscheduler.plugins.dynamic_resources.search import Search
 from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import GROUP_LABEL, bound, pod_group
@@ -116,6 +116,17 @@ def test_feasible_nodes(start, asks, constraints, expected):
     assert bool(scheduler.node_of("p")) == bool(expected)
 
 
+def test_a_class_with_no_selectors_offers_every_device(start):
+    scheduler = start(device_class("any", selectors=[]), gpus("a"), *claimant("p", ask(of="any")))
+    assert got(scheduler) == ["a-0"]
+
+
+def test_a_claim_with_no_requests_fits_a_cluster_with_no_devices(start):
+    scheduler = start(claim("p") | {"spec": {}}, user("p", "p"))
+    assert feasible(scheduler) == set("abc")
+    assert scheduler.node_of("p")
+
+
 def test_a_full_cluster_is_reported_in_upstreams_words(start):
     scheduler = start(gpus("a"), *claimant("first"), *claimant("p"))
     assert scheduler.message("p") == (
@@ -211,6 +222,7 @@ def test_a_search_ends_at_filter_timeout(start):
 
 
 def test_like_devices_are_evaluated_once_and_like_nodes_searched_once(start, monkeypatch):
+    load_library()
     calls = []
     for owner, name in ((Expression, "_evaluate"), (Search, "run")):
         real = getattr(owner, name)
@@ -218,9 +230,9 @@ def test_like_devices_are_evaluated_once_and_like_nodes_searched_once(start, mon
     compiled.cache_clear()
     scheduler = start(*(devices(node, *[{"numa": 0}] * 4) for node in "abc"))
     scheduler.add(*claimant("searched", ask(2), constraints=SAME_NUMA))
-    assert calls == ["_evaluate", "run", "run"]  # the second is Reserve's
+    assert calls == ["_evaluate", "run"]
     scheduler.add(*claimant("counted", ask(2)))
-    assert calls[3:] == ["run"]
+    assert calls[2:] == ["run"]  # Reserve's
 
 
 def test_a_pod_is_gated_until_its_generated_claim_exists_and_is_its_own(start):

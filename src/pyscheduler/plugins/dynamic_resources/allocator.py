@@ -1,11 +1,15 @@
 """From claims to the nodes that can serve them, and to an allocation on one of those."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
-from pyscheduler.framework import Handle, NodeInfo, Nodes, NodeSelector, Rejections, Status
+from pyscheduler.framework import Handle, NodeInfo, Nodes, NodeSelector, Pod, Rejections, Status
+from pyscheduler.plugins.dynamic_resources.backlog import Backlog
+from pyscheduler.plugins.dynamic_resources.budget import Budget
 from pyscheduler.plugins.dynamic_resources.demand import Demand, Refusal, Wish
 from pyscheduler.plugins.dynamic_resources.devices import Device
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
@@ -15,16 +19,20 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     Allocation,
     Config,
     DeviceClass,
+    DeviceId,
     DeviceSelector,
     ExactRequest,
     ResourceClaim,
     Result,
 )
 from pyscheduler.plugins.dynamic_resources.search import Option
-from pyscheduler.plugins.dynamic_resources.selection import Selection
+from pyscheduler.plugins.dynamic_resources.selection import Answers, Selection
 
-# Each that is kept costs a little whenever a device is taken or freed.
-_KEPT = 128
+T = TypeVar("T")
+
+_RECENT = 128
+# Whatever time it is given, a pod's first attempt and its memory grow with this.
+_MAX_REQUESTS_AND_SELECTORS = 512
 
 
 class Allocator:
@@ -32,9 +40,22 @@ class Allocator:
         self._handle = handle
         self._inventory = inventory
         self._timeout = timeout
-        self._selection = lru_cache(_KEPT)(self._new_selection)
-        self._demand = lru_cache(_KEPT)(self._new_demand)
+        self._backlog = Backlog(handle)
+        self._answers = _shared(partial(Answers, inventory.table))
+        self._start_afresh()
         self._classes = handle.watch(DEVICE_CLASSES, self._class_changed)
+
+    def excess(self, claims: Sequence[ResourceClaim]) -> str | None:
+        size = sum(
+            1 + len(exact.selectors)
+            for claim in claims
+            for request in claim.spec.devices.requests
+            for exact in request.first_available or filter(None, [request.exactly])
+        )
+        if size <= _MAX_REQUESTS_AND_SELECTORS:
+            return None
+        limit = f"{_MAX_REQUESTS_AND_SELECTORS} requests and selectors"
+        return f"pyscheduler does not support more than {limit} in a pod's claims"
 
     def problem(self, claim: ResourceClaim) -> str | None:
         """Why no node can serve the claim, whatever devices it has."""
@@ -58,14 +79,28 @@ class Allocator:
         specs = (claim.spec.devices for claim in claims)
         return self._demand(tuple(Wish(spec.requests, spec.constraints) for spec in specs))
 
-    def rejections(self, claims: Sequence[ResourceClaim], nodes: Nodes) -> Rejections:
-        for mask, refusal in self.demand(claims).refusals(nodes):
+    def rejections(self, pod: Pod, claims: Sequence[ResourceClaim], nodes: Nodes) -> Rejections:
+        for mask, refusal in self._backlog.refusals(pod, self.demand(claims), nodes):
             yield mask, _status(refusal, claims)
+
+    def fit(self, claims: Sequence[ResourceClaim], nodes: Nodes) -> bool:
+        """On all of those nodes, however long it takes to tell."""
+        refusals = self.demand(claims).refusals(nodes, Budget(self._handle.clock))
+        return not any(mask.any() for mask, _ in refusals)
+
+    def may_offer(self, class_name: str, names: Iterable[DeviceId]) -> bool:
+        """Whether any of the devices can be of that class. No selector is evaluated to tell."""
+        if class_name not in self._classes:
+            return False
+        self._inventory.restock()
+        selection = self._selection(class_name, ())
+        devices = filter(None, map(self._inventory.devices.get, names))
+        return not all(map(selection.rules_out, devices))
 
     def allocate(
         self, claims: Sequence[ResourceClaim], node: NodeInfo
     ) -> list[Allocation] | Status:
-        picks = self.demand(claims).choose(node, self._handle.nodes)
+        picks = self.demand(claims).choose(node, self._handle.nodes, Budget(self._handle.clock))
         if isinstance(picks, Refusal):
             return _status(picks, claims)
         return [
@@ -96,16 +131,33 @@ class Allocator:
         )
 
     def _new_selection(self, class_name: str, selectors: tuple[DeviceSelector, ...]) -> Selection:
-        of_class = self._classes[class_name].spec.selectors
-        return Selection(self._inventory, class_name, of_class, selectors)
+        of_class, of_request = (
+            [self._answers(selector.cel.expression) for selector in each]
+            for each in (self._classes[class_name].spec.selectors, selectors)
+        )
+        return Selection(self._inventory, class_name, of_class, of_request)
 
     def _new_demand(self, wishes: tuple[Wish, ...]) -> Demand:
         return Demand(self._inventory, wishes, self._selection, self._timeout)
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
         if old and (new is None or old.spec.selectors != new.spec.selectors):
-            self._selection.cache_clear()
-            self._demand.cache_clear()
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._selection = _shared(self._new_selection)
+        self._demand = _shared(self._new_demand)
+
+
+def _shared(make: Callable[..., T]) -> Callable[..., T]:
+    """Equal arguments get the same object, for as long as it is recent or still in use."""
+    in_use = WeakValueDictionary[Hashable, T]()
+
+    @lru_cache(_RECENT)
+    def find(*arguments: Hashable) -> T:
+        return in_use.get(arguments) or in_use.setdefault(arguments, make(*arguments))
+
+    return find
 
 
 def _unsupported(request: ExactRequest) -> str | None:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from pyscheduler.framework import NodeSelector, Quantity
@@ -18,6 +20,23 @@ Reach = str | NodeSelector | None
 """The nodes that can use a device: one by name, those that match, or with None all."""
 
 
+class Field(NamedTuple):
+    """An attribute or a capacity, in whichever domains have one of that name."""
+
+    section: str
+    name: str
+
+
+@dataclass(eq=False)
+class Layout:
+    """What devices of one driver, with the same names for their values, have in common."""
+
+    domains: list[tuple[str, str]]
+    """Each after its section."""
+    fields: dict[Field, list[str]]
+    """With the domains that have it."""
+
+
 @dataclass(eq=False)
 class Traits:
     """All that a selector can see of a device, by qualified name. Like devices share one."""
@@ -25,6 +44,15 @@ class Traits:
     driver: str
     attributes: dict[str, Attribute]
     capacity: dict[str, Quantity]
+
+    def __post_init__(self) -> None:
+        self.layout = _layout(self.driver, tuple(self.attributes), tuple(self.capacity))
+
+    def values(self, field: Field) -> tuple[tuple[str, Attribute | Quantity], ...]:
+        """Each after its domain."""
+        values = self.attributes if field.section == "attributes" else self.capacity
+        domains = self.layout.fields.get(field, ())
+        return tuple([(domain, values[f"{domain}/{field.name}"]) for domain in domains])
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +64,8 @@ class Device:
     """A field of it that we cannot honour, so that it must not be given out."""
     pool_is_complete: bool
     pool_defect: str
+    row: int = -1
+    """In the `DeviceTable`."""
 
 
 _TRAITS = WeakValueDictionary[Hashable, Traits]()
@@ -70,6 +100,17 @@ def _traits(driver: str, device: DeviceSpec) -> Traits:
     capacity = {qualified(name): each.value for name, each in device.capacity.items()}
     key = driver, tuple(attributes.items()), tuple(capacity.items())
     return _TRAITS.setdefault(key, Traits(driver, attributes, capacity))
+
+
+@lru_cache(maxsize=256)
+def _layout(_driver: str, attributes: tuple[str, ...], capacity: tuple[str, ...]) -> Layout:
+    layout = Layout([], {})
+    for section, names in (("attributes", attributes), ("capacity", capacity)):
+        for domain, _, name in (each.partition("/") for each in names):
+            if (section, domain) not in layout.domains:
+                layout.domains.append((section, domain))
+            layout.fields.setdefault(Field(section, name), []).append(domain)
+    return layout
 
 
 def _unsupported(spec: ResourceSliceSpec, device: DeviceSpec) -> str:

@@ -1,60 +1,97 @@
-"""CEL selectors. Each is compiled once, and evaluated once for each distinct device."""
+"""CEL selectors, which answer for a device as they do in kube-scheduler."""
 
 import re
-from collections import defaultdict
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from pyscheduler.plugins.dynamic_resources.cel_library import FUNCTIONS, quantity, semver
+from pyscheduler.plugins.dynamic_resources.cel import environment, library, quantities, syntax
+from pyscheduler.plugins.dynamic_resources.cel.rewrite import Reads, Rewrite, for_many
 from pyscheduler.plugins.dynamic_resources.devices import Traits
 from pyscheduler.plugins.dynamic_resources.objects import Attribute
 
-_MISSING_KEY = re.compile(r'Key not found in map : "?([^"]*)')
+BATCH = 60
+"""How many answers fit an int. A call into the library costs far more than a simple selector."""
+LONG_TEXT = 1000
+
+_MISSING_KEY = re.compile(r'Key not found in map : "?([^"]*)"?')
 _STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
+_LIMITS = {
+    "Iteration budget exceeded": "10,000 or more iterations for one device",
+    "recursion limit exceeded": "an expression that is nested this deeply",
+    "Cannot parse serialized": "an expression that is nested this deeply",
+}
 
 
 class Expression:
     def __init__(self, text: str) -> None:
-        self.text = text
-        self._results = WeakKeyDictionary[Traits, bool | str]()
+        self.reads: Reads | None = {}
+        """Devices that agree in these, and in their layout, get one answer."""
+        self.may_be_slow = False
         self._compile_error = ""
-        environment = _environment()
         try:
-            self._program = environment.compile(text)
+            rewrite = Rewrite(environment.parse(text))
+            environment.check_types(text)
+            self._program = environment.program(rewrite.result)
+        except syntax.Unsupported as lacking:
+            self._compile_error = f"CEL compile error: pyscheduler does not support {lacking}"
         except RuntimeError as error:
             self._compile_error = f"CEL compile error: {_cause(str(error))}"
+        else:
+            self._syntax, self.reads = rewrite.result, rewrite.reads
+            self.may_be_slow = rewrite.may_be_slow or len(text) > LONG_TEXT
 
     def matches(self, traits: Traits) -> bool | str:
         """A string says why there is no answer."""
-        result = self._results.get(traits)
-        if result is None:
-            result = self._results[traits] = self._compile_error or self._evaluate(traits)
-        return result
+        return self._compile_error or self._evaluate(traits)
+
+    def matches_each(self, batch: Sequence[Traits]) -> list[bool | str]:
+        """For up to `BATCH` devices. If any has no answer, they are evaluated one by one."""
+        if len(batch) == BATCH and not self._compile_error:
+            library.evaluation.begin()
+            with suppress(RuntimeError, ValueError, syntax.Unsupported):
+                devices = {"all": list(map(self._variable, batch))}
+                bits = self._program_for_many.eval(data={"device": devices}).plain_value()
+                if isinstance(bits, int) and library.evaluation.is_affordable():
+                    return [bit == "1" for bit in f"{bits:0{BATCH}b}"]
+        return list(map(self.matches, batch))
+
+    @cached_property
+    def _program_for_many(self) -> Any:
+        return environment.program(for_many(self._syntax))
 
     def _evaluate(self, traits: Traits) -> bool | str:
+        library.evaluation.begin()
         try:
-            device = _variable(traits)
-        except ValueError as error:
-            return f"CEL runtime error: {error}"
-        supplied = set()
-        while True:
-            result = self._program.eval(data={"device": device})
-            kind, value = result.type().name(), result.plain_value()
-            if isinstance(value, bool):
-                return value
-            if kind != "ERROR":
-                return f"CEL runtime error: the result is of type {kind.lower()}, not bool"
-            missing = _MISSING_KEY.search(value)
-            if missing is None:
-                return f"CEL runtime error: {_cause(value)}"
-            if missing[1] in supplied:
-                return f"CEL runtime error: no such key: {missing[1]}"
-            # Looking up a domain that the device lacks gives an empty map. The library's maps
-            # have no default, so supply it. If the key was an attribute's, the error comes again.
-            supplied.add(missing[1])
-            device["attributes"].setdefault(missing[1], {})
-            device["capacity"].setdefault(missing[1], {})
+            result = self._program.eval(data={"device": self._variable(traits)})
+            kind = result.type().name()
+            value = result.plain_value() if kind in ("BOOL", "ERROR") else None
+        except (RuntimeError, ValueError, syntax.Unsupported) as error:
+            kind, value = "ERROR", str(error)
+        if not library.evaluation.is_affordable():
+            return "CEL runtime error: pyscheduler does not support this much work for one device"
+        if isinstance(value, bool):
+            return value
+        if value is None:
+            return f"CEL runtime error: the result is of type {kind.lower()}, not bool"
+        return f"CEL runtime error: {_cause(value)}"
+
+    def _variable(self, traits: Traits) -> dict[str, Any]:
+        """Only what is read, since the library converts all that it is given."""
+        device: dict[str, Any] = {"driver": traits.driver, "attributes": {}, "capacity": {}}
+        for section, domain in traits.layout.domains:
+            device[section][domain] = {}
+        for field in traits.layout.fields if self.reads is None else self.reads:
+            section, name = field
+            for domain in traits.layout.fields.get(field, ()):
+                key = f"{domain}/{name}"
+                device[section][domain][name] = (
+                    _attribute(traits.attributes[key])
+                    if section == "attributes"
+                    else library.quantity(quantities.of_capacity(traits.capacity[key]))
+                )
+        return device
 
 
 @lru_cache(maxsize=256)
@@ -62,59 +99,23 @@ def compiled(text: str) -> Expression:
     return Expression(text)
 
 
-def _cause(message: str) -> str:
-    return _STATUS_CODE.sub("", message).partition("\n")[0]
-
-
-def _variable(traits: Traits) -> dict[str, Any]:
-    def by_domain(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        domains = defaultdict[str, dict[str, Any]](dict)
-        for qualified_name, value in values.items():
-            domain, _, name = qualified_name.partition("/")
-            domains[domain][name] = value
-        return dict(domains)
-
-    return {
-        "driver": traits.driver,
-        "attributes": by_domain({name: _value(each) for name, each in traits.attributes.items()}),
-        "capacity": by_domain({name: quantity(each) for name, each in traits.capacity.items()}),
-    }
-
-
-def _value(attribute: Attribute) -> object:
-    if attribute.version_value is not None:
-        return semver(attribute.version_value)
-    for value in (attribute.int_value, attribute.bool_value, attribute.string_value):
-        if value is not None:
-            return value
-    raise ValueError("unsupported attribute value")
-
-
 @cache
-def _environment() -> Any:
-    # The library is large, and many clusters have no claims.
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+def load_library() -> None:
+    Expression("true").matches(Traits("", {}, {}))
 
-    overloads = defaultdict(list)
-    for name, signatures, result, implementation in FUNCTIONS:
-        for signature in signatures:
-            overloads[name.removeprefix(".")].append(
-                cel.Overload(
-                    f"{name} {signature}",
-                    return_type=getattr(cel.Type, result),
-                    parameters=[getattr(cel.Type, each) for each in signature.split()],
-                    is_member=name.startswith("."),
-                    impl=implementation,
-                )
-            )
-    return cel.NewEnv(
-        variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
-        extensions=[
-            ext_bindings.ExtBindings(),
-            ext_lists.ExtLists(),
-            ext_optional.ExtOptional(),
-            ext_strings.ExtStrings(),
-        ],
-        functions=[cel.FunctionDecl(name, each) for name, each in overloads.items()],
-    )
+
+def _attribute(attribute: Attribute) -> object:
+    if attribute.version_value is not None:
+        return library.semver(attribute.version_value)
+    if (value := attribute.value) is None:
+        raise ValueError("unsupported attribute value")
+    return value
+
+
+def _cause(message: str) -> str:
+    for symptom, limit in _LIMITS.items():
+        if symptom in message:
+            return f"pyscheduler does not support {limit}"
+    if missing := _MISSING_KEY.search(message):
+        return f"no such key: {missing[1]}"
+    return _STATUS_CODE.sub("", message).partition("\n")[0]

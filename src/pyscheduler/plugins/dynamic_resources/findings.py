@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from pyscheduler.framework import Finding, Nodes
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.objects import Allocation, ResourceClaim
@@ -19,12 +17,8 @@ def shortages(
     allocator: Allocator, claims: Sequence[ResourceClaim], node: Nodes
 ) -> Iterator[Finding]:
     """`node` is a view of one node."""
-
-    def fit(claims: Sequence[ResourceClaim]) -> bool:
-        return not any(np.any(mask) for mask, _ in allocator.rejections(claims, node))
-
-    misfits = [claim for claim in claims if not fit([claim])]
-    if not misfits and not fit(claims):
+    misfits = [claim for claim in claims if not allocator.fit([claim], node)]
+    if not misfits and not allocator.fit(claims, node):
         names = ", ".join(claim.name for claim in claims)
         yield Finding(f"has devices for each of the claims {names}, but not for all at once")
     for claim in misfits:

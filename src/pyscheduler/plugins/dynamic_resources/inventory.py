@@ -1,13 +1,13 @@
-"""Where the cluster's devices are, which are taken, and figures about them that stay current."""
+"""Where the cluster's devices are, and which are taken."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from weakref import WeakSet
 
 import numpy as np
 
 from pyscheduler.framework import Handle, Ints, Mask, NodeInfo, Nodes, NodeSelector
+from pyscheduler.plugins.dynamic_resources.columns import Changes
 from pyscheduler.plugins.dynamic_resources.devices import Device, Reach, devices_of
 from pyscheduler.plugins.dynamic_resources.objects import (
     RESOURCE_SLICES,
@@ -15,6 +15,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     DeviceId,
     ResourceSlice,
 )
+from pyscheduler.plugins.dynamic_resources.table import DeviceTable
 
 _PoolId = tuple[str, str]
 
@@ -24,66 +25,93 @@ class Site:
     """The devices that have one reach."""
 
     slot: int
+    reach: Reach = None
     devices: list[Device] = field(default_factory=list)
+    rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 class Inventory:
+    """Call `restock` before reading it."""
+
     def __init__(self, handle: Handle) -> None:
         self.taken = Counter[DeviceId]()
+        self.table = DeviceTable()
+        self.version = 0
+        """Changes with the slices."""
         self.sites = [Site(0)]
         """By slot. The first stays empty, and stands for the nodes with no devices of their own."""
-        self.columns = WeakSet[Column]()
-        self._local: dict[Reach, Site] = {}
-        self._shared: dict[Reach, Site] = {}
+        self.site_changes = Changes()
+        self.site_changes.touch(0)
+        self.devices: dict[DeviceId, Device] = {}
+        self.local_sites: dict[Reach, Site] = {}
+        self.shared_sites: dict[Reach, Site] = {}
+        self._handle = handle
+        self._shared_slots: Ints = np.zeros(0, np.int64)
         self._vacant: list[Site] = []
         self._layout = 0
         self._slices: dict[_PoolId, dict[str, ResourceSlice]] = {}
         self._pools: dict[_PoolId, list[Device]] = {}
-        self._site_of: dict[DeviceId, Site] = {}
+        self._changed_pools: dict[_PoolId, None] = {}
         handle.watch(RESOURCE_SLICES, self._slice_changed)
 
     def replace(self, old: Allocation | None, new: Allocation | None) -> None:
         """Free the devices of one allocation, and take those of another."""
         for allocation, change in ((old, -1), (new, +1)):
-            for device in allocation.taken if allocation else ():
-                self.taken[device] += change
-                if not self.taken[device]:
-                    del self.taken[device]
-                if site := self._site_of.get(device):
-                    self._touch(site)
+            for name in allocation.taken if allocation else ():
+                self.taken[name] += change
+                if not self.taken[name]:
+                    del self.taken[name]
+                if device := self.devices.get(name):
+                    self.site_changes.touch(self.table.slot.item(device.row))
+                    self.table.is_free[device.row] = name not in self.taken
 
     def slots(self, nodes: Nodes) -> Ints:
         """For each node, the slot of its own devices."""
 
         def look_up(nodes: Nodes) -> Ints:
-            sites = (self._local.get(node.name, self.sites[0]) for node in nodes)
+            sites = (self.local_sites.get(node.name, self.sites[0]) for node in nodes)
             return np.fromiter((site.slot for site in sites), np.int64, len(nodes))
 
         return nodes.memo((self, self._layout), look_up)
 
-    def shared(self, nodes: Nodes) -> Iterator[tuple[Site, Mask]]:
-        """The sites that are not one node's own, each with the nodes that reach it."""
-        for reach, site in self._shared.items():
-            if isinstance(reach, NodeSelector):
-                yield site, nodes.matching(reach)
+    def shared(self, nodes: Nodes, wanted: Callable[[], Ints]) -> Iterator[tuple[Site, Mask]]:
+        """The sites that are not one node's own, each with the nodes that reach it.
+
+        Only those for whose slots `wanted()` is not zero, since another driver may have thousands.
+        """
+        if not self.shared_sites:
+            return
+        for slot in self._shared_slots[wanted()[self._shared_slots] != 0].tolist():
+            site = self.sites[slot]
+            if isinstance(site.reach, NodeSelector):
+                yield site, nodes.matching(site.reach)
             else:
                 yield site, np.ones(len(nodes), bool)
 
-    def devices_at(self, node: NodeInfo, cluster: Nodes) -> list[Device]:
-        """Its own come first, which leaves the shared ones for nodes that have none."""
-        devices = list(self._local.get(node.name, self.sites[0]).devices)
-        for site, reached in self.shared(cluster):
-            if reached[node.row]:
-                devices += site.devices
-        return devices
+    def sites_at(self, node: NodeInfo, cluster: Nodes, wanted: Callable[[], Ints]) -> list[Site]:
+        """Its own comes first, which leaves the shared ones for nodes that have none."""
+        shared = (site for site, reached in self.shared(cluster, wanted) if reached[node.row])
+        return [self.local_sites.get(node.name, self.sites[0]), *shared]
+
+    def restock(self) -> None:
+        """A pool is read once for a whole run of changes to its slices, as when they are listed."""
+        if self._changed_pools:
+            for pool in self._changed_pools:
+                self._restock(pool)
+            self._changed_pools.clear()
+            self._shared_slots = np.array([each.slot for each in self.shared_sites.values()], int)
+            self.version += 1
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        if not self._changed_pools:
+            self._handle.submit(self.restock)
         if old:
             del self._slices[_pool_of(old)][old.name]
         if new:
             self._slices.setdefault(_pool_of(new), {})[new.name] = new
-        for pool in {_pool_of(each) for each in (old, new) if each}:
-            self._restock(pool)
+        self._changed_pools.update((_pool_of(each), None) for each in (old, new) if each)
 
     def _restock(self, pool: _PoolId) -> None:
         old, new = self._pools.pop(pool, []), list(devices_of(self._slices[pool].values()))
@@ -91,52 +119,39 @@ class Inventory:
             self._pools[pool] = new
         else:
             del self._slices[pool]
+        earlier = {each.id: each for each in old if self.devices.pop(each.id, None)}
+        by_reach = defaultdict[Reach, list[Device]](list, {each.reach: [] for each in old})
+        for device in new:
+            by_reach[device.reach].append(device)
+        for reach, devices in by_reach.items():
+            site = self._stock(reach, pool, devices)
+            for device in devices:
+                self.table.add(device, site.slot, earlier.pop(device.id, None))
+                self.table.is_free[device.row] = device.id not in self.taken
+                self.devices[device.id] = device
+            site.rows = np.array([device.row for device in site.devices], np.int64)
+        rows = {device.row for device in new}
         for device in old:
-            self._site_of.pop(device.id, None)
-        for reach in dict.fromkeys(device.reach for device in (*old, *new)):
-            added = [device for device in new if device.reach == reach]
-            site = self._stock(reach, pool, added)
-            self._site_of.update((device.id, site) for device in added)
+            if device.row not in rows:
+                self.table.remove(device)
 
-    def _stock(self, reach: Reach, pool: _PoolId, devices: Iterable[Device]) -> Site:
-        sites = self._local if isinstance(reach, str) else self._shared
+    def _stock(self, reach: Reach, pool: _PoolId, devices: list[Device]) -> Site:
+        sites = self.local_sites if isinstance(reach, str) else self.shared_sites
         site = sites.get(reach)
         if site is None:
             if not self._vacant:
                 self.sites.append(Site(len(self.sites)))
                 self._vacant.append(self.sites[-1])
             site = sites[reach] = self._vacant.pop()
+            site.reach = reach
             self._layout += 1
         others = [device for device in site.devices if device.id[:2] != pool]
         site.devices = sorted([*others, *devices], key=lambda device: device.id[:2])
         if not site.devices:
             self._vacant.append(sites.pop(reach))
             self._layout += 1
-        self._touch(site)
+        self.site_changes.touch(site.slot)
         return site
-
-    def _touch(self, site: Site) -> None:
-        for column in self.columns:
-            column.stale.add(site)
-
-
-class Column:
-    """Some integers for each site. They are worked out again only for sites that have changed."""
-
-    def __init__(self, inventory: Inventory, width: int) -> None:
-        self.stale = set(inventory.sites)
-        self._inventory = inventory
-        self._values: Ints = np.zeros((width, 0), np.int64)
-        inventory.columns.add(self)
-
-    def read(self, compute: Callable[[list[Device]], Sequence[int]]) -> Ints:
-        """A row for each integer, indexed by slot. `compute` must always be the same."""
-        if (lacking := len(self._inventory.sites) - self._values.shape[1]) > 0:
-            self._values = np.pad(self._values, ((0, 0), (0, lacking)))
-        for site in self.stale:
-            self._values[:, site.slot] = compute(site.devices)
-        self.stale.clear()
-        return self._values
 
 
 def _pool_of(resource_slice: ResourceSlice) -> _PoolId:

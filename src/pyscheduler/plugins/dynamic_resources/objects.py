@@ -41,6 +41,13 @@ class Attribute(Fields, rename=lambda name: name.removesuffix("_value")):
     string_value: str | None = None
     version_value: str | None = None
 
+    @property
+    def value(self) -> int | bool | str | None:
+        """Unless it is a version."""
+        if self.string_value is not None:
+            return self.string_value
+        return self.bool_value if self.int_value is None else self.int_value
+
 
 class Capacity(Fields):
     value: Quantity = 0

@@ -4,10 +4,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pyscheduler.framework import (
-    NODES,
-    OWN_POD,
-    PODS,
-    Action,
     ArgsError,
     ClusterEvent,
     CycleState,
@@ -20,20 +16,16 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     Rejections,
-    Selector,
     Status,
     Verdicts,
 )
 from pyscheduler.plugins.dynamic_resources import findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
-from pyscheduler.plugins.dynamic_resources.claims import Claims, claim_keys
+from pyscheduler.plugins.dynamic_resources.claims import Claims
+from pyscheduler.plugins.dynamic_resources.hints import Hints
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
-    DEVICE_CLASSES,
-    FINALIZER,
     MAX_CONSUMERS_PER_CLAIM,
-    RESOURCE_CLAIMS,
-    RESOURCE_SLICES,
     Allocation,
     ResourceClaim,
 )
@@ -69,19 +61,10 @@ class DynamicResources(Plugin):
         self._claims = Claims(self.handle, inventory)
         self._allocator = Allocator(self.handle, inventory, self.args.filter_timeout)
         self._writer = Writer(self.handle, self._claims)
+        self._hints = Hints(self._claims, inventory, self._allocator)
 
     def events(self) -> list[ClusterEvent]:
-        changed, anything = Action.ADD | Action.UPDATE, self._all_once_claims_exist
-        return [
-            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_LABEL),
-            ClusterEvent(OWN_POD, Action.UPDATE_POD_GENERATED_RESOURCE_CLAIM),
-            ClusterEvent(RESOURCE_CLAIMS, changed, _own_claim_helps, claim_keys),
-            ClusterEvent(RESOURCE_CLAIMS, Action.UPDATE | Action.DELETE, _freed_devices, anything),
-            ClusterEvent(DEVICE_CLASSES, changed, concerns=anything),
-            # A deletion can uncover an older generation, or take away a device that `All` lacked.
-            ClusterEvent(RESOURCE_SLICES, Action.ALL, concerns=anything),
-            ClusterEvent(PODS, Action.DELETE, _may_have_held_devices, anything),
-        ]
+        return self._hints.events()
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         if pod.spec.resource_claims and isinstance(missing := self._claims.of(pod), str):
@@ -106,6 +89,8 @@ class DynamicResources(Plugin):
                 needs.unallocated.append(claim)
             if problem:
                 return Status.unresolvable(problem)
+        if problem := self._allocator.excess(needs.unallocated):
+            return Status.unresolvable(problem)
         state[self] = needs
         return None
 
@@ -114,7 +99,7 @@ class DynamicResources(Plugin):
         if self not in state and (status := self.pre_filter(state, pod)):
             return status if status.is_rejection else None
         needs: _Needs = state[self]
-        rejections = list(self._allocator.rejections(needs.unallocated, nodes))
+        rejections = list(self._allocator.rejections(pod, needs.unallocated, nodes))
         if needs.allocated:
             unreachable = np.zeros(len(nodes), bool)
             for _, allocation in needs.allocated:
@@ -147,7 +132,7 @@ class DynamicResources(Plugin):
         ]
         if not idle or self.handle.in_what_if:
             return Status.unschedulable("still not schedulable")
-        await self._writer.deallocate(self.handle.random.choice(idle))
+        self._writer.deallocate(self.handle.random.choice(idle), pod)
         return Status.unschedulable("deallocation of ResourceClaim completed")
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
@@ -172,7 +157,7 @@ class DynamicResources(Plugin):
         if needs := state.get(self):
             self._claims.release(pod)
             for claim in needs.written:
-                self.handle.spawn(self._writer.unreserve(claim, pod))
+                self._writer.unreserve(claim, pod)
 
     def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         return None if self in state else Status.skip()
@@ -187,9 +172,6 @@ class DynamicResources(Plugin):
                 return Status.error(str(change))
         return None
 
-    def _all_once_claims_exist(self, pod: Pod) -> list[Selector]:
-        return [] if isinstance(self._claims.of(pod), str) else [Selector.EVERYTHING]
-
 
 def _why_unusable(claim: ResourceClaim, allocation: Allocation, pod: Pod) -> str | None:
     if len(claim.other_consumers(pod.uid)) >= MAX_CONSUMERS_PER_CLAIM:
@@ -202,25 +184,3 @@ def _why_unusable(claim: ResourceClaim, allocation: Allocation, pod: Pod) -> str
 def _out_of_reach(allocation: Allocation, nodes: Nodes) -> Mask:
     selector = allocation.node_selector
     return ~nodes.matching(selector) if selector else np.zeros(len(nodes), bool)
-
-
-def _own_claim_helps(pod: Pod, old: ResourceClaim | None, new: ResourceClaim) -> bool:
-    return (
-        old is None
-        or old.status != new.status
-        or old.metadata.owner_references != new.metadata.owner_references
-    )
-
-
-def _freed_devices(pod: Pod, old: ResourceClaim, new: ResourceClaim | None) -> bool:
-    """With the finalizer but no allocation, it may have had devices held for a write in doubt."""
-    allocation = new.status.allocation if new else None
-    if old.status.allocation:
-        return not old.status.allocation.is_same(allocation)
-    return allocation is None and (new is None or FINALIZER in old.metadata.finalizers)
-
-
-def _may_have_held_devices(pod: Pod, deleted: Pod, _new: None) -> bool:
-    """A pod that has been bound frees its devices by way of its claims."""
-    scheduled = deleted.status.condition("PodScheduled")
-    return bool(deleted.spec.resource_claims) and not (scheduled and scheduled.status == "True")

@@ -1,12 +1,18 @@
 """Finds devices on one node for all of a pod's requests: the first fit, with backtracking."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pyscheduler.plugins.dynamic_resources.objects import MAX_DEVICES_PER_CLAIM, Attribute
 from pyscheduler.plugins.dynamic_resources.selection import Selection, Trouble
+
+T = TypeVar("T")
+Pausing = Generator[None, None, T]
+"""Work that yields now and then, so that it can be put aside, and in the end returns a result."""
+
+_STEPS_PER_PAUSE = 256
 
 
 @dataclass(eq=False)
@@ -49,7 +55,7 @@ class Search:
     def __init__(
         self, requests: Sequence[Sequence[Option]], devices: Sequence[Candidate], max_steps: float
     ) -> None:
-        self._steps_left = max_steps
+        self._steps, self._max_steps = 0, max_steps
         self._requests = requests
         self._devices = devices
         self._picks: list[Pick] = []
@@ -67,13 +73,13 @@ class Search:
             for option in options
         }
 
-    def run(self) -> list[Pick] | None:
+    def run(self) -> Pausing[list[Pick] | None]:
         """Raises `Stuck` if it runs out of steps, or if trouble is what stands in the way."""
         self._check_sizes()
         for option in self._positions:
             if option.count is None:
                 self._raise_trouble(option, errors_only=True)
-        if self._has_enough() and self._meet(0):
+        if self._has_enough() and (yield from self._meet(0)):
             return self._picks
         for option in self._positions:
             self._raise_trouble(option, errors_only=False)
@@ -103,24 +109,27 @@ class Search:
             if isinstance(verdict, Trouble) and (verdict.is_error or not errors_only):
                 raise Stuck(verdict, option.claim)
 
-    def _meet(self, request: int) -> bool:
+    def _meet(self, request: int) -> Pausing[bool]:
         """Whether this request and all later ones can be met. If so, their picks stay."""
         if request == len(self._requests):
             return True
         claim = self._requests[request][0].claim
         room = MAX_DEVICES_PER_CLAIM - sum(pick.option.claim == claim for pick in self._picks)
-        return any(
-            0 < self._size(option) <= room and self._pick(request, option, 0, self._size(option))
-            for option in self._requests[request]
-        )
+        for option in self._requests[request]:
+            size = self._size(option)
+            if 0 < size <= room and (yield from self._pick(request, option, 0, size)):
+                return True
+        return False
 
-    def _pick(self, request: int, option: Option, start: int, wanted: int) -> bool:
+    def _pick(self, request: int, option: Option, start: int, wanted: int) -> Pausing[bool]:
         if not wanted:
-            return self._meet(request + 1)
+            return (yield from self._meet(request + 1))
         positions, tried = self._positions[option], set()
         for offset in range(start, len(positions) - wanted + 1):
-            self._steps_left -= 1
-            if self._steps_left < 0:
+            self._steps += 1
+            if not self._steps % _STEPS_PER_PAUSE:
+                yield
+            if self._steps > self._max_steps:
                 raise Stuck(Trouble("timed out trying to allocate devices", is_error=False))
             position = positions[offset]
             device, users = self._devices[position], self._users[position]
@@ -131,7 +140,7 @@ class Search:
             self._agreed = agreed | {each: device.attributes[each] for each in option.constraints}
             self._users[position] = (*users, option.claim)
             self._picks.append(Pick(option, position))
-            if self._pick(request, option, offset + 1, wanted - 1):
+            if (yield from self._pick(request, option, offset + 1, wanted - 1)):
                 return True
             self._picks.pop()
             self._agreed, self._users[position] = agreed, users

@@ -1,8 +1,9 @@
 """Writes to claims. Each is conditional on the version from which it was worked out."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -39,7 +40,7 @@ class Writer:
         self._handle = handle
         self._claims = claims
         self._turns = WeakValueDictionary[str, _Turn]()
-        self._annulling: set[str] = set()
+        self._under_way: set[Hashable] = set()
         # Through the ledger, so that after a reload the new instance takes over.
         handle.ledger("holds", self._hold_changed)
 
@@ -59,9 +60,29 @@ class Writer:
 
         await self._update(claim, write)
 
-    async def unreserve(self, claim: ResourceClaim, pod: Pod) -> None:
+    def unreserve(self, claim: ResourceClaim, pod: Pod) -> None:
         """The allocation stays, for the pod's next attempt to use or to give up."""
+        # While one has not ended, no later write for the pod can have had its turn.
+        self._start_once((claim.metadata.uid, pod.uid), partial(self._unreserve, claim, pod))
 
+    def deallocate(self, claim: ResourceClaim, pod: Pod) -> None:
+        """No cycle waits for the reply. The watch wakes the pod."""
+        self._start_once(claim.metadata.uid, partial(self._deallocate, claim, pod))
+
+    def _start_once(self, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
+        """So that attempts do not pile up work behind a write that hangs."""
+
+        async def run() -> None:
+            try:
+                await work()
+            finally:
+                self._under_way.discard(key)
+
+        if key not in self._under_way:
+            self._under_way.add(key)
+            self._handle.spawn(run())
+
+    async def _unreserve(self, claim: ResourceClaim, pod: Pod) -> None:
         async def write(claim: ResourceClaim) -> ResourceClaim:
             return await self._patch_status(claim, reservedFor=claim.other_consumers(pod.uid))
 
@@ -71,8 +92,13 @@ class Writer:
             # The claim controller clears the entry once the pod is gone.
             self._handle.log.warning("Could not unreserve a claim", claim=claim.key, err=str(error))
 
-    async def deallocate(self, claim: ResourceClaim) -> None:
-        await self._patch_status(claim, allocation=None, reservedFor=None, devices=None)
+    async def _deallocate(self, claim: ResourceClaim, pod: Pod) -> None:
+        try:
+            await self._patch_status(claim, allocation=None, reservedFor=None, devices=None)
+        except ApiError as error:
+            if error.code not in (404, 409):
+                note = f"could not deallocate ResourceClaim {claim.name}: {error}"
+                self._handle.record_event(pod, "FailedScheduling", note, event_type="Warning")
 
     async def _allocate(
         self, claim: ResourceClaim, allocation: Allocation, consumers: list[Consumer]
@@ -113,9 +139,8 @@ class Writer:
         raise ClaimChanged(f"claim {claim.key} keeps being modified")
 
     def _hold_changed(self, key: str, _old: Hold | None, new: Hold | None) -> None:
-        if new and key not in self._annulling and self._in_doubt(key):
-            self._annulling.add(key)
-            self._handle.spawn(self._annul(key))
+        if new and self._in_doubt(key):
+            self._start_once(key, partial(self._annul, key))
 
     def _in_doubt(self, key: str) -> ResourceClaim | None:
         """The version under a write that had no reply, and that no pod is going to repeat."""
@@ -126,21 +151,18 @@ class Writer:
 
     async def _annul(self, key: str) -> None:
         """Race the write with the removal of its finalizer. The watch shows which of them won."""
-        try:
-            while claim := self._in_doubt(key):
-                finalizers = [each for each in claim.metadata.finalizers if each != FINALIZER]
-                try:
-                    await self._patch_finalizers(claim, finalizers)
-                except ApiError as error:
-                    if error.code not in (404, 409):
-                        self._handle.log.warning(
-                            "Keeping a claim's devices until a write is known to have failed",
-                            claim=key,
-                            err=str(error),
-                        )
-                await asyncio.sleep(_RETRY_SECONDS)
-        finally:
-            self._annulling.discard(key)
+        while claim := self._in_doubt(key):
+            finalizers = [each for each in claim.metadata.finalizers if each != FINALIZER]
+            try:
+                await self._patch_finalizers(claim, finalizers)
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    self._handle.log.warning(
+                        "Keeping a claim's devices until a write is known to have failed",
+                        claim=key,
+                        err=str(error),
+                    )
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def _patch_finalizers(self, claim: ResourceClaim, finalizers: list[str]) -> ResourceClaim:
         patch = {"metadata": _precondition(claim) | {"finalizers": finalizers}}

@@ -1,0 +1,1 @@
+"""Kubernetes' CEL environment for devices, on top of a general CEL library."""
