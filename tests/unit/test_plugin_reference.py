@@ -88,6 +88,7 @@ def test_the_listed_members_exist(start):
         handle = scheduler.plugin(probe).handle
         index = handle.index_pods(lambda pod: ["all"])
         views = (verdicts, handle.nodes, handle.nodes[0], handle.nodes.pods(), index, index["all"])
+        views += (handle.index_terms(lambda pod: ()),)
         seen.update({type(each).__name__: set(dir(each)) for each in views})
 
     scheduler = start(probe := plugin("Probe", post_filter=look))

@@ -21,12 +21,13 @@ from functools import partial
 from msgspec import Struct
 
 from pyscheduler.cache.journal import Journal
-from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.node_info import NodeInfo, charges
 from pyscheduler.cache.node_table import NodeTable
 from pyscheduler.cache.pod_sets import PodSet, PodSets
 from pyscheduler.cache.pod_table import PodTable
 from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.model import Node, Pod
+from pyscheduler.model.caching import empty_brief_caches
 
 
 class PodState(Enum):
@@ -105,9 +106,12 @@ class Cache:
         return self._ahead[1]
 
     def evict_unused(self) -> None:
-        """Drop the columns and counts that nothing has read since the last call."""
+        """Drop the columns and counts that nothing has read since the last call, a minute ago."""
         self.node_table.evict_unused()
+        self.pod_table.charges.compact()
         self.pod_sets.evict_unused()
+        self._ahead = None
+        empty_brief_caches()
 
     def _put(self, uid: str, new: Entry | None) -> None:
         """Every change to a pod comes through here."""
@@ -133,29 +137,30 @@ class Cache:
             self.assumed.discard(pod.uid)
 
     def _link(self, pod: Pod, state: PodState) -> None:
+        amounts = charges(pod)
         if state is PodState.NOMINATED:
             self.nominated.setdefault(pod.spec.node_name, {})[pod.uid] = pod
             info = self.node_table.get(pod.spec.node_name)
-            slot = self.pod_table.add(pod, info.row if info else -1, home=None)
+            slot = self.pod_table.add(pod, amounts, info.row if info else -1, home=None)
             self._nominees.update(slot, +1)
         else:
-            home = self.node_table.add_pod(pod)
-            slot = self.pod_table.add(pod, home.row, home)
+            home = self.node_table.add_pod(pod, amounts)
+            slot = self.pod_table.add(pod, amounts, home.row, home)
             if state is PodState.ASSUMED:
                 self.assumed.add(pod.uid)
         self.pod_sets.update(pod, slot, +1)
 
     def _unlink(self, pod: Pod, state: PodState) -> None:
-        slot = self.pod_table.slot_of[pod.uid]
+        slot, amounts = self.pod_table.slot_of[pod.uid], charges(pod)
         self.pod_sets.update(pod, slot, -1)
-        self.pod_table.remove(pod.uid)
+        self.pod_table.remove(pod.uid, amounts)
         if state is PodState.NOMINATED:
             del self.nominated[pod.spec.node_name][pod.uid]
             if not self.nominated[pod.spec.node_name]:
                 del self.nominated[pod.spec.node_name]
             self._nominees.update(slot, -1)
         else:
-            self.node_table.remove_pod(pod)
+            self.node_table.remove_pod(pod, amounts)
             self.assumed.discard(pod.uid)
 
     def _write_rows(self, info: NodeInfo) -> None:

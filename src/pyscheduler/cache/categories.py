@@ -1,14 +1,15 @@
 """A property of nodes, interned, so that a question is asked once per distinct value."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pyscheduler.cache.arrays import Ints, frozen, resized
+from pyscheduler.cache.arrays import Ints, Mask, frozen, resized
 from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.model import Node
+from pyscheduler.model.selectors import Requirement
 
 V = TypeVar("V", bound=Hashable)
 
@@ -61,3 +62,17 @@ class CategoryColumn(Generic[V]):
         self._stale.clear()
         self._codes = codes
         self._current = Categories(frozen(codes), self._values)
+
+
+def accepted_codes(requirement: Requirement, code_of: Mapping[str | None, int]) -> Mask:
+    """For each code of an interned label, whether its value meets the requirement."""
+    if requirement.operator in ("Gt", "Lt"):
+        return np.fromiter(map(requirement.accepts, code_of), bool, len(code_of))
+    # All values that the requirement does not list share one answer, and there may be
+    # thousands of them (host names).
+    accepted = np.full(len(code_of), requirement.operator in ("NotIn", "Exists"))
+    if requirement.operator in ("In", "NotIn"):
+        listed = list(filter(None, map(code_of.get, requirement.values)))
+        accepted[listed] = requirement.operator == "In"
+    accepted[0] = requirement.accepts(None)
+    return accepted

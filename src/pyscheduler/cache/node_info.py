@@ -1,6 +1,6 @@
 """One node with the pods that count against it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pyscheduler.model import Node, Pod
@@ -65,18 +65,22 @@ class NodeInfo:
         """As `requested`, with scoring's defaults for containers that state no CPU or memory."""
         return self.charged.get(NON_ZERO.get(resource, resource), 0)
 
-    def add_pod(self, pod: Pod) -> None:
+    def add_pod(self, pod: Pod, amounts: Mapping[str, int]) -> None:
+        """`amounts` are the pod's `charges`."""
         self._pods[pod.uid] = pod
-        for name, amount in charges(pod).items():
-            self.charged[name] = self.charged.get(name, 0) + amount
+        for name, amount in amounts.items():
+            if amount:
+                self.charged[name] = self.charged.get(name, 0) + amount
 
     def replace_pod(self, pod: Pod) -> None:
         """With a version that has the same charges."""
         self._pods[pod.uid] = pod
 
-    def remove_pod(self, pod: Pod) -> None:
-        for name, amount in charges(self._pods.pop(pod.uid)).items():
-            self.charged[name] -= amount
+    def remove_pod(self, pod: Pod, amounts: Mapping[str, int]) -> None:
+        del self._pods[pod.uid]
+        for name, amount in amounts.items():
+            if left := self.charged.pop(name, 0) - amount:
+                self.charged[name] = left
 
     def clone(self) -> "NodeInfo":
         clone = NodeInfo(self.name)

@@ -1,12 +1,13 @@
 """The node table: a row per node, with no gaps."""
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pyscheduler.cache.arrays import Columns
 from pyscheduler.cache.categories import CategoryColumn
-from pyscheduler.cache.node_info import NodeInfo, charges
+from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.cache.usage_memos import UsageMemos
 from pyscheduler.model import Node, Pod
 
@@ -35,6 +36,8 @@ class NodeTable:
         self.allocatable = Columns()
         self.requested = Columns()
         self.images: dict[str, ImageState] = {}
+        self.label_keys = Counter[str]()
+        """How many nodes have each label."""
         self.layout = 0
         """Changes whenever a row is added or removed."""
         self.categories: dict[Hashable, CategoryColumn[Any]] = {}
@@ -52,8 +55,9 @@ class NodeTable:
             self._append(info)
         info.node, info.labels = node, node.labels
         if old is None or _differs(old, node):
-            for name in {*node.allocatable, *(old.allocatable if old else ())}:
-                self.allocatable.set(name, info.row, node.allocatable.get(name, 0))
+            withdrawn = dict.fromkeys(old.allocatable if old else (), 0)
+            self.allocatable.write(info.row, withdrawn | node.allocatable)
+            self._replace_label_keys(old.labels if old else (), node.labels)
             if old is None or old.status.images != node.status.images:
                 self._replace_images(node.name, old, node)
             self._invalidate(info.row)
@@ -62,25 +66,31 @@ class NodeTable:
     def remove_node(self, info: NodeInfo) -> None:
         row, last = info.row, self.infos.pop()
         self._invalidate(row, last.row)
+        for each in (info, last):
+            self.allocatable.write(each.row, dict.fromkeys(each.node.allocatable, 0))
+            self.requested.write(each.row, dict.fromkeys(each.charged, 0))
         if last is not info:
             self.infos[row], last.row = last, row
-        self.allocatable.remove_row(row)
-        self.requested.remove_row(row)
+            self.allocatable.write(row, last.node.allocatable)
+            self._write_requested(last, last.charged)
+        self.allocatable.resize(len(self.infos))
+        self.requested.resize(len(self.infos))
+        self._replace_label_keys(info.labels, ())
         self._replace_images(info.name, info.node, None)
         self.layout += 1
         info.row = -1
         self._drop_if_unused(info)
 
-    def add_pod(self, pod: Pod) -> NodeInfo:
+    def add_pod(self, pod: Pod, amounts: Mapping[str, int]) -> NodeInfo:
         info = self._info(pod.spec.node_name)
-        info.add_pod(pod)
-        self._write_requested(info, pod)
+        info.add_pod(pod, amounts)
+        self._write_requested(info, amounts)
         return info
 
-    def remove_pod(self, pod: Pod) -> None:
+    def remove_pod(self, pod: Pod, amounts: Mapping[str, int]) -> None:
         info = self.by_name[pod.spec.node_name]
-        info.remove_pod(pod)
-        self._write_requested(info, pod)
+        info.remove_pod(pod, amounts)
+        self._write_requested(info, amounts)
         self._drop_if_unused(info)
 
     def column(self, key: Hashable, value_of: Callable[[Node], V | None]) -> CategoryColumn[V]:
@@ -90,7 +100,7 @@ class NodeTable:
         return column
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, remembered until any node changes."""
+        """`compute()`, remembered until any node changes, and for a minute at most."""
         try:
             value: T = self._memos[key]
         except KeyError:
@@ -104,6 +114,9 @@ class NodeTable:
         self.categories = {key: column for key, column in self.categories.items() if column.used}
         for column in self.categories.values():
             column.used = False
+        self._memos.clear()  # their keys are parts of pods, which may be huge and long gone
+        self.allocatable.compact()
+        self.requested.compact()
 
     def _info(self, name: str) -> NodeInfo:
         info = self.by_name.get(name)
@@ -114,21 +127,30 @@ class NodeTable:
     def _append(self, info: NodeInfo) -> None:
         info.row = len(self.infos)
         self.infos.append(info)
-        self.allocatable.append_row()
-        self.requested.append_row()
-        for name, amount in info.charged.items():
-            self.requested.set(name, info.row, min(amount, _MAX_COLUMN_VALUE))
+        self.allocatable.resize(len(self.infos))
+        self.requested.resize(len(self.infos))
+        self._write_requested(info, info.charged)
         self.layout += 1
 
     def _drop_if_unused(self, info: NodeInfo) -> None:
         if info.row < 0 and not info.pods:
             del self.by_name[info.name]
 
-    def _write_requested(self, info: NodeInfo, pod: Pod) -> None:
+    def _write_requested(self, info: NodeInfo, names: Iterable[str]) -> None:
         if info.row >= 0:
             self.usage_memos.touch(info.row)
-            for name in charges(pod):
-                self.requested.set(name, info.row, min(info.charged[name], _MAX_COLUMN_VALUE))
+            amounts = {}
+            for name in names:
+                amount = info.charged.get(name, 0)
+                amounts[name] = amount if amount < _MAX_COLUMN_VALUE else _MAX_COLUMN_VALUE
+            self.requested.write(info.row, amounts)
+
+    def _replace_label_keys(self, old: Iterable[str], new: Iterable[str]) -> None:
+        self.label_keys.update(iter(new))
+        for key in old:
+            self.label_keys[key] -= 1
+            if not self.label_keys[key]:
+                del self.label_keys[key]
 
     def _invalidate(self, *rows: int) -> None:
         self._memos.clear()

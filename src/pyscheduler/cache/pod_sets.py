@@ -1,20 +1,26 @@
 """Sets of pods whose per-node counts are kept current as pods come and go."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from pyscheduler.cache.arrays import Ints, frozen
+from pyscheduler.cache.label_index import LabelIndex
 from pyscheduler.cache.node_table import NodeTable
 from pyscheduler.cache.pod_table import PodTable
 from pyscheduler.model import Pod
-from pyscheduler.model.selectors import Selector, SelectorIndex, selectable_labels
+from pyscheduler.model.selector_index import SelectorIndex, Shelves
+from pyscheduler.model.selectors import Selector, selectable_labels
 
 K = TypeVar("K", bound=Hashable)
 
 # Counting a set this small afresh is as quick as reading a kept column, and takes no memory.
 _SMALL = 32
+# Each pod that comes or goes updates these, and one quota can name thousands of resources.
+_MAX_TOTALS = 16
+_MAX_COMPUTED = 8
 
 
 class PodSet:
@@ -45,9 +51,9 @@ class PodSet:
     def requested(self, resource: str) -> int:
         """The sum over the placed pods. For `pods`, their number."""
         if resource not in self._totals:
-            slots = self.slot_array()
-            amounts = self._pods.charges[resource][slots[self._pods.placed[slots]]]
-            self._totals[resource] = sum(amounts.tolist())
+            if len(self._totals) >= _MAX_TOTALS:
+                self._totals.clear()
+            self._totals[resource] = self._sum(resource)
         return self._totals[resource]
 
     def counts(self) -> Ints:
@@ -78,6 +84,41 @@ class PodSet:
             home = self._pods.homes.get(slot)
             if home is not None and home.row >= 0:
                 self._counts[home.row] += change
+
+    def _sum(self, resource: str) -> int:
+        slots = self.slot_array()
+        amounts = self._pods.charges[resource][slots]
+        return sum(amounts[(amounts != 0) & self._pods.placed[slots]].tolist())  # cannot overflow
+
+
+class ComputedPodSet(PodSet):
+    """A set that is found anew once any pod has changed, so that only its reader pays for it."""
+
+    __slots__ = ("_find", "_version")
+
+    def __init__(self, nodes: NodeTable, pods: PodTable, find: Callable[[], Ints]) -> None:
+        super().__init__(nodes, pods)
+        self._find = find
+        self._version = -1
+
+    def __bool__(self) -> bool:
+        return len(self.slot_array()) > 0
+
+    def __iter__(self) -> Iterator[Pod]:
+        slots = self.slot_array()
+        return map(self._pods.pods.__getitem__, slots[self._pods.placed[slots]].tolist())
+
+    def requested(self, resource: str) -> int:
+        return self._sum(resource)
+
+    def counts(self) -> Ints:
+        rows = self._pods.row[self._pods.on_nodes(self.slot_array())]
+        return frozen(np.bincount(rows, minlength=len(self._nodes.infos)))
+
+    def slot_array(self) -> Ints:
+        if self._slot_array is None or self._version != self._pods.version:
+            self._slot_array, self._version = self._find(), self._pods.version
+        return self._slot_array
 
 
 class PodIndex(Generic[K]):
@@ -133,32 +174,44 @@ class PodIndex(Generic[K]):
             members = self._sets.get(key)
             if members is None:
                 members = self._sets[key] = PodSet(self._nodes, self._pods)
-                if self._selector_of:
-                    self._selectors.add(key, self._selector_of(key))
+                self._open(key, members)
             members.update(slot, change)
             if not members:
                 del self._sets[key]
-                if self._selector_of:
-                    self._selectors.remove(key)
+                self._close(key, members)
+
+    def _open(self, key: K, members: PodSet) -> None:
+        if self._selector_of:
+            self._selectors.add(key, self._selector_of(key))
+
+    def _close(self, key: K, members: PodSet) -> None:
+        if self._selector_of:
+            self._selectors.remove(key)
 
 
 class PodSets:
-    """All kept sets: those of selectors, built on first use, and those of plugins' indexes."""
+    """All kept sets: those of selectors, built on first use, and those of plugins' indexes.
+
+    A pod pays to update each kept set that it is in. So a selector's set is kept only if the
+    shelves have room for it, which bounds that cost. The others are computed.
+    """
 
     def __init__(self, nodes: NodeTable, pods: PodTable) -> None:
         self._nodes = nodes
         self._pods = pods
-        self.by_label: dict[tuple[str, str], set[int]] = {}
+        self.labels = LabelIndex(pods)
         self.by_selector: dict[Selector, PodSet] = {}
-        self._selectors = SelectorIndex[Selector]()
+        self.computed: dict[Selector, PodSet] = {}
+        """The latest few, since one cycle asks many times."""
+        self._selectors = Shelves[Selector]()
         self.indexes: list[PodIndex[Any]] = []
 
     def matching(self, selector: Selector) -> PodSet:
         members = self.by_selector.get(selector)
         if members is None:
-            members = PodSet(self._nodes, self._pods, self._search(selector))
-            self.by_selector[selector] = members
-            self._selectors.add(selector, selector)
+            members = self.computed.get(selector)
+        if members is None:
+            members = self._new_set(selector)
         members.used = True
         return members
 
@@ -183,16 +236,7 @@ class PodSets:
 
     def update(self, pod: Pod, slot: int, change: int) -> None:
         labels = selectable_labels(pod)
-        for label in labels.items():
-            slots = self.by_label.get(label)
-            if slots is None:
-                self.by_label[label] = {slot}
-            elif change > 0:
-                slots.add(slot)
-            elif len(slots) > 1:
-                slots.remove(slot)
-            else:
-                del self.by_label[label]
+        self.labels.update(labels, slot, change)
         if self.by_selector:
             for selector in self._selectors.matching(labels):
                 self.by_selector[selector].update(slot, change)
@@ -205,14 +249,15 @@ class PodSets:
                 del self.by_selector[selector]
                 self._selectors.remove(selector)
             members.used = False
+        self.computed.clear()
+        self.labels.columns.clear()
 
-    def _search(self, selector: Selector) -> list[int]:
-        """Try only the pods that have the selector's rarest label."""
-        pods = self._pods.pods
-        choices: list[list[Collection[int]]] = [
-            [self.by_label.get((anchor.key, value), ()) for value in anchor.values]
-            for anchor in selector.anchors
-        ]
-        choices.append([pods])
-        rarest = min(choices, key=lambda shelves: sum(map(len, shelves)))
-        return [slot for shelf in rarest for slot in shelf if selector.selects(pods[slot])]
+    def _new_set(self, selector: Selector) -> PodSet:
+        find = partial(self.labels.find, selector)
+        if self._selectors.add(selector, selector):
+            members = self.by_selector[selector] = PodSet(self._nodes, self._pods, find().tolist())
+            return members
+        if len(self.computed) >= _MAX_COMPUTED:
+            self.computed.clear()
+        members = self.computed[selector] = ComputedPodSet(self._nodes, self._pods, find)
+        return members

@@ -1,11 +1,12 @@
 """The pod table: a slot per placed or nominated pod, so that what-ifs are array work too."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from pyscheduler.cache.arrays import Columns, Floats, Ints, Mask, resized
-from pyscheduler.cache.node_info import NodeInfo, charges
+from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.model import Pod
 
 
@@ -24,9 +25,11 @@ class PodTable:
         self.priority: Ints = np.zeros(64, np.int64)
         self.start_time: Floats = np.zeros(64)
         self.creation_time: Floats = np.zeros(64)
+        self.version = 0
+        """Changes with any pod."""
         self._free: list[int] = []
 
-    def add(self, pod: Pod, row: int, home: NodeInfo | None) -> int:
+    def add(self, pod: Pod, amounts: Mapping[str, int], row: int, home: NodeInfo | None) -> int:
         slot = self._free.pop() if self._free else self._new_slot()
         self.slot_of[pod.uid] = slot
         if home is not None:
@@ -35,30 +38,35 @@ class PodTable:
         self.placed[slot] = home is not None
         created = pod.metadata.creation_timestamp
         self.creation_time[slot] = created.timestamp() if created else math.inf
-        for name, amount in charges(pod).items():
-            self.charges.set(name, slot, amount)
+        self.charges.write(slot, amounts)
         return self.replace(pod)
 
     def replace(self, pod: Pod) -> int:
         """With a version that has the same charges."""
         slot = self.slot_of[pod.uid]
         self.pods[slot] = pod
+        self.version += 1
         self.priority[slot] = pod.spec.priority
         started = pod.status.start_time
         self.start_time[slot] = started.timestamp() if started else math.inf
         return slot
 
-    def remove(self, uid: str) -> None:
+    def remove(self, uid: str, amounts: Mapping[str, int]) -> None:
         slot = self.slot_of.pop(uid)
-        for name in charges(self.pods.pop(slot)):
-            self.charges.set(name, slot, 0)
+        self.version += 1
+        del self.pods[slot]
+        self.charges.write(slot, dict.fromkeys(amounts, 0))
         self.homes.pop(slot, None)
         self.placed[slot] = False
         self._free.append(slot)
 
+    def on_nodes(self, slots: Ints) -> Ints:
+        """Those of the pods that are placed on a node which exists."""
+        return slots[self.placed[slots] & (self.row[slots] >= 0)]
+
     def _new_slot(self) -> int:
         slot = len(self.pods)
-        self.charges.append_row()
+        self.charges.resize(slot + 1)
         if slot == len(self.row):
             self.row = resized(self.row, 2 * slot)
             self.placed = resized(self.placed, 2 * slot)

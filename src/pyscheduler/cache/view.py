@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pyscheduler.cache.arrays import ArrayT, Floats, Ints, Mask, frozen
-from pyscheduler.cache.categories import Categories, CategoryColumn
-from pyscheduler.cache.node_info import NON_ZERO, NodeInfo
+from pyscheduler.cache.categories import Categories, CategoryColumn, accepted_codes
+from pyscheduler.cache.node_info import NON_ZERO, NodeInfo, charges
 from pyscheduler.cache.node_table import NodeTable
 from pyscheduler.cache.pod_sets import PodSet
 from pyscheduler.cache.pod_table import PodTable
@@ -18,9 +18,13 @@ from pyscheduler.model.selectors import (
     Requirement,
     Selector,
     UnsupportedConstraint,
+    as_int64,
 )
 
 V = TypeVar("V", bound=Hashable)
+
+# Pods may name any number of labels that no node has. This one's column answers for them all.
+_ABSENT = "<absent>"
 
 
 class Pods:
@@ -109,7 +113,7 @@ class Nodes:
         if self._changes and (changes := self.changes_at(position)):
             info = info.clone()
             for pod, sign in changes:
-                info.add_pod(pod) if sign > 0 else info.remove_pod(pod)
+                (info.add_pod if sign > 0 else info.remove_pod)(pod, charges(pod))
         return info
 
     def __iter__(self) -> Iterator[NodeInfo]:
@@ -169,6 +173,7 @@ class Nodes:
         return self._read(self._label_column(key))
 
     def has_label(self, key: str) -> Mask:
+        key = key if key in self._table.label_keys else _ABSENT
         return self.memo(("has label", key), lambda nodes: nodes.label(key).codes > 0)
 
     def label_is_unique(self, key: str) -> bool:
@@ -178,7 +183,7 @@ class Nodes:
             codes = self.all.label(key).codes
             return bool(codes.all()) and len(np.unique(codes)) == len(codes)
 
-        return self._table.memo(("unique label", key), compute)
+        return key in self._table.label_keys and self._table.memo(("unique label", key), compute)
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self.all), bool)
@@ -281,6 +286,7 @@ class Nodes:
         return self._located
 
     def _label_column(self, key: str) -> CategoryColumn[str]:
+        key = key if key in self._table.label_keys else _ABSENT
         return self._table.column(("label", key), lambda node: node.labels.get(key))
 
     def _read(self, column: CategoryColumn[V]) -> Categories[V]:
@@ -293,30 +299,39 @@ class Nodes:
             for term in selector.node_selector_terms:
                 mask |= self.matching(term)
             return mask
-        if isinstance(selector, Selector):
-            masks = [self._meeting(requirement) for requirement in selector.requirements]
-        elif selector.match_expressions or selector.match_fields:
-            masks = [self._meeting(Requirement.of(each)) for each in selector.match_expressions]
-            masks += [self._meeting_field(Requirement.of(each)) for each in selector.match_fields]
-        else:
-            return np.zeros(len(self), bool)
         mask = np.ones(len(self), bool)
-        for each in masks:
-            mask &= each
-        return mask
+        if isinstance(selector, Selector):
+            for requirement in selector.requirements:
+                mask &= self._meeting(requirement)
+            return mask
+        for expression in selector.match_expressions:
+            mask &= self._meeting(Requirement.of(expression))
+        for expression in selector.match_fields:
+            mask &= self._meeting_field(Requirement.of(expression))
+        return mask & bool(selector.match_expressions or selector.match_fields)
 
     def _meeting(self, requirement: Requirement) -> Mask:
-        column = self._label_column(requirement.key)
-        label = self._read(column)
         if requirement.operator in ("Gt", "Lt"):
-            return label.map(requirement.accepts)
-        # All values that the requirement does not list share one answer, and there may be
-        # thousands of them (host names).
-        accepted = np.full(len(label.values), requirement.operator in ("NotIn", "Exists"))
-        for value in (None, *requirement.values):
-            if (code := column.code_of.get(value)) is not None:
-                accepted[code] = requirement.accepts(value)
-        return accepted[label.codes]
+            return self._comparing(requirement)
+        column = self._label_column(requirement.key)
+        codes = self._read(column).codes
+        return accepted_codes(requirement, column.code_of).take(codes)
+
+    def _comparing(self, requirement: Requirement) -> Mask:
+        """The label is parsed once, however many terms compare it."""
+
+        def parse(nodes: Nodes) -> Ints:
+            label = nodes.label(requirement.key)
+            numbers = [(each or 0, each is not None) for each in map(as_int64, label.values)]
+            return np.array(numbers, np.int64)[label.codes]
+
+        bound = requirement.bound
+        if bound is None or requirement.key not in self._table.label_keys:
+            return np.zeros(len(self), bool)
+        number, is_number = self.memo(("label as number", requirement.key), parse).T
+        met: Mask = number > bound if requirement.operator == "Gt" else number < bound
+        met &= is_number > 0
+        return met
 
     def _meeting_field(self, requirement: Requirement) -> Mask:
         if requirement.key != "metadata.name" or requirement.operator not in ("In", "NotIn"):

@@ -21,6 +21,7 @@ from pyscheduler.engine.hooks import SYNC_FAILURES
 from pyscheduler.engine.what_if import WhatIf
 from pyscheduler.framework import (
     OWN_POD,
+    AffinityTerm,
     CycleState,
     Ledger,
     NodeInfo,
@@ -32,6 +33,7 @@ from pyscheduler.framework import (
     PreemptionCandidate,
     Resource,
     Selector,
+    TermIndex,
     Verdicts,
     WaitingPod,
 )
@@ -124,6 +126,20 @@ class PluginHandle:
             selector_of and guarded_selector,
             on_change and partial(self._guarded, on_change),
         )
+        self._cleanup.callback(self._cache.pod_sets.indexes.remove, index)
+        return index
+
+    def index_terms(self, terms_of: Callable[[Pod], tuple[AffinityTerm, ...]]) -> TermIndex:
+        def guarded_keys(pod: Pod) -> set[tuple[AffinityTerm, ...]]:
+            try:
+                terms = terms_of(pod)
+                return {terms} if terms else set()
+            except SYNC_FAILURES:
+                self.log.exception("Could not index a pod", pod=pod.key)
+                return set()
+
+        index = TermIndex(self._cache.node_table, self._cache.pod_table, guarded_keys)
+        self._cache.pod_sets.indexes.append(index)
         self._cleanup.callback(self._cache.pod_sets.indexes.remove, index)
         return index
 

@@ -10,12 +10,15 @@ from itertools import islice
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyscheduler.framework import Clock, Pod
 from pyscheduler.queue import QueuedPod, SchedulingQueue
 
 MAX_PODS = 5000
 """Of those that were bound, and again of the others, so that a rollout pushes out no stuck pod."""
+MAX_DELETED = 500
+"""These are kept apart, so that pods which come and go push out none that still exists."""
 MAX_ATTEMPTS = 8
 MAX_MESSAGE = 1024
 PAGE_SIZE = 500
@@ -33,6 +36,12 @@ class Entry(Struct, frozen=True, gc=False):
     message: str
 
 
+def _sharing(entry: Entry, last: Entry) -> Entry:
+    """A stuck pod fails in the same words each time, and those are most of an entry."""
+    rejectors = last.rejectors if last.rejectors == entry.rejectors else entry.rejectors
+    return replace(entry, message=last.message, rejectors=rejectors)
+
+
 class History:
     def __init__(self, clock: Clock, queue: SchedulingQueue) -> None:
         self._clock = clock
@@ -40,20 +49,32 @@ class History:
         # By `namespace/name`: the pod's UID and its entries. The least recent comes first.
         self._bound: OrderedDict[str, tuple[str, tuple[Entry, ...]]] = OrderedDict()
         self._unbound: OrderedDict[str, tuple[str, tuple[Entry, ...]]] = OrderedDict()
+        self._deleted: OrderedDict[str, tuple[str, tuple[Entry, ...]]] = OrderedDict()
 
     def add(self, pod: Pod, entry: Entry) -> None:
         key = pod.key
         known = self._unbound.pop(key, None) or self._bound.pop(key, None)
         earlier = known[1][1 - MAX_ATTEMPTS :] if known and known[0] == pod.uid else ()
+        if earlier and (last := earlier[-1]).message == entry.message:
+            entry = _sharing(entry, last)
         kept = self._bound if entry.result == "scheduled" else self._unbound
         kept[key] = pod.uid, (*earlier, entry)
         if len(kept) > MAX_PODS:
             kept.popitem(last=False)
 
+    def mark_deleted(self, pod: Pod) -> None:
+        key = pod.key
+        if known := self._unbound.pop(key, None) or self._bound.pop(key, None):
+            self._deleted[key] = known
+            self._deleted.move_to_end(key)
+            if len(self._deleted) > MAX_DELETED:
+                self._deleted.popitem(last=False)
+
     def of_pod(self, key: str, pods: Mapping[str, Pod]) -> dict[str, Any] | None:
         """None if the pod is neither queued nor remembered. `pods` are those that exist."""
         pod = pods.get(key)
-        uid, entries = self._unbound.get(key) or self._bound.get(key) or ("", ())
+        known = self._unbound.get(key) or self._bound.get(key) or self._deleted.get(key)
+        uid, entries = known or ("", ())
         if pod and pod.uid != uid:  # the record is of an earlier pod of that name
             uid, entries = pod.uid, ()
         queued = self._queue.get(uid)

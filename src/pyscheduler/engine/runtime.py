@@ -128,7 +128,16 @@ class Runtime:
         """Tell parked pods if a pod no longer holds the room that it did."""
         if before and before.pod.spec.node_name != now_on:
             limit = before.pod.priority if before.state is PodState.NOMINATED else None
-            self._raise(Event(PODS, Action.DELETE, before.pod, None, max_priority=limit))
+            self._raise_freed(Action.DELETE, before.pod, None, limit)
+            if limit is not None:
+                self.queue.exempt_from_sieves([before.pod.uid])  # it has to look elsewhere now
+
+    def _raise_freed(self, action: Action, old: Pod, new: Pod | None, limit: int | None) -> None:
+        name = old.spec.node_name
+        if limit is None and name in self.cache.nominated:
+            self.queue.exempt_from_sieves(self.cache.nominated[name])  # it may be their victim
+        info = self.cache.node_table.get(name)
+        self._raise(Event(PODS, action, old, new, limit, info.node if info else None))
 
     # Changes from watches.
 
@@ -155,7 +164,7 @@ class Runtime:
         elif old is not None:
             self.cache.remove_node(old.name)
         for action in actions:
-            self._raise(Event(NODES, action, old, new))
+            self._raise(Event(NODES, action, old, new, node=new))
 
     def _pod_pending(self, old: Pod | None, pod: Pod) -> None:
         if old is not None and old.spec.node_name:  # only a restored etcd unbinds a pod
@@ -190,10 +199,14 @@ class Runtime:
             if not actions and (was_bound or pod.terminating):
                 actions = [Action.UPDATE_OTHER]
             for action in actions:
-                self._raise(Event(PODS, action, before.pod, pod))
+                if action is Action.UPDATE_POD_SCALE_DOWN:
+                    self._raise_freed(action, before.pod, pod, None)
+                else:
+                    self._raise(Event(PODS, action, before.pod, pod))
 
     def _pod_deleted(self, pod: Pod) -> None:
         self._stop_scheduling(pod)
+        self.history.mark_deleted(pod)
         before = self.cache.entry(pod.uid)
         self.cache.remove(pod.uid)
         self._released(before)

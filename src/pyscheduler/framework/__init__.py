@@ -5,6 +5,7 @@ from pyscheduler.cache.categories import Categories
 from pyscheduler.cache.journal import Ledger
 from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.cache.pod_sets import PodIndex, PodSet
+from pyscheduler.cache.term_index import AffinityTerm, TermIndex
 from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.config.args import ArgsError, Duration, PluginArgs
 from pyscheduler.framework.backend import Api, ApiError, Clock
@@ -17,6 +18,7 @@ from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
 from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
 from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
+from pyscheduler.model.caching import brief_cache
 from pyscheduler.model.node import HOSTNAME_LABEL, REGION_LABEL, ZONE_LABEL, Taint
 from pyscheduler.model.podspec import (
     Affinity,
@@ -28,11 +30,11 @@ from pyscheduler.model.podspec import (
 )
 from pyscheduler.model.quantity import Quantity, amount_of, nano_units, units
 from pyscheduler.model.requests import pod_requests
+from pyscheduler.model.selector_index import SelectorIndex
 from pyscheduler.model.selectors import (
     LabelSelector,
     NodeSelector,
     Selector,
-    SelectorIndex,
     UnsupportedConstraint,
     is_qualified_name,
 )
@@ -47,6 +49,7 @@ __all__ = [
     "ZONE_LABEL",
     "Action",
     "Affinity",
+    "AffinityTerm",
     "Api",
     "ApiError",
     "ApiObject",
@@ -90,6 +93,7 @@ __all__ = [
     "Sieve",
     "Status",
     "Taint",
+    "TermIndex",
     "Toleration",
     "TopologySpreadConstraint",
     "UnsupportedConstraint",
@@ -97,6 +101,7 @@ __all__ = [
     "WaitingPod",
     "WhatIf",
     "amount_of",
+    "brief_cache",
     "is_qualified_name",
     "is_tolerated",
     "nano_units",

@@ -54,11 +54,13 @@ class Sieve:
     may_help: Callable[[Pod, Any, Any], bool] | None = None
     """The event's hint by default. It may be stricter, to spare a crowd a hopeless retry."""
     local: bool = False
-    """On an event for nodes: the plugin judges each node by itself.
+    """The plugin judges each node by itself, so a change on one node can help only there.
 
-    A change to a node can then help only on that node. So the pod stays parked if any of its
-    rejectors has a local sieve for new nodes that refuses this one.
+    It is for events of nodes, and of pods that are deleted or scaled down. The pod stays parked
+    if another of its rejectors would refuse that node, going by its local sieve for new nodes.
     """
+    after: "Sieve | None" = None
+    """A sieve with fewer shapes, which is asked first. For an event without `concerns`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,4 +80,3 @@ class ClusterEvent:
     Parked pods are indexed by these, so a change to any other object costs them nothing.
     """
     sieve: Sieve | None = None
-    """For an event without `concerns`."""

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from pyscheduler.cache.journal import Ledger
 from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.cache.pod_sets import PodIndex, PodSet
+from pyscheduler.cache.term_index import AffinityTerm, TermIndex
 from pyscheduler.cache.view import Nodes
 from pyscheduler.framework.backend import Api, Clock
 from pyscheduler.framework.state import CycleState
@@ -135,6 +136,9 @@ class Handle(Protocol):
         `on_change(pod)` is called as a pod with keys comes or goes, in a what-if too. The cache is
         then in mid-change, so it should only mark what has become stale.
         """
+
+    def index_terms(self, terms_of: Callable[[Pod], tuple[AffinityTerm, ...]]) -> TermIndex:
+        """Keep placed and nominated pods' terms, to add up those that select another pod."""
 
     def pending_pod(self, uid: str) -> Pod | None:
         """The latest state of a pod that the API server does not yet show as bound."""

@@ -1,6 +1,7 @@
 """Pods."""
 
 from typing import Any, Self
+from weakref import ref
 
 import msgspec
 
@@ -20,13 +21,15 @@ class _PodFields(ApiObject):
 _decode = msgspec.json.Decoder(_PodFields).decode
 
 _MAX_FAMILIES = 1024
-_latest_of_family: dict[tuple[str, str], "Pod"] = {}
+_latest_of_family: dict[tuple[str, str], "ref[Pod]"] = {}
+"""Weak, so that a deleted pod's memory comes back."""
 
 
 class Pod:
     """A Pod object. Treat it as read-only."""
 
     __slots__ = (
+        "__weakref__",
         "_json",
         "labels",
         "metadata",
@@ -67,7 +70,8 @@ class Pod:
 
     def _share_with_a_sibling(self) -> None:
         family = siblings.family(self.metadata)
-        sibling = _latest_of_family.get(family)
+        latest = _latest_of_family.get(family)
+        sibling = latest() if latest else None
         spec = siblings.shared_spec(self.spec, sibling.spec) if sibling else None
         if sibling and spec:
             self.spec = spec
@@ -79,7 +83,7 @@ class Pod:
             self._sum_requests()
         if len(_latest_of_family) >= _MAX_FAMILIES:
             _latest_of_family.clear()
-        _latest_of_family[family] = self
+        _latest_of_family[family] = ref(self)
 
     @classmethod
     def from_dict(cls, manifest: dict[str, Any]) -> Self:

@@ -1,7 +1,8 @@
 """Kubernetes quantities (`500m`, `1.5Gi`, `1e3`) as exact integers."""
 
 import re
-from functools import lru_cache
+
+from pyscheduler.model.caching import brief_cache
 
 Quantity = str | int | float
 """The API server sends strings; people also write numbers."""
@@ -19,7 +20,7 @@ _QUANTITY = re.compile(r"([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,9})|([A-Za-z]
 _MAX_EXPONENT = 60
 
 
-@lru_cache(maxsize=16384)
+@brief_cache(maxsize=16384)
 def nano_units(quantity: Quantity) -> int:
     """The quantity in billionths, Kubernetes' own precision, so sums of these are exact."""
     match = _QUANTITY.fullmatch(str(quantity).strip())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pyscheduler.model.podspec import Container, PodSpec, PodStatus
+from pyscheduler.model.podspec import Container, ContainerStatus, PodSpec, PodStatus
 from pyscheduler.model.quantity import Quantity, nano_units, scheduling_amount
 
 _Nanos = dict[str, int]
@@ -48,32 +48,35 @@ def _pod_level_requests(spec: PodSpec) -> _Nanos:
 
 
 def _container_total(spec: PodSpec, status: PodStatus, defaults: _Nanos) -> _Nanos:
+    actual = {
+        each.name: each
+        for each in (*status.container_statuses, *status.init_container_statuses)
+        if each.resources is not None
+    }
     running: _Nanos = {}
     peak: _Nanos = {}
     for container in spec.init_containers:
         if container.is_sidecar:
-            _add(running, defaults | _resized_requests(container, status))
+            _add(running, defaults | _resized(container, actual.get(container.name), status))
         else:
             # It runs alone, but for the sidecars that were started before it.
-            meanwhile = defaults | _parse(container.resources.requests)
-            _add(meanwhile, running)
-            _raise_to(peak, meanwhile)
+            own = defaults | _parse(container.resources.requests)
+            _raise_to(peak, {name: nanos + running.get(name, 0) for name, nanos in own.items()})
     for container in spec.containers:
-        _add(running, defaults | _resized_requests(container, status))
+        _add(running, defaults | _resized(container, actual.get(container.name), status))
     _raise_to(running, peak)
     return running
 
 
-def _resized_requests(container: Container, status: PodStatus) -> _Nanos:
+def _resized(container: Container, actual: ContainerStatus | None, status: PodStatus) -> _Nanos:
     """During a resize a container holds the most of what it has and what it may get."""
     requests = _parse(container.resources.requests)
-    for actual in (*status.container_statuses, *status.init_container_statuses):
-        if actual.name == container.name and actual.resources is not None:
-            pending = status.condition("PodResizePending")
-            if pending and pending.reason == "Infeasible":
-                requests = {}
-            _raise_to(requests, _parse(actual.resources.requests))
-            _raise_to(requests, _parse(actual.allocated_resources))
+    if actual is not None and actual.resources is not None:
+        pending = status.condition("PodResizePending")
+        if pending and pending.reason == "Infeasible":
+            requests = {}
+        _raise_to(requests, _parse(actual.resources.requests))
+        _raise_to(requests, _parse(actual.allocated_resources))
     return requests
 
 

@@ -1,18 +1,16 @@
 """Label selectors and node selectors: their API form, and a compiled, hashable form."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import lru_cache
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
+from pyscheduler.model.caching import brief_cache
 from pyscheduler.model.meta import Fields, HasMetadata
 
-K = TypeVar("K", bound=Hashable)
-
 # No real label has such a key, so these let one index serve labels, namespace and state alike.
-_NAMESPACE = "<namespace>"
+NAMESPACE_KEY = "<namespace>"
 _TERMINATING = "<terminating>"
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
@@ -42,7 +40,7 @@ class SelectorRequirement(Fields):
         if self.operator not in _OPERATORS:
             return f'"{self.operator}" is not one of {", ".join(_OPERATORS)}'
         if self.operator in ("Gt", "Lt"):
-            is_number = len(self.values) == 1 and _int64(self.values[0]) is not None
+            is_number = len(self.values) == 1 and as_int64(self.values[0]) is not None
             return None if is_number else f"{self.operator} needs exactly one value, an integer"
         if bool(self.values) != (self.operator in ("In", "NotIn")):
             return f"{self.operator} {'takes no' if self.values else 'needs'} values"
@@ -73,14 +71,18 @@ class Requirement(NamedTuple):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        actual = _int64(value)
-        bound = _int64(next(iter(self.values))) if len(self.values) == 1 else None
+        actual, bound = as_int64(value), self.bound
         if actual is None or bound is None:
             return False
         return actual > bound if self.operator == "Gt" else actual < bound
 
+    @property
+    def bound(self) -> int | None:
+        """Of Gt or Lt. Without one, nothing is accepted."""
+        return as_int64(next(iter(self.values))) if len(self.values) == 1 else None
 
-def _int64(text: str | None) -> int | None:
+
+def as_int64(text: str | None) -> int | None:
     if text is None or not _INTEGER.fullmatch(text):
         return None
     return number if -(2**63) <= (number := int(text)) < 2**63 else None
@@ -117,7 +119,9 @@ class Selector(msgspec.Struct, frozen=True):
         return self.matches(selectable_labels(candidate))
 
     def in_namespaces(self, namespaces: Iterable[str]) -> "Selector":
-        return Selector(self.requirements | {Requirement(_NAMESPACE, "In", frozenset(namespaces))})
+        return Selector(
+            self.requirements | {Requirement(NAMESPACE_KEY, "In", frozenset(namespaces))}
+        )
 
     def not_terminating(self) -> "Selector":
         return Selector(self.requirements | {Requirement(_TERMINATING, "NotIn", frozenset([""]))})
@@ -138,13 +142,13 @@ Selector.NOTHING = Selector(frozenset([Requirement("", "In", frozenset())]))
 def selectable_labels(candidate: HasMetadata) -> dict[str, str]:
     """An object's labels, with what `in_namespaces` and `not_terminating` look at."""
     metadata = candidate.metadata
-    labels = {**metadata.labels, _NAMESPACE: metadata.namespace}
+    labels = {**metadata.labels, NAMESPACE_KEY: metadata.namespace}
     if metadata.deletion_timestamp is not None:
         labels[_TERMINATING] = ""
     return labels
 
 
-@lru_cache(maxsize=16384)
+@brief_cache(maxsize=16384)
 def _compile(
     labels: tuple[tuple[str, str], ...], expressions: tuple[SelectorRequirement, ...]
 ) -> Selector:
@@ -189,51 +193,3 @@ class NodeSelector(Fields):
 
     def matches(self, node: HasMetadata) -> bool:
         return any(term.matches(node) for term in self.node_selector_terms)
-
-
-_UNANCHORED: list[tuple[str, str] | None] = [None]
-
-
-class SelectorIndex(Generic[K]):
-    """Finds the selectors that match a set of labels without trying them all."""
-
-    def __init__(self) -> None:
-        # Each selector is filed under the label values of one of its anchors, or under None.
-        self._shelves: dict[tuple[str, str] | None, dict[K, Selector]] = {}
-        self._filed_under: dict[K, list[tuple[str, str] | None]] = {}
-
-    def __len__(self) -> int:
-        return len(self._filed_under)
-
-    def __contains__(self, key: K) -> bool:
-        return key in self._filed_under
-
-    def add(self, key: K, selector: Selector) -> None:
-        choices: list[list[tuple[str, str] | None]] = [
-            [(anchor.key, value) for value in anchor.values] for anchor in selector.anchors
-        ]
-        # The emptiest shelves, so that a label which every selector shares is not the anchor.
-        shelves = min(choices, key=self._load) if choices else _UNANCHORED
-        self._filed_under[key] = shelves
-        for shelf in shelves:
-            self._shelves.setdefault(shelf, {})[key] = selector
-
-    def remove(self, key: K) -> None:
-        for shelf in self._filed_under.pop(key):
-            del self._shelves[shelf][key]
-            if not self._shelves[shelf]:
-                del self._shelves[shelf]
-
-    def matching(self, labels: Mapping[str, str]) -> Iterator[K]:
-        for shelf in (None, *labels.items()):
-            if selectors := self._shelves.get(shelf):
-                for key, selector in selectors.items():
-                    if selector.matches(labels):
-                        yield key
-
-    def selecting(self, candidate: HasMetadata) -> Iterator[K]:
-        """As `matching`, for selectors that use `in_namespaces` or `not_terminating`."""
-        return self.matching(selectable_labels(candidate))
-
-    def _load(self, shelves: Iterable[tuple[str, str] | None]) -> int:
-        return sum(len(self._shelves.get(shelf, ())) for shelf in shelves)

@@ -16,12 +16,14 @@ class Event(Struct, frozen=True):
     new: Any
     max_priority: int | None = None
     """Set when a nomination ends: pods of higher priority never had to leave it room."""
+    node: Node | None = None
+    """The node that was added or changed, or on which room was freed."""
 
     @property
     def label(self) -> str:
         """As in the `event` label of metrics: `NodeUpdateNodeTaint`, `AssignedPodDelete`."""
         subject = "AssignedPod" if self.resource is PODS else self.resource.label
-        return subject + _action_label(self.action)
+        return _label(subject, self.action)
 
     def applies_to(self, pod: Pod) -> bool:
         if self.resource is OWN_POD:
@@ -33,8 +35,9 @@ class Event(Struct, frozen=True):
 
 
 @cache
-def _action_label(action: Action) -> str:
-    return "".join(word.title() for word in str(action.name).split("_") if word != "OTHER")
+def _label(subject: str, action: Action) -> str:
+    words = str(action.name).split("_")
+    return subject + "".join(word.title() for word in words if word != "OTHER")
 
 
 def node_changes(old: Node, new: Node) -> Iterator[Action]:

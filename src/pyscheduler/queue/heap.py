@@ -33,6 +33,13 @@ class PodHeap:
             self._heap = list(self._live.values())
             heapq.heapify(self._heap)
 
+    def key_of(self, queued: QueuedPod) -> tuple[Any, ...]:
+        return self._live[queued][0]
+
+    def place_of(self, queued: QueuedPod) -> tuple[Any, ...]:
+        """What it is sorted by, to compare it with a pod of another heap."""
+        return self._live[queued][:2]
+
     def peek(self) -> QueuedPod | None:
         while self._heap:
             entry = self._heap[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from time import perf_counter
 
-from pyscheduler.framework import Pod
+from pyscheduler.framework import Pod, Sieve
 from pyscheduler.queue.event import Event
 from pyscheduler.queue.parked import is_concerned
 from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
@@ -24,29 +24,32 @@ class Wake(IntEnum):
 
 
 def interests_of(queued: QueuedPod, plugins: Iterable[str]) -> list[Interest]:
-    return [
+    interests = (
         _interest(waker, queued.pod)
         for plugin in sorted(plugins)
         for waker in queued.policy.wakers(plugin)
-    ]
+    )
+    return [each for each in interests if each.concerns is None or each.concerns]
 
 
 def _interest(waker: Waker, pod: Pod) -> Interest:
-    event = waker.event
+    event, sieve = waker.event, waker.event.sieve
     try:
-        if event.concerns:
-            return Interest(waker, frozenset(event.concerns(pod)))
-        shape = event.sieve.shape(pod) if event.sieve else None
-        hash(shape)
-        return Interest(waker, None, shape)
+        interest = Interest(
+            waker,
+            frozenset(event.concerns(pod)) if event.concerns else None,
+            sieve.shape(pod) if sieve else None,
+            sieve.after.shape(pod) if sieve and sieve.after else None,
+        )
+        hash(interest)
+        return interest
     except _FAILURES:
         log.exception("Queueing hint failed", plugin=waker.plugin, pod=pod.key)
-        return Interest(waker, None, pod.uid)
+        return Interest(waker, None, pod.uid, pod.uid)
 
 
-def sift(waker: Waker, pod: Pod, event: Event) -> bool:
+def sift(waker: Waker, sieve: Sieve | None, pod: Pod, event: Event) -> bool:
     """Whether the event may help the pods of this one's shape."""
-    sieve = waker.event.sieve
     may_help = sieve and (sieve.may_help or waker.event.hint)
     try:
         return not may_help or may_help(pod, event.old, event.new)

@@ -1,18 +1,18 @@
 """The unschedulable pool, indexed so that an event reaches only the pods that can care."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyscheduler.framework import NODES, Action, Pod, Resource, Selector
+from pyscheduler.framework import NODES, Action, Pod, Resource, Selector, Sieve
 from pyscheduler.model import object_key
-from pyscheduler.model.selectors import SelectorIndex
+from pyscheduler.model.selector_index import SelectorIndex
 from pyscheduler.queue.event import Event
 from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
 
-Sift = Callable[[Waker, Pod, Event], bool]
+Sift = Callable[[Waker, Sieve | None, Pod, Event], bool]
 
-# With up to this many parked, sieves are not used: even a vain retry refreshes a pod's message.
+# With up to this many waiting, sieves are not used: even a vain retry refreshes a pod's message.
 _CROWD = 256
 
 
@@ -32,36 +32,54 @@ class _Shape:
 _Cohort = tuple[_Shape, ...]
 """Pods that look alike to all their wakers, as replicas do. Events are put to cohorts, not pods."""
 
+_Shapes = dict[_Shape, None]
+
 
 class _Audience:
-    """The parked pods of one waker: by what concerns them or, if everything does, by shape."""
+    """The shapes of one waker: by what concerns them or, if everything does, by coarse shape."""
 
     def __init__(self) -> None:
-        self.shapes: dict[Hashable, _Shape] = {}
-        self._by_concern: dict[Hashable, _Members] = {}
+        self.by_coarse_shape: dict[Hashable, _Shapes] = {}
+        self._by_concern: dict[Hashable, _Shapes] = {}
         self._selectors = SelectorIndex[Selector]()
 
     def __bool__(self) -> bool:
-        return bool(self.shapes or self._by_concern)
+        return bool(self.by_coarse_shape or self._by_concern)
 
-    def add_concern(self, concern: Selector | str, queued: QueuedPod) -> None:
-        if concern not in self._by_concern and isinstance(concern, Selector):
-            self._selectors.add(concern, concern)
-        self._by_concern.setdefault(concern, {})[queued] = None
+    def add(self, shape: _Shape) -> None:
+        interest = shape.interest
+        if interest.concerns is None:
+            self.by_coarse_shape.setdefault(interest.coarse_shape, {})[shape] = None
+        for concern in interest.concerns or ():
+            if concern not in self._by_concern and isinstance(concern, Selector):
+                self._selectors.add(concern, concern)
+            self._by_concern.setdefault(concern, {})[shape] = None
 
-    def remove_concern(self, concern: Selector | str, queued: QueuedPod) -> None:
-        del self._by_concern[concern][queued]
-        if not self._by_concern[concern]:
-            del self._by_concern[concern]
-            if isinstance(concern, Selector):
+    def remove(self, shape: _Shape) -> None:
+        interest = shape.interest
+        if interest.concerns is None:
+            _remove(self.by_coarse_shape, interest.coarse_shape, shape)
+        for concern in interest.concerns or ():
+            _remove(self._by_concern, concern, shape)
+            if concern not in self._by_concern and isinstance(concern, Selector):
                 self._selectors.remove(concern)
 
-    def concerned_by(self, event: Event) -> Iterator[_Members]:
+    def filed(self) -> list[tuple[Hashable, _Shapes]]:
+        return [*self.by_coarse_shape.items(), *self._by_concern.items()]
+
+    def concerned_by(self, event: Event) -> _Shapes:
+        found: _Shapes = {}
         for subject in filter(None, (event.old, event.new)) if self._by_concern else ():
             key = object_key(subject.metadata.namespace, subject.metadata.name)
             for concern in (key, *self._selectors.selecting(subject)):
-                if members := self._by_concern.get(concern):
-                    yield members
+                found.update(self._by_concern.get(concern, {}))
+        return found
+
+
+def _remove(index: dict[Hashable, _Shapes], key: Hashable, shape: _Shape) -> None:
+    del index[key][shape]
+    if not index[key]:
+        del index[key]
 
 
 class _Sifting:
@@ -72,10 +90,15 @@ class _Sifting:
         self._sift = sift
         self._refusals: dict[_Shape, bool] = {}
 
+    def may_help_any(self, waker: Waker, alike: _Shapes) -> bool:
+        coarse = waker.event.sieve and waker.event.sieve.after
+        return self._sift(waker, coarse, next(iter(alike)).sample, self._event)
+
     def passing(self, shape: _Shape) -> Iterator[_Members]:
-        event, sieve = self._event, shape.interest.waker.event.sieve
-        if self._sift(shape.interest.waker, shape.sample, event):
-            local = sieve and sieve.local and event.resource is NODES and event.new is not None
+        waker, event = shape.interest.waker, self._event
+        sieve = waker.event.sieve
+        if self._sift(waker, sieve, shape.sample, event):
+            local = sieve and sieve.local and event.node is not None
             for cohort, members in shape.cohorts.items():
                 if not (local and any(map(self._refuses_the_node, cohort))):
                     yield members
@@ -83,16 +106,15 @@ class _Sifting:
     def _refuses_the_node(self, shape: _Shape) -> bool:
         """Whether that waker's plugin would keep such pods off the event's node, were it new."""
         if shape not in self._refusals:
-            registered = shape.interest.waker.event
+            waker = shape.interest.waker
+            registered, sieve = waker.event, waker.event.sieve
             self._refusals[shape] = (
                 registered.resource is NODES
                 and Action.ADD in registered.action
-                and registered.sieve is not None
-                and registered.sieve.local
+                and sieve is not None
+                and sieve.local
                 and not self._sift(
-                    shape.interest.waker,
-                    shape.sample,
-                    Event(NODES, Action.ADD, None, self._event.new),
+                    waker, sieve, shape.sample, Event(NODES, Action.ADD, None, self._event.node)
                 )
             )
         return self._refusals[shape]
@@ -102,7 +124,9 @@ class ParkedPods:
     def __init__(self) -> None:
         self._pods: dict[QueuedPod, _Cohort] = {}
         self._cohorts: dict[_Cohort, _Members] = {}
+        self._shapes: dict[Interest, _Shape] = {}
         self._audiences: dict[Resource[Any], dict[Waker, _Audience]] = {}
+        self._unsifted: _Members = {}
         self.gated = 0
 
     def __len__(self) -> int:
@@ -113,57 +137,85 @@ class ParkedPods:
 
     def add(self, queued: QueuedPod) -> None:
         self.gated += queued.gate is not None
-        shapes, interests = [], []
-        for interest in queued.interests:
-            if interest.concerns is None:
-                known = self._audience(interest.waker).shapes
-                shapes.append(known.setdefault(interest.shape, _Shape(interest, queued.pod)))
-                interest = shapes[-1].interest  # an equal one, which a crowd can share
-            for concern in interest.concerns or ():
-                self._audience(interest.waker).add_concern(concern, queued)
-            interests.append(interest)
-        queued.interests = interests
-        cohort = self._pods[queued] = tuple(shapes)
+        cohort = self._pods[queued] = tuple(self._shape(i, queued.pod) for i in queued.interests)
+        queued.interests = [shape.interest for shape in cohort]  # equal ones, which a crowd shares
         if cohort not in self._cohorts:
             members = self._cohorts[cohort] = {}
             for each in cohort:
                 each.cohorts[cohort] = members
         self._cohorts[cohort][queued] = None
+        if queued.unsifted:
+            self.exempt(queued)
 
     def remove(self, queued: QueuedPod) -> None:
         self.gated -= queued.gate is not None
+        self._unsifted.pop(queued, None)
         cohort = self._pods.pop(queued)
         del self._cohorts[cohort][queued]
         if not self._cohorts[cohort]:
             del self._cohorts[cohort]
             for each in cohort:
                 del each.cohorts[cohort]
-        for waker, concerns, shape in queued.interests:
-            audience = self._audience(waker)
-            if concerns is None and not audience.shapes[shape].cohorts:
-                del audience.shapes[shape]
-            for concern in concerns or ():
-                audience.remove_concern(concern, queued)
-            if not audience:
-                del self._audiences[waker.event.resource][waker]
+                if not each.cohorts:
+                    self._drop(each)
 
-    def concerned_by(self, event: Event, sift: Sift) -> list[QueuedPod]:
-        sifting = _Sifting(event, sift) if len(self._pods) > _CROWD else None
-        found: _Members = {}
+    def exempt(self, queued: QueuedPod) -> None:
+        queued.unsifted = True
+        if not queued.gate:
+            self._unsifted[queued] = None
+
+    def concerned_by(self, event: Event, sift: Sift, rejected: int) -> list[QueuedPod]:
+        """`rejected` includes the pods that have been woken, and have yet to be tried again.
+
+        Otherwise a crowd that was woken once would never gather again: while it is being tried,
+        each event would wake the few that are back.
+        """
+        sifting = _Sifting(event, sift) if max(len(self._pods), rejected) > _CROWD else None
+        found = dict(self._unsifted)
         for waker, audience in self._audiences.get(event.resource, {}).items():
             if event.action in waker.event.action:
-                for shape in audience.shapes.values():
+                shapes = audience.concerned_by(event)
+                for alike in audience.by_coarse_shape.values():
+                    if sifting is None or sifting.may_help_any(waker, alike):
+                        shapes.update(alike)
+                for shape in shapes:
                     for members in sifting.passing(shape) if sifting else shape.cohorts.values():
                         found.update(members)
-                for members in audience.concerned_by(event):
-                    found.update(members)
         return list(found)
 
-    def _audience(self, waker: Waker) -> _Audience:
-        audiences = self._audiences.setdefault(waker.event.resource, {})
-        if waker not in audiences:
-            audiences[waker] = _Audience()
-        return audiences[waker]
+    def check(self) -> None:
+        rebuilt = ParkedPods()
+        for queued in self._pods:
+            rebuilt.add(replace(queued))
+        assert self._index() == rebuilt._index(), "the parked pods' index differs from a rebuild"
+
+    def _index(self) -> set[Hashable]:
+        entries: set[Hashable] = {self.gated, *self._shapes, *(q.pod.uid for q in self._unsifted)}
+        for audiences in self._audiences.values():
+            for audience in audiences.values():
+                for key, shapes in audience.filed():
+                    for shape in shapes:
+                        pods = frozenset(q.pod for each in shape.cohorts.values() for q in each)
+                        entries.add((key, shape.interest, pods))
+        return entries
+
+    def _shape(self, interest: Interest, pod: Pod) -> _Shape:
+        shape = self._shapes.get(interest)
+        if shape is None:
+            shape = self._shapes[interest] = _Shape(interest, pod)
+            audiences = self._audiences.setdefault(interest.waker.event.resource, {})
+            if interest.waker not in audiences:
+                audiences[interest.waker] = _Audience()
+            audiences[interest.waker].add(shape)
+        return shape
+
+    def _drop(self, shape: _Shape) -> None:
+        del self._shapes[shape.interest]
+        waker = shape.interest.waker
+        audiences = self._audiences[waker.event.resource]
+        audiences[waker].remove(shape)
+        if not audiences[waker]:
+            del audiences[waker]
 
 
 def is_concerned(interest: Interest, event: Event) -> bool:

@@ -30,6 +30,8 @@ class Interest(NamedTuple):
     waker: Waker
     concerns: frozenset[Selector | str] | None
     shape: Hashable = None
+    coarse_shape: Hashable = None
+    """For the sieve that comes before its own."""
 
 
 class Gate(NamedTuple):
@@ -79,5 +81,7 @@ class QueuedPod:
     """It was activated while in flight."""
     goes_first: bool = False
     """It is to be tried before every pod that has not been put first."""
+    unsifted: bool = False
+    """Until its next attempt it hears of events as if few pods were parked."""
     last_event: str = ""
     """What last moved it."""

@@ -6,6 +6,7 @@ Invariants, which `check` verifies:
 - A pod that is parked (unschedulable or gated) has a plugin whose events can wake it. One that
   failed by an error has none, so it waits out its backoff instead.
 - An event between a pod's pop and its failure is put to its rejectors when it fails.
+- The index of the parked pods is what a rebuild would give.
 """
 
 import math
@@ -13,8 +14,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from pyscheduler.framework import OWN_POD, Clock, Pod
+from pyscheduler.framework import OWN_POD, PODS, Clock, Pod
 from pyscheduler.queue import hints
+from pyscheduler.queue.active import ActivePods
 from pyscheduler.queue.event import Event, own_changes
 from pyscheduler.queue.heap import PodHeap
 from pyscheduler.queue.hints import Wake
@@ -27,6 +29,8 @@ from pyscheduler.telemetry.metrics import Metrics
 log = get_logger()
 
 _PARKED_CHECK_PERIOD = 30.0
+# A cycle's cost follows the pod's size, and any pod that comes meanwhile has to wait for it.
+_HUGE_POD_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,13 @@ class SchedulingQueue:
         self._clock = clock
         self._metrics = metrics
         self._pods: dict[str, QueuedPod] = {}
-        self._active = PodHeap()
+        self._active = ActivePods()
         self._backoff = PodHeap()
-        self._error_backoff = PodHeap()
+        self._full_backoff = PodHeap()
+        """Pods that failed by an error, and huge ones. Their backoff is never cut short."""
         self._parked = ParkedPods()
+        self._rejected = 0
+        """How many pods have rejectors, in any tier."""
         self.in_flight = InFlight()
         self._sequence = count()
         self._next_parked_check = clock.monotonic() + _PARKED_CHECK_PERIOD
@@ -62,7 +69,7 @@ class SchedulingQueue:
     def sizes(self) -> dict[str, int]:
         return {
             "active": len(self._active),
-            "backoff": len(self._backoff) + len(self._error_backoff),
+            "backoff": len(self._backoff) + len(self._full_backoff),
             "unschedulable": len(self._parked) - self._parked.gated,
             "gated": self._parked.gated,
         }
@@ -95,19 +102,27 @@ class SchedulingQueue:
 
     def on_event(self, event: Event) -> None:
         self.in_flight.record(event)
+        if event.new is None or event.resource is not PODS:  # not our own bindings, above all
+            self._active.cancel_turns()
         if not self._parked:
             return
         declined = len(self._parked)
-        for queued in self._parked.concerned_by(event, hints.sift):
+        for queued in self._parked.concerned_by(event, hints.sift, self._rejected):
             if wake := hints.ask(queued, event, self._metrics):
                 self._wake(queued, wake, event.label)
                 declined -= queued.tier is not Tier.UNSCHEDULABLE
         self._metrics.declined_pods[event.label].inc(declined)
 
+    def exempt_from_sieves(self, uids: Iterable[str]) -> None:
+        """For parked pods that have more at stake than others of their shape."""
+        for queued in filter(None, map(self._pods.get, uids)):
+            if queued.tier is Tier.UNSCHEDULABLE:
+                self._parked.exempt(queued)
+
     # An attempt.
 
     def pop(self) -> QueuedPod | None:
-        queued = self._active.peek()
+        queued = self._active.choose()
         if queued is None:
             # Backoff only protects other pods' turns, so with none waiting it is cut short.
             queued = self._backoff.peek()
@@ -117,7 +132,7 @@ class SchedulingQueue:
         self._take_out(queued)
         self._set_rejectors(queued, frozenset())
         queued.tier = Tier.IN_FLIGHT
-        queued.activated = queued.goes_first = False
+        queued.activated = queued.goes_first = queued.unsifted = False
         queued.attempts += 1
         self.in_flight.add(queued)
         return queued
@@ -132,6 +147,8 @@ class SchedulingQueue:
         self, queued: QueuedPod, rejectors: frozenset[str], pending: frozenset[str]
     ) -> None:
         """Take back a pod whose attempt failed."""
+        if queued.rejections:
+            self._active.count_failed_retry(queued)
         self._set_rejectors(queued, rejectors)
         queued.pending_rejectors = pending
         queued.interests = hints.interests_of(queued, rejectors)
@@ -178,7 +195,7 @@ class SchedulingQueue:
 
     def flush(self) -> None:
         """Call on each whole second."""
-        for heap in (self._backoff, self._error_backoff):
+        for heap in (self._backoff, self._full_backoff):
             while (queued := heap.peek()) and not self._is_backing_off(queued):
                 heap.discard(queued)
                 self._push(queued, Tier.ACTIVE)
@@ -194,7 +211,7 @@ class SchedulingQueue:
     def check(self) -> None:
         places = {
             Tier.ACTIVE: list(self._active),
-            Tier.BACKOFF: [*self._backoff, *self._error_backoff],
+            Tier.BACKOFF: [*self._backoff, *self._full_backoff],
             Tier.UNSCHEDULABLE: list(self._parked),
             Tier.IN_FLIGHT: list(self.in_flight),
         }
@@ -204,6 +221,8 @@ class SchedulingQueue:
             assert set(held) == expected, f"the {tier.value} tier holds {held}"
         for queued in self._parked:
             assert queued.gate or queued.rejectors, f"nothing can wake {queued.pod}"
+        self._parked.check()
+        assert self._rejected == sum(bool(queued.rejectors) for queued in self)
 
     # Moves between tiers.
 
@@ -250,7 +269,8 @@ class SchedulingQueue:
             if queued.first_active is None:
                 queued.first_active = self._clock.monotonic()
         else:
-            heap = self._backoff if queued.rejectors else self._error_backoff
+            is_cheap = queued.rejectors and len(queued.pod.json) <= _HUGE_POD_BYTES
+            heap = self._backoff if is_cheap else self._full_backoff
             heap.push(queued, (queued.backoff_expiry, key))
 
     def _park(self, queued: QueuedPod) -> None:
@@ -264,7 +284,7 @@ class SchedulingQueue:
                 self._active.discard(queued)
             case Tier.BACKOFF:
                 self._backoff.discard(queued)
-                self._error_backoff.discard(queued)
+                self._full_backoff.discard(queued)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
                 self._count_gate(queued, -1)
@@ -289,6 +309,9 @@ class SchedulingQueue:
         return expiry is not None and expiry >= math.floor(self._clock.monotonic())
 
     def _set_rejectors(self, queued: QueuedPod, rejectors: frozenset[str]) -> None:
+        if not (rejectors or queued.rejectors):
+            return
+        self._rejected += bool(rejectors) - bool(queued.rejectors)
         for plugins, change in ((queued.rejectors, -1), (rejectors, +1)):
             for plugin in plugins:
                 self._metrics.unschedulable_pods[plugin, queued.policy.name].inc(change)

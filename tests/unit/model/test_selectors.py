@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from pyscheduler.framework import LabelSelector, Node, NodeSelector, Pod, Selector
-from pyscheduler.model.selectors import SelectorIndex, UnsupportedConstraint
+from pyscheduler.model.selector_index import SelectorIndex
+from pyscheduler.model.selectors import UnsupportedConstraint
 from pyscheduler.testing import make_node, make_pod
 
 

@@ -82,3 +82,46 @@ def test_a_sieve_is_asked_once_for_each_shape_and_its_sample_may_have_left(start
     scheduler.patch("Node", "a", {"metadata": {"labels": {"x": ""}}})
     assert sorted(asked) == ["x", "y"]
     assert [scheduler.node_of(pod) for pod in ("p298", "p299")] == ["a", None]
+
+
+def test_a_crowd_that_is_being_retried_is_still_a_crowd(crowd):
+    """Otherwise each deletion would wake the few that are back, and so on without end."""
+
+    def delete_a_pod_meanwhile(decision):
+        if decision.pod.name == "big-50" and crowd.find("Pod", "small-0"):
+            crowd._cluster.remove("Pod", "default", "small-0")
+
+    scheduler = crowd._offline.scheduler
+    scheduler.observers.append(delete_a_pod_meanwhile)
+    scheduler.runtime.queue.activate([queued.pod.uid for queued in scheduler.runtime.queue])
+    crowd.advance(15)
+    assert len(crowd.attempts("big-0")) == 2
+
+
+def test_a_coarse_sieve_spares_the_fine_one(start):
+    asked = []
+
+    def has(key):
+        def may_help(pod, old, new):
+            asked.append(pod.labels[key])
+            return pod.labels[key] in new.labels
+
+        return may_help
+
+    class Teams(Plugin):
+        def events(self):
+            by_site = Sieve(lambda pod: pod.labels["site"], has("site"))
+            sieve = Sieve(lambda pod: pod.labels["team"], has("team"), after=by_site)
+            return [ClusterEvent(NODES, Action.UPDATE_NODE_LABEL, sieve=sieve)]
+
+        def filter_nodes(self, state, pod, nodes):
+            yield ~nodes.has_label(pod.labels["team"]), Status.unresolvable("not theirs")
+
+    scheduler = start(Teams)
+    scheduler.add(make_node("a"))
+    scheduler.add(
+        *(make_pod(f"p{n}", labels={"team": f"t{n}", "site": f"s{n // 3}"}) for n in range(300))
+    )
+    scheduler.patch("Node", "a", {"metadata": {"labels": {"s0": "", "t1": ""}}})
+    assert [name for name in asked if name.startswith("t")] == ["t0", "t1", "t2"]
+    assert [scheduler.node_of(pod) for pod in ("p0", "p1")] == [None, "a"]

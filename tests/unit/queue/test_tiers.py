@@ -203,3 +203,49 @@ def test_a_deleted_pod_leaves_any_tier(bench, move):
     bench.queue.on_event(NODE_ADDED)
     bench.at(1000)
     assert (bench.drain(), sum(bench.queue.sizes().values())) == ([], 0)
+
+
+@pytest.fixture
+def failing_retries(bench):
+    """A hundred important pods were woken, and 64 of them have just failed again."""
+    for number in range(100):
+        bench.add(f"retry-{number}", priority=9)
+        bench.fail()
+    bench.at(20)
+    bench.queue.on_event(NODE_ADDED)
+    for number in range(10):
+        bench.add(f"new-{number}")
+    for _ in range(64):
+        bench.fail()
+    return bench
+
+
+def test_each_failure_in_a_long_run_of_retries_lets_eight_pods_go_ahead(failing_retries):
+    order = failing_retries.drain()  # from here on, none fails
+    retries = [f"retry-{number}" for number in range(64, 100)]
+    assert order == [*(f"new-{number}" for number in range(8)), *retries, "new-8", "new-9"]
+
+
+def test_room_that_is_freed_meanwhile_is_offered_in_order(failing_retries):
+    bench, deleted = failing_retries, Pod.from_dict(make_pod("deleted", node="a"))
+    assert bench.queue.pop().pod.name == "new-0"
+    bench.queue.on_event(Event(PODS, Action.DELETE, deleted, None))
+    retry = bench.queue.pop()
+    assert retry.pod.name == "retry-64"
+    bench.queue.on_event(Event(PODS, Action.DELETE, deleted, None))  # too late for its cycle
+    bench.queue.requeue(retry, NODE_PLUGIN, NONE)
+    assert bench.queue.pop().pod.name == "retry-65"
+
+
+def test_pods_that_are_put_first_never_give_way(failing_retries):
+    failing_retries.queue.activate(["retry-99", "retry-0"], first=True)
+    assert failing_retries.drain()[:2] == ["retry-99", "retry-0"]
+
+
+def test_a_huge_pod_waits_out_its_backoff(bench):
+    bench.add(annotations={"padding": "x" * 70_000})
+    bench.fail()
+    bench.queue.on_event(NODE_ADDED)
+    assert bench.drain() == []
+    bench.at(2)
+    assert bench.drain() == ["p"]
