@@ -12,15 +12,16 @@ class ImageLocality(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         containers = pod.spec.init_containers + pod.spec.containers
-        worths = []
+        worth: Ints | None = None
         for container in containers:
             if image := nodes.image(_with_tag(container.image)):
                 # A rare image counts for less, or its few nodes would attract every such pod.
-                worths.append(image.held * int(image.size * (image.node_count / len(nodes.all))))
-        if not worths:
+                own = image.held * int(image.size * (image.node_count / len(nodes.all)))
+                worth = own if worth is None else worth + own
+        if worth is None:
             return 0
         best = _BEST_PER_CONTAINER * len(containers)
-        total: Ints = np.clip(sum(worths), _WORTHLESS_BELOW, best)
+        total: Ints = np.clip(worth, _WORTHLESS_BELOW, best)
         return MAX_NODE_SCORE * (total - _WORTHLESS_BELOW) // (best - _WORTHLESS_BELOW)
 
 

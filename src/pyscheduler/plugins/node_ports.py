@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Rejections,
     Sieve,
     Status,
+    brief_cache,
 )
 from pyscheduler.plugins.wording import pod_names, removal
 
@@ -65,11 +66,14 @@ class NodePorts(Plugin):
 
 
 def _host_ports(pod: Pod) -> list[_HostPort]:
+    containers = pod.spec.containers
+    if pod.spec.init_containers:
+        containers += tuple(each for each in pod.spec.init_containers if each.is_sidecar)
     return [
         _HostPort(port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS)
-        for container in pod.spec.containers + pod.spec.init_containers
+        for container in containers
         for port in container.ports
-        if port.host_port > 0 and (container.is_sidecar or container in pod.spec.containers)
+        if port.host_port > 0
     ]
 
 
@@ -86,4 +90,10 @@ def _clashing_keys(pod: Pod) -> Iterator[_HostPort]:
 
 
 def _freed_a_port(pod: Pod, deleted: Pod, _new: None) -> bool:
-    return not set(_index_keys(deleted)).isdisjoint(_clashing_keys(pod))
+    return not _freed_by(deleted).isdisjoint(_clashing_keys(pod))
+
+
+@brief_cache(maxsize=1)
+def _freed_by(deleted: Pod) -> frozenset[_HostPort]:
+    """Every parked pod asks about it in turn."""
+    return frozenset(_index_keys(deleted))

@@ -36,7 +36,7 @@ class NodeUnschedulable(Plugin):
                 NODES,
                 Action.ADD | Action.UPDATE_NODE_TAINT,
                 _node_opened,
-                sieve=Sieve(_tolerates, local=True),
+                sieve=Sieve(_tolerates, _may_be_open, local=True),
             ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_TOLERATION, lambda pod, *_: _tolerates(pod)),
         ]
@@ -65,3 +65,8 @@ def _tolerates(pod: Pod) -> bool:
 
 def _node_opened(pod: Pod, old: Node | None, new: Node) -> bool:
     return not new.spec.unschedulable and (old is None or old.spec.unschedulable)
+
+
+def _may_be_open(pod: Pod, old: Node | None, new: Node) -> bool:
+    """A gang's member waits on its siblings' rejectors too, and may itself tolerate a cordon."""
+    return _node_opened(pod, old, new) or _tolerates(pod)

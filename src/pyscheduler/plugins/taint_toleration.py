@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from pyscheduler.framework import (
     Sieve,
     Status,
     Taint,
+    Toleration,
     is_tolerated,
     scale_to_max,
 )
@@ -54,7 +56,7 @@ class TaintToleration(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         for taint in node.spec.taints:
-            if _untolerated(pod, _HARD, [taint]):
+            if _repels(pod, taint):
                 text = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
                 yield Finding(f"has the taint {text}", _tolerating(pod, taint, text))
 
@@ -73,19 +75,27 @@ def repelling(pod: Pod, nodes: Nodes) -> Mask:
 
 
 def repels(pod: Pod, node: Node) -> bool:
-    return _untolerated(pod, _HARD, node.spec.taints) > 0
+    return any(_repels(pod, taint) for taint in node.spec.taints)
 
 
 def _counts(pod: Pod, effects: tuple[str, ...], nodes: Nodes) -> Ints:
     taint_sets = nodes.categories("taints", lambda node: node.spec.taints)
-    return taint_sets.map(lambda taints: _untolerated(pod, effects, taints or ()), np.int64)
+    by_key: dict[str, list[Toleration]] = {}  # so that a taint is not tried against thousands
+    for toleration in set(pod.spec.tolerations):
+        by_key.setdefault(toleration.key, []).append(toleration)
+
+    def count(taints: Iterable[Taint] | None) -> int:
+        return sum(
+            not is_tolerated(taint, chain(by_key.get(taint.key, ()), by_key.get("", ())))
+            for taint in taints or ()
+            if taint.effect in effects
+        )
+
+    return taint_sets.map(count, np.int64)
 
 
-def _untolerated(pod: Pod, effects: tuple[str, ...], taints: Iterable[Taint]) -> int:
-    return sum(
-        taint.effect in effects and not is_tolerated(taint, pod.spec.tolerations)
-        for taint in taints
-    )
+def _repels(pod: Pod, taint: Taint) -> bool:
+    return taint.effect in _HARD and not is_tolerated(taint, pod.spec.tolerations)
 
 
 def _tolerating(pod: Pod, taint: Taint, text: str) -> Remedy | None:

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,10 @@ from pyscheduler.framework import (
     Nodes,
     Pod,
     Pods,
+    PodSet,
     PostFilterResult,
     PreemptionCandidate,
+    Sieve,
     Status,
     Verdicts,
 )
@@ -25,6 +27,8 @@ from pyscheduler.plugins.capacity_scheduling.quotas import (
     Quotas,
     respecified,
 )
+from pyscheduler.plugins.coscheduling.groups import group_of
+from pyscheduler.plugins.node_resources import room
 from pyscheduler.plugins.preemption import DefaultPreemption
 
 
@@ -41,9 +45,10 @@ class CapacityScheduling(DefaultPreemption):
         self._quotas = Quotas(self.handle)
 
     def events(self) -> list[ClusterEvent]:
+        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
         return [
             *super().events(),
-            ClusterEvent(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._freed_quota),
+            ClusterEvent(PODS, freed, self._may_help, sieve=Sieve(_shape, self._helps)),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
             *(
                 ClusterEvent(resource, Action.ALL, lambda _, old, new: respecified(old, new))
@@ -155,8 +160,56 @@ class CapacityScheduling(DefaultPreemption):
     def _could_have_evicted(self, pod: Pod, other: Pod) -> bool:
         return other.namespace != pod.namespace or other.priority < pod.priority
 
-    def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return {pod.namespace, old.namespace} <= self._quotas.by_namespace.keys()
+    # Hints
+
+    def _may_help(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        quotas = self._quotas.by_namespace
+        return pod.namespace in quotas and (
+            old.namespace in quotas or self._helps_to_reclaim(pod, old, new)
+        )
+
+    def _helps(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return pod.namespace in self._quotas.by_namespace and (
+            self._eased_a_limit(pod, old, new) or self._helps_to_reclaim(pod, old, new)
+        )
+
+    def _eased_a_limit(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        """Whether it has freed a resource in which the pod was past `min`, `max` or the total."""
+        quotas = self._quotas
+        if old.namespace not in quotas.by_namespace:
+            return False
+        quota, used = quotas.by_namespace[pod.namespace], quotas.pods_in(pod.namespace)
+        limits: list[tuple[PodSet, Mapping[str, int]]] = [(quotas.pods_in_any(), quotas.total_min)]
+        if old.namespace == pod.namespace:
+            limits.append((used, quota.max))
+            if self._is_within_min(pod, quota, Counter()):
+                limits.append((used, quota.min))
+        is_member = group_of(pod) is not None  # a gang needs more than any one member does
+        nominees = self.handle.nominated_pods()
+        for resource in pod.requests.keys() & old.requests.keys():
+            freed = old.requests[resource] - room.held(new, resource)
+            if pod.requests[resource] > 0 and freed > 0:
+                more = freed + sum(room.held(each, resource) for each in (pod, *nominees))
+                for members, limit in limits:
+                    if resource in limit and (
+                        is_member or members.requested(resource) + more > limit[resource]
+                    ):
+                        return True
+        return False
+
+    def _helps_to_reclaim(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        """Borrowers of any priority may be victims, which NodeResourcesFit's hint does not know."""
+        node, quotas = self.handle.node(old.spec.node_name), self._quotas.by_namespace
+        return (
+            node is not None
+            and room.was_in_the_way(self.handle, pod.requests, node, old, new)
+            and self._is_within_min(pod, quotas[pod.namespace], Counter())
+            and any(other.namespace in quotas for other in node.pods)
+        )
+
+
+def _shape(pod: Pod) -> Hashable:
+    return pod.namespace, group_of(pod) is None, *pod.requests.items()
 
 
 def _needs(pod: Pod) -> list[tuple[str, int]]:

@@ -13,6 +13,7 @@ import msgspec
 
 from pyscheduler.framework import (
     OWN_POD,
+    PODS,
     Action,
     ClusterEvent,
     CycleState,
@@ -22,6 +23,7 @@ from pyscheduler.framework import (
     PostFilterResult,
     PreFilterResult,
     QueuedPod,
+    Sieve,
     Status,
     Verdicts,
 )
@@ -35,6 +37,7 @@ from pyscheduler.plugins.coscheduling.groups import (
 )
 from pyscheduler.plugins.coscheduling.rehearsal import Outcome, Rehearsal
 from pyscheduler.plugins.coscheduling.roster import Roster, Squad, Stall
+from pyscheduler.plugins.node_resources import NodeResourcesFit, room
 from pyscheduler.plugins.preemption import NO_PREEMPTION, DefaultPreemption
 
 _Seconds = Annotated[int, msgspec.Meta(ge=0)]
@@ -44,7 +47,7 @@ _MIN_REHEARSAL_GAP = 0.5
 _REHEARSAL_GAP_PER_MEMBER = 0.02
 _RETRY_DELAY = 1.0
 _IMMEDIATE_BIND_RETRIES = 3
-# Its events include every deletion of a pod, and every new node that is large enough.
+# Its events include each deletion that makes room for a member, and each new node that has room.
 _ROOM = frozenset(["NodeResourcesFit"])
 
 
@@ -81,8 +84,11 @@ class Coscheduling(Plugin):
         self._groups = Groups(self.handle, self._group_changed)
 
     def events(self) -> list[ClusterEvent]:
+        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
+        by_member = Sieve(lambda pod: (group_of(pod), room.size(pod), _seeks_company(pod)))
         return [
             ClusterEvent(OWN_POD, Action.UPDATE),
+            ClusterEvent(PODS, freed, self._may_help_the_gang, sieve=by_member),
             *(
                 ClusterEvent(
                     resource, Action.ALL, lambda _, old, new: differs(old, new), _group_key
@@ -90,6 +96,26 @@ class Coscheduling(Plugin):
                 for resource in POD_GROUPS
             ),
         ]
+
+    def _may_help_the_gang(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        """NodeResourcesFit's hint is about one pod, and several members may want one node."""
+        ref = group_of(pod)
+        squad = self._roster.squads.get(ref) if ref else None
+        if not (squad and squad.stall and squad.stall.rejectors >= _ROOM):
+            return False
+        if any(room.held(old, name) > room.held(new, name) for name in squad.stall.lacking):
+            return True
+        node = self.handle.node(old.spec.node_name)
+        return (
+            node is not None
+            and all(
+                amount <= node.allocatable(name)
+                for fit in self.handle.plugins_at("filter")
+                if isinstance(fit, NodeResourcesFit)
+                for name, amount in fit.requests(pod)
+            )
+            and (_seeks_company(pod) or any(other.priority < pod.priority for other in node.pods))
+        )
 
     def sort_key(self, queued: QueuedPod) -> tuple[int, float, float]:
         """By priority, and then the oldest gang or lone pod first."""
@@ -186,11 +212,13 @@ class Coscheduling(Plugin):
     ) -> Stall:
         message = failed.describe(squad.placed, rehearsal.gang.min_member)
         rejectors = frozenset(failed.rejectors) | (_ROOM if failed.lacking else frozenset())
+        lacking = tuple(failed.lacking)
         if failed.had_error:
             self._roster.retry_after(squad, 10 * _RETRY_DELAY)
         if preemptors:
             outcome = await rehearsal.with_preemption(preemptors)
             rejectors |= outcome.rejectors
+            lacking += tuple(outcome.lacking)
             if outcome.fits:
                 for preemptor, member, candidate in outcome.evictions:
                     preemptor.evict(member, candidate)
@@ -204,7 +232,7 @@ class Coscheduling(Plugin):
                 kept = outcome.nodes
                 message += "; nodes are kept for it"
         self._nominate(squad, kept)
-        return self._stall(squad, message, rejectors | (_ROOM if kept else frozenset()))
+        return self._stall(squad, message, rejectors | (_ROOM if kept else frozenset()), lacking)
 
     def _is_starving(self, squad: Squad) -> bool:
         now = self.handle.clock.monotonic()
@@ -216,14 +244,16 @@ class Coscheduling(Plugin):
             return False
         return True
 
-    def _stall(self, squad: Squad, message: str, rejectors: frozenset[str]) -> Stall:
+    def _stall(
+        self, squad: Squad, message: str, rejectors: frozenset[str], lacking: tuple[str, ...] = ()
+    ) -> Stall:
         gap = max(
             _MIN_REHEARSAL_GAP,
             _REHEARSAL_GAP_PER_MEMBER * len(squad.pending),
             self.args.pod_group_backoff_seconds,
         )
         before = squad.stall
-        squad.stall = Stall(message, rejectors, self.handle.clock.monotonic() + gap)
+        squad.stall = Stall(message, rejectors, self.handle.clock.monotonic() + gap, lacking)
         if before and (before.message, before.rejectors) != (message, rejectors):
             # So that each member says, and waits for, the same.
             self.handle.activate(squad.pending.values())
@@ -314,6 +344,11 @@ class Coscheduling(Plugin):
         for waiting in filter(None, map(self.handle.waiting_pods.get, uids)):
             if self.name in waiting.pending_plugins:
                 waiting.reject(self.name, f'gang "{gang.name}" lets go, as {reason}')
+
+
+def _seeks_company(pod: Pod) -> bool:
+    """No node has the company that it needs, if that is a sibling which has yet to be placed."""
+    return bool(pod.spec.affinity.pod_affinity.required)
 
 
 def _group_key(pod: Pod) -> list[str]:

@@ -16,6 +16,8 @@ class Stall:
     message: str
     rejectors: frozenset[str] = frozenset()
     fresh_until: float = 0.0
+    lacking: tuple[str, ...] = ()
+    """The resources of `minResources` that the cluster is short of."""
 
 
 @dataclass(eq=False)

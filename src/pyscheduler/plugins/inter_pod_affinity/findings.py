@@ -2,27 +2,20 @@
 
 from collections.abc import Sequence
 
-from pyscheduler.framework import CycleState, Finding, NodeInfo, Nodes, Pod, PodSet, Remedy
+from pyscheduler.framework import Finding, NodeInfo, Nodes, Pod, PodSet, Remedy
 from pyscheduler.plugins.inter_pod_affinity.terms import Term
 from pyscheduler.plugins.wording import node_label, pod_names, removal, selector_text
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def neighbours(
-    state: CycleState, term: Term, members: PodSet, node: NodeInfo, nodes: Nodes
-) -> Sequence[Pod]:
-    """The members in the node's domain. They are sorted into domains once for all nodes."""
-    key = term.topology_key
-    if (members, key) not in state:
-        by_domain: dict[str, list[Pod]] = {}
-        domains, placed = nodes.label(key), nodes.pods()
-        placed = placed.subset(placed.isin(members))
-        for other, code in zip(placed, domains.codes[nodes.positions(placed)], strict=True):
-            if (domain := domains.values[code]) is not None:
-                by_domain.setdefault(domain, []).append(other)
-        state[members, key] = by_domain
-    found: Sequence[Pod] = state[members, key].get(node.labels.get(key), ())
+def by_domain(key: str, members: PodSet, nodes: Nodes) -> dict[str, list[Pod]]:
+    found: dict[str, list[Pod]] = {}
+    domains, placed = nodes.label(key), nodes.pods()
+    placed = placed.subset(placed.isin(members))
+    for other, code in zip(placed, domains.codes[nodes.positions(placed)], strict=True):
+        if (domain := domains.values[code]) is not None:
+            found.setdefault(domain, []).append(other)
     return found
 
 

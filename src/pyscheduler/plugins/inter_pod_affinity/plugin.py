@@ -24,7 +24,6 @@ from pyscheduler.framework import (
     Plugin,
     PluginArgs,
     Pod,
-    PodSet,
     Rejections,
     Selector,
     Sieve,
@@ -33,7 +32,6 @@ from pyscheduler.framework import (
 from pyscheduler.plugins.inter_pod_affinity import findings
 from pyscheduler.plugins.inter_pod_affinity.terms import (
     NAMESPACES,
-    Kind,
     Term,
     Terms,
     existing_terms_of,
@@ -56,7 +54,7 @@ class InterPodAffinity(Plugin):
     args: Args
 
     def __init__(self) -> None:
-        self._terms = Terms(self.handle)
+        self._terms = Terms(self.handle, self.args.hard_pod_affinity_weight)
 
     # Filter
 
@@ -65,8 +63,8 @@ class InterPodAffinity(Plugin):
             return None
         # As in kube-scheduler, a nominated pod's terms alone do not bring the filter into play.
         nodes = self.handle.nodes
-        for term, owners in self._repelling(pod):
-            if np.count_nonzero(nodes.count(owners) * nodes.has_label(term.topology_key)):
+        for key, owners in self._terms.repelling(pod):
+            if np.count_nonzero(nodes.count(owners) * nodes.has_label(key)):
                 return None
         return Status.skip()
 
@@ -76,36 +74,59 @@ class InterPodAffinity(Plugin):
         if affinity := terms.affinity:
             undecided = self._has_company(affinity, pod, nodes)
             yield ~undecided, _NO_COMPANY
-        avoided = [
-            (term, self.handle.pods_matching(self._terms.targets(term)))
+        avoided = (
+            (term.topology_key, self.handle.pods_matching(self._terms.targets(term)))
             for term in terms.anti_affinity
-        ]
-        for groups, status in ((avoided, _BAD_COMPANY), (self._repelling(pod), _UNWELCOME)):
-            for term, members in groups:
+        )
+        for groups, status in ((avoided, _BAD_COMPANY), (self._terms.repelling(pod), _UNWELCOME)):
+            near = None
+            for key, members in groups:
                 if members:
-                    near = undecided & (count_in_domain(members, term.topology_key, nodes) > 0)
-                    yield near, status
-                    undecided = undecided & ~near
+                    found = count_in_domain(members, key, nodes) > 0
+                    near = found if near is None else near | found
+            if near is not None:
+                yield undecided & near, status
+                undecided = undecided & ~near
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         terms, nodes = terms_of(pod), self.handle.nodes
         affinity = terms.affinity
         if affinity and not self._has_company(affinity, pod, nodes)[node.row]:
             yield findings.no_company(affinity, node)
+        if (self, Finding) not in state:  # pods are sorted into domains once for all nodes
+            state[self, Finding] = self._avoided_by_domain(pod), self._owners_by_domain(pod)
+        avoided, owners = state[self, Finding]
         for index, term in enumerate(terms.anti_affinity):
-            avoided = self.handle.pods_matching(self._terms.targets(term))
-            if near := findings.neighbours(state, term, avoided, node, nodes):
+            if near := avoided[index].get(node.labels.get(term.topology_key)):
                 yield findings.bad_company(pod, index, term, node, near)
-        for term, owners in self._repelling(pod):
-            if near := findings.neighbours(state, term, owners, node, nodes):
-                yield findings.unwelcome(term, node, near)
+        for key in node.labels:
+            for term, near in owners.get((key, node.labels[key]), {}).items():
+                yield findings.unwelcome(term, node, list(near))
 
-    def _repelling(self, pod: Pod) -> list[tuple[Term, PodSet]]:
-        return [each for each in self._terms.about(pod) if each[0].kind is Kind.ANTI_AFFINITY]
+    def _avoided_by_domain(self, pod: Pod) -> list[dict[str, list[Pod]]]:
+        handle, targets = self.handle, self._terms.targets
+        return [
+            findings.by_domain(term.topology_key, handle.pods_matching(targets(term)), handle.nodes)
+            for term in terms_of(pod).anti_affinity
+        ]
+
+    def _owners_by_domain(self, pod: Pod) -> dict[tuple[str, str], dict[Term, dict[Pod, None]]]:
+        """By a node's label, the terms that keep the pod out, with the pods that have them."""
+        found: dict[tuple[str, str], dict[Term, dict[Pod, None]]] = {}
+        for key, members in self._terms.repelling(pod):
+            for domain, owners in findings.by_domain(key, members, self.handle.nodes).items():
+                by_term = found.setdefault((key, domain), {})
+                for owner in owners:
+                    for term in existing_terms_of(owner).anti_affinity:
+                        if term.topology_key == key and self._terms.selects(term, pod):
+                            by_term.setdefault(term, {})[owner] = None
+        return found
 
     def _companions(self, affinity: Sequence[Term]) -> Selector:
         """Only a pod that matches all of the terms counts for any of them."""
-        return reduce(operator.and_, map(self._terms.targets, affinity))
+        if len(affinity) == 1:
+            return self._terms.targets(affinity[0])
+        return Selector(frozenset().union(*(self._terms.targets(t).requirements for t in affinity)))
 
     def _has_company(self, affinity: Sequence[Term], pod: Pod, nodes: Nodes) -> Mask:
         selector = self._companions(affinity)
@@ -140,20 +161,14 @@ class InterPodAffinity(Plugin):
         preferred = terms_of(pod).preferred
         if self.args.ignore_preferred_terms_of_existing_pods and not preferred:
             return {}
-        groups = self._terms.about(pod)
+        pulls = self._terms.pulls(pod)
         for term in preferred:
-            groups.append((term, self.handle.pods_matching(self._terms.targets(term))))
-        pulls: dict[str, Ints] = {}
-        for term, members in groups:
             key = term.topology_key
-            weight = (
-                self.args.hard_pod_affinity_weight if term.kind is Kind.AFFINITY else term.weight
-            )
-            if weight and members:
-                pull = nodes.count(members) * weight
-                if key in pulls:
-                    pull += pulls[key]
-                pulls[key] = pull
+            if not (term.weight and np.count_nonzero(nodes.has_label(key))):
+                continue
+            if members := self.handle.pods_matching(self._terms.targets(term)):
+                pull = nodes.count(members) * term.weight
+                pulls[key] = pull + pulls[key] if key in pulls else pull
         return pulls
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | int:
@@ -167,16 +182,26 @@ class InterPodAffinity(Plugin):
     # Hints
 
     def events(self) -> list[ClusterEvent]:
-        comings_and_goings = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL
+        by_terms = Sieve(terms_of, self._may_change_company)
+        by_namespace = Sieve(lambda pod: pod.namespace, self._repelled_its_namespace)
         return [
-            ClusterEvent(PODS, comings_and_goings, self._changed_company, concerns=self._targets),
-            ClusterEvent(PODS, Action.DELETE, self._was_repelling, sieve=Sieve(_shape)),
+            ClusterEvent(PODS, Action.ADD, self._changed_company, self._companions_of, by_terms),
+            ClusterEvent(
+                PODS,
+                Action.DELETE | Action.UPDATE_POD_LABEL,
+                self._changed_company,
+                self._rivals_and_companions,
+                by_terms,
+            ),
+            ClusterEvent(
+                PODS, Action.DELETE, self._was_repelling, sieve=Sieve(_shape, after=by_namespace)
+            ),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL),
             ClusterEvent(
                 NODES,
                 Action.ADD,
                 self._may_have_company,
-                sieve=Sieve(_shape, self._has_company_on, local=True),
+                sieve=Sieve(_affinity_shape, self._has_company_on, local=True),
             ),
             ClusterEvent(
                 NODES, Action.UPDATE_NODE_LABEL, self._changed_domain, sieve=Sieve(_shape)
@@ -190,24 +215,33 @@ class InterPodAffinity(Plugin):
             ClusterEvent(NAMESPACES, Action.ALL, _relabelled, sieve=Sieve(_shape)),
         ]
 
-    def _targets(self, pod: Pod) -> list[Selector]:
-        return [self._terms.targets(term) for term in terms_of(pod).required]
+    def _companions_of(self, pod: Pod) -> list[Selector]:
+        affinity = terms_of(pod).affinity
+        return [self._companions(affinity)] if affinity else []
+
+    def _rivals_and_companions(self, pod: Pod) -> list[Selector]:
+        return [*map(self._terms.targets, terms_of(pod).anti_affinity), *self._companions_of(pod)]
 
     def _changed_company(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-        def change(selector: Selector) -> int:
-            return bool(new and selector.selects(new)) - bool(old and selector.selects(old))
-
         terms = terms_of(pod)
         if affinity := terms.affinity:
             companions = self._companions(affinity)
+            change = _change(companions, old, new)
             # Losing a companion helps a pod that could then be the first of its group.
-            if change(companions) > 0 or (change(companions) < 0 and companions.selects(pod)):
+            if change > 0 or (change < 0 and companions.selects(pod)):
                 return True
-        return any(change(self._terms.targets(term)) < 0 for term in terms.anti_affinity)
+        return any(_change(self._terms.targets(term), old, new) < 0 for term in terms.anti_affinity)
+
+    def _may_change_company(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        """As `_changed_company`, whatever labels the pod has."""
+        return any(_change(each, old, new) for each in self._rivals_and_companions(pod))
 
     def _was_repelling(self, pod: Pod, deleted: Pod, _new: None) -> bool:
+        return self._terms.repels(deleted, pod)
+
+    def _repelled_its_namespace(self, pod: Pod, deleted: Pod, _new: None) -> bool:
         terms = existing_terms_of(deleted).anti_affinity
-        return any(self._terms.selects(term, pod) for term in terms)
+        return any(self._terms.covers(term, pod.namespace) for term in terms)
 
     def _may_have_company(self, pod: Pod, _old: None, new: Node) -> bool:
         affinity = terms_of(pod).affinity
@@ -223,22 +257,32 @@ class InterPodAffinity(Plugin):
             return False
         return bool(self._has_company(affinity, pod, nodes.subset(np.array([node.row])))[0])
 
-    def _may_lose_a_rival(self, pod: Pod, _old: Node, _new: None) -> bool:
+    def _may_lose_a_rival(self, pod: Pod, old: Node, _new: None) -> bool:
         terms = terms_of(pod)
         affinity = terms.affinity
         is_own_kind = bool(affinity) and self._companions(affinity).selects(pod)
-        return is_own_kind or bool(terms.anti_affinity or self._repelling(pod))
+        return is_own_kind or bool(terms.anti_affinity or self._terms.repelling(pod, old.labels))
 
     def _changed_domain(self, pod: Pod, old: Node, new: Node | None) -> bool:
         labels = new.labels if new else {}
-        return any(
-            old.labels.get(term.topology_key) != labels.get(term.topology_key)
-            for term in (*terms_of(pod).required, *(term for term, _ in self._repelling(pod)))
+        changed = {key for key, _ in old.labels.items() ^ labels.items()}
+        return any(term.topology_key in changed for term in terms_of(pod).required) or bool(
+            self._terms.repelling(pod, changed)
         )
+
+
+def _change(selector: Selector, old: Pod | None, new: Pod | None) -> int:
+    return bool(new and selector.selects(new)) - bool(old and selector.selects(old))
 
 
 def _shape(pod: Pod) -> Hashable:
     return pod.namespace, *pod.labels.items(), terms_of(pod)
+
+
+def _affinity_shape(pod: Pod) -> Hashable:
+    """Of the pod's labels, only those that decide whether it is drawn to its own kind."""
+    affinity = terms_of(pod).affinity
+    return pod.namespace, affinity, all(term.selector.matches(pod.labels) for term in affinity)
 
 
 def _relabelled(pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:

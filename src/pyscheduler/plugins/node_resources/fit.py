@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from pyscheduler.framework import (
     CycleState,
     Finding,
     Ints,
+    Mask,
     Node,
     NodeInfo,
     Nodes,
@@ -22,15 +23,19 @@ from pyscheduler.framework import (
     Rejections,
     Sieve,
     Status,
+    brief_cache,
     is_qualified_name,
     pod_requests,
 )
+from pyscheduler.plugins.node_resources import room
 from pyscheduler.plugins.node_resources.findings import shortage
 from pyscheduler.plugins.node_resources.resources import is_extended
 from pyscheduler.plugins.node_resources.strategies import ScoringStrategy
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
 _TOO_SMALL = Status.unresolvable()
+_MANY_RESOURCES = 16
+_KEPT_NEEDS = 16384
 
 
 class NodeResourcesFit(Plugin):
@@ -56,11 +61,13 @@ class NodeResourcesFit(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         grows = Action.ADD | Action.UPDATE_NODE_ALLOCATABLE
+        roughly = Sieve(room.rough_size, self._has_about_enough_room)
+        freed = Sieve(room.size, self._made_room, local=True, after=roughly)
         return [
-            ClusterEvent(PODS, Action.DELETE, sieve=Sieve(_size, self._made_room)),
-            ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back, sieve=Sieve(_size)),
+            ClusterEvent(PODS, Action.DELETE, sieve=freed),
+            ClusterEvent(PODS, Action.UPDATE_POD_SCALE_DOWN, self._gave_back, sieve=freed),
             ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
-            ClusterEvent(NODES, grows, self._grew_enough, sieve=Sieve(_size, local=True)),
+            ClusterEvent(NODES, grows, self._grew_enough, sieve=Sieve(room.size, local=True)),
         ]
 
     def requests(self, pod: Pod) -> Iterator[tuple[str, int]]:
@@ -77,6 +84,9 @@ class NodeResourcesFit(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         yield nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS
+        if len(pod.requests) > _MANY_RESOURCES:
+            yield from self._shortages_together(pod, nodes)
+            return
         for name, amount in self.requests(pod):
             allocatable = nodes.allocatable(name)
             short = nodes.requested(name) > allocatable - amount
@@ -84,8 +94,21 @@ class NodeResourcesFit(Plugin):
                 yield short, _insufficient(name)
                 yield allocatable < amount, _TOO_SMALL
 
+    def _shortages_together(self, pod: Pod, nodes: Nodes) -> Rejections:
+        """One mask for all the resources that the same nodes lack, since there may be thousands."""
+        reasons: dict[bytes, list[str]] = {}
+        too_small: Mask = np.zeros(len(nodes), bool)
+        for name, amount in self.requests(pod):
+            allocatable = nodes.allocatable(name)
+            short = nodes.requested(name) > allocatable - amount
+            reasons.setdefault(short.tobytes(), []).append(f"Insufficient {name}")
+            too_small |= allocatable < amount
+        for mask, texts in reasons.items():
+            yield np.frombuffer(mask, bool), Status.unschedulable(*texts)
+        yield too_small, _TOO_SMALL
+
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
-        for name, amount in (("pods", 1), *self.requests(pod)):
+        for name, amount in self._needs(pod).items():
             if finding := shortage(pod, node, name, amount):
                 yield finding
 
@@ -95,31 +118,39 @@ class NodeResourcesFit(Plugin):
             requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
         return self.args.scoring_strategy.score(requests, nodes)
 
-    def _made_room(self, pod: Pod, deleted: Pod, _new: None) -> bool:
-        """Whether the pod now fits that node, or might by preempting."""
-        node = self.handle.node(deleted.spec.node_name)
-        needs = [("pods", 1), *self.requests(pod)]
-        if node is None or any(amount > node.allocatable(name) for name, amount in needs):
+    @brief_cache(_KEPT_NEEDS)
+    def _needs(self, pod: Pod, rounded_down: bool = False) -> room.Needs:
+        needs = dict([("pods", 1), *self.requests(pod)])
+        return room.rounded_down(needs) if rounded_down else needs
+
+    def _has_about_enough_room(self, pod: Pod, old: Pod, _new: Pod | None) -> bool:
+        node, needs = self.handle.node(old.spec.node_name), self._needs(pod, True)
+        return node is not None and (
+            room.fits(needs, node) or room.fits_by_preempting(pod, needs, node)
+        )
+
+    def _made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        """Whether the pod now fits that node, or is nearer to fitting it by preempting."""
+        node, needs = self.handle.node(old.spec.node_name), self._needs(pod)
+        if node is None:
             return False
-        return all(
-            amount <= node.allocatable(name) - node.requested(name) for name, amount in needs
-        ) or any(other.priority < pod.priority for other in node.pods)
+        if room.fits(needs, node):
+            return True
+        # One of lower priority could have been a victim, unless a budget or a quota protected it.
+        return room.fits_by_preempting(pod, needs, node) and (
+            old.priority >= pod.priority or room.was_in_the_way(self.handle, needs, node, old, new)
+        )
 
     def _gave_back(self, pod: Pod, old: Pod, new: Pod) -> bool:
-        return any(
-            new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self.requests(pod)
-        )
+        shared = self._needs(pod).keys() & old.requests.keys()
+        return any(new.requests.get(name, 0) < old.requests[name] for name in shared)
 
     def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        needs = [("pods", 1), *self.requests(pod)]
-        return all(amount <= new.allocatable.get(name, 0) for name, amount in needs) and (
+        needs = self._needs(pod)
+        return all(amount <= new.allocatable.get(name, 0) for name, amount in needs.items()) and (
             old is None
-            or any(new.allocatable[name] > old.allocatable.get(name, 0) for name, _ in needs)
+            or any(new.allocatable[name] > old.allocatable.get(name, 0) for name in needs)
         )
-
-
-def _size(pod: Pod) -> Hashable:
-    return pod.priority, *pod.requests.items()
 
 
 @lru_cache(maxsize=256)

@@ -108,12 +108,17 @@ class PodTopologySpread(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         constraints: list[Constraint] = state.get((self, HARD)) or self._constraints(pod, HARD)
+        if not constraints:
+            return
+        candidates = having_all_keys(constraints, nodes.all)
         undecided = np.ones(len(nodes), bool)
         for constraint in constraints:
             labelled = nodes.has_label(constraint.key)
             yield undecided & ~labelled, _UNLABELLED
             undecided &= labelled
-            included = constraint.included(pod, nodes.all, having_all_keys(constraints, nodes.all))
+            if not np.count_nonzero(undecided):
+                return
+            included = constraint.included(pod, nodes.all, candidates)
             skewed = self._skew(constraint, pod, included, nodes) > constraint.max_skew
             yield undecided & skewed, _SKEWED
             undecided &= ~skewed
@@ -176,7 +181,7 @@ class PodTopologySpread(Plugin):
             candidates = np.ones(len(nodes.all), bool)
         scored = nodes.take(candidates)
         raw = np.zeros(len(nodes))
-        for constraint in constraints:
+        for constraint in constraints if np.count_nonzero(scored) else ():
             raw += self._crowding(constraint, pod, candidates, nodes) * nodes.has_label(
                 constraint.key
             )
@@ -210,15 +215,23 @@ class PodTopologySpread(Plugin):
             Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
         )
         events = [
-            ClusterEvent(PODS, Action.ALL, self._changed_a_count, concerns=self._selectors),
+            ClusterEvent(
+                PODS, Action.ALL, self._changed_a_count, self._selectors, Sieve(self._hard)
+            ),
             ClusterEvent(OWN_POD, Action.UPDATE, self._changed_its_terms),
-            ClusterEvent(NODES, node_actions, self._changed_a_domain, sieve=Sieve(_shape)),
+            ClusterEvent(NODES, node_actions, self._changed_a_domain, sieve=Sieve(self._shape)),
         ]
         if self._defaults[HARD]:
             events += [
                 ClusterEvent(each, Action.ALL, _changed_a_default) for each in defaults.SOURCES
             ]
         return events
+
+    def _hard(self, pod: Pod) -> Hashable:
+        return tuple(self._constraints(pod, HARD))
+
+    def _shape(self, pod: Pod) -> Hashable:
+        return self._hard(pod), pod.spec.tolerations, node_affinity.shape(pod)
 
     def _selectors(self, pod: Pod) -> list[Selector]:
         return [constraint.selector for constraint in self._constraints(pod, HARD)]
@@ -251,13 +264,6 @@ class PodTopologySpread(Plugin):
             return [(node.labels[each.key], each.includes(pod, node)) for each in constraints]
 
         return contribution(old) != contribution(new)
-
-
-def _shape(pod: Pod) -> Hashable:
-    """All that a pod's constraints, its own or the default ones, depend on."""
-    spec = pod.spec
-    identity = pod.namespace, pod.metadata.controller, *pod.labels.items()
-    return identity, spec.topology_spread_constraints, spec.tolerations, node_affinity.shape(pod)
 
 
 def _changed_a_default(pod: Pod, old: Any, new: Any) -> bool:

@@ -1,7 +1,7 @@
 """Which evictions would break a PodDisruptionBudget."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Resource,
     Selector,
     SelectorIndex,
+    brief_cache,
 )
 
 
@@ -38,6 +39,9 @@ BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", B
 
 _MAX_LABEL_SETS = 20_000
 
+_Covering = frozenset[str]
+"""The keys of the budgets that cover a pod."""
+
 
 class Budgets:
     """With `strict`, budgets cover the pods that the Eviction API says they do.
@@ -48,9 +52,15 @@ class Budgets:
 
     def __init__(self, handle: Handle, *, strict: bool) -> None:
         self._strict = strict
-        self._selectors = SelectorIndex[str]()
-        self._by_labels: dict[Hashable, list[str]] = {}
-        """The budgets that select such pods. One search looks at thousands, mostly replicas."""
+        self._selectors: dict[str, SelectorIndex[str]] = {}
+        """By namespace."""
+        self._disrupted: dict[str, set[str]] = {}
+        """By a pod's key, the budgets that have already paid for its eviction."""
+        self._version = 0
+        # One search looks at thousands of pods, mostly replicas.
+        self._selecting = brief_cache(_MAX_LABEL_SETS)(self._find_selecting)
+        self.blocking: set[str] = set()
+        """With `strict`, the budgets that have ever protected a victim."""
         self._budgets = handle.watch(BUDGETS, self._changed)
 
     def violations(self, pods: Pods, node_of: Ints, already_leaving: Iterable[Pod] = ()) -> Mask:
@@ -58,38 +68,89 @@ class Budgets:
         violating = np.zeros(len(pods), bool)
         if not self._selectors:
             return violating
-        spent_before = Counter(key for pod in already_leaving for key in self._covering(pod))
-        spent: dict[tuple[int, str], int] = {}
-        for index, (pod, node) in enumerate(zip(pods, node_of.tolist(), strict=True)):
-            covering = self._covering(pod)
-            for key in covering:
-                spent[node, key] = total = spent.get((node, key), spent_before.get(key, 0)) + 1
-                if total > self._budgets[key].status.disruptions_allowed:
+        coverings = list(map(self._covering, pods))
+        allowed, bundles_of = self._bundles(set(coverings), already_leaving)
+        spent: dict[tuple[int, int], int] = {}
+        for index, (covering, node) in enumerate(zip(coverings, node_of.tolist(), strict=True)):
+            for bundle in bundles_of[covering]:
+                spent[node, bundle] = total = spent.get((node, bundle), 0) + 1
+                if total > allowed[bundle]:
                     violating[index] = True
             if self._strict and len(covering) > 1:  # the Eviction API refuses such a pod
                 violating[index] = True
+        if self._strict:
+            self.blocking.update(*{coverings[index] for index in violating.nonzero()[0].tolist()})
         return violating
 
-    def _covering(self, pod: Pod) -> list[str]:
-        if pod.terminating if self._strict else not pod.labels:
-            return []
-        labels = pod.namespace, *pod.labels.items()
-        keys = self._by_labels.get(labels)
-        if keys is None:
-            if len(self._by_labels) >= _MAX_LABEL_SETS:
-                self._by_labels.clear()
-            keys = self._by_labels[labels] = list(self._selectors.selecting(pod))
-        return keys and [
-            key for key in keys if pod.name not in (self._budgets[key].status.disrupted_pods or ())
-        ]
+    def may_have_blocked(self, pod: Pod) -> bool:
+        index = self._selectors.get(pod.namespace)
+        return index is not None and not self.blocking.isdisjoint(index.matching(pod.labels))
+
+    def _bundles(
+        self, coverings: set[_Covering], already_leaving: Iterable[Pod]
+    ) -> tuple[list[int], dict[_Covering, list[int]]]:
+        """Budgets that cover the same pods are spent alike, so they count as the tightest one.
+
+        Returns what each such bundle allows, and the bundles in each covering.
+        """
+        covered: dict[str, list[_Covering]] = {}
+        for covering in coverings:
+            for key in covering:
+                covered.setdefault(key, []).append(covering)
+        spent_before = Counter(key for pod in already_leaving for key in self._covering(pod))
+        tightest: dict[tuple[_Covering, ...], int] = {}
+        for key, its_coverings in covered.items():
+            left = self._budgets[key].status.disruptions_allowed - spent_before.get(key, 0)
+            bundle = tuple(its_coverings)
+            if bundle not in tightest or left < tightest[bundle]:
+                tightest[bundle] = left
+        bundles_of: dict[_Covering, list[int]] = {covering: [] for covering in coverings}
+        for number, bundle in enumerate(tightest):
+            for covering in bundle:
+                bundles_of[covering].append(number)
+        return list(tightest.values()), bundles_of
+
+    def _covering(self, pod: Pod) -> _Covering:
+        exempt = pod.terminating if self._strict else not pod.labels
+        if exempt:
+            return frozenset()
+        keys = self._selecting(self._version, pod.namespace, *pod.labels.items())
+        paid = self._disrupted and self._disrupted.get(pod.key)
+        return keys - paid if paid else keys
+
+    def _find_selecting(self, _version: int, namespace: str, *labels: tuple[str, str]) -> _Covering:
+        index = self._selectors.get(namespace)
+        return _interned(frozenset(index.matching(dict(labels)) if index else ()))
 
     def _changed(self, old: Budget | None, new: Budget | None) -> None:
+        if old:
+            for pod_key in _disrupted_pods(old):
+                self._disrupted[pod_key].remove(old.key)
+                if not self._disrupted[pod_key]:
+                    del self._disrupted[pod_key]
+        if new:
+            for pod_key in _disrupted_pods(new):
+                self._disrupted.setdefault(pod_key, set()).add(new.key)
+        elif old:
+            self.blocking.discard(old.key)
         if old and new and old.spec == new.spec:
             return
-        self._by_labels.clear()
-        if old and old.key in self._selectors:
-            self._selectors.remove(old.key)
+        self._version += 1
+        if old and old.key in self._selectors.get(old.namespace, ()):
+            self._selectors[old.namespace].remove(old.key)
+            if not self._selectors[old.namespace]:
+                del self._selectors[old.namespace]
         if new:
             selector = Selector.of(new.spec.selector)
             if selector.requirements or self._strict:
-                self._selectors.add(new.key, selector.in_namespaces([new.namespace]))
+                self._selectors.setdefault(new.namespace, SelectorIndex()).add(new.key, selector)
+
+
+@brief_cache(_MAX_LABEL_SETS)
+def _interned(covering: _Covering) -> _Covering:
+    """Equal ones become one, which compares at once however many budgets it has."""
+    return covering
+
+
+def _disrupted_pods(budget: Budget) -> list[str]:
+    return [f"{budget.namespace}/{name}" for name in budget.status.disrupted_pods or ()]

@@ -1,10 +1,11 @@
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
 
 from pyscheduler.framework import (
+    PODS,
     Action,
     ArgsError,
     ClusterEvent,
@@ -79,10 +80,21 @@ class DefaultPreemption(Plugin):
         )
 
     def events(self) -> list[ClusterEvent]:
-        all_alike = Sieve(lambda pod: None)
-        return [
-            ClusterEvent(BUDGETS, Action.UPDATE | Action.DELETE, _budget_changed, sieve=all_alike)
-        ]
+        changed = Action.UPDATE | Action.DELETE
+        events = [ClusterEvent(BUDGETS, changed, _budget_changed, sieve=_all_alike(self._blocked))]
+        if self.args.respect_disruption_budgets:
+            hint = self._was_protected
+            events.append(ClusterEvent(PODS, Action.DELETE, hint, sieve=_all_alike(hint)))
+        return events
+
+    def _blocked(self, pod: Pod, old: Budget, new: Budget | None) -> bool:
+        if new is None or old.spec != new.spec:
+            return self.args.respect_disruption_budgets
+        return old.status != new.status and old.key in self._budgets.blocking
+
+    def _was_protected(self, pod: Pod, deleted: Pod, _new: None) -> bool:
+        """It may have been in the way by any rule, and not only by what it requested."""
+        return self._budgets.may_have_blocked(deleted)
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         if self._evictor.holds_back(pod):
@@ -245,6 +257,10 @@ async def _hopeful_batches(
         if len(hopeful):
             yield nodes.subset(hopeful[:size])
         hopeful, size = hopeful[size:], 2 * size
+
+
+def _all_alike(may_help: Callable[..., bool]) -> Sieve:
+    return Sieve(lambda pod: None, may_help)
 
 
 def _budget_changed(pod: Pod, old: Budget, new: Budget | None) -> bool:
