@@ -1,9 +1,10 @@
 """Garbage collection for a large, long-lived cache that has no reference cycles."""
 
 import asyncio
+import ctypes
 import gc
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, thread_time
 
 _SHORTEST_INTERVAL = 20.0
 _SHARE_OF_TIME = 0.001
@@ -48,9 +49,15 @@ async def collect_on_a_timer() -> None:
     large buffers.
     """
     gc.freeze()
-    pause = 0.0
+    # Only glibc has this. Without it, it keeps all freed memory that lies below a block in use.
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    wait = 0.0
     while True:
-        await asyncio.sleep(max(_SHORTEST_INTERVAL, pause / _SHARE_OF_TIME))
-        started = perf_counter()
-        gc.collect()
-        pause = perf_counter() - started
+        await asyncio.sleep(_SHORTEST_INTERVAL)
+        wait -= _SHORTEST_INTERVAL
+        if wait <= 0:
+            started = thread_time()  # by the wall clock, a busy machine would put it off for long
+            gc.collect()
+            wait = (thread_time() - started) / _SHARE_OF_TIME
+        if trim:
+            trim(ctypes.c_size_t(0))
