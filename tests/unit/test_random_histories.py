@@ -304,6 +304,10 @@ class History:
 def test_random_history(seed, monkeypatch):
     if seed % 4 == 3:  # as if hundreds of pods were parked
         monkeypatch.setattr("pyscheduler.queue.parked._CROWD", 0)
+    if seed % 3 == 2:  # as if there were thousands of selectors, terms and pods
+        monkeypatch.setattr("pyscheduler.model.selector_index._SHELF_SIZE", 0)
+        monkeypatch.setattr("pyscheduler.cache.label_index._FEW_PODS", 0)
+        monkeypatch.setattr("pyscheduler.cache.term_index._FEW_GROUPS", 0)
     with InProcessScheduler(Mishaps, seed=seed) as scheduler:
         history = History(seed, scheduler)
         for _ in range(3):
