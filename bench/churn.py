@@ -29,7 +29,7 @@ from pyscheduler.testing.client import ApiError
 CRDS = Path(__file__).parents[1] / "deploy" / "batch" / "crds"
 TENANTS_PER_SECOND, TENANTS_ALIVE = 1, 3
 GANG, LONE_PODS, STUCK_PODS = 4, 8, 10
-LIMIT = 1.03
+LIMIT = 1.02
 URGENT = api_object("scheduling.k8s.io/v1", "PriorityClass", "urgent", "", value=9)
 
 
@@ -127,7 +127,7 @@ def placed(cluster, scheduler):
 def main(minutes):
     """Tenants come and go under the batch profile, each with a node, a gang and lone pods.
 
-    Events are remembered for six minutes, and memory falls at each collection. So the
+    Bounded records fill at first, and memory falls at each collection. So the
     median of the run's last 30% is compared with that of the 30% before.
     """
     with ControlPlane(kubelet=False) as cluster:

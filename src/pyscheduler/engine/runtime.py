@@ -213,6 +213,7 @@ class Runtime:
 
     def _stop_scheduling(self, pod: Pod) -> None:
         if self.pending.pop(pod.uid, None):
+            self.backend.reporter.forget(pod)
             self.queue.delete(pod.uid)
             self._call_off_binding(pod.uid)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +14,7 @@ from pyscheduler.engine.cycle import Observer, scheduling_cycle
 from pyscheduler.engine.decision_log import log_decision
 from pyscheduler.engine.generations import Generations
 from pyscheduler.engine.runtime import Backend, Runtime
+from pyscheduler.engine.slow_namespaces import SlowNamespaces
 from pyscheduler.framework import NODES, PODS, Plugin
 from pyscheduler.queue import QueuedPod, Tier, Timing
 from pyscheduler.telemetry.logs import get_logger, verbose
@@ -46,6 +47,7 @@ class Scheduler:
         self.heartbeat = backend.clock.monotonic()
         """When the loop last went round. Any thread may read it."""
         self._bindings = Bindings()
+        self._slow = SlowNamespaces()
         self._scheduling = False
         self._stopping = False
         self._next_second = self._next_eviction = self.heartbeat
@@ -138,8 +140,9 @@ class Scheduler:
         if not (self._scheduling and self.synced.is_set() and runtime.backend.reporter.has_room):
             return False
         deadline = self.heartbeat + _BURST_SECONDS
+        backed_up = runtime.backend.reporter.backed_up_namespaces
         for done in range(_BURST_CYCLES):
-            queued = None if self._stopping else runtime.queue.pop()
+            queued = None if self._stopping else self._pop(backed_up)
             if queued is None:
                 return done > 0
             await self._schedule_one(queued)
@@ -147,6 +150,13 @@ class Scheduler:
             if self.heartbeat > deadline:
                 break
         return True
+
+    def _pop(self, backed_up: Set[str]) -> QueuedPod | None:
+        queue, slow = self.runtime.queue, self._slow.giving_way(self.heartbeat)
+        queued = (queue.pop(backed_up | slow) if slow else None) or queue.pop(backed_up)
+        if queued is None:
+            self._slow.clear()  # no one is waiting, and a namespace may never come back
+        return queued
 
     async def _schedule_one(self, queued: QueuedPod) -> None:
         runtime, pod = self.runtime, queued.pod
@@ -161,6 +171,10 @@ class Scheduler:
             runtime.inbox.put(attempt.fail, failure)
         else:
             self._bindings.start(attempt)
+        # By both clocks, so that it never counts in virtual time.
+        now = runtime.backend.clock.monotonic()
+        took = min(now - self.heartbeat, perf_counter() - attempt.started)
+        self._slow.record(pod.namespace, took, now)
 
     def _idle_time(self) -> float:
         if self._stopping or not self.runtime.backend.reporter.has_room:

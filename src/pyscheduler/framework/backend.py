@@ -3,7 +3,7 @@
 `pyscheduler run` backs them with an API server; offline they are backed by memory.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
@@ -103,6 +103,13 @@ class Reporter(Protocol):
     @property
     def has_room(self) -> bool:
         """False while writes are backed up. No cycle starts then."""
+
+    @property
+    def backed_up_namespaces(self) -> Set[str]:
+        """Those whose own Bindings hang or fail, and have piled up. Only their pods wait."""
+
+    def forget(self, pod: Pod) -> None:
+        """It is no longer pending, so what was said of it will not be repeated."""
 
 
 class Sink(Protocol[T_contra]):

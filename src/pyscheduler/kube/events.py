@@ -25,6 +25,7 @@ _ELLIPSIS = " ..."
 _NAME_PREFIX_LENGTH = 236  # With a dot and 16 digits, the 253 that a name may have.
 _INSTANCE_LENGTH = 128
 _SERIES_GAP = 360.0
+_SERIES_PER_POD = 8
 _MAX_ATTEMPTS = 12
 
 
@@ -70,13 +71,14 @@ class EventWriter:
         self._limit = limit
         self._series_interval = series_interval
         self._hostname = socket.gethostname()
-        self._recent: OrderedDict[_Content, _Series] = OrderedDict()
+        self._recent: OrderedDict[str, dict[_Content, _Series]] = OrderedDict()
+        """By the pod's UID. At both levels, what was last recorded comes last."""
         self._last_ns = 0
         self._log_limiter = LogLimiter()
         self.queue: WriteQueue[_Series] = WriteQueue(
             "an event",
             self._write,
-            self._forget,
+            self._abandon,
             lambda series: series.content.regarding.namespace,
             give_way=give_way,
             max_delay=max_delay,
@@ -100,16 +102,24 @@ class EventWriter:
         )
         # The time is part of the Event's name, so no two may share one.
         now = self._last_ns = max(time.time_ns(), self._last_ns + 1)
-        series = self._recent.pop(content, None)
+        of_pod = self._recent.get(event.pod.uid, {})
+        series = of_pod.pop(content, None)
         if series is None or now - series.last_ns > _SERIES_GAP * 1e9:
             series = _Series(content, event.pod.metadata.resource_version, now, now)
         else:
             series.count += 1
             series.last_ns = now
         if event.reason != "Scheduled":  # That never repeats, and would push out those that do.
-            self._recent[content] = series
+            of_pod[content] = series
+            if len(of_pod) > _SERIES_PER_POD:
+                del of_pod[next(iter(of_pod))]
+            self._recent[event.pod.uid] = of_pod
+            self._recent.move_to_end(event.pod.uid)
             self._forget_old(now)
         self.queue.add(series, self._series_interval if series.written_count > 1 else 0.0)
+
+    def forget(self, uid: str) -> None:
+        self._recent.pop(uid, None)
 
     def _has_room_for(self, namespace: str) -> bool:
         """Past the limit, a namespace with few events waiting does not pay for one with many."""
@@ -120,11 +130,13 @@ class EventWriter:
     def _forget_old(self, now: int) -> None:
         recent = self._recent
         ended = now - _SERIES_GAP * 1e9
-        while len(recent) > self._limit or next(iter(recent.values())).last_ns < ended:
+        while len(recent) > self._limit or all(
+            series.last_ns < ended for series in next(iter(recent.values())).values()
+        ):
             recent.popitem(last=False)
 
-    def _forget(self, series: _Series) -> None:
-        self._recent.pop(series.content, None)
+    def _abandon(self, series: _Series) -> None:
+        self._recent.get(series.content.regarding.uid, {}).pop(series.content, None)
 
     async def _write(self, series: _Series, slot: Slot) -> None:
         pod = series.content.regarding

@@ -46,6 +46,9 @@ class StatusWriter:
         self._wanted[pod.uid] = status
         self.queue.add(pod.uid)
 
+    def forget(self, uid: str) -> None:
+        self._versions.pop(uid, None)
+
     def _shows_our_patches(self, pod: Pod) -> bool:
         return self._versions.get(pod.uid) in (None, pod.metadata.resource_version)
 

@@ -1,6 +1,7 @@
 """The live `Reporter`: events and status patches, written behind Bindings."""
 
 import asyncio
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,12 +9,16 @@ from pyscheduler.framework.backend import PendingStatus, PodEvent
 from pyscheduler.kube.api import ClusterApi
 from pyscheduler.kube.events import EventWriter
 from pyscheduler.kube.pod_status import StatusWriter
+from pyscheduler.model import Pod
 
 
 @dataclass(frozen=True)
 class ReporterOptions:
     binding_backlog: int = 512
-    """The cycle waits while this many Bindings of prompt namespaces are unsettled."""
+    """The cycle waits while this many Bindings of prompt namespaces are unsettled.
+
+    The stalled namespaces share as many again, and then only their own pods wait.
+    """
     status_backlog: int = 1024
     """The cycle waits while this many status patches are waiting."""
     status_delay: float = 1.0
@@ -56,6 +61,16 @@ class ClusterReporter:
             self._binder.unsettled.of_prompt_namespaces < self._options.binding_backlog
             and self._statuses.queue.pressure < self._options.status_backlog
         )
+
+    @property
+    def backed_up_namespaces(self) -> Set[str]:
+        unsettled = self._binder.unsettled
+        share = self._options.binding_backlog / max(len(unsettled.stalled), 1)
+        return {namespace for namespace in unsettled.stalled if unsettled[namespace] >= share}
+
+    def forget(self, pod: Pod) -> None:
+        self._events.forget(pod.uid)
+        self._statuses.forget(pod.uid)
 
     async def flush(self, timeout: float) -> bool:
         """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""

@@ -6,7 +6,7 @@ earns the pods behind them a few turns. A success earns none, and a change that 
 room cancels them, so that room is offered first to the pod that is first in the order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain
 from typing import Any
 
@@ -42,16 +42,16 @@ class ActivePods:
         if self._failures:
             self._giving_way.discard(queued)
 
-    def choose(self) -> QueuedPod | None:
+    def choose(self, passing_over: Container[str]) -> QueuedPod | None:
         """The pod to try now."""
         if not self._failures:
-            return self._heap.peek()
-        while (first := self._heap.peek()) and self._must_give_way(first):
+            return self._heap.peek(passing_over)
+        while (first := self._heap.peek(passing_over)) and self._must_give_way(first):
             self._giving_way.push(first, self._heap.key_of(first))
             self._heap.discard(first)
-        retry = self._giving_way.peek()
+        retry = self._giving_way.peek(passing_over)
         if retry is None:
-            if first is None or not first.rejections:
+            if not self._giving_way and (first is None or not first.rejections):
                 self._failures = 0
                 self._failing.clear()
         elif first is None or self._giving_way.place_of(retry) < self._heap.place_of(first):

@@ -10,7 +10,7 @@ Invariants, which `check` verifies:
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
@@ -121,11 +121,12 @@ class SchedulingQueue:
 
     # An attempt.
 
-    def pop(self) -> QueuedPod | None:
-        queued = self._active.choose()
+    def pop(self, passing_over: Container[str] = ()) -> QueuedPod | None:
+        """The pods of those namespaces keep their places, and wait."""
+        queued = self._active.choose(passing_over)
         if queued is None:
             # Backoff only protects other pods' turns, so with none waiting it is cut short.
-            queued = self._backoff.peek()
+            queued = self._backoff.peek(passing_over)
             if queued is None:
                 return None
             self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc()

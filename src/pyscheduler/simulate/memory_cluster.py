@@ -47,6 +47,7 @@ class MemoryCluster:
     """
 
     has_room = True
+    backed_up_namespaces = frozenset[str]()
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -190,6 +191,9 @@ class MemoryCluster:
 
     def record_event(self, event: PodEvent) -> None:
         self.on_event(event)
+
+    def forget(self, pod: Pod) -> None:
+        pass
 
     def report_status(self, status: PendingStatus) -> None:
         manifest = self.find("Pod", status.pod.namespace, status.pod.name)

@@ -91,6 +91,17 @@ async def test_repeats_form_a_series_and_a_new_note_is_a_new_event(cluster, prox
     assert [request.method for request in proxy.requests] == ["POST", "PATCH", "PATCH", "POST"]
 
 
+async def test_nothing_is_kept_of_a_pod_that_is_no_longer_pending(reporter, pod):
+    for number in range(20):
+        reporter.record_event(failure(pod, str(number)))
+    reporter.report_status(unschedulable(pod))
+    assert await reporter.flush(60)
+    assert len(reporter._events._recent[pod.uid]) == 8
+    reporter.forget(pod)
+    assert not reporter._events._recent
+    assert not reporter._statuses._versions
+
+
 async def test_an_event_survives_a_lost_reply_and_its_own_expiry(cluster, proxy, reporter, pod):
     proxy.on("POST", "/events$").drop_reply()
     reporter.record_event(failure(pod))

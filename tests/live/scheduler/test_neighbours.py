@@ -6,6 +6,7 @@ import pytest
 
 from pyscheduler.testing import make_node, make_pod, wait_for
 from tests.live.faults.support import wait_until_bound
+from tests.support.extenders import ExtenderServer
 from tests.support.rules import priority_class
 
 BROKEN = "/namespaces/broken/"
@@ -31,10 +32,11 @@ def test_bindings_that_hang_hold_up_no_other_namespace(client, proxy, start):
         [make_node("a", pods=1000), *broken_pods(MORE_THAN_THE_BINDING_BACKLOG, cpu="1m")]
     )
     hanging = proxy.on("POST", f"{BROKEN}.*/binding$", times=None).hold()
-    start(kubeconfig=proxy.kubeconfig, verbosity=0)
+    scheduler = start(kubeconfig=proxy.kubeconfig, verbosity=0)
     hanging.wait(32)
     client.create(make_pod("other"))
     assert wait_until_bound(client, "other") == "a"
+    assert scheduler.metric("scheduler_pending_pods", queue="active"), "all of them hold room"
 
     hanging.release()
     wait_for(lambda: not client.list("Pod", fields="spec.nodeName="), 90)
@@ -69,6 +71,18 @@ def test_evictions_that_hang_hold_up_no_other_preemptor(client, proxy, start, me
     client.create(make_pod("second", nodeSelector={"pool": "b"}, **urgent))
     wait_for(lambda: "deletionTimestamp" in client.get("Pod", "low")["metadata"], 40)
     assert hanging.hits < 100, "the other namespace's victim waited for all of them"
+
+
+def test_an_extender_that_hangs_for_a_backlog_holds_up_others_for_one_call(client, start):
+    client.create_all([make_node("a"), *broken_pods(100, resources={"a.io/slow": 1})])
+    with ExtenderServer() as server:
+        server.replies["f"] = server.hang
+        managed = [{"name": "a.io/slow", "ignoredByScheduler": True}]
+        entry = {"filterVerb": "f", "httpTimeout": "1100ms", "managedResources": managed}
+        start({"extenders": [entry | {"urlPrefix": server.url}]})
+        wait_for(lambda: server.calls)
+        client.create(make_pod("other"))
+        assert wait_until_bound(client, "other") == "a"
 
 
 def test_a_leader_that_stops_does_not_wait_for_the_bindings_behind_those_that_hang(
