@@ -9,6 +9,11 @@ COPY src src
 # pip compiles the bytecode now, which a read-only root would not allow later.
 RUN python3 -m venv /opt/pyscheduler \
     && /opt/pyscheduler/bin/pip install --constraint constraints.txt .
+# As PID 1, Python would lose a SIGTERM that came before its first line. A blocked signal is kept.
+# It takes GNU env 8.31 or later; on other bases those few milliseconds stay uncovered.
+RUN if env --block-signal=TERM true; then \
+        sed -i '1s|^#!|#!/usr/bin/env -S --block-signal=TERM,INT |' /opt/pyscheduler/bin/pyscheduler; \
+    fi
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/pyscheduler /opt/pyscheduler

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 from pyscheduler.app.health import Health
 from pyscheduler.config import LeaderElection
 from pyscheduler.kube import Client, Elector, LeaseOptions, LoopThread
+from pyscheduler.signals import StopRequest
 from pyscheduler.telemetry.logs import get_logger
 
 log = get_logger()
@@ -38,7 +39,7 @@ class Leadership:
     def is_contested(self) -> bool:
         return self._elector is not None
 
-    def prepare(self, election: LeaderElection) -> None:
+    def prepare(self, election: LeaderElection, stop: StopRequest) -> None:
         """From now on the client writes only while the Lease is ours."""
         lease = LeaseOptions(
             election.resource_namespace or self._client.credentials.namespace,
@@ -47,12 +48,17 @@ class Leadership:
             election.renew_deadline,
             election.retry_period,
         )
-        self._elector = Elector(
+
+        def may_hold() -> bool:
+            # One that is told to stop keeps the Lease while it settles, but never takes it.
+            return self._health.why_not_live() is None and (elector.valid() or not stop.made)
+
+        self._elector = elector = Elector(
             self._client,
             self._registry,
             lease,
             on_started_leading=lambda: self._set(self._acquired),
-            healthy=lambda: self._health.why_not_live() is None,
+            healthy=may_hold,
         )
         self._client.may_write = self._elector.valid
         self._client.until_takeover = self._elector.until_takeover
@@ -64,6 +70,11 @@ class Leadership:
             self._campaign = self._side.submit(self._elector.run())
             self._campaign.add_done_callback(self._campaign_ended)
         await self._acquired.wait()
+
+    async def withdraw(self) -> None:
+        """Leave the election, unless this replica has won it already."""
+        if not self._acquired.is_set():
+            await self.release()
 
     async def release(self) -> None:
         """Hand over at once. Only for when no write of ours can still commit."""

@@ -35,6 +35,7 @@ from pyscheduler.kube.http_get import http_get
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
 from pyscheduler.server.access import Refusal
+from pyscheduler.signals import StopRequest
 from pyscheduler.telemetry import garbage
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics
@@ -84,12 +85,10 @@ class _Application:
         self._extenders = HttpExtenders(lambda: self._client.may_write())
         self._health = Health()
         self._reloader = Reloader(settings, self._metrics)
-        self._signalled = asyncio.Event()
+        self._stop = StopRequest()
         self._stack = AsyncExitStack()
 
     async def run(self) -> int:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reloader.request)
         async with self._stack as stack:
             side = LoopThread("elector and probes")
@@ -112,7 +111,7 @@ class _Application:
             leadership = Leadership(side, self._client, self._metrics.registry, self._health)
             stack.push_async_callback(leadership.close)
             if self._configuration.leader_election.leader_elect:
-                leadership.prepare(self._configuration.leader_election)
+                leadership.prepare(self._configuration.leader_election, self._stop)
             return await self._schedule(leadership)
 
     def _extender_status(self, _parameters: object) -> dict[str, Any]:
@@ -135,12 +134,14 @@ class _Application:
         return scheduler
 
     async def _schedule(self, leadership: Leadership) -> int:
-        signalled = self._start(self._signalled.wait())
+        signalled = self._start(self._stop.wait())
         lost = self._start(leadership.lost.wait())
         if self._configuration.delay_cache_until_active:
             self._health.waits_for_cache = False
+            self._stop.listen()
             await _first_of(self._start(leadership.acquire()), signalled)
-            if signalled.done():
+            if self._stop.made:
+                await leadership.release()
                 return 0
 
         client = self._client
@@ -162,12 +163,15 @@ class _Application:
             self._metrics,
             self._options.max_parked,
         )
+        # No sooner, since there was nothing to finish, and a plugin may take long to set up.
+        self._stop.listen()
         main_loop = self._start(self._work(scheduler, leadership))
         await _first_of(main_loop, lost, signalled)
         if not (main_loop.done() or lost.done()):
             log.info("Shutting down")
             scheduler.stop()
             self._api.binder.stop()
+            await leadership.withdraw()
             await _first_of(main_loop, lost, timeout=_SETTLE_TIMEOUT)
 
         if main_loop.done() and (error := main_loop.exception()):
