@@ -8,20 +8,19 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import aclosing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import aiohttp
 import kopf
 import msgspec
 
+from pyscheduler.controller.kopf_login import KopfLogin
 from pyscheduler.controller.status import Json
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube import Client, Credentials, LoopThread
+from pyscheduler.kube import Client, LoopThread
 from pyscheduler.kube.client import decoded
-from pyscheduler.kube.credentials import Identity
 from pyscheduler.kube.pacing import LogLimiter
 from pyscheduler.model import ApiObject, Fields, Resource
 from pyscheduler.telemetry.logs import get_logger
@@ -34,7 +33,9 @@ _DISCOVERY_INTERVAL = 3.0
 # kopf's relist reports no deletions, so it starts afresh now and then to shed what has gone.
 _RESYNC_INTERVAL = 600.0
 _STOP_TIMEOUT = 5.0
-_LOGIN_PAUSE = 1.0
+_WATCH_SECONDS = 12
+# kopf renews each watch in time, so one that it has not opened for this long has stopped.
+_WATCH_OVERDUE = 4 * _WATCH_SECONDS
 
 
 class Served(NamedTuple):
@@ -72,7 +73,25 @@ class CustomResources:
         self._on_change = on_change
         self._on_restart = on_restart
         self._served: list[Served] = []
+        self._discovered = False
+        self._watched_at: dict[str, float] = {}
+        """By path, when the server last accepted a watch. It outlasts a planned restart."""
         self._log_limiter = LogLimiter()
+
+    @property
+    def served(self) -> Sequence[Served]:
+        return self._served
+
+    def why_not_watching(self) -> str | None:
+        if not self._discovered:
+            return "it is not known which custom resources are served"
+        overdue = time.monotonic() - _WATCH_OVERDUE
+        unwatched = ", ".join(
+            resource.label
+            for resource, _ in self._served
+            if self._watched_at.get(resource.path(), overdue) <= overdue
+        )
+        return f"there is no watch on {unwatched}" if unwatched else None
 
     async def run(self) -> None:
         # These two warn that it gets no signals, and add tracebacks to the failure that we report.
@@ -97,13 +116,20 @@ class CustomResources:
             if not stop.done():
                 loop.call_soon_threadsafe(self._on_change, kind, body, deleted)
 
+        def note_watch(path: str, accepted: bool) -> None:
+            if not stop.done():
+                loop.call_soon_threadsafe(self._note_watch, path, accepted)
+
         # kopf can hang as it ends, so each run has a new loop, and is over once it starts to end.
         thread, ending = LoopThread("kopf"), threading.Event()
-        operator = thread.submit(_operate(credentials, served, deliver, stop, ending))
+        operator = thread.submit(
+            _operate(KopfLogin(credentials, note_watch), served, deliver, stop, ending)
+        )
         try:
             while self._served == served and credentials.identity is identity:
                 if operator.done() or ending.is_set():
                     log.warning("The watch of custom resources failed, and starts again")
+                    self._watched_at.clear()
                     break
                 if time.monotonic() > resync_at:
                     break
@@ -114,6 +140,12 @@ class CustomResources:
             await asyncio.to_thread(wait, [operator], _STOP_TIMEOUT)
             thread.close(timeout=0)
 
+    def _note_watch(self, path: str, accepted: bool) -> None:
+        if accepted:
+            self._watched_at[path] = time.monotonic()
+        else:
+            self._watched_at.pop(path, None)
+
     async def _discover(self) -> None:
         try:
             served = await self._read_served()
@@ -121,6 +153,7 @@ class CustomResources:
             if self._log_limiter.allows():
                 log.warning("Cannot tell which custom resources are served", err=str(error))
             return
+        self._discovered = True
         if served != self._served:
             names = ", ".join(each.resource.label for each in served)
             log.info("The served custom resources have changed", resources=names)
@@ -148,7 +181,7 @@ class CustomResources:
 
 
 async def _operate(
-    credentials: Credentials,
+    login: KopfLogin,
     served: list[Served],
     deliver: OnChange,
     stop: Future[None],
@@ -162,50 +195,20 @@ async def _operate(
 
     for kind in served:
         _forward_events(registry, kind, deliver)
-    async with aclosing(_Login(credentials)) as login:
+    async with aclosing(login):
         kopf.on.login(registry=registry)(login.open_session)
         try:
             await kopf.operator(
                 registry=registry,
                 settings=_settings(),
+                # Its default has the user's name in it, and the image's user has none.
+                identity=cast(Any, "pyscheduler-controller"),
                 standalone=True,
                 clusterwide=True,
                 stop_flag=stop,
             )
         except Exception as error:
             log.warning("kopf ended with an error", err=str(error))
-
-
-class _Login:
-    """Gives kopf a session with our credentials. It asks at its start, and after each 401."""
-
-    def __init__(self, credentials: Credentials) -> None:
-        self._credentials = credentials
-        self._identity: Identity | None = None
-        self._session: aiohttp.ClientSession | None = None
-
-    async def open_session(self, **_: Any) -> kopf.AiohttpSession:
-        credentials, rejected = self._credentials, self._identity
-        self._identity = identity = await asyncio.to_thread(credentials.reload, rejected)
-        if identity is rejected:
-            await asyncio.sleep(_LOGIN_PAUSE)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=identity.tls),
-            headers=identity.headers,
-            proxy=credentials.proxy,
-            middlewares=[self._name_the_server],
-        )
-        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=self._session)
-
-    async def aclose(self) -> None:
-        if self._session:
-            await self._session.close()
-
-    async def _name_the_server(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        request.server_hostname = self._credentials.tls_server_name
-        return await send(request)
 
 
 def _forward_events(registry: kopf.OperatorRegistry, kind: Served, deliver: OnChange) -> None:
@@ -227,7 +230,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = (1, 2, 4)
     # The server ends each watch in time, so a longer silence is a dead connection.
-    settings.watching.server_timeout = 12
-    settings.watching.inactivity_timeout = 15
+    settings.watching.server_timeout = _WATCH_SECONDS
+    settings.watching.inactivity_timeout = _WATCH_SECONDS + 3
     settings.watching.chunk_size = 500
     return settings

@@ -4,7 +4,6 @@ The elector and the probes share the loop that does the work, so if that sticks 
 """
 
 import asyncio
-import signal
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +13,19 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from pyscheduler.controller.custom_resources import CustomResources
 from pyscheduler.controller.deletion_cost import DeletionCosts
+from pyscheduler.controller.permissions import Permissions, permissions_needed
 from pyscheduler.controller.pods import ALL_PODS, PodIndex
 from pyscheduler.controller.status_writer import StatusWriter
 from pyscheduler.kube import Client, ClusterApi, Credentials, Elector, Informers, LeaseOptions
 from pyscheduler.server import PROBE_PATHS, AccessControl, Server, ServingOptions
+from pyscheduler.signals import StopRequest
 from pyscheduler.telemetry.logs import get_logger
 
 log = get_logger()
 
 # Nothing that it writes is urgent, so it leaves the API server to the scheduler.
 _QPS = 50.0
+_READY_POLL = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,33 @@ class _Controller:
         self._client = Client(Credentials(options.kubeconfig), self._registry, qps=_QPS)
         self._informers = Informers(self._client)
         self._pods = PodIndex()
+        self._api = ClusterApi(self._client)
+        self._writer = writer = StatusWriter(self._api, self._pods)
+        self._pods.on_change = writer.pod_changed
+        self._objects = CustomResources(self._client, writer.object_changed, writer.forget_objects)
+        self._lease: LeaseOptions | None = None
+        if options.lease_name is not None:
+            self._lease = LeaseOptions(self._client.credentials.namespace, options.lease_name)
+        self._reviewer = self._client.separate()
+        self._permissions = Permissions(
+            self._reviewer,
+            lambda: permissions_needed(
+                self._objects.served, self._lease, sets_costs=options.deletion_cost_interval > 0
+            ),
+        )
         self._leading = asyncio.Event()
+        self._stop = StopRequest()
 
     async def run(self) -> int:
-        signalled = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        self._stop.listen()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._client.close)
+            stack.push_async_callback(self._reviewer.close)
             stack.push_async_callback(self._informers.close)
             self._informers.watch(ALL_PODS, self._pods)
             await self._serve(stack)
-            work = [signalled.wait(), self._work()]
+            # A standby watches too, so that a rollout sees whether it could take over.
+            work = [self._stop.wait(), self._objects.run(), self._permissions.run(), self._write()]
             if elector := self._elector():
                 # A write that commits after the hand-over does no harm: each has a guard.
                 stack.push_async_callback(elector.stop)
@@ -72,48 +89,50 @@ class _Controller:
             await asyncio.wait(tasks)
             for error in filter(None, (task.exception() for task in done)):
                 log.error("The controller failed", exc_info=error)
-        return 0 if signalled.is_set() else 1
+        return 0 if self._stop.made else 1
 
     async def _serve(self, stack: AsyncExitStack) -> None:
-        reviewer = self._client.separate()
-        stack.push_async_callback(reviewer.close)
+        review = self._reviewer.post_json
         server = Server(
             self._options.serving,
             self._registry,
-            AccessControl(reviewer.post_json, reviewer.post_json, PROBE_PATHS),
+            AccessControl(review, review, PROBE_PATHS),
             live=lambda: None,
-            ready=lambda: None if self._pods.is_synced.is_set() else "the pods are not synced",
+            ready=lambda: self._why_not_watching() or self._permissions.why_not_enough(),
         )
         await server.start()
         stack.push_async_callback(server.stop)
 
+    def _why_not_watching(self) -> str | None:
+        if not self._pods.is_synced.is_set():
+            return "the pods are not synced"
+        return self._objects.why_not_watching()
+
     def _elector(self) -> Elector | None:
-        if self._options.lease_name is None:
+        if self._lease is None:
             self._leading.set()
             return None
         elector = Elector(
             self._client,
             self._registry,
-            LeaseOptions(self._client.credentials.namespace, self._options.lease_name),
+            self._lease,
             on_started_leading=self._leading.set,
+            healthy=lambda: not self._stop.made,
         )
         self._client.may_write = elector.valid
         return elector
 
     async def _campaign(self, elector: Elector) -> None:
         # A replica that cannot list must not hold the Lease while another could work.
-        await self._pods.is_synced.wait()
+        while self._why_not_watching():  # noqa: ASYNC110  # it also depends on the clock
+            await asyncio.sleep(_READY_POLL)
         await elector.run()
 
-    async def _work(self) -> None:
+    async def _write(self) -> None:
         await self._pods.is_synced.wait()
         await self._leading.wait()
-        api = ClusterApi(self._client)
-        writer = StatusWriter(api, self._pods)
-        self._pods.on_change = writer.pod_changed
-        objects = CustomResources(self._client, writer.object_changed, writer.forget_objects)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(writer.run())
-            tasks.create_task(objects.run())
+            tasks.create_task(self._writer.run())
             if interval := self._options.deletion_cost_interval:
-                tasks.create_task(DeletionCosts(api, self._informers, self._pods).run(interval))
+                costs = DeletionCosts(self._api, self._informers, self._pods)
+                tasks.create_task(costs.run(interval))

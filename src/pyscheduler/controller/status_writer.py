@@ -59,6 +59,7 @@ class StatusWriter:
     def forget_objects(self) -> None:
         self._objects.clear()
         self._counting.clear()
+        self._due.clear()  # or it would grow for ever on a standby
 
     async def run(self) -> None:
         while True:

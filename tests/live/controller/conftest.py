@@ -1,11 +1,11 @@
 """One controller for a module, with the shipped arguments and RBAC, behind the fault proxy."""
 
 import json
-import sys
 
 import pytest
 import yaml
 
+from e2e import container
 from e2e.tools import DEPLOY
 from pyscheduler.testing import wait_for
 from pyscheduler.testing.processes import on_free_port
@@ -16,7 +16,7 @@ from tests.support.scheduler_process import SchedulerProcess
 class ControllerProcess(SchedulerProcess):
     """Has the scheduler's probes and logs, and a proxy and a token of its own."""
 
-    def __init__(self, cluster, proxy):
+    def __init__(self, cluster, proxy, *, ready=True):
         self._cluster, self.proxy = cluster, proxy
         kubeconfig = cluster.write_kubeconfig(server=proxy.url, namespace="pyscheduler")
         self._token_file = kubeconfig.with_suffix(".token")
@@ -25,8 +25,7 @@ class ControllerProcess(SchedulerProcess):
         config["users"][0]["user"] = {"tokenFile": str(self._token_file)}
         kubeconfig.write_text(json.dumps(config))
         *_, deployment = yaml.safe_load_all((DEPLOY / "batch" / "controller.yaml").read_text())
-        command = [
-            *(sys.executable, "-m", "pyscheduler"),
+        args = [
             *deployment["spec"]["template"]["spec"]["containers"][0]["args"],
             f"--kubeconfig={kubeconfig}",
             "--bind-address=127.0.0.1",
@@ -36,10 +35,17 @@ class ControllerProcess(SchedulerProcess):
 
         def start(port):
             self.port = port
-            self.process = cluster.spawn("controller", [*command, f"--secure-port={port}"])
-            self.wait_until_ready()
+            self.process = container.start(cluster, "controller", [*args, f"--secure-port={port}"])
+            self.process.wait_until(self.is_ready if ready else self.is_serving)
 
         on_free_port(start)
+
+    def is_serving(self):
+        return self.log_entries("Serving securely")
+
+    def why_not_ready(self):
+        response = self.get("/readyz")
+        return "" if response.status == 200 else response.data.decode()
 
     def renew_token(self):
         self.token = self._cluster.service_account_token("pyscheduler-controller", "pyscheduler")
@@ -52,15 +58,17 @@ class ControllerProcess(SchedulerProcess):
 @pytest.fixture(scope="module")
 def installed(control_plane, baseline):
     control_plane.kubectl("apply", "-k", DEPLOY / "batch" / "crds")
+    control_plane.kubectl("wait", "crd", "--all", "--for=condition=Established", "--timeout=90s")
     control_plane.kubectl("apply", "-k", DEPLOY / "batch")
     yield control_plane
     control_plane.kubectl("delete", "-k", DEPLOY / "batch" / "crds")
+    control_plane.kubectl("delete", "flowschema", "-l", "app.kubernetes.io/name=pyscheduler")
     baseline.restore()
 
 
 @pytest.fixture(scope="module")
 def start_controller(installed):
-    return lambda proxy: ControllerProcess(installed, proxy)
+    return lambda proxy, **options: ControllerProcess(installed, proxy, **options)
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +83,7 @@ def controller(started, start_controller):
     proxy, controllers = started
     if not (controllers and controllers[-1].running):
         controllers.append(start_controller(proxy))
-        wait_for(lambda: controllers[-1].log_entries("The served custom resources have changed"))
-        wait_for(lambda: proxy.open_watches("/nodes$"))
+        wait_for(lambda: proxy.open_watches("/nodes$"), 60, "it to lead")
     controller = controllers[-1]
     earlier = len(controller.log())
     yield controller

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import yaml
 
 from e2e.tools import CHECKOUT, DEPLOY
@@ -40,6 +42,14 @@ def wait_for_status(client, kind, name, **fields):
     wait_for(reached, what=f"{name} to have {fields}")
 
 
+def until(has_happened, strike):
+    """A watch that is about to end by itself may miss what is done to it."""
+    while not has_happened():
+        strike()
+        with suppress(TimeoutError):
+            wait_for(has_happened, 5)
+
+
 def cost_of(pod):
     return pod["metadata"].get("annotations", {}).get(COST)
 
@@ -79,9 +89,11 @@ def test_status_is_right_after_deletions_that_the_watches_missed(controller, cli
 
     # The deletions fall between the end of a watch and the next list.
     lists = proxy.on("GET", "/pod(group)?s$", watch=False, times=None).hold()
-    proxy.expire_watches("/pods$")
-    proxy.expire_watches("/podgroups$")
-    lists.wait(2)
+    for path in ("/pods$", "/podgroups$"):
+        until(
+            lambda p=path: any(each.matches("GET", p, None) for each in lists.requests),
+            lambda p=path: proxy.expire_watches(p),
+        )
     client.delete("Pod", "kept-1")
     client.delete(GROUP, "gone")
     lists.release()
@@ -104,10 +116,10 @@ def test_a_write_that_fails_is_repeated(controller, client):
 
 def test_a_watch_error_that_ends_kopf_does_not_end_the_controller(controller, client):
     error = {"type": "ERROR", "object": status_object(500)}
-    controller.proxy.inject("x-k8s.io.*/podgroups$", error, end=True)
 
-    wait_for(
-        lambda: controller.log_entries("The watch of custom resources failed, and starts again")
+    until(
+        lambda: controller.log_entries("The watch of custom resources failed, and starts again"),
+        lambda: controller.proxy.inject("x-k8s.io.*/podgroups$", error, end=True),
     )
     client.create(custom(GROUP, "later", minMember=1))
 
@@ -128,7 +140,7 @@ def test_a_gang_that_the_shipped_scheduler_cannot_complete_says_so(controller, i
     wait_for_status(client, GROUP, "split", phase="Running", running=2)
 
     assert scheduler.metric("rest_client_requests_total", code="403") == 0
-    assert scheduler.stop() == 0
+    assert scheduler.stop(60) == 0
 
 
 def test_an_early_crd_of_the_older_group_may_come_and_go(controller, installed, client):
@@ -139,6 +151,7 @@ def test_an_early_crd_of_the_older_group_may_come_and_go(controller, installed, 
     del crd["spec"]["versions"][0]["subresources"]
 
     client.create(crd)
+    wait_for(lambda: name in installed.kubectl("api-resources", "-o=name"), 60, "the new CRD")
     client.create(make_pod("old", labels={"pod-group.scheduling.sigs.k8s.io": "old"}))
     client.create(custom(OLD_GROUP, "old", minMember=1))
     wait_for_status(client, OLD_GROUP, "old", phase="Scheduling")
@@ -195,7 +208,6 @@ def test_a_scale_down_removes_the_pods_on_the_emptiest_node(controller, installe
         [make_pod("large", cpu=2, node="full"), make_pod("other", cpu=2, node="half")]
     )
     client.create(yaml.safe_load((CHECKOUT / "examples/deletion_cost/deployment.yaml").read_text()))
-    installed.kubelet.start()
     manager = installed.start_controllers(["deployment", "replicaset"])
     wait_for(lambda: len(pods()) == 6)
     # Left to itself, the ReplicaSet would begin with the node that has the most of its pods.
@@ -204,6 +216,8 @@ def test_a_scale_down_removes_the_pods_on_the_emptiest_node(controller, installe
         client.post("Pod", name, "binding", {"metadata": {"name": name}, "target": {"name": node}})
     costs = {("full", "5"), ("half", "3"), ("quiet", "1")}
     wait_for(lambda: {(pod["spec"]["nodeName"], cost_of(pod)) for pod in pods()} == costs)
+    # Only now, so that a full count shows that the ReplicaSet's controller has seen the costs.
+    installed.kubelet.start()
     wait_for(lambda: client.get("Deployment", "web")["status"].get("readyReplicas") == 6)
 
     client.patch("Deployment", "web", {"spec": {"replicas": 4}})
@@ -214,6 +228,55 @@ def test_a_scale_down_removes_the_pods_on_the_emptiest_node(controller, installe
     manager.kill()
 
 
+def test_a_replica_that_cannot_watch_is_not_ready_and_does_not_stand(installed, start_controller):
+    with FaultProxy(installed) as proxy:
+        refusal = proxy.on("GET", "/podgroups$", times=None).respond(403)
+        replica = start_controller(proxy, ready=False)
+        refusal.wait(2)
+
+        wait_for(lambda: "no watch on podgroups" in replica.why_not_ready())
+        assert replica.get("/livez").status == 200
+        assert proxy.seen(path="/leases") == []
+
+        refusal.remove()
+        replica.wait_until_ready()
+        wait_for(lambda: proxy.seen(path="/leases"), what="it to stand for the Lease")
+
+        proxy.on("GET", "/elasticquotas$", times=None).respond(403)
+        proxy.cut_watches("/elasticquotas$")
+        wait_for(lambda: "elasticquotas" in replica.why_not_ready(), 90, "it to notice")
+        assert replica.stop(60) == 0
+
+
+def test_a_replica_that_may_not_write_is_not_ready(installed, start_controller, client):
+    def set_rules(rules):
+        client.patch("ClusterRole", "pyscheduler-controller", {"rules": rules})
+
+    def is_refused():
+        resource = {"verb": "patch", "resource": "podgroups", "subresource": "status"}
+        spec = {
+            "user": "system:serviceaccount:pyscheduler:pyscheduler-controller",
+            "resourceAttributes": resource | {"group": "scheduling.x-k8s.io"},
+        }
+        review = client.create({"kind": "SubjectAccessReview", "metadata": {}, "spec": spec})
+        return not review["status"]["allowed"]
+
+    rules = client.get("ClusterRole", "pyscheduler-controller")["rules"]
+    missing = "patch podgroups.scheduling.x-k8s.io/status"
+    with FaultProxy(installed) as proxy:
+        try:
+            set_rules([rule for rule in rules if "podgroups/status" not in rule["resources"]])
+            wait_for(is_refused)
+            replica = start_controller(proxy, ready=False)
+            wait_for(lambda: replica.log_entries("A permission is missing", permission=missing))
+            wait_for(lambda: missing in replica.why_not_ready())
+        finally:
+            set_rules(rules)
+
+        replica.wait_until_ready()
+        assert replica.stop(60) == 0
+
+
 def test_of_two_replicas_one_writes_and_hands_over(controller, installed, start_controller, client):
     with FaultProxy(installed) as proxy:
         standby = start_controller(proxy)
@@ -222,11 +285,11 @@ def test_of_two_replicas_one_writes_and_hands_over(controller, installed, start_
         wait_for_status(client, GROUP, "shared", phase="Pending")
         assert proxy.seen("PATCH") == standby.log_entries("Acquired the leader Lease") == []
 
-        assert controller.stop() == 0
+        assert controller.stop(60) == 0
         client.create(member("shared", 0))
 
         wait_for_status(client, GROUP, "shared", phase="Scheduling")
         assert controller.log_entries("Released the leader Lease")
-        assert standby.stop() == 0
+        assert standby.stop(60) == 0
         assert standby.forbidden() == []
         assert {entry["level"] for entry in standby.log_entries()} == {"info"}
