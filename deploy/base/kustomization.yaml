@@ -8,7 +8,10 @@ labels:
 resources:
 - namespace.yaml
 - rbac.yaml
+- flowschema.yaml
 - scheduler.yaml
+configurations:
+- references.yaml
 configMapGenerator:
 - name: pyscheduler-config
   files:

@@ -48,6 +48,10 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status]
   verbs: [patch]
+# From 1.36, a write to a claim's allocation or users needs this too, and cluster-wide.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims/binding]
+  verbs: [patch]
 # Preemption. Only respectDisruptionBudgets evicts, which can do no more than a delete.
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]

@@ -1,3 +1,4 @@
+# This takes the place of base/config.yaml.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection:

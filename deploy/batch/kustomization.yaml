@@ -10,6 +10,7 @@ labels:
 resources:
 - ../base
 - rbac.yaml
+- flowschema.yaml
 - controller.yaml
 images:
 - name: pyscheduler

@@ -8,7 +8,8 @@ imagePullSecrets: []
 
 replicas: 2
 
-# The fields of a KubeSchedulerConfiguration. A list that you set replaces the one here.
+# The fields of a KubeSchedulerConfiguration. A list that you set replaces the one here,
+# so copy the profiles that you want to keep.
 config:
   profiles:
   - schedulerName: pyscheduler
@@ -35,6 +36,8 @@ resources:
 
 # An existing class. If empty, the chart makes its own.
 priorityClassName: ""
+# Puts requests for the Leases in the API server's priority level leader-election.
+flowSchema: true
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

@@ -1,6 +1,7 @@
 """deploy/ and the Helm chart. e2e/ applies the first to a real API server."""
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -29,7 +30,8 @@ def helm(tmp_path):
 def with_files_parsed(objects):
     for (kind, _), each in objects.items():
         if kind == "ConfigMap":
-            each["data"] = {name: yaml.safe_load(text) for name, text in each["data"].items()}
+            for name, text in each["data"].items():
+                each["data"][name] = text if name.endswith(".py") else yaml.safe_load(text)
     return objects
 
 
@@ -45,8 +47,58 @@ def pod_spec(objects, name="pyscheduler"):
 def test_the_chart_gives_the_same_objects_as_kustomize(helm, values, folders):
     expected = {key: each for folder in folders for key, each in kustomize(DEPLOY / folder).items()}
     del expected["Namespace", "pyscheduler"]  # Helm keeps its own state there, so cannot own it
+    for (kind, _), each in expected.items():
+        if kind == "FlowSchema":  # kustomize does not know that it has none, and kubectl drops it
+            del each["metadata"]["namespace"]
 
     assert with_files_parsed(helm(values)) == with_files_parsed(expected)
+
+
+def lacking(upper, lower, path=""):
+    """The paths of what `lower` has and `upper` does not, in any order."""
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return [p for key in lower for p in lacking(upper.get(key), lower[key], f"{path}/{key}")]
+    if isinstance(lower, list) and isinstance(upper, list):
+        return [f"{path}/{n}" for n, x in enumerate(lower) if all(lacking(y, x) for y in upper)]
+    return [] if upper == lower else [path]
+
+
+@pytest.mark.parametrize(
+    ("overlay", "under"),
+    [
+        ("batch", "."),
+        ("with-plugin", "."),
+        ("batch-with-plugin", "batch"),
+        ("batch-with-plugin", "with-plugin"),
+    ],
+)
+def test_an_overlay_keeps_all_that_it_is_applied_over(overlay, under):
+    upper, lower = (with_files_parsed(kustomize(DEPLOY / folder)) for folder in (overlay, under))
+
+    assert lacking(upper, lower) == []
+
+
+def flows(objects):
+    """The account that each FlowSchema puts in the priority level for elections."""
+    schemas = [each["spec"] for (kind, _), each in objects.items() if kind == "FlowSchema"]
+    assert all(s["priorityLevelConfiguration"]["name"] == "leader-election" for s in schemas)
+    accounts = (s["rules"][0]["subjects"][0]["serviceAccount"] for s in schemas)
+    return sorted(f"{each['namespace']}/{each['name']}" for each in accounts)
+
+
+def test_the_flow_schemas_follow_a_users_namespace_and_names(helm, tmp_path):
+    batch = os.path.relpath(DEPLOY / "batch", tmp_path)
+    overlay = {"resources": [batch], "namespace": "own", "namePrefix": "my-"}
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
+    expected = ["own/my-pyscheduler", "own/my-pyscheduler-controller"]
+
+    assert flows(kustomize(tmp_path)) == expected
+    assert flows(helm(BATCH, release="my-pyscheduler", namespace="own")) == expected
+
+
+def test_the_charts_flow_schemas_go_only_if_turned_off(helm):
+    assert flows(helm({"flowSchema": None})) == ["pyscheduler/pyscheduler"]
+    assert flows(helm(BATCH | {"flowSchema": False})) == []
 
 
 def test_the_chart_installs_the_same_crds_and_never_removes_them(helm):
@@ -169,7 +221,7 @@ def test_the_chart_renders_without_a_warning():
         ("deploy/batch/crds/elasticquotas.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/noderesourcetopologies.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/podgroups.yaml", "deploy/chart/files"),
-        ("examples/require_label/require_label.py", "deploy/with-plugin"),
+        ("examples/require_label/require_label.py", "deploy/plugins"),
     ],
 )
 def test_a_copy_equals_its_original(original, folder):
@@ -186,10 +238,19 @@ def test_the_chart_passes_lint():
 
 
 @pytest.mark.parametrize(
-    ("folder", "profile"), [("base", "pyscheduler-binpack"), ("batch", "pyscheduler-batch")]
+    ("folder", "profile"),
+    [
+        ("base", "pyscheduler-binpack"),
+        ("batch", "pyscheduler-batch"),
+        ("with-plugin", "pyscheduler-binpack"),
+        ("batch-with-plugin", "pyscheduler-batch"),
+    ],
 )
 def test_the_shipped_configuration_is_valid(folder, profile):
-    printed = run(sys.executable, "-m", "pyscheduler", "validate", DEPLOY / folder / "config.yaml")
+    plugins = [f"--plugin-dir={DEPLOY / 'plugins'}"] if "plugin" in folder else []
+    file = DEPLOY / folder / "config.yaml"
+
+    printed = run(sys.executable, "-m", "pyscheduler", "validate", file, *plugins)
 
     assert profile in printed
 
@@ -197,5 +258,6 @@ def test_the_shipped_configuration_is_valid(folder, profile):
 def test_the_image_tag_is_the_packages_version():
     version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
-    for folder in (DEPLOY, DEPLOY / "base", DEPLOY / "batch"):
-        assert pod_spec(kustomize(folder))["containers"][0]["image"] == f"pyscheduler:{version}"
+    for folder in (".", "base", "batch", "with-plugin", "batch-with-plugin"):
+        (container,) = pod_spec(kustomize(DEPLOY / folder))["containers"]
+        assert container["image"] == f"pyscheduler:{version}"
