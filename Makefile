@@ -30,14 +30,14 @@ chaos: $(INSTALLED)  ## Churn under faults and leader kills; ARGS='--minutes 10 
 e2e: $(INSTALLED)  ## Apply deploy/ to a local control plane and test it; KUBERNETES_VERSION=1.31.4
 	$(BIN)/pytest e2e --kubernetes-version=$(KUBERNETES_VERSION) $(ARGS)
 
-e2e-kind: $(INSTALLED)  ## The same tests on a new kind cluster; needs Docker
-	$(BIN)/pytest e2e --kind --timeout=1200 $(ARGS)
+e2e-kind: $(INSTALLED)  ## The same tests on a new kind cluster; needs Docker; KUBERNETES_VERSION or NODE_IMAGE
+	$(BIN)/pytest e2e --kind --kubernetes-version=$(KUBERNETES_VERSION) --node-image='$(NODE_IMAGE)' --timeout=1200 $(ARGS)
 
 e2e-context: $(INSTALLED)  ## The same tests on CONTEXT=name; IMAGE=name installs deploy/ first
 	$(if $(CONTEXT),,$(error name a context of your kubeconfig: make e2e-context CONTEXT=name))
 	$(BIN)/pytest e2e --context='$(CONTEXT)' --image='$(IMAGE)' --timeout=600 $(ARGS)
 
-image-test: $(INSTALLED)  ## Build the image and bind a pod from it; needs root, buildah, debootstrap
+image-test: $(INSTALLED)  ## Build the image and run both commands from it; needs root, buildah, debootstrap
 	$(BIN)/pytest tests/deploy/check_image.py $(ARGS)
 
 install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv

@@ -6,19 +6,28 @@ from contextlib import suppress
 from kubernetes import client, config, dynamic
 from kubernetes.utils import parse_quantity
 
+from e2e.tools import run
+from pyscheduler.testing import wait_for
+
 HOSTNAME = "kubernetes.io/hostname"
 
 _API_VERSIONS = {
     "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
+    "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "Deployment": "apps/v1",
+    "ElasticQuota": "scheduling.x-k8s.io/v1alpha1",
     "Event": "events.k8s.io/v1",
+    "FlowSchema": "flowcontrol.apiserver.k8s.io/v1",
     "Job": "batch/v1",
     "Lease": "coordination.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
+    "PodGroup": "scheduling.x-k8s.io/v1alpha1",
     "PriorityClass": "scheduling.k8s.io/v1",
+    "PriorityLevelConfiguration": "flowcontrol.apiserver.k8s.io/v1",
     "ReplicaSet": "apps/v1",
     "StatefulSet": "apps/v1",
     "StorageClass": "storage.k8s.io/v1",
+    "SubjectAccessReview": "authorization.k8s.io/v1",
 }
 
 
@@ -27,6 +36,15 @@ class Cluster:
         connection = config.new_client_from_config(kubeconfig and str(kubeconfig), context)
         self.core = client.CoreV1Api(connection)
         self._dynamic = dynamic.DynamicClient(connection, cache_file=str(scratch / "discovery"))
+        self._kubeconfig, self._context, self._scratch = kubeconfig, context, scratch
+
+    def flags(self, context_flag="--context"):
+        """Those that lead kubectl or Helm here."""
+        values = {"--kubeconfig": self._kubeconfig, context_flag: self._context}
+        return [f"{flag}={value}" for flag, value in values.items() if value]
+
+    def kubectl(self, *args):
+        return run("kubectl", *self.flags(), f"--cache-dir={self._scratch / 'kubectl'}", *args)
 
     def create(self, kind, metadata, **fields):
         resource = self._resource(kind)
@@ -54,6 +72,18 @@ class Cluster:
         reply = self.core.create_namespaced_service_account_token(account, namespace, request)
         return reply.status.token
 
+    def may_get(self, path, user):
+        spec = {"user": user, "nonResourceAttributes": {"path": path, "verb": "get"}}
+        return self.create("SubjectAccessReview", {}, spec=spec)["status"]["allowed"]
+
+    def headers_of(self, path, user):
+        """Those of the reply to a GET in that user's name, even if it is refused."""
+        options = {"header_params": {"Impersonate-User": user}, "serialize": False}
+        try:
+            return self._dynamic.request("GET", path, **options).headers
+        except dynamic.exceptions.DynamicApiError as error:
+            return error.headers
+
     def free_millicores(self):
         """By name, what is not requested on each Linux node that takes ordinary pods."""
         requested = Counter()
@@ -69,10 +99,15 @@ class Cluster:
         return free
 
     def _resource(self, kind):
-        return self._dynamic.resources.get(api_version=_API_VERSIONS.get(kind, "v1"), kind=kind)
+        def discovered():
+            return self._dynamic.resources.search(api_version=api_version, kind=kind)
+
+        # A new CRD takes a moment to be listed.
+        api_version = _API_VERSIONS.get(kind, "v1")
+        return wait_for(discovered, 90, f"{kind} to be served")[0]
 
 
-def condition(pod, kind):
-    """The pod's condition of that type, or an empty one."""
-    found = (each for each in pod["status"].get("conditions", ()) if each["type"] == kind)
+def condition(manifest, kind):
+    """The object's condition of that type, or an empty one."""
+    found = (each for each in manifest["status"].get("conditions") or () if each["type"] == kind)
     return next(found, {})

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 
-from e2e.cluster import condition
+from e2e.cluster import HOSTNAME, condition
 from pyscheduler.testing import wait_for
 
 PAUSE = "registry.k8s.io/pause:3.10"
@@ -38,9 +38,9 @@ class Sandbox:
         with self._cleanup:
             wait_for(emptied, _PATIENCE, "the test's pods to go")
 
-    def create(self, kind, name, **fields):
-        metadata = {"name": name, "namespace": self.name, "labels": {"app": name}}
-        return self.cluster.create(kind, metadata, **fields)
+    def create(self, kind, name, metadata=None, **fields):
+        usual = {"name": name, "namespace": self.name, "labels": {"app": name}}
+        return self.cluster.create(kind, usual | (metadata or {}), **fields)
 
     def create_global(self, kind, name, **fields):
         self.cluster.create(kind, {"name": name}, **fields)
@@ -83,12 +83,28 @@ class Sandbox:
             **fields,
         }
 
-    def pod(self, name, millicores=1, **fields):
-        return self.create("Pod", name, spec=self.pod_spec(millicores, **fields))
+    def apart(self, app):
+        """A constraint that spreads the app's pods evenly over their nodes."""
+        return {
+            "topologyKey": HOSTNAME,
+            "maxSkew": 1,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": app}},
+        }
 
-    def workload(self, kind, name, replicas, pod_spec, **fields):
+    def pod(self, name, millicores=1, annotations=None, **fields):
+        spec = self.pod_spec(millicores, **fields)
+        return self.create("Pod", name, {"annotations": annotations}, spec=spec)
+
+    def gang(self, name, members, pod_spec):
+        self.create("PodGroup", name, spec={"minMember": members})
+        labels = {"app": name, "scheduling.x-k8s.io/pod-group": name}
+        for number in range(members):
+            self.create("Pod", f"{name}-{number}", {"labels": labels}, spec=pod_spec)
+
+    def workload(self, kind, name, replicas, pod_spec, annotations=None, **fields):
         labels = {"app": name}
-        template = {"metadata": {"labels": labels}, "spec": pod_spec}
+        template = {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod_spec}
         spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
         self.create(kind, name, spec=spec | fields)
 
@@ -98,7 +114,15 @@ class Sandbox:
     def wait(self, check, what):
         return wait_for(check, _PATIENCE, what)
 
-    def running(self, app, count=1):
+    def status(self, kind, name, **fields):
+        """Waits for the object's status to have these."""
+
+        def reached():
+            return fields.items() <= self.get(kind, name).get("status", {}).items()
+
+        self.wait(reached, f"{name} to have {fields}")
+
+    def running(self, app, count=1, patience=_PATIENCE):
         """Waits for that many pods to run, and gives each one's node by the pod's name."""
 
         def placed():
@@ -107,16 +131,19 @@ class Sandbox:
                 pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods
             }
 
-        return self.wait(placed, f"{count} running pod(s) of {app}")
+        return wait_for(placed, patience, f"{count} running pod(s) of {app}")
 
-    def refused(self, name):
-        """Waits for the pod to be found unschedulable, and gives the message."""
+    def refused(self, name, why=""):
+        """Waits for the pod to be told that it is unschedulable, and gives the message."""
 
-        def message():
-            scheduled = condition(self.get("Pod", name), "PodScheduled")
-            return scheduled.get("reason") == "Unschedulable" and scheduled["message"]
+        def told():
+            pod = self.get("Pod", name)
+            assert "nodeName" not in pod["spec"], f"{name} was placed"
+            scheduled = condition(pod, "PodScheduled")
+            message = scheduled.get("message", "")
+            return scheduled.get("reason") == "Unschedulable" and why in message and message
 
-        return self.wait(message, f"{name} to be unschedulable")
+        return self.wait(told, f"{name} to be unschedulable with {why!r}")
 
     def reporters(self, pod, reason):
         """Waits for an event about the pod, and gives the schedulers that sent one."""

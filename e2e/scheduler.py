@@ -1,4 +1,4 @@
-"""The deployed scheduler, seen from outside."""
+"""The deployed scheduler and controller, seen from outside."""
 
 import contextlib
 
@@ -9,56 +9,70 @@ from e2e.cluster import condition
 from pyscheduler.testing import wait_for
 
 NAMESPACE = "pyscheduler"
-SELECTOR = "app.kubernetes.io/instance=pyscheduler,app.kubernetes.io/component=scheduler"
+OURS = "app.kubernetes.io/name=pyscheduler"
 
 
-def scheduler_pods(cluster):
-    """By name, those that are ready and not terminating."""
-    return {
-        pod["metadata"]["name"]: pod
-        for pod in cluster.list("Pod", NAMESPACE, label_selector=SELECTOR)
-        if condition(pod, "Ready").get("status") == "True"
-        and "deletionTimestamp" not in pod["metadata"]
-    }
+def is_serving(pod):
+    is_ready = condition(pod, "Ready").get("status") == "True"
+    return is_ready and "deletionTimestamp" not in pod["metadata"]
 
 
-class Scheduler:
-    """A replica is known by its pod's name. `token` may read /metrics."""
+class Deployed:
+    """One Deployment of a release, whose namespace has its name. A replica is a pod's name."""
 
-    def __init__(self, target, token):
+    def __init__(self, target, component, count, release=NAMESPACE):
         self._target = target
-        self.token = token
+        self._count = count
+        self._namespace = release
+        self._selector = (
+            f"app.kubernetes.io/instance={release},app.kubernetes.io/component={component}"
+        )
+        self._seen = {}
+
+    def pods(self):
+        """By name. Waits until they are all there, and each says itself that it is ready."""
+
+        def ready():
+            found = self._target.cluster.list("Pod", self._namespace, label_selector=self._selector)
+            pods = {pod["metadata"]["name"]: pod for pod in found if is_serving(pod)}
+            self._seen |= pods
+            all_there = len(pods) == self._count
+            return all_there and all(self.get(r, "/readyz").status == 200 for r in pods) and pods
+
+        return wait_for(ready, 120, f"{self._count} ready pod(s) of {self._selector}")
 
     def replicas(self):
-        """Waits until there are two, and both are ready."""
+        return sorted(self.pods())
 
-        def both():
-            names = sorted(scheduler_pods(self._target.cluster))
-            return len(names) == 2 and all(map(self._is_ready, names)) and names
+    def port(self, replica):
+        return self._target.port(self._seen[replica])
 
-        return wait_for(both, 120, "two ready replicas")
+    def get(self, replica, path, token=None):
+        # It signs its own certificate, so there is nothing to verify it by.
+        port = self.port(replica)
+        connection = HTTPSConnection("127.0.0.1", port, cert_reqs="CERT_NONE", timeout=60)
+        with contextlib.closing(connection):
+            connection.request("GET", path, headers=token and {"Authorization": f"Bearer {token}"})
+            return connection.getresponse()
+
+
+class Scheduler(Deployed):
+    """That of deploy/. `token` may read /metrics."""
+
+    def __init__(self, target, token):
+        super().__init__(target, "scheduler", 2)
+        self.token = token
 
     def leader(self):
         def leading():
             return [name for name in replicas if self.metric(name, "leader_election_master_status")]
 
         replicas = self.replicas()
-        (leader,) = wait_for(leading, what="a leader")
+        (leader,) = wait_for(leading, 120, "a leader")
         return leader
-
-    def get(self, replica, path, token=None):
-        # It signs its own certificate, so there is nothing to verify it by.
-        port = self._target.port(replica)
-        connection = HTTPSConnection("127.0.0.1", port, cert_reqs="CERT_NONE", timeout=10)
-        with contextlib.closing(connection):
-            connection.request("GET", path, headers=token and {"Authorization": f"Bearer {token}"})
-            return connection.getresponse()
 
     def metric(self, replica, name):
         response = self.get(replica, "/metrics", self.token)
         assert response.status == 200, response.data
         families = text_string_to_metric_families(response.data.decode())
         return sum(each.value for f in families for each in f.samples if each.name == name)
-
-    def _is_ready(self, replica):
-        return self.get(replica, "/readyz").status == 200

@@ -25,7 +25,7 @@ def dashboard_queries():
 @pytest.fixture
 def prometheus(target, scheduler, tmp_path):
     """Asks the API of a Prometheus that scrapes both replicas and has the shipped alerts."""
-    addresses = [f"127.0.0.1:{target.port(replica)}" for replica in scheduler.replicas()]
+    addresses = [f"127.0.0.1:{scheduler.port(replica)}" for replica in scheduler.replicas()]
     job = {
         "job_name": "pyscheduler",
         "scheme": "https",
@@ -81,14 +81,14 @@ def test_a_real_scrape_feeds_every_panel_and_alert(sandbox, prometheus):
     expressions += [expression for expression, _ in dashboard_queries()]
     used = set().union(*map(metrics_in, expressions))
     assert "scheduler_schedule_attempts_total" in used
-    assert used <= set(prometheus("label/__name__/values"))
+    sandbox.wait(lambda: used <= set(prometheus("label/__name__/values")), f"all of {used}")
 
     def all_quiet():
         states = {(rule["health"], rule["state"]) for rule in alerts() if is_critical(rule)}
         return states == {("ok", "inactive")}
 
     sandbox.wait(all_quiet, "no critical alert to be pending")
-    assert {rule["health"] for rule in alerts()} == {"ok"}
+    sandbox.wait(lambda: {rule["health"] for rule in alerts()} == {"ok"}, "every rule to have run")
 
 
 def is_critical(rule):

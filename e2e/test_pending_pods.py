@@ -6,7 +6,7 @@ def crowd(sandbox, name, **fields):
 
 def test_a_pod_is_woken_by_a_label_on_a_node(sandbox):
     sandbox.pod("picky", nodeSelector={sandbox.name: "chosen"})
-    assert "didn't match Pod's node affinity/selector" in sandbox.refused("picky")
+    sandbox.refused("picky", "didn't match Pod's node affinity/selector")
     assert sandbox.reporters("picky", "FailedScheduling") == {"pyscheduler"}
 
     sandbox.label_node(sandbox.nodes[-1])
@@ -18,7 +18,7 @@ def test_a_pod_is_woken_when_another_makes_room(sandbox):
     crowd(sandbox, "first")
     sandbox.running("first")
     crowd(sandbox, "second")
-    assert "1 Insufficient cpu" in sandbox.refused("second")
+    sandbox.refused("second", "1 Insufficient cpu")
 
     sandbox.delete("Pod", "first")
 
@@ -35,5 +35,6 @@ def test_a_pod_preempts_one_of_lower_priority(sandbox):
     crowd(sandbox, "urgent", priorityClassName=high)
 
     assert sandbox.running("urgent") == {"urgent": sandbox.nodes[0]}
-    assert sandbox.pods("victim") == []
+    # Its room is free once it has ended, which is a little before the kubelet removes it.
+    sandbox.wait(lambda: not sandbox.pods("victim"), "the victim to go")
     assert sandbox.reporters("victim", "Preempted") == {"pyscheduler"}

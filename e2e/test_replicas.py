@@ -1,4 +1,5 @@
-from e2e.scheduler import NAMESPACE, scheduler_pods
+from e2e.flow_control import assert_only_the_lease_has_priority
+from e2e.scheduler import NAMESPACE
 
 
 def lease(cluster):
@@ -10,14 +11,12 @@ def test_the_replicas_are_on_different_nodes_and_one_may_be_disrupted(cluster, s
         status = cluster.get("PodDisruptionBudget", "pyscheduler", NAMESPACE)["status"]
         return status["currentHealthy"] == 2 and status["disruptionsAllowed"]
 
-    scheduler.replicas()
-
-    assert len({pod["spec"]["nodeName"] for pod in scheduler_pods(cluster).values()}) == 2
+    assert len({pod["spec"]["nodeName"] for pod in scheduler.pods().values()}) == 2
     assert sandbox.wait(allowed, "the budget to count both replicas") == 1
 
 
-def test_probes_are_open_and_the_rest_needs_permission(cluster, scheduler):
-    for replica, pod in scheduler_pods(cluster).items():
+def test_probes_are_open_and_the_rest_needs_permission(scheduler):
+    for replica, pod in scheduler.pods().items():
         (container,) = pod["spec"]["containers"]
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             assert container[probe]["httpGet"]["scheme"] == "HTTPS"
@@ -27,6 +26,10 @@ def test_probes_are_open_and_the_rest_needs_permission(cluster, scheduler):
     assert scheduler.get(leader, "/metrics", "not-a-token").status == 401
     assert scheduler.get(leader, "/metrics", scheduler.token).status == 200
     assert scheduler.get(leader, "/configz", scheduler.token).status == 403
+
+
+def test_the_lease_has_priority_at_the_api_server(cluster, scheduler):
+    assert_only_the_lease_has_priority(cluster, "pyscheduler", NAMESPACE)
 
 
 def test_a_standby_takes_over_and_knows_what_the_old_leader_bound(cluster, scheduler, sandbox):
@@ -48,5 +51,5 @@ def test_a_standby_takes_over_and_knows_what_the_old_leader_bound(cluster, sched
 
     sandbox.running("during", 4)
     sandbox.running("after")
-    assert "1 Insufficient cpu" in sandbox.refused("too-many")
+    sandbox.refused("too-many", "1 Insufficient cpu")
     assert scheduler.leader() != old_leader

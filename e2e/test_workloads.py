@@ -1,6 +1,3 @@
-from e2e.cluster import HOSTNAME
-
-
 def test_each_scheduler_places_its_own_pods_and_no_others(sandbox):
     sandbox.pod("stray", schedulerName="nobody")
     schedulers = ["pyscheduler", "default-scheduler"]
@@ -31,17 +28,11 @@ def test_the_binpack_profile_puts_a_deployment_on_one_node(sandbox):
 
 
 def test_the_binpack_profile_keeps_to_a_pods_own_spread(sandbox):
-    spread = {
-        "topologyKey": HOSTNAME,
-        "maxSkew": 1,
-        "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {"matchLabels": {"app": "web"}},
-    }
     replicas = len(sandbox.nodes)
     spec = sandbox.pod_spec(
         sandbox.share(replicas),
         schedulerName="pyscheduler-binpack",
-        topologySpreadConstraints=[spread],
+        topologySpreadConstraints=[sandbox.apart("web")],
     )
     sandbox.workload("Deployment", "web", replicas, spec)
 

@@ -38,4 +38,6 @@ jobs:
     - uses: mamba-org/setup-micromamba@v2
       with:
         init-shell: none
+    # So that the tests can run pyscheduler as PID 1, and as a user with no name.
+    - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     - run: make ${{ matrix.goal }}

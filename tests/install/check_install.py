@@ -38,4 +38,4 @@ def test_a_fresh_install_schedules_a_pod(source, tmp_path, monkeypatch):
         flags = [f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0"]
         scheduler = cluster.spawn("pyscheduler", [programs / "pyscheduler", "run", *flags])
         scheduler.wait_until(lambda: cluster.client.get("Pod", "p")["spec"].get("nodeName") == "a")
-        assert scheduler.stop() == 0
+        assert scheduler.stop(60) == 0
