@@ -5,7 +5,7 @@ import json
 import os
 
 from e2e.cluster import condition
-from e2e.scheduler import NAMESPACE, OURS, is_serving
+from e2e.scheduler import NAMESPACE, OURS, is_serving, pods_under_test
 from e2e.tools import DEPLOY, kustomize, run
 from pyscheduler.testing import wait_for
 
@@ -107,7 +107,7 @@ class Installer:
 
     def _wait_for_rollout(self, namespace):
         def settled():
-            pods = self._cluster.list("Pod", label_selector=OURS)
+            pods = pods_under_test(self._cluster)
             staying = {pod["metadata"]["name"] for pod in pods if is_serving(pod)}
             return self._target.running() == staying
 

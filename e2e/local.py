@@ -78,8 +78,8 @@ class LocalTarget:
             for name in self._processes.keys() - pods.keys():
                 assert self._processes[name].stop(timeout=30) == 0, self._processes[name].log()
             config_maps = {
-                (each["metadata"]["namespace"], each["metadata"]["name"]): each["data"]
-                for each in client.list("ConfigMap", labels=OURS)
+                (each["metadata"]["namespace"], each["metadata"]["name"]): each.get("data")
+                for each in client.list("ConfigMap")
             }
             for name, pod in pods.items():
                 for volume in pod["spec"].get("volumes", ()):

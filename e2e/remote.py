@@ -8,7 +8,7 @@ import pytest
 
 from e2e.cluster import Cluster
 from e2e.installer import Installer
-from e2e.scheduler import NAMESPACE, OURS, is_serving
+from e2e.scheduler import NAMESPACE, is_serving, pods_under_test
 from e2e.tools import CHECKOUT, locate, run
 from pyscheduler.testing.binaries import DEFAULT_VERSION
 from pyscheduler.testing.processes import ProcessGroup
@@ -93,15 +93,11 @@ class RemoteTarget:
 
     def logs(self):
         """Of a pod that has gone, what was last read."""
-        for pod in filter(is_serving, self._pods()):
+        for pod in filter(is_serving, pods_under_test(self.cluster)):
             name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
             self._logs[name] = self.cluster.kubectl("logs", name, "-n", namespace)
         return self._logs
 
     def running(self):
         """The names of our pods whose containers may have yet to end."""
-        return {pod["metadata"]["name"] for pod in self._pods()}
-
-    def _pods(self):
-        unfinished = "status.phase!=Succeeded,status.phase!=Failed"
-        return self.cluster.list("Pod", label_selector=OURS, field_selector=unfinished)
+        return {pod["metadata"]["name"] for pod in pods_under_test(self.cluster)}

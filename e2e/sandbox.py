@@ -4,6 +4,7 @@ import contextlib
 import secrets
 
 from e2e.cluster import HOSTNAME, condition
+from e2e.scheduler import TEST_PREFIX
 from pyscheduler.testing import wait_for
 
 PAUSE = "registry.k8s.io/pause:3.10"
@@ -16,7 +17,7 @@ class Sandbox:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self.name = f"pyscheduler-e2e-{secrets.token_hex(3)}"
+        self.name = TEST_PREFIX + secrets.token_hex(3)
         roomiest = sorted(cluster.free_millicores().items(), key=lambda item: -item[1])
         self.free = dict(roomiest[:_POOL_SIZE])
         self.nodes = list(self.free)

@@ -9,7 +9,19 @@ from e2e.cluster import condition
 from pyscheduler.testing import wait_for
 
 NAMESPACE = "pyscheduler"
+TEST_PREFIX = "pyscheduler-e2e-"
+"""Of the namespaces that the tests make."""
 OURS = "app.kubernetes.io/name=pyscheduler"
+
+
+def pods_under_test(cluster):
+    """Those of deploy and of the tests' releases that have not ended; not a user's releases."""
+    unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+    return [
+        pod
+        for pod in cluster.list("Pod", label_selector=OURS, field_selector=unfinished)
+        if (home := pod["metadata"]["namespace"]) == NAMESPACE or home.startswith(TEST_PREFIX)
+    ]
 
 
 def is_serving(pod):

@@ -5,9 +5,9 @@ import secrets
 import pytest
 
 from e2e.flow_control import assert_only_the_lease_has_priority
-from e2e.scheduler import Deployed
+from e2e.scheduler import TEST_PREFIX, Deployed
 
-RELEASE = f"pyscheduler-e2e-{secrets.token_hex(3)}"
+RELEASE = TEST_PREFIX + secrets.token_hex(3)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -110,10 +110,12 @@ def test_a_busy_standby_that_is_told_to_stop_leaves_a_free_lease_alone(
     cluster, proxy, start_with_plugin, tmp_path
 ):
     def has_seen_it():
+        assert proxy.seen("PUT", "/leases/") == []
         watches = proxy.seen("GET", "/leases$", watch=True)
         if any(int(each.query["resourceVersion"]) >= version for each in watches):
             return True
-        proxy.cut_watches("/leases$")  # the next one says how far it has come
+        if proxy.open_watches("/leases$"):
+            proxy.cut_watches("/leases$")  # the next one says how far it has come
         return False
 
     client = cluster.client
