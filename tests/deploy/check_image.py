@@ -145,7 +145,8 @@ def test_both_commands_work_as_a_nameless_pid_1_on_a_read_only_root(cluster, sta
     client = cluster.client
     # The claim makes it load CEL, which it leaves until then.
     client.create_all([make_node("a"), device_class(), gpus("a"), claim("gpu")])
-    client.create({"kind": "PodGroup", "metadata": {"name": "train"}, "spec": {"minMember": 1}})
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
+    client.create(group | {"metadata": {"name": "train"}, "spec": {"minMember": 1}})
     labels = {"scheduling.x-k8s.io/pod-group": "train"}
     client.create(user("member", "gpu", labels=labels, schedulerName="pyscheduler-batch"))
 
