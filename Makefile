@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-chart bench-report bench-simulate parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-tenants bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
 
 # Two workers, each with a control plane: the live tests spend half their time waiting.
 test: lint $(INSTALLED)  ## Lint, and the unit, live and end-to-end tests
@@ -57,6 +57,18 @@ bench-parked: $(INSTALLED)  ## Throughput beside 10,000 parked pods, under churn
 
 bench-memory: $(INSTALLED)  ## Memory and collector pauses with 7 KB pods
 	$(BIN)/python -m bench.memory $(ARGS)
+
+bench-tenants: $(INSTALLED)  ## What one tenant's objects cost the others, case by case
+	$(BIN)/python -m bench.tenants $(ARGS)
+
+bench-slow-replies: $(INSTALLED)  ## A distant API server, and a webhook that never answers
+	$(BIN)/python -m bench.slow_replies $(ARGS)
+
+bench-selectors: $(INSTALLED)  ## Costly and distinct device selectors over 4,000 GPUs
+	$(BIN)/python -m bench.device_selectors $(ARGS)
+
+bench-churn: $(INSTALLED)  ## Memory over ten minutes of ever new names
+	$(BIN)/python -m bench.churn $(ARGS)
 
 bench-chart: $(INSTALLED)  ## Draw docs/benchmark.svg from ARGS=FILE, a file of the others' --json
 	$(BIN)/python -m bench.chart -o docs/benchmark.svg $(ARGS)

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from pyscheduler.testing import make_node, wait_for
-from tests.live.faults.support import SHORT_LEASE, leads
+from tests.live.faults.support import LAPSING_LEASE, leads
 from tests.support import selectors as cases
 from tests.support.devices import (
     DRIVER,
@@ -163,7 +163,7 @@ def test_a_write_that_lands_after_its_pod_has_gone_gives_no_device_twice(api, pr
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=lambda each: each.name)
 def test_a_failover_gives_no_device_twice(api, proxy, run_scheduler, ending):
-    config = {"leaderElection": SHORT_LEASE}
+    config = {"leaderElection": LAPSING_LEASE}
     leader = run_scheduler(config, leader_elect=True, kubeconfig=proxy.kubeconfig)
     wait_for(lambda: leads(leader))
     standby = run_scheduler(config, leader_elect=True)
@@ -178,7 +178,7 @@ def test_a_failover_gives_no_device_twice(api, proxy, run_scheduler, ending):
     leader.send_signal(ending)
     leader.wait()
     assert ending == signal.SIGKILL or "left to expire" in leader.log()
-    assert late.requests[0].query["timeout"] in ("1s", "2s", "3s")
+    assert late.requests[0].query["timeout"] in {f"{n}s" for n in range(1, 9)}
     late.release()
     wait_for(lambda: late.requests[0].status, what="the late write to be answered")
     standby.send_signal(signal.SIGCONT)

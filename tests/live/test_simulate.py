@@ -63,7 +63,7 @@ def test_feasible_nodes_and_scores_equal_the_live_schedulers(
     cluster, run_scheduler, tmp_path, seed
 ):
     """Simulate gets each pod as it was written, and the scheduler as the API server stored it."""
-    scenario, _ = make_scenario(seed, 50)
+    scenario, _ = make_scenario(seed, 60)
     # The cluster must stay as the snapshot has it: no pod leaves, and no claim is settled.
     for each in scenario.objects:
         each["metadata"].pop("deletionTimestamp", None)

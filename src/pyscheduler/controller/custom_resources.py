@@ -29,13 +29,16 @@ log = get_logger()
 
 _API_GROUPS = ("scheduling.x-k8s.io", "scheduling.sigs.k8s.io")
 _KINDS = {"podgroups": "PodGroup", "elasticquotas": "ElasticQuota"}
-_DISCOVERY_INTERVAL = 3.0
+_POLL_INTERVAL = 3.0
+# CRDs tend to come together, and with the controller. Once they have settled, it asks less often.
+_SETTLED_AFTER = 60.0
+_SETTLED_DISCOVERY_INTERVAL = 20.0
 # kopf's relist reports no deletions, so it starts afresh now and then to shed what has gone.
 _RESYNC_INTERVAL = 600.0
 _STOP_TIMEOUT = 5.0
-_WATCH_SECONDS = 12
+_WATCH_SECONDS = 18
 # kopf renews each watch in time, so one that it has not opened for this long has stopped.
-_WATCH_OVERDUE = 4 * _WATCH_SECONDS
+_WATCH_OVERDUE = 3 * _WATCH_SECONDS
 
 
 class Served(NamedTuple):
@@ -74,6 +77,7 @@ class CustomResources:
         self._on_restart = on_restart
         self._served: list[Served] = []
         self._discovered = False
+        self._changed_at = self._asked_at = time.monotonic()
         self._watched_at: dict[str, float] = {}
         """By path, when the server last accepted a watch. It outlasts a planned restart."""
         self._log_limiter = LogLimiter()
@@ -103,8 +107,7 @@ class CustomResources:
             if self._served:
                 await self._watch_until_outdated()
             else:
-                await asyncio.sleep(_DISCOVERY_INTERVAL)
-                await self._discover()
+                await self._poll()
 
     async def _watch_until_outdated(self) -> None:
         credentials, loop = self._client.credentials, asyncio.get_running_loop()
@@ -133,8 +136,7 @@ class CustomResources:
                     break
                 if time.monotonic() > resync_at:
                     break
-                await asyncio.sleep(_DISCOVERY_INTERVAL)
-                await self._discover()
+                await self._poll()
         finally:
             stop.set_result(None)
             await asyncio.to_thread(wait, [operator], _STOP_TIMEOUT)
@@ -146,7 +148,15 @@ class CustomResources:
         else:
             self._watched_at.pop(path, None)
 
+    async def _poll(self) -> None:
+        await asyncio.sleep(_POLL_INTERVAL)
+        now = time.monotonic()
+        is_settled = now > self._changed_at + _SETTLED_AFTER and not self.why_not_watching()
+        if not is_settled or now > self._asked_at + _SETTLED_DISCOVERY_INTERVAL:
+            await self._discover()
+
     async def _discover(self) -> None:
+        self._asked_at = time.monotonic()
         try:
             served = await self._read_served()
         except ApiError as error:
@@ -157,7 +167,7 @@ class CustomResources:
         if served != self._served:
             names = ", ".join(each.resource.label for each in served)
             log.info("The served custom resources have changed", resources=names)
-            self._served = served
+            self._served, self._changed_at = served, self._asked_at
 
     async def _read_served(self) -> list[Served]:
         served = []

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
 
@@ -20,6 +21,7 @@ _COSTS = {str(level + 1): level for level in range(_LEVELS)}
 _MARGIN = 0.03
 # No write starts later than this after the moment at which the caches are known to be current.
 _FRESH_FOR = 30.0
+_CONCURRENT_NAMESPACES = 16
 
 
 def node_usage(requested: Mapping[str, int], allocatable: Mapping[str, int]) -> float:
@@ -79,17 +81,25 @@ class DeletionCosts:
         # A watch that has stalled looks like a quiet one, so ask for proof.
         stale_at = time.monotonic() + _FRESH_FOR
         await self._informers.catch_up([ALL_PODS, NODES])
-        failures = []
+        by_namespace = defaultdict(list)
         for uid in self._outdated():
-            if time.monotonic() > stale_at:
-                break
-            pod = self._pods.wanting_cost.get(uid)
-            if pod and (cost := self._new_cost(pod)):
-                try:
-                    await self._set_cost(pod, cost)
-                except ApiError as error:
-                    if error.code != 404:
-                        failures.append(str(error))
+            by_namespace[self._pods.wanting_cost[uid].metadata.namespace].append(uid)
+        failures = []
+        turns = asyncio.Semaphore(_CONCURRENT_NAMESPACES)
+
+        async def work_through(uids: list[str]) -> None:
+            """One write at a time, so a namespace whose writes hang holds up no other."""
+            for uid in uids:
+                async with turns:
+                    pod = self._pods.wanting_cost.get(uid)
+                    if time.monotonic() < stale_at and pod and (cost := self._new_cost(pod)):
+                        try:
+                            await self._set_cost(pod, cost)
+                        except ApiError as error:
+                            if error.code != 404:
+                                failures.append(str(error))
+
+        await asyncio.gather(*map(work_through, by_namespace.values()))
         if failures:
             log.warning("Cannot set deletion costs", pods=len(failures), err=failures[0])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, NamedTuple
@@ -36,7 +37,8 @@ class StatusWriter:
         self._objects: dict[_Key, Json] = {}
         self._counting: dict[GroupRef | str, set[_Key]] = defaultdict(set)
         """The objects that count the pods of a group, or of a namespace."""
-        self._due: dict[_Key, None] = {}
+        self._due: dict[str, dict[_Key, None]] = defaultdict(dict)
+        """By namespace."""
         self._wakeup = asyncio.Event()
         self._log_limiter = LogLimiter()
 
@@ -62,16 +64,26 @@ class StatusWriter:
         self._due.clear()  # or it would grow for ever on a standby
 
     async def run(self) -> None:
-        while True:
-            await self._wakeup.wait()
-            await asyncio.sleep(_GATHER_TIME)
-            self._wakeup.clear()
-            due, self._due = iter(self._due), {}
+        """Each namespace has a task of its own, since a webhook can hold up its writes alone."""
+        busy: set[str] = set()
+
+        async def work_through(namespace: str, due: Iterator[_Key]) -> None:
             while batch := list(islice(due, _CONCURRENCY)):
                 await asyncio.gather(*map(self._reconcile, batch))
+            busy.remove(namespace)
+            self._wakeup.set()
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._wakeup.wait()
+                await asyncio.sleep(_GATHER_TIME)
+                self._wakeup.clear()
+                for namespace in self._due.keys() - busy:
+                    busy.add(namespace)
+                    tasks.create_task(work_through(namespace, iter(self._due.pop(namespace))))
 
     def _mark(self, key: _Key) -> None:
-        self._due[key] = None
+        self._due[key.namespace][key] = None
         self._wakeup.set()
 
     def _forget(self, key: _Key) -> None:

@@ -73,7 +73,7 @@ class Informers:
 
     def _start(self, resource: Resource[T]) -> Informer[T]:
         options = self._options
-        if resource not in (PODS, NODES):
+        if resource.path() not in (PODS.path(), NODES.path()):
             options = replace(options, watch_seconds=options.long_watch_seconds)
         informer = self._informers[resource] = Informer(
             self._client, resource, options, discovery=self._discovery, on_silence=self._reconnect

@@ -105,7 +105,7 @@ def find_target(
     kubeconfig: str | Path | None, context: str | None, service_account_dir: Path
 ) -> Target:
     if kubeconfig:
-        paths = [Path(kubeconfig).expanduser()]
+        paths = [Path(os.path.expanduser(kubeconfig))]
     else:
         listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         paths = [Path(path) for path in listed.split(os.pathsep) if _is_there(path)]

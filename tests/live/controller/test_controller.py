@@ -39,7 +39,7 @@ def wait_for_status(client, kind, name, **fields):
     def reached():
         return fields.items() <= client.get(kind, name).get("status", {}).items()
 
-    wait_for(reached, what=f"{name} to have {fields}")
+    wait_for(reached, 60, what=f"{name} to have {fields}")
 
 
 def until(has_happened, strike):
@@ -193,6 +193,26 @@ def test_no_cost_is_set_from_stale_data_or_on_another_pod_of_the_name(controller
 
     assert wait_for(lambda: patch.requests[0].status) in (409, 422)
     assert cost_of(client.get("Pod", "web")) is None
+
+
+def test_writes_that_hang_in_one_namespace_hold_up_no_other(controller, client):
+    def in_broken(manifest):
+        return manifest | {"metadata": manifest["metadata"] | {"namespace": "broken"}}
+
+    client.create({"kind": "Namespace", "metadata": {"name": "broken"}})
+    statuses = controller.proxy.on("PATCH", "/broken/podgroups/", times=None).hold()
+    client.create_all(in_broken(custom(GROUP, f"g{n}", minMember=1)) for n in range(40))
+    statuses.wait()
+    client.create(custom(GROUP, "unhindered", minMember=1))
+    wait_for_status(client, GROUP, "unhindered", phase="Pending")
+    statuses.release()
+
+    costs = controller.proxy.on("PATCH", "/broken/pods/", times=None).hold()
+    client.create_all(in_broken(opted_in_replica(f"p{n}", "a")) for n in range(3))
+    client.create(opted_in_replica("unhindered", "a"))
+    client.create(make_node("a"))  # last, so that all are in one round
+    wait_for(lambda: cost_of(client.get("Pod", "unhindered")))
+    costs.release()
 
 
 def test_a_scale_down_removes_the_pods_on_the_emptiest_node(controller, installed, client):

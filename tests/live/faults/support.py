@@ -5,7 +5,6 @@ from collections import Counter
 
 from pyscheduler.testing import make_node, make_pod, wait_for
 
-SHORT_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
 # For a Lease that is to run out, with a deadline that a busy machine still meets until then.
 LAPSING_LEASE = {"leaseDuration": "9s", "renewDeadline": "8s", "retryPeriod": "500ms"}
 FREQUENT_RENEWALS = {"retryPeriod": "500ms"}
