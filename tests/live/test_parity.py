@@ -38,6 +38,8 @@ def test_a_device_that_is_given_twice_is_caught(cluster, monkeypatch):
     monkeypatch.setattr(Demand, "choose", one_device_for_all)
     _, [disagreement] = run(cluster, [("short-0", 100)])
     assert disagreement.differences[0].startswith("flaws in allocations:")
+    smaller = reproduction.shrink(cluster, disagreement, seconds=1)
+    assert smaller.differences[0].startswith("flaws in allocations:")
 
 
 def test_a_score_that_is_off_by_one_is_caught_and_can_be_replayed(cluster, monkeypatch, tmp_path):

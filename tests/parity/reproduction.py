@@ -6,7 +6,7 @@ from dataclasses import replace
 import yaml
 
 from tests.parity.runner import play
-from tests.parity.scenario import Offer, Scenario, claim_names, identity
+from tests.parity.scenario import Offer, Scenario, claim_names, device_claims, identity
 from tests.parity.tally import Tally
 
 _PRINTED_LINES = 300
@@ -16,11 +16,14 @@ def shrink(control_plane, disagreement, seconds):
     """Drop objects for as long as the schedulers still disagree. Each try asks both again."""
     deadline = time.monotonic() + seconds
     best = replace(disagreement, scenario=_relevant(disagreement.scenario))
-    offered = identity(best.scenario.offers[0].pod)
+    pod = best.scenario.offers[0].pod
+    # Without its device claims the pod would be gated, and never have an attempt.
+    claims = [each for each in best.scenario.objects if each["kind"] == "ResourceClaim"]
+    needed = set(map(identity, [pod, *device_claims(pod, claims)]))
 
     def try_without(dropped):
         nonlocal best
-        dropped = set(dropped) - {offered}
+        dropped = set(dropped) - needed
         objects = [each for each in best.scenario.objects if identity(each) not in dropped]
         if time.monotonic() > deadline or len(objects) == len(best.scenario.objects):
             return
