@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from pyscheduler.plugins.dynamic_resources import inventory
+from pyscheduler.plugins.dynamic_resources import demand, inventory
 from pyscheduler.plugins.dynamic_resources.expressions import Expression, compiled
 from pyscheduler.plugins.dynamic_resources.search import Candidate, Search
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
@@ -145,6 +145,30 @@ def test_a_gang_with_costly_selectors_is_placed(start_batch, slow):
     assert bound(scheduler) == {"m0", "m1", "m2"}
 
 
+def test_a_gang_is_placed_though_each_member_finds_a_large_pool_changed(start_batch, monkeypatch):
+    """No work between cycles can prepare for the pool as the earlier members leave it."""
+    monkeypatch.setattr(demand, "_SPARE_ENTRIES", 0)  # as few, beside this pool, as beside 2,000
+    takes(monkeypatch, demand.Demand, "_describe", lambda _, site: 0.02 * bool(site.devices))
+    scheduler, names = start_batch(), {f"m{n}" for n in range(16)}
+    scheduler.add(device_class(), make_node("a"), gpus("pool", 128, allNodes=True))
+    scheduler.add(pod_group("g", 16), *(claim(name, ask(), ask()) for name in sorted(names)))
+    scheduler.add(*(user(name, name, labels={GROUP_LABEL: "g"}) for name in sorted(names)))
+    scheduler.advance(20)
+    assert bound(scheduler) == names
+
+
+def test_no_one_is_evicted_before_the_search_has_come_to_a_node_with_room(start, monkeypatch):
+    takes(monkeypatch, Search, "run", lambda _: 0.02)
+    low = [make_pod(f"low{n}", cpu=4, node=f"n{n}") for n in range(19)]
+    scheduler = start(*cluster(20), *low)
+    own_shape_on_each_node = [{"matchAttribute": f"{DRIVER}/uuid"}]
+    scheduler.add(claim("p", constraints=own_shape_on_each_node))
+    scheduler.add(user("p", "p", cpu=1, priority=10))
+    scheduler.advance(5)
+    assert scheduler.node_of("p") == "n19"
+    assert all(scheduler.node_of(f"low{n}") for n in range(19))
+
+
 def test_offline_the_first_attempt_has_the_whole_answer(start):
     loop = f"{list(range(20))}.all"
     selector = f'{loop}(a, {loop}(b, {loop}(c, a + b + c >= 0))) && {UUID}.endsWith("n11-7")'
@@ -275,6 +299,18 @@ def test_no_cycle_waits_for_a_deallocation(start):
     on_b = {"kubernetes.io/hostname": "b"}
     scheduler.add(*(user(f"p{n}", "idle", nodeSelector=on_b) for n in range(3)), make_pod("plain"))
     assert (len(hung), bool(scheduler.node_of("plain"))) == (1, True)
+
+
+def test_a_deallocation_that_is_bound_to_conflict_does_not_stand_in_for_the_next(start):
+    scheduler = start(device_class(), make_node("a"), make_node("b"), gpus("a"), *claimant("idle"))
+    scheduler.patch(CLAIM, "idle", {"status": {"reservedFor": None}})
+    scheduler.add(gpus("b"))
+    hung = hang_writes(scheduler, lambda _: not hung)
+    scheduler.add(user("p", "idle", nodeSelector={"kubernetes.io/hostname": "b"}))
+    ours = {"resource": "pods", "name": "p", "uid": scheduler.get("Pod", "p")["metadata"]["uid"]}
+    scheduler.patch(CLAIM, "idle", {"status": {"reservedFor": [ours]}})
+    scheduler.advance(15)
+    assert (len(hung), scheduler.node_of("p")) == (1, "b")
 
 
 def test_attempts_pile_up_no_tasks_behind_a_write_that_hangs(start):

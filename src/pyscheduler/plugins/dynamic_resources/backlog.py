@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
+from weakref import WeakSet
 
 from pyscheduler.framework import PODS, Handle, Mask, Nodes, Pod
 from pyscheduler.plugins.dynamic_resources.budget import Budget
@@ -12,6 +13,7 @@ from pyscheduler.plugins.dynamic_resources.demand import Demand, Refusal
 _PER_CYCLE = 0.005
 _ALLOWANCE = 0.1
 _ALLOWANCE_PER_SECOND = 0.1
+_PER_MEMBER = 0.1
 _TURN = 0.01
 _REST_PER_SECOND_OF_WORK = 2
 # A namespace's jobs each get a short trial. Then they are finished one by one, within reason.
@@ -41,11 +43,29 @@ class Backlog:
         self._jobs: dict[str, dict[Demand, _Job]] = {}
         self._kept: dict[str, Demand] = {}
         """By pod, until it is bound or gone, so that costly results outlast the caches."""
+        self._of_gangs = WeakSet[Demand]()
+        self._caught_up = WeakSet[Demand]()
+        """Those whose job has been finished, and that have not run out of time since."""
         self._is_running = False
         handle.watch(PODS, self._pod_changed)
 
     def refusals(self, pod: Pod, demand: Demand, nodes: Nodes) -> list[tuple[Mask, Refusal]]:
         """Nodes for which there is no answer in time are refused, and the work goes on later."""
+        if self._handle.in_what_if:
+            self._of_gangs.add(demand)
+        if demand in self._of_gangs and demand in self._caught_up:
+            # No job can prepare a member for the devices as the earlier members leave them.
+            budget = Budget(self._handle.clock, _PER_MEMBER)
+            refusals = demand.refusals(nodes, budget)
+        else:
+            budget, refusals = self._within_allowance(demand, nodes)
+        if budget.ran_out and self._handle.pending_pod(pod.uid):
+            self._add(pod, demand)
+        return refusals
+
+    def _within_allowance(
+        self, demand: Demand, nodes: Nodes
+    ) -> tuple[Budget, list[tuple[Mask, Refusal]]]:
         clock = self._handle.clock
         earned = (clock.monotonic() - self._refilled_at) * _ALLOWANCE_PER_SECOND
         spare = min(self._allowance + earned, _ALLOWANCE)
@@ -53,11 +73,10 @@ class Backlog:
         refusals = demand.refusals(nodes, budget)
         self._allowance = spare - max(budget.used - _PER_CYCLE, 0)
         self._refilled_at = clock.monotonic()
-        if budget.ran_out and self._handle.pending_pod(pod.uid):
-            self._add(pod, demand)
-        return refusals
+        return budget, refusals
 
     def _add(self, pod: Pod, demand: Demand) -> None:
+        self._caught_up.discard(demand)
         if self._kept.get(pod.uid) is not demand:
             self._forget(pod)
         self._kept[pod.uid] = demand
@@ -108,6 +127,7 @@ class Backlog:
             job.worked += budget.used
             if not budget.ran_out:
                 self._drop(namespace, demand)
+                self._caught_up.add(demand)
             is_due = demand.is_searching and job.worked // _RETRY_PERIOD > before // _RETRY_PERIOD
             if is_due or not budget.ran_out:
                 self._handle.activate(job.pods.values())

@@ -22,6 +22,7 @@ from pyscheduler.framework import (
 from pyscheduler.plugins.dynamic_resources import findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims
+from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
 from pyscheduler.plugins.dynamic_resources.hints import Hints
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
@@ -30,9 +31,11 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     ResourceClaim,
 )
 from pyscheduler.plugins.dynamic_resources.writer import ClaimChanged, Writer
+from pyscheduler.plugins.preemption import NO_PREEMPTION
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _NOTHING_TO_ADD = Status.unschedulable()
+_UNFINISHED = Status.unresolvable(UNFINISHED.text)
 
 
 @dataclass
@@ -100,6 +103,8 @@ class DynamicResources(Plugin):
             return status if status.is_rejection else None
         needs: _Needs = state[self]
         rejections = list(self._allocator.rejections(pod, needs.unallocated, nodes))
+        if any(status == _UNFINISHED for _, status in rejections):
+            state[NO_PREEMPTION] = True  # a node that has no answer yet may have room
         if needs.allocated:
             unreachable = np.zeros(len(nodes), bool)
             for _, allocation in needs.allocated:

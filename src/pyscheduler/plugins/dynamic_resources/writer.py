@@ -67,7 +67,9 @@ class Writer:
 
     def deallocate(self, claim: ResourceClaim, pod: Pod) -> None:
         """No cycle waits for the reply. The watch wakes the pod."""
-        self._start_once(claim.metadata.uid, partial(self._deallocate, claim, pod))
+        # One that is under way for an earlier version can only end in a conflict.
+        key = claim.metadata.uid, version(claim)
+        self._start_once(key, partial(self._deallocate, claim, pod))
 
     def _start_once(self, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
         """So that attempts do not pile up work behind a write that hangs."""
