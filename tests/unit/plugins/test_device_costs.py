@@ -358,3 +358,15 @@ def test_a_crowd_is_not_asked_about_another_pods_allocation(waiting):
     assert hints_asked(waiting) - before < 10
     waiting.delete(CLAIM, "gpu")
     assert any(waiting.node_of(f"p{n}") for n in ("", *range(CROWD)))
+
+
+def test_no_one_is_evicted_for_a_gang_before_its_search_has_come_to_room(start_batch, monkeypatch):
+    takes(monkeypatch, Search, "run", lambda _: 0.02)
+    scheduler, low = start_batch(), [make_pod(f"low{n}", cpu=4, node=f"n{n}") for n in range(39)]
+    alike = [{"matchAttribute": f"{DRIVER}/uuid"}]
+    scheduler.add(*cluster(40), *low, pod_group("g", 2))
+    scheduler.add(*(claim(name, constraints=alike) for name in "pq"))
+    scheduler.add(*(user(n, n, cpu=1, priority=10, labels={GROUP_LABEL: "g"}) for n in "pq"))
+    scheduler.advance(20)
+    assert [pod for pod in low if scheduler.events(pod["metadata"]["name"])] == []
+    assert scheduler.node_of("p") == scheduler.node_of("q") == "n39"

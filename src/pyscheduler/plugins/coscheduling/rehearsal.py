@@ -19,7 +19,7 @@ from pyscheduler.framework import (
     WhatIf,
 )
 from pyscheduler.plugins.coscheduling.groups import Gang
-from pyscheduler.plugins.preemption import DefaultPreemption
+from pyscheduler.plugins.preemption import NO_PREEMPTION, DefaultPreemption
 
 
 @dataclass
@@ -65,6 +65,8 @@ class Rehearsal:
         async def make_room(
             state: CycleState, pod: Pod, verdicts: Verdicts, outcome: Outcome
         ) -> PreemptionCandidate | None:
+            if NO_PREEMPTION in state:
+                return None
             chosen = [victim for *_, earlier in outcome.evictions for victim in earlier.victims]
             for preemptor in preemptors:
                 found = await preemptor.find_victims(state, pod, verdicts, chosen)
