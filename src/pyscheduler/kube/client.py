@@ -19,7 +19,14 @@ from yarl import URL
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube.connector import Connector
 from pyscheduler.kube.credentials import Credentials, Identity
-from pyscheduler.kube.errors import Fenced, NotSent, Silence, cannot_connect, error_from
+from pyscheduler.kube.errors import (
+    Fenced,
+    NotSent,
+    Silence,
+    cannot_connect,
+    error_from,
+    is_throttling,
+)
 from pyscheduler.kube.fence import FencedBody
 from pyscheduler.kube.pacing import LogLimiter, TokenBucket
 from pyscheduler.kube.slots import Slot
@@ -221,8 +228,7 @@ class Client:
                 if response.status < 300:
                     return response
                 error = error_from(await self._read(response), response.status)
-                # Without Retry-After a 429 is an answer, as when a budget refuses an eviction.
-                if error.code == 429 and "Retry-After" in response.headers:
+                if is_throttling(error) and "Retry-After" in response.headers:
                     if slot:
                         slot.throttled()
                     if throttled < _MAX_THROTTLED_RETRIES:

@@ -69,6 +69,13 @@ def is_refusal(error: ApiError) -> bool:
     return error.code >= 400 and error.code not in (404, 409)
 
 
+def is_throttling(error: ApiError) -> bool:
+    """Whether the server is too busy. A budget's or a webhook's 429 is about one object."""
+    message = str(error)
+    is_a_denial = "disruption budget" in message or message.startswith("admission webhook")
+    return error.code == 429 and not is_a_denial
+
+
 def may_have_committed(error: ApiError) -> bool:
     if isinstance(error, NotSent):
         return False

@@ -11,6 +11,7 @@ from pyscheduler.kube.client import JSON, PROTOBUF
 from pyscheduler.kube.errors import Fenced
 from pyscheduler.model import PODS
 from tests.live.kube.support import create_pod
+from tests.support.proxy import status_object
 
 
 async def test_reads_patches_and_deletes_honour_their_preconditions(cluster, connect):
@@ -48,18 +49,27 @@ async def test_retry_after_is_honoured_and_requests_are_counted(proxy, connect, 
     assert registry.get_sample_value("rest_client_request_duration_seconds_count", labels) == 2
 
 
-async def test_an_eviction_that_a_budget_refuses_is_one_request(cluster, proxy, connect):
+@pytest.mark.parametrize("observed", [1, 0], ids=["spent", "never counted"])
+async def test_an_eviction_that_a_budget_refuses_is_one_request(cluster, proxy, connect, observed):
+    """For a budget that its controller cannot count, the server adds a Retry-After."""
     pod = create_pod(cluster, "p", metadata={"labels": {"app": "web"}}, nodeName="a")
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     cluster.client.patch("Pod", "p", {"status": status}, subresource="status")
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
     kind = "PodDisruptionBudget"
     cluster.client.create({"kind": kind, "metadata": {"name": "web"}, "spec": spec})
-    counted = {"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1}
+    counted = {"observedGeneration": observed, "currentHealthy": 1, "desiredHealthy": 1}
     cluster.client.patch(kind, "web", {"status": counted}, subresource="status")
     with pytest.raises(ApiError, match="disruption budget"):
         await ClusterApi(connect()).evict(pod)
     assert [request.status for request in proxy.requests] == [429]
+
+
+async def test_a_429_from_a_webhook_is_an_answer(proxy, connect):
+    denial = status_object(429, message='admission webhook "a.example.com" denied the request')
+    proxy.on("DELETE").respond(429, denial, headers={"Retry-After": "0"})
+    with pytest.raises(ApiError, match="denied the request"):
+        await ClusterApi(connect()).delete(PODS, "default", "p", uid="u")
 
 
 async def test_the_fence_is_asked_again_after_a_429(proxy, connect):
