@@ -42,13 +42,14 @@ class _Lane:
 class Slot:
     """Hold it with `async with` for one write, and give it to `Client.request`."""
 
-    __slots__ = ("_slots", "is_overdue", "lane", "namespace")
+    __slots__ = ("_slots", "is_overdue", "lane", "namespace", "sent_at")
     lane: _Lane
 
     def __init__(self, slots: "Slots", namespace: str) -> None:
         self._slots = slots
         self.namespace = namespace
         self.is_overdue = False
+        self.sent_at: float | None = None
 
     async def __aenter__(self) -> Self:
         await self.acquire()
@@ -83,7 +84,7 @@ class Slots:
         self._lanes: dict[str, _Lane] = {}
         self._turns: OrderedDict[_Lane, None] = OrderedDict()
         """The prompt lanes in which a write waits."""
-        self._sent_at: OrderedDict[Slot, float] = OrderedDict()
+        self._due_at: OrderedDict[Slot, float] = OrderedDict()
         """The requests that are on their way and not yet overdue, oldest first."""
         self._timer: asyncio.TimerHandle | None = None
 
@@ -106,15 +107,14 @@ class Slots:
             raise
 
     def _finish(self, slot: Slot, error: BaseException | None) -> None:
-        sent_at = self._sent_at.pop(slot, None)
-        if sent_at is None:
+        if error is None and slot.sent_at is not None:
+            self.window.answered(slot.sent_at)
+        if self._due_at.pop(slot, None) is None:
             self._release(slot)
         elif isinstance(error, ApiError) and is_refusal(error):
             self._mark_overdue(slot)
             asyncio.get_running_loop().call_later(_PAUSE_AFTER_REFUSAL, self._release, slot)
         else:
-            if error is None:
-                self.window.answered(sent_at)
             self._release(slot, was_timely=True)
 
     def _release(self, slot: Slot, *, was_timely: bool = False) -> None:
@@ -160,24 +160,26 @@ class Slots:
     # Who is stalled.
 
     def _start_clock(self, slot: Slot) -> None:
+        slot.sent_at = time.monotonic()
         if not slot.is_overdue:
-            self._sent_at[slot] = time.monotonic()
-            self._sent_at.move_to_end(slot)
+            self._due_at[slot] = slot.sent_at + OVERDUE_AFTER
+            self._due_at.move_to_end(slot)
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(OVERDUE_AFTER, self._on_timer)
 
     def _back_off(self, slot: Slot) -> None:
-        if sent_at := self._sent_at.pop(slot, None):
-            self.window.throttled(sent_at)
+        assert slot.sent_at is not None
+        self._due_at.pop(slot, None)
+        self.window.throttled(slot.sent_at)
 
     def _on_timer(self) -> None:
         self._timer = None
-        while self._sent_at and self._timer is None:
-            slot, sent_at = next(iter(self._sent_at.items()))
-            if (left := sent_at + OVERDUE_AFTER - time.monotonic()) > 0:
+        while self._due_at and self._timer is None:
+            slot, due_at = next(iter(self._due_at.items()))
+            if (left := due_at - time.monotonic()) > 0:
                 self._timer = asyncio.get_running_loop().call_later(left, self._on_timer)
             else:
-                del self._sent_at[slot]
+                del self._due_at[slot]
                 self._mark_overdue(slot)
 
     def _mark_overdue(self, slot: Slot) -> None:
@@ -219,8 +221,8 @@ class Backlog:
         self._counts[namespace] += 1
         self._total += 1
 
-    def remove(self, namespace: str) -> None:
-        self._counts[namespace] -= 1
-        self._total -= 1
+    def remove(self, namespace: str, count: int = 1) -> None:
+        self._counts[namespace] -= count
+        self._total -= count
         if not self._counts[namespace]:
             del self._counts[namespace]

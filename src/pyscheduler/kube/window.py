@@ -3,10 +3,12 @@
 import math
 import time
 
-# With this, all kinds of write together stay within the usual limit of 1,024 open files.
+# With this, the windows of all kinds of write stay within the usual limit of 1,024 open files.
 _MAX_GROWTH = 6
 _SHORTEST_ROUND = 0.1
 _ROUND_TRIP_MEMORY = 10.0
+# A server whose quickest reply takes longer is not far, but slow.
+_LONGEST_ROUND_TRIP = 1.0
 _CAUTION_AFTER_THROTTLING = 10.0
 
 
@@ -33,7 +35,8 @@ class Window:
         self._replies += 1
         round_trip, elapsed = min(self._quickest, self._quickest_before), now - self._round_began
         if elapsed >= max(round_trip, _SHORTEST_ROUND):
-            wanted = self.usual + int(self._replies / elapsed * round_trip)
+            distance = round_trip if round_trip <= _LONGEST_ROUND_TRIP else 0.0
+            wanted = self.usual + int(self._replies / elapsed * distance)
             is_cautious = now < self._halved_at + _CAUTION_AFTER_THROTTLING
             widest = self.size + 1 if is_cautious else 2 * self.size
             self.size = min(wanted, widest, self.usual * _MAX_GROWTH)

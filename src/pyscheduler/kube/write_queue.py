@@ -67,7 +67,7 @@ class WriteQueue(Generic[K]):
 
     @property
     def pressure(self) -> int:
-        """The keys that could be written now, if only there were time."""
+        """The keys that could be written now, but for those that a stall has left behind."""
         return len(self._waiting) + self._started_backlog.of_prompt_namespaces
 
     def add(self, key: K, delay: float = 0.0) -> None:
@@ -132,7 +132,10 @@ class WriteQueue(Generic[K]):
     async def _run(self, key: K, namespace: str) -> None:
         retry_in = await self._attempt(key, namespace)
         del self._started[key]
-        self._started_backlog.remove(namespace)
+        # What piles up behind stalled writes has no bound. If it counted again when they recover,
+        # no cycle would start until all of it was written.
+        counted, is_stalled = self._started_backlog[namespace], namespace in self._slots.stalled
+        self._started_backlog.remove(namespace, counted if is_stalled else min(counted, 1))
         if retry_in or key in self._added_again:
             self._schedule(key, max(retry_in, self._added_again.pop(key, 0.0)))
         else:

@@ -203,18 +203,21 @@ async def test_more_bindings_are_in_flight_to_a_distant_server(
     await bindings
 
 
-async def test_fewer_bindings_are_in_flight_after_a_429(cluster, proxy, connect):
-    manifests = cluster.client.create_all(pod_manifest(f"p{i}") for i in range(16))
-    proxy.on("POST", BINDING, times=8).respond(429, headers={"Retry-After": "1"})
-    proxy.on("POST", BINDING, times=8).delay(0)
-    later = proxy.on("POST", BINDING, times=None).hold()
-    api = ClusterApi(connect(), bind_concurrency=8)
+async def test_fewer_bindings_are_in_flight_after_a_429(cluster, proxy, connect, monkeypatch):
+    monkeypatch.setattr(slots, "OVERDUE_AFTER", 600)
+    manifests = cluster.client.create_all(pod_manifest(f"p{i}") for i in range(9))
+    for number in range(8):
+        proxy.on("POST", f"/p{number}{BINDING}").respond(429, headers={"Retry-After": "0"})
+    first = proxy.on("POST", f"/p0{BINDING}").hold()
+    others = proxy.on("POST", BINDING, times=None).hold()
+    api = ClusterApi(connect(timeout=600), bind_concurrency=8)
     bindings = [asyncio.create_task(api.bind(Pod.from_dict(m), "a")) for m in manifests]
-    await asyncio.wait(bindings[:8])
-    await until(lambda: later.hits >= 4)
-    await asyncio.wait(bindings[8:], timeout=0.2)
-    assert later.hits < 8
-    later.release()
+    await until(lambda: first.hits + others.hits == 8)
+    first.release()
+    await bindings[0]
+    await asyncio.sleep(0.2)
+    assert others.hits == 7, "the ninth took the slot of the first"
+    others.release()
     await asyncio.gather(*bindings)
 
 

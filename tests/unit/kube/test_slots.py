@@ -11,7 +11,9 @@ import pytest
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import slots as slots_module
 from pyscheduler.kube import window as window_module
+from pyscheduler.kube import write_queue as write_queue_module
 from pyscheduler.kube.slots import Slots
+from pyscheduler.kube.write_queue import WriteQueue
 from pyscheduler.simulate.virtual_time import VirtualTimeLoop
 
 USUAL = 32
@@ -50,10 +52,10 @@ class Server:
                     slot.throttled()
                     await asyncio.sleep(1)
                     slot.sending()
-                await self._serve(namespace)
+                await self.serve(namespace)
             self.done_at[namespace].append(self.loop.time())
 
-    async def _serve(self, namespace):
+    async def serve(self, namespace):
         self.sent[namespace] += 1
         self.in_flight[namespace] += 1
         try:
@@ -69,7 +71,7 @@ class Server:
 @pytest.fixture
 def server(monkeypatch):
     with contextlib.closing(VirtualTimeLoop()) as loop:
-        for module in (slots_module, window_module):
+        for module in (slots_module, window_module, write_queue_module):
             monkeypatch.setattr(module, "time", loop)
         yield (server := Server(loop))
         for task in server.tasks:
@@ -114,6 +116,23 @@ def test_throttling_narrows_the_window_and_blames_no_namespace(server):
     server.seats = 10**6
     server.run(12)
     assert server.slots.window.size > USUAL
+
+
+def test_a_server_that_throttles_only_after_a_long_queue_narrows_the_window_too(server):
+    server.round_trip, server.seats = 3, 12
+    server.submit("a", 1000)
+    server.run(3.1)
+    assert server.slots.window.size < USUAL
+
+
+def test_the_window_widens_again_though_every_reply_is_late(server):
+    server.seats = 0
+    server.submit("a", 5000)
+    server.run(8)
+    assert server.slots.window.size == 1
+    server.seats, server.round_trip = 10**6, 1.5
+    server.run(30)
+    assert server.in_flight.total() == server.slots.window.size == USUAL
 
 
 def test_a_newcomer_does_not_wait_behind_a_backlog(server):
@@ -169,6 +188,32 @@ def test_a_namespace_recovers_its_full_rate(server):
     assert server.rate_of("a", 1) > 990
 
 
+def test_what_piled_up_while_a_namespace_was_stalled_is_no_pressure_once_it_recovers(server):
+    async def write(key, slot):
+        slot.sending()
+        await server.serve("a")
+
+    def add(keys):
+        for key in keys:
+            server.loop.call_soon(queue.add, key)
+
+    options = {"give_way": lambda: False, "max_delay": 1, "urgent_length": 512}
+    queue = WriteQueue("a status", write, print, lambda key: "a", **options)
+    server.rate, server.webhook_seconds["a"] = 200, 3
+    add(range(3000))
+    server.run(2)
+    server.webhook_seconds.clear()
+    server.run(3)
+    assert 2000 < len(queue.unwritten) < 2900
+    assert queue.pressure == 0
+
+    add(range(3000, 3500))
+    server.run(1.5)
+    assert 0 < queue.pressure < 500, "new keys count, and each write makes room for another"
+    server.run(20)
+    assert (len(queue.unwritten), queue.pressure) == (0, 0)
+
+
 def test_one_write_that_hangs_does_not_stall_its_busy_namespace(server):
     server.webhook_seconds["a"] = 10
     server.submit("a")
@@ -193,4 +238,4 @@ def test_every_write_ends_and_nothing_is_left_whatever_happens(server, seed):
     server.run(3000)
     assert all(task.cancelled() or task.result() is None for task in server.tasks)
     slots = server.slots
-    assert (slots.held, slots.stalled, slots._lanes, slots._sent_at) == (0, set(), {}, {})
+    assert (slots.held, slots.stalled, slots._lanes, slots._due_at) == (0, set(), {}, {})
