@@ -31,7 +31,12 @@ class PodHeap:
         heapq.heappush(self._heap, entry)
 
     def discard(self, queued: QueuedPod) -> None:
-        if self._live.pop(queued, None) and len(self._heap) > 2 * len(self._live):
+        if self._live.pop(queued, None) is None:
+            return
+        entries = len(self._heap)
+        if self._set_aside:
+            entries += sum(map(len, self._set_aside.values()))
+        if entries > 2 * len(self._live):
             self._heap = list(self._live.values())
             heapq.heapify(self._heap)
             self._set_aside.clear()

@@ -1,12 +1,14 @@
 """A namespace's pods can be passed over, and keep their places."""
 
 import asyncio
+import gc
 from random import Random
 
 import pytest
 
 from pyscheduler.engine import scheduler as scheduler_module
 from pyscheduler.framework import Status
+from pyscheduler.queue import QueuedPod
 from pyscheduler.testing import make_node, make_pod
 from tests.support.engine import plugin
 from tests.unit.queue.test_tiers import Bench
@@ -30,6 +32,20 @@ def test_the_first_pod_of_the_other_namespaces_is_always_next(seed):
             assert bench.queue.pop(passed_over) is expected
             waiting = [each for each in waiting if each is not expected]
         bench.queue.check()
+
+
+def test_pods_that_are_deleted_while_passed_over_are_not_kept():
+    def pods_in_memory():
+        return sum(isinstance(each, QueuedPod) for each in gc.get_objects())
+
+    bench = Bench()
+    bench.add("stays", namespace="a")
+    before = pods_in_memory()
+    for number in range(100):
+        bench.add(f"p{number}", namespace="a")
+        assert bench.queue.pop({"a"}) is None
+        bench.queue.delete(f"p{number}")
+    assert pods_in_memory() <= before + 2
 
 
 def test_a_pod_that_was_put_first_is_not_passed_over():
