@@ -205,7 +205,8 @@ class _Application:
         log.info("Caches are synced", nodes=len(scheduler.runtime.cache.nodes))
         await leadership.acquire()
         if leadership.is_contested:
-            await self._informers.catch_up()  # with the last leader's Bindings
+            # With the last leader's writes. A reload may have added a watch that can never list.
+            await self._informers.catch_up(self._informers.synced())
         scheduler.start_scheduling()
 
     def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

@@ -53,6 +53,9 @@ class Informers:
 
         return _Subscription(end)
 
+    def synced(self) -> list[Resource[Any]]:
+        return [resource for resource, it in self._informers.items() if it.store.synced]
+
     def unsynced(self) -> list[Resource[Any]]:
         """The watched resources whose first list has yet to be delivered."""
         return [resource for resource, it in list(self._informers.items()) if not it.store.synced]

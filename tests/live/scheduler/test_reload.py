@@ -164,6 +164,24 @@ def test_a_reload_that_cannot_list_does_not_hold_up_the_next(cluster, files, pro
     assert node_of(cluster, "p") == "a"
 
 
+def test_a_reload_that_cannot_list_does_not_hold_up_a_takeover(
+    cluster, files, proxy, run_scheduler
+):
+    held = {"holderIdentity": "another", "leaseDurationSeconds": 3600}
+    cluster.client.create({"kind": "Lease", "metadata": {"name": "pyscheduler"}, "spec": held})
+    cluster.client.create_all([make_node("a"), make_pod("p")])
+    files.write_plugin(ONLY.format(node="a"))
+    forbidden = proxy.on("GET", "/configmaps$", times=None).respond(403)
+    run_scheduler(
+        args=["--config", files.config, "--plugin-dir", files.plugins, "--leader-elect=true"],
+        kubeconfig=proxy.kubeconfig,
+    )
+    files.write_plugin(READS_CONFIG_MAPS.format(patience=600))
+    forbidden.wait()
+    cluster.client.patch("Lease", "pyscheduler", {"spec": {"holderIdentity": ""}})
+    assert node_of(cluster, "p") == "a"
+
+
 def test_twenty_reloads_during_a_backlog(cluster, files, scheduler):
     files.write_plugin(ONLY.format(node="a"))
     wait_for(lambda: reloads(scheduler, "success") == 1)
