@@ -1,9 +1,10 @@
 """The process: start-up in order, leadership, and shutdown."""
 
 import asyncio
+import resource
 import signal
 from collections.abc import Coroutine, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import cache
 from random import Random
 from typing import Any
@@ -51,6 +52,7 @@ _FLUSH_TIMEOUT_WITHOUT_STANDBY = 5.0
 
 def run(options: Options) -> int:
     """Returns the exit status. Raises `StartupError`."""
+    _allow_all_open_files()
     try:
         return uvloop.run(_Application(options, Settings(options)).run())
     except (
@@ -61,6 +63,13 @@ def run(options: Options) -> int:
         ServingError,
     ) as error:
         raise StartupError(str(error)) from None
+
+
+def _allow_all_open_files() -> None:
+    """Each namespace whose writes hang keeps a connection, and the soft limit may be only 1,024."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports a limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 class _Application:

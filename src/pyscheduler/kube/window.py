@@ -3,7 +3,7 @@
 import math
 import time
 
-# With this, the windows of all kinds of write stay within the usual limit of 1,024 open files.
+# A wider window, if its writes began to hang, could take all the seats of our priority level.
 _MAX_GROWTH = 6
 _SHORTEST_ROUND = 0.1
 _ROUND_TRIP_MEMORY = 10.0

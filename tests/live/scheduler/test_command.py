@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -22,6 +23,14 @@ def test_it_needs_no_config_and_finds_credentials_as_kubectl_does(cluster, clien
     assert client.get("Lease", "pyscheduler", "kube-public")["spec"]["holderIdentity"]
     assert process.stop() == 0
     assert '"Attempting to schedule pod" pod="default/p"' in process.log()
+
+
+def test_it_raises_its_limit_on_open_files(cluster):
+    run = [*RUN, "--secure-port=0", f"--kubeconfig={cluster.kubeconfig}"]
+    process = cluster.spawn("pyscheduler", ["sh", "-c", 'ulimit -Sn 200 && exec "$@"', "sh", *run])
+    process.wait_until(lambda: "Caches are synced" in process.log())
+    soft, hard = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)
+    assert soft == hard > 200
 
 
 def test_flags_win_over_the_file_and_every_profile_is_served(client, pods, start):
