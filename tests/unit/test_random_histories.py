@@ -12,6 +12,7 @@ from itertools import count
 from random import Random
 
 import pytest
+from structlog.testing import capture_logs
 
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.plugins import NodeVolumeLimits, VolumeBinding
@@ -308,7 +309,7 @@ def test_random_history(seed, monkeypatch):
         monkeypatch.setattr("pyscheduler.model.selector_index._SHELF_SIZE", 0)
         monkeypatch.setattr("pyscheduler.cache.label_index._FEW_PODS", 0)
         monkeypatch.setattr("pyscheduler.cache.term_index._FEW_GROUPS", 0)
-    with InProcessScheduler(Mishaps, seed=seed) as scheduler:
+    with InProcessScheduler(Mishaps, seed=seed) as scheduler, capture_logs() as logs:
         history = History(seed, scheduler)
         for _ in range(3):
             history.set_node()
@@ -328,3 +329,5 @@ def test_random_history(seed, monkeypatch):
             assert history.sleepers() == [], f"at step {step}"
             history.check_volumes()
         assert scheduler.metric("scheduler_schedule_attempts_total") > 0
+    # The engine survives an exception in a hint or a callback, and only logs it.
+    assert [entry for entry in logs if entry.get("exc_info")] == []

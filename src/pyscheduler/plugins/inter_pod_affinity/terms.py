@@ -117,8 +117,8 @@ class Terms:
 
     def __init__(self, handle: Handle, required_affinity_weight: int) -> None:
         self._required_weight = required_affinity_weight
-        self._namespaces = handle.watch(NAMESPACES, self._namespace_changed)
         self._namespace_version = 0
+        self._namespaces = handle.watch(NAMESPACES, self._namespace_changed)
         self._targets = brief_cache(4096)(self._find_targets)
         self._repelling = handle.index_terms(lambda pod: existing_terms_of(pod).anti_affinity)
         self._pulling = handle.index_terms(self._scored_terms)
