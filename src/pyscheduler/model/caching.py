@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar, cast
-from weakref import WeakSet
+from weakref import ref
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_caches: WeakSet[Any] = WeakSet()
+_caches: set[ref[Any]] = set()
 
 
 def brief_cache(maxsize: int) -> Callable[[F], F]:
@@ -15,12 +15,13 @@ def brief_cache(maxsize: int) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         cached = lru_cache(maxsize)(function)
-        _caches.add(cached)
+        _caches.add(ref(cached, _caches.discard))
         return cast(F, cached)
 
     return decorate
 
 
 def empty_brief_caches() -> None:
-    for cached in _caches:
-        cached.cache_clear()
+    for reference in _caches.copy():  # a reload imports plugins on another thread
+        if cached := reference():
+            cached.cache_clear()
