@@ -4,6 +4,9 @@ One freed GPU wakes every pod that waits for one, and all but the first fail aga
 long run of retries that fail, those namespaces' other retries give way: each further failure
 earns the pods behind them a few turns. A success earns none, and a change that may have made
 room cancels them, so that room is offered first to the pod that is first in the order.
+
+A retry never goes ahead of a more important one that the same plugin rejected: it may want the
+same room.
 """
 
 from collections.abc import Container, Iterator
@@ -24,6 +27,8 @@ class ActivePods:
         self._failures = 0
         self._failing: set[str] = set()
         """The namespaces of the retries that have failed in this run."""
+        self._top_priority: dict[str, int] = {}
+        """By rejector, of the pods that have given way in this run."""
         self._turns = 0
         self._on_offer = 0
         """The turns that the pod in flight earns the others if it fails."""
@@ -49,11 +54,15 @@ class ActivePods:
         while (first := self._heap.peek(passing_over)) and self._must_give_way(first):
             self._giving_way.push(first, self._heap.key_of(first))
             self._heap.discard(first)
+            for plugin in first.rejectors:
+                top = self._top_priority.get(plugin, first.pod.priority)
+                self._top_priority[plugin] = max(top, first.pod.priority)
         retry = self._giving_way.peek(passing_over)
         if retry is None:
             if not self._giving_way and (first is None or not first.rejections):
                 self._failures = 0
                 self._failing.clear()
+                self._top_priority.clear()
         elif first is None or self._giving_way.place_of(retry) < self._heap.place_of(first):
             if first is not None and self._turns:
                 self._turns -= 1
@@ -71,5 +80,9 @@ class ActivePods:
         self._turns = self._on_offer = 0
 
     def _must_give_way(self, queued: QueuedPod) -> bool:
-        is_retry = queued.rejections > 0 and not queued.goes_first
-        return is_retry and self._failures >= _PATIENCE and queued.pod.namespace in self._failing
+        if self._failures < _PATIENCE or not queued.rejections or queued.goes_first:
+            return False
+        priority = queued.pod.priority
+        return queued.pod.namespace in self._failing or any(
+            self._top_priority.get(plugin, priority) > priority for plugin in queued.rejectors
+        )

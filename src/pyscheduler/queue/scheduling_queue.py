@@ -14,7 +14,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from pyscheduler.framework import OWN_POD, PODS, Clock, Pod
+from pyscheduler.framework import OWN_POD, PODS, Action, Clock, Pod
 from pyscheduler.queue import hints
 from pyscheduler.queue.active import ActivePods
 from pyscheduler.queue.event import Event, own_changes
@@ -31,6 +31,7 @@ log = get_logger()
 _PARKED_CHECK_PERIOD = 30.0
 # A cycle's cost follows the pod's size, and any pod that comes meanwhile has to wait for it.
 _HUGE_POD_BYTES = 64 * 1024
+_FREEING = (Action.DELETE, Action.UPDATE_POD_SCALE_DOWN)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class SchedulingQueue:
 
     def on_event(self, event: Event) -> None:
         self.in_flight.record(event)
-        if event.new is None or event.resource is not PODS:  # not our own bindings, above all
+        if event.resource is not PODS or event.action in _FREEING:  # not our bindings, above all
             self._active.cancel_turns()
         if not self._parked:
             return

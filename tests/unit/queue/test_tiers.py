@@ -226,13 +226,33 @@ def test_each_failure_in_a_long_run_of_retries_lets_eight_pods_go_ahead(failing_
     assert order == [*(f"new-{number}" for number in range(8)), *retries, "new-8", "new-9"]
 
 
-def test_room_that_is_freed_meanwhile_is_offered_in_order(failing_retries):
-    bench, deleted = failing_retries, Pod.from_dict(make_pod("deleted", node="a"))
+@pytest.mark.parametrize(
+    ("priority", "rejector", "goes_ahead"),
+    [(9, "WantsNodes", True), (8, "WantsRoom", True), (8, "WantsNodes", False)],
+)
+def test_a_retry_goes_ahead_unless_it_may_want_a_more_important_pods_room(
+    bench, priority, rejector, goes_ahead
+):
+    for number in range(100):
+        bench.add(f"retry-{number}", priority=9)
+        bench.fail()
+    bench.add("other", namespace="b", priority=priority)
+    bench.fail(frozenset([rejector]))
+    bench.queue.activate([queued.pod.uid for queued in bench.queue])
+    for _ in range(64):
+        bench.fail()
+    assert bench.drain().index("other") == (0 if goes_ahead else 36)
+
+
+@pytest.mark.parametrize("action", [Action.DELETE, Action.UPDATE_POD_SCALE_DOWN])
+def test_room_that_is_freed_meanwhile_is_offered_in_order(failing_retries, action):
+    bench, pod = failing_retries, Pod.from_dict(make_pod("running", node="a"))
+    freed = Event(PODS, action, pod, None if action is Action.DELETE else pod)
     assert bench.queue.pop().pod.name == "new-0"
-    bench.queue.on_event(Event(PODS, Action.DELETE, deleted, None))
+    bench.queue.on_event(freed)
     retry = bench.queue.pop()
     assert retry.pod.name == "retry-64"
-    bench.queue.on_event(Event(PODS, Action.DELETE, deleted, None))  # too late for its cycle
+    bench.queue.on_event(freed)  # too late for its cycle
     bench.queue.requeue(retry, NODE_PLUGIN, NONE)
     assert bench.queue.pop().pod.name == "retry-65"
 
