@@ -122,6 +122,17 @@ def test_freed_cpu_lets_an_owner_reclaim_from_a_more_important_borrower(start):
     assert evicted(scheduler) == {"borrower"}
 
 
+@pytest.mark.parametrize(("its_min", "victims"), [(0, {"holder"}), (2, set())])
+def test_freed_cpu_wakes_a_gang_only_if_it_can_reclaim_from_a_borrower(start, its_min, victims):
+    """One member had enough CPU beside the hog, and two had not."""
+    scheduler = start("batch")
+    scheduler.add(gpu_node(gpus=2), quota("default", 2), quota("b", its_min))
+    scheduler.add(make_pod("hog", namespace="b", cpu=3, node="a"))
+    scheduler.add(gpu_pod("holder", 2, namespace="b", node="a"), *gang("g", 2, cpu=1))
+    retries = retries_when(scheduler, lambda: scheduler.delete("Pod", "b/hog"), "g-0")
+    assert (retries > 0, evicted(scheduler)) == (bool(victims), victims)
+
+
 @pytest.mark.parametrize("thief", [{"node": "a"}, {}], ids=["bound there", "nominated there"])
 def test_a_preemptor_whose_room_is_taken_looks_elsewhere(start, thief):
     scheduler = start()
@@ -155,6 +166,34 @@ def test_a_gang_hears_of_room_for_a_member_that_must_be_near_a_sibling(start):
     assert not bound(scheduler, "g-")
     assert retries_when(scheduler, lambda: scheduler.delete("Pod", "holder"), "g-1")
     assert bound(scheduler, "g-") == {"g-0", "g-1"}
+
+
+def test_a_gang_hears_of_a_port_that_is_freed_on_a_node_with_no_company_yet(start):
+    def with_port(pod):
+        pod["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+        return pod
+
+    scheduler = start("batch")
+    scheduler.add(make_node("a", zone="z"), make_node("b", zone="z", labels={"pool": "x"}))
+    scheduler.add(*(with_port(make_pod(f"on-{node}", node=node)) for node in "ab"))
+    scheduler.add(make_node("c", zone="far"), pod_group("g", 2))
+    labels = {GROUP_LABEL: "g"}
+    scheduler.add(
+        make_pod("g-0", labels=labels | {"app": "launcher"}, nodeSelector={"pool": "x"}),
+        with_port(make_pod("g-1", labels=labels, affinity=near(term("launcher", ZONE)))),
+    )
+    assert not bound(scheduler, "g-")
+    assert retries_when(scheduler, lambda: scheduler.delete("Pod", "on-a"), "g-1")
+    assert bound(scheduler, "g-") == {"g-0", "g-1"}
+
+
+def test_a_run_of_vain_retries_does_not_hand_freed_room_to_a_lesser_pod(pyscheduler_in_process):
+    scheduler = pyscheduler_in_process()
+    scheduler.add(gpu_node(), gpu_pod("holder", node="a"))
+    scheduler.add(*(gpu_pod(f"too-big-{n}", 2, priority=9) for n in range(70)))
+    scheduler.add(gpu_pod("p", priority=9, preemptionPolicy="Never"), gpu_pod("low", namespace="b"))
+    assert retries_when(scheduler, lambda: scheduler.delete("Pod", "holder"))
+    assert bound(scheduler) == {"p"}
 
 
 def any_pod(rng, name, **fields):

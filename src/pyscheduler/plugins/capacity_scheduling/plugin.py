@@ -200,11 +200,21 @@ class CapacityScheduling(DefaultPreemption):
     def _helps_to_reclaim(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         """Borrowers of any priority may be victims, which NodeResourcesFit's hint does not know."""
         node, quotas = self.handle.node(old.spec.node_name), self._quotas.by_namespace
+        is_member = group_of(pod) is not None  # several members may want this node
         return (
             node is not None
-            and room.was_in_the_way(self.handle, pod.requests, node, old, new)
+            and (is_member or room.was_in_the_way(self.handle, pod.requests, node, old, new))
             and self._is_within_min(pod, quotas[pod.namespace], Counter())
-            and any(other.namespace in quotas for other in node.pods)
+            and any(self._borrows(each, pod) for each in {other.namespace for other in node.pods})
+        )
+
+    def _borrows(self, namespace: str, pod: Pod) -> bool:
+        """Whether it is above its `min` in anything that the pod could reclaim."""
+        quotas = self._quotas
+        quota = quotas.by_namespace.get(namespace)
+        return quota is not None and any(
+            quotas.pods_in(namespace).requested(resource) > quota.min.get(resource, 0)
+            for resource in pod.requests.keys() & quotas.total_min.keys()
         )
 
 

@@ -85,7 +85,7 @@ class Coscheduling(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
-        by_member = Sieve(lambda pod: (group_of(pod), room.size(pod), _seeks_company(pod)))
+        by_member = Sieve(lambda pod: (group_of(pod), room.size(pod)))
         return [
             ClusterEvent(OWN_POD, Action.UPDATE),
             ClusterEvent(PODS, freed, self._may_help_the_gang, sieve=by_member),
@@ -114,7 +114,7 @@ class Coscheduling(Plugin):
                 if isinstance(fit, NodeResourcesFit)
                 for name, amount in fit.requests(pod)
             )
-            and (_seeks_company(pod) or any(other.priority < pod.priority for other in node.pods))
+            and any(other.priority < pod.priority for other in node.pods)
         )
 
     def sort_key(self, queued: QueuedPod) -> tuple[int, float, float]:
@@ -344,11 +344,6 @@ class Coscheduling(Plugin):
         for waiting in filter(None, map(self.handle.waiting_pods.get, uids)):
             if self.name in waiting.pending_plugins:
                 waiting.reject(self.name, f'gang "{gang.name}" lets go, as {reason}')
-
-
-def _seeks_company(pod: Pod) -> bool:
-    """No node has the company that it needs, if that is a sibling which has yet to be placed."""
-    return bool(pod.spec.affinity.pod_affinity.required)
 
 
 def _group_key(pod: Pod) -> list[str]:
