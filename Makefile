@@ -5,9 +5,10 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-tenants bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
 
-# Two workers, each with a control plane: the live tests spend half their time waiting.
+# Three workers, each with a control plane, fill two cores: the live tests spend half their time
+# waiting. GOGC lets the Go servers use memory in place of CPU.
 test: lint $(INSTALLED)  ## Lint, and the unit, live and end-to-end tests
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)  ## ruff, mypy and the import layers
 	$(BIN)/ruff check .
