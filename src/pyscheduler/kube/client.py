@@ -164,7 +164,7 @@ class Client:
         response = await self._send("GET", path, None, JSON, min(timeout, self.timeout))
         assert isinstance(response, aiohttp.ClientResponse)
         unfinished: list[bytes] = []
-        if response.connection and (protocol := response.connection.protocol):
+        if response.connection and (protocol := response.connection.protocol) is not None:
             protocol.read_timeout = None  # `_next_chunk` keeps the time from here on
             protocol.start_timeout()
         try:

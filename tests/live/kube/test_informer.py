@@ -1,12 +1,13 @@
 import asyncio
 import dataclasses
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import pytest
 import uvloop
 from prometheus_client import CollectorRegistry
 
+from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import Client, Credentials
 from pyscheduler.model import NODES, PODS, ApiObject, Pod, Resource
 from tests.live.kube.support import (
@@ -153,6 +154,17 @@ async def test_silent_connections_are_replaced_and_so_are_the_pooled_ones(
         await until(lambda: "unheard" in pods.objects)
         await asyncio.gather(*(client.request("GET", "/version") for _ in range(6)))
     assert len(lists(proxy)) == 1
+
+
+async def test_a_quiet_watch_outlasts_the_timeout_of_requests(connect):
+    client = connect(timeout=0.5)
+
+    async def lasts_until_the_server_ends_it():
+        with suppress(ApiError):  # a busy server may be late with the headers
+            path = "/apis/storage.k8s.io/v1/csidrivers?watch=1&resourceVersion=0&timeoutSeconds=2"
+            return [line async for lines in client.lines(path, timeout=60) for line in lines] == []
+
+    await until(lasts_until_the_server_ends_it)
 
 
 async def test_silence_on_a_short_watch_restarts_the_long_ones(
