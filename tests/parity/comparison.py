@@ -39,6 +39,11 @@ def _best_nodes(outcome):
 
 
 def _expected_message(message):
-    """Without the two remarks of DynamicResources that say nothing about the pod."""
+    """Without the two remarks of DynamicResources that say nothing about the pod.
+
+    kube-scheduler tries every order of devices, and may run out of time on a claim that counts
+    alone rule out. The nodes must still be refused, for the reason that it did not reach.
+    """
+    message = message.replace("timed out trying to allocate devices", "cannot allocate all claims")
     message = re.sub(r" no new claims to deallocate,?", "", message)
     return re.sub(r"(?<=\.) not found$", "", message)
