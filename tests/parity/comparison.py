@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+_TIMED_OUT = "timed out trying to allocate devices"
+
 
 def differences(theirs, ours):
     """One line for each. `theirs` is kube-scheduler's outcome."""
@@ -39,11 +41,20 @@ def _best_nodes(outcome):
 
 
 def _expected_message(message):
-    """Without the two remarks of DynamicResources that say nothing about the pod.
-
-    kube-scheduler tries every order of devices, and may run out of time on a claim that counts
-    alone rule out. The nodes must still be refused, for the reason that it did not reach.
-    """
-    message = message.replace("timed out trying to allocate devices", "cannot allocate all claims")
+    """Without the two remarks of DynamicResources that say nothing about the pod."""
+    if _TIMED_OUT in message:
+        message = re.sub(r"(?<=available: )\d.*?(?=\. |\.$)", _with_searches_finished, message)
     message = re.sub(r" no new claims to deallocate,?", "", message)
     return re.sub(r"(?<=\.) not found$", "", message)
+
+
+def _with_searches_finished(reasons):
+    """kube-scheduler may run out of time on a claim that counts alone rule out.
+
+    Those nodes must still be refused, for the reason that it did not reach.
+    """
+    counts = Counter()
+    for entry in re.split(r", (?=\d+ )", reasons[0]):
+        count, reason = entry.split(" ", 1)
+        counts["cannot allocate all claims" if reason == _TIMED_OUT else reason] += int(count)
+    return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
