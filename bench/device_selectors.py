@@ -13,7 +13,7 @@ from itertools import count
 import click
 import structlog
 
-from pyscheduler.simulate.virtual_time import VirtualTimeLoop
+from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 
 DRIVER = "gpu.example.com"

@@ -21,10 +21,10 @@ TIME_DECISIONS = """
 import sys, time
 from pathlib import Path
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate.inputs import Inputs
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.setup import Setup
-from pyscheduler.simulate.simulation import Simulation
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.simulate.simulation import Simulation
 
 setup = Setup.load(None, load_plugins(()))
 simulation, times = Simulation(setup), []

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from pyscheduler.config import POINTS, Catalog, ConfigError, PluginSpec, parse
-from pyscheduler.engine import registry
+from pyscheduler.engine.profile import registry
 from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.testing.binaries import find_binaries
 

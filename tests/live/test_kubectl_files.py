@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate.inputs import Inputs
-from pyscheduler.simulate.kinds import NEEDED
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.setup import Setup
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world.kinds import NEEDED
+from pyscheduler.offline.world.setup import Setup
 from pyscheduler.testing import ControlPlane, make_node, make_pod
 from tests.support import devices
 

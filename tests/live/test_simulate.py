@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate.inputs import Inputs
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.setup import Setup
-from pyscheduler.simulate.simulation import Simulation
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.simulate.simulation import Simulation
+from pyscheduler.offline.world.setup import Setup
 from pyscheduler.testing import wait_for
 from pyscheduler.testing.builders import make_node, make_pod
 from tests.parity.generators import make_scenario

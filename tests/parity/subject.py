@@ -4,10 +4,10 @@ import json
 import math
 
 from pyscheduler import config
-from pyscheduler.engine.registry import catalog
+from pyscheduler.engine.profile.registry import catalog
 from pyscheduler.framework import Plugin, Status
+from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
-from pyscheduler.simulate.offline import OfflineScheduler
 from tests.parity.allocations import allocation_of, flaws
 from tests.parity.scenario import (
     Outcome,

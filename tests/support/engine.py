@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pyscheduler import config
-from pyscheduler.engine.registry import catalog
+from pyscheduler.engine.profile.registry import catalog
 from pyscheduler.framework import Plugin
 from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
 from pyscheduler.testing import InProcessScheduler

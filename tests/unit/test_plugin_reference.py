@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pyscheduler.engine.registry import JOINING_METHODS
+from pyscheduler.engine.profile.registry import JOINING_METHODS
 from pyscheduler.framework import Handle
 from pyscheduler.loader.checks import NEVER_ASYNC, PARAMETERS
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod

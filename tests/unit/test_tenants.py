@@ -16,7 +16,7 @@ def test_case_is_within_its_limit(case):
 
 
 def test_tenants_that_have_left_hold_no_memory(monkeypatch):
-    monkeypatch.setattr("pyscheduler.engine.history.MAX_DELETED", 10, raising=False)
+    monkeypatch.setattr("pyscheduler.engine.state.history.MAX_DELETED", 10, raising=False)
 
     def bytes_after(numbers):
         for number in numbers:

@@ -20,7 +20,7 @@ from pyscheduler.app.reload import Reloader
 from pyscheduler.app.settings import Settings
 from pyscheduler.config import ConfigError
 from pyscheduler.engine import Backend, Scheduler
-from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.engine.profile.profile import PluginSetupError
 from pyscheduler.kube import (
     Client,
     ClusterApi,
@@ -32,7 +32,7 @@ from pyscheduler.kube import (
     LoopThread,
     SystemClock,
 )
-from pyscheduler.kube.http_get import http_get
+from pyscheduler.kube.transport.http_get import http_get
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.server import ServingError
 from pyscheduler.server.access import Refusal

@@ -7,7 +7,7 @@ from pyscheduler.app.options import StartupError
 from pyscheduler.app.settings import Settings, Version
 from pyscheduler.config import ConfigError
 from pyscheduler.engine import Scheduler
-from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.engine.profile.profile import PluginSetupError
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics

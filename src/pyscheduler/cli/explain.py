@@ -8,15 +8,16 @@ from rich.console import Console
 
 from pyscheduler.cli import options
 from pyscheduler.cli.offline import configure_logs, plain_errors, print_json, read_permitted, warn
-from pyscheduler.kube.kubeconfig import default_namespace
+from pyscheduler.kube.auth.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate import kinds, skipped
-from pyscheduler.simulate.explain import Report, explain_pod, subject
-from pyscheduler.simulate.explain.text import render
-from pyscheduler.simulate.extenders import OfflineExtenders
-from pyscheduler.simulate.hints import config_hints
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.setup import Setup
+from pyscheduler.offline.explain import Report, explain_pod, subject
+from pyscheduler.offline.explain.text import render
+from pyscheduler.offline.manifests import skipped
+from pyscheduler.offline.manifests.hints import config_hints
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.extenders import OfflineExtenders
+from pyscheduler.offline.world.setup import Setup
 from pyscheduler.telemetry import logs
 
 _PIPED_WIDTH = 1000  # so that no line is wrapped

@@ -11,14 +11,14 @@ import click
 import msgspec
 
 from pyscheduler.config import ConfigError
-from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.engine.profile.profile import PluginSetupError
 from pyscheduler.framework import NODES, PODS, ApiError, Resource
 from pyscheduler.kube import CredentialsError
 from pyscheduler.loader import PluginLoadError
-from pyscheduler.simulate import kinds
-from pyscheduler.simulate.live_state import read_cluster
-from pyscheduler.simulate.memory_cluster import Manifest
-from pyscheduler.simulate.what_ifs import WhatIfError
+from pyscheduler.offline.manifests.live_state import read_cluster
+from pyscheduler.offline.simulate.what_ifs import WhatIfError
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.telemetry import logs
 
 _LOG_ENTRIES = 5

@@ -17,10 +17,10 @@ from pyscheduler.cli.options import plugin_dir_option
 from pyscheduler.config import POINTS, ConfigError, Duration, parse
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.config.schema import API_VERSION
-from pyscheduler.engine.profile import PluginSetupError
+from pyscheduler.engine.profile.profile import PluginSetupError
 from pyscheduler.framework import OWN_POD, PODS, Action, ClusterEvent, Plugin
 from pyscheduler.loader import PluginLoadError, Registry, load_plugins
-from pyscheduler.simulate.offline import OfflineScheduler
+from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.telemetry import logs
 
 _TYPE_NAMES = {types.StrType: "string", types.FloatType: "number", types.NoneType: "null"}

@@ -12,22 +12,23 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from pyscheduler import simulate as package
+from pyscheduler import offline as package
 from pyscheduler.cli import offline, options
 from pyscheduler.config.errors import quote, shorten
-from pyscheduler.kube.kubeconfig import default_namespace
+from pyscheduler.kube.auth.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate import kinds, what_ifs
-from pyscheduler.simulate.hints import config_hints
-from pyscheduler.simulate.inputs import Inputs
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.memory_cluster import Manifest
-from pyscheduler.simulate.outcome import Outcome
-from pyscheduler.simulate.pods import Key, key_of
-from pyscheduler.simulate.setup import Setup
-from pyscheduler.simulate.simulation import OnProgress
-from pyscheduler.simulate.text import render
-from pyscheduler.simulate.workloads import is_workload
+from pyscheduler.offline.manifests.hints import config_hints
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.simulate import what_ifs
+from pyscheduler.offline.simulate.outcome import Outcome
+from pyscheduler.offline.simulate.simulation import OnProgress
+from pyscheduler.offline.simulate.text import render
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import Key, key_of
+from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.world.workloads import is_workload
 
 EXAMPLE = Path(package.__file__).with_name("example.yaml")
 _PENDING_EXIT_CODE = 3

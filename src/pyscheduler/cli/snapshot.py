@@ -7,9 +7,9 @@ import click
 
 from pyscheduler.cli import offline, options
 from pyscheduler.loader import load_plugins
-from pyscheduler.simulate import kinds
-from pyscheduler.simulate.setup import Setup
-from pyscheduler.simulate.snapshot import as_json, as_yaml, may_be_saved, scrub
+from pyscheduler.offline.manifests.snapshot import as_json, as_yaml, may_be_saved, scrub
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.setup import Setup
 
 
 @click.command()

@@ -20,8 +20,8 @@ from pyscheduler.controller.kopf_login import KopfLogin
 from pyscheduler.controller.status import Json
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import Client, LoopThread
-from pyscheduler.kube.client import decoded
-from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.transport.client import decoded
+from pyscheduler.kube.transport.pacing import LogLimiter
 from pyscheduler.model import ApiObject, Fields, Resource
 from pyscheduler.telemetry.logs import get_logger
 

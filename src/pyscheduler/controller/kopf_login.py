@@ -8,7 +8,7 @@ import aiohttp
 import kopf
 
 from pyscheduler.kube import Credentials
-from pyscheduler.kube.credentials import Identity
+from pyscheduler.kube.auth.credentials import Identity
 
 _LOGIN_PAUSE = 1.0
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pyscheduler.controller.custom_resources import Served
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import Client, LeaseOptions
-from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.transport.pacing import LogLimiter
 from pyscheduler.telemetry.logs import get_logger
 
 log = get_logger()

@@ -12,7 +12,7 @@ from pyscheduler.controller.pods import PodFacts, PodIndex
 from pyscheduler.controller.status import Json, pod_group_changes, quota_changes
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import ClusterApi
-from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.transport.pacing import LogLimiter
 from pyscheduler.plugins.coscheduling.groups import GroupRef
 from pyscheduler.telemetry.logs import get_logger
 

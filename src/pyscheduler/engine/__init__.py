@@ -1,6 +1,6 @@
 """The framework runtime and the scheduling cycle. It does no I/O of its own."""
 
+from pyscheduler.engine.loop.scheduler import Scheduler
 from pyscheduler.engine.runtime import Backend
-from pyscheduler.engine.scheduler import Scheduler
 
 __all__ = ["Backend", "Scheduler"]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
-from pyscheduler.engine.algorithm import Choice, choose_node
-from pyscheduler.engine.attempt import Attempt, Failure
-from pyscheduler.engine.hooks import PluginError, describe
-from pyscheduler.engine.profile import FRAMEWORK
-from pyscheduler.engine.waiting import WaitingPod
+from pyscheduler.engine.plan.attempt import Attempt, Failure
+from pyscheduler.engine.profile.algorithm import Choice, choose_node
+from pyscheduler.engine.profile.hooks import PluginError, describe
+from pyscheduler.engine.profile.profile import FRAMEWORK
+from pyscheduler.engine.state.waiting import WaitingPod
 from pyscheduler.framework import Code, Pod, PostFilterResult, Status, Verdicts
 
 

@@ -9,10 +9,10 @@ from weakref import WeakValueDictionary
 
 from pyscheduler.cache import Cache, Entry, PodState
 from pyscheduler.engine.extenders import Monitor
-from pyscheduler.engine.history import History
-from pyscheduler.engine.inbox import Inbox
-from pyscheduler.engine.waiting import WaitingPod
-from pyscheduler.engine.watches import Watches
+from pyscheduler.engine.state.history import History
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.waiting import WaitingPod
+from pyscheduler.engine.state.watches import Watches
 from pyscheduler.framework import (
     NODES,
     PODS,
@@ -39,7 +39,7 @@ from pyscheduler.telemetry.metrics import Metrics
 if TYPE_CHECKING:
     from asyncio import Task
 
-    from pyscheduler.engine.profile import Profile
+    from pyscheduler.engine.profile.profile import Profile
 
 
 def _no_api_client() -> Any:

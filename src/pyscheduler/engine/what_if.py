@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from pyscheduler.engine.algorithm import choose_node, find_feasible
-from pyscheduler.engine.hooks import PluginError, plugin_error
+from pyscheduler.engine.profile.algorithm import choose_node, find_feasible
+from pyscheduler.engine.profile.hooks import PluginError, plugin_error
 from pyscheduler.framework import CycleState, Pod, Status, Verdicts
 
 if TYPE_CHECKING:
-    from pyscheduler.engine.profile import Profile
+    from pyscheduler.engine.profile.profile import Profile
 
 
 class WhatIf:

@@ -15,10 +15,10 @@ import msgspec
 from prometheus_client import CollectorRegistry, Gauge
 
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube.client import Client, decoded
 from pyscheduler.kube.clock import micro_time
-from pyscheduler.kube.informer import Informer, InformerOptions
-from pyscheduler.kube.pacing import LogLimiter
+from pyscheduler.kube.transport.client import Client, decoded
+from pyscheduler.kube.transport.pacing import LogLimiter
+from pyscheduler.kube.watch.informer import Informer, InformerOptions
 from pyscheduler.model import ApiObject, Resource
 from pyscheduler.telemetry.logs import get_logger
 

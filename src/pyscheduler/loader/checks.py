@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec.inspect
 
-from pyscheduler.engine.registry import JOINING_METHODS, points_of
+from pyscheduler.engine.profile.registry import JOINING_METHODS, points_of
 from pyscheduler.framework import Plugin, PluginArgs
 from pyscheduler.loader.problems import Problem, locate
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from pyscheduler.config import Catalog
 from pyscheduler.config.errors import Location
-from pyscheduler.engine.registry import catalog, points_of
+from pyscheduler.engine.profile.registry import catalog, points_of
 from pyscheduler.framework import Plugin
 from pyscheduler.loader import checks
 from pyscheduler.loader.folders import read_sources

@@ -1,6 +1,6 @@
 """The public testing kit: builders, a scheduler in memory, and a real local control plane."""
 
-from pyscheduler.simulate.extenders import OfflineExtenders
+from pyscheduler.offline.world.extenders import OfflineExtenders
 from pyscheduler.testing.binaries import BinariesNotFound
 from pyscheduler.testing.builders import make_node, make_pod
 from pyscheduler.testing.control_plane import ControlPlane

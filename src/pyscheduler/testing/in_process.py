@@ -15,7 +15,7 @@ from pyscheduler.engine.cycle import Decision
 from pyscheduler.framework import Plugin
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.loader import load_plugins, with_built_ins
-from pyscheduler.simulate.offline import OfflineScheduler
+from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.testing.builders import Manifest
 
 P = TypeVar("P", bound=Plugin)

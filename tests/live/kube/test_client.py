@@ -7,8 +7,8 @@ import pytest
 
 from pyscheduler.framework.backend import ApiError
 from pyscheduler.kube import ClusterApi, Credentials
-from pyscheduler.kube.client import JSON, PROTOBUF
-from pyscheduler.kube.errors import Fenced
+from pyscheduler.kube.transport.client import JSON, PROTOBUF
+from pyscheduler.kube.transport.errors import Fenced
 from pyscheduler.model import PODS
 from tests.live.kube.support import create_pod
 from tests.support.proxy import status_object

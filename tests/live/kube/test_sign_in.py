@@ -29,7 +29,7 @@ printf '{"apiVersion": "%s", "kind": "ExecCredential", "status": {"token": "%s"}
 MAIN = """
 import signal
 from pyscheduler.cli import main
-from pyscheduler.kube import exec_plugin
+from pyscheduler.kube.auth import exec_plugin
 signal.signal(signal.SIGINT, signal.default_int_handler)  # the tests may be a background job
 exec_plugin._TIMEOUT = 0
 main()

@@ -28,7 +28,7 @@ class Only(Plugin):
         await asyncio.to_thread(patch, pod.name, pod.namespace, body)
 """
 READS_CONFIG_MAPS = """
-from pyscheduler.engine import generations
+from pyscheduler.engine.loop import generations
 from pyscheduler.framework import ApiObject, Plugin, Resource
 
 generations._SYNC_TIMEOUT = {patience}

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pyscheduler.engine.sampling import nodes_to_find
+from pyscheduler.engine.profile.sampling import nodes_to_find
 from pyscheduler.framework import PreFilterResult, Status
 from pyscheduler.testing import make_node, make_pod
 from tests.support.engine import plugin

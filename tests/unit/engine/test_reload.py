@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from pyscheduler.engine.profile import PluginSetupError
-from pyscheduler.engine.watches import Watch
+from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine.state.watches import Watch
 from pyscheduler.framework import ApiObject, Plugin, Resource, Status
 from pyscheduler.plugins import NodePorts, NodeResourcesFit
 from pyscheduler.testing import make_node, make_pod

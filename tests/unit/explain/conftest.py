@@ -4,8 +4,8 @@ import pytest
 
 from pyscheduler import config as config_file
 from pyscheduler.loader import with_built_ins
-from pyscheduler.simulate.explain import explain_pod
-from pyscheduler.simulate.setup import Setup
+from pyscheduler.offline.explain import explain_pod
+from pyscheduler.offline.world.setup import Setup
 
 HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pyscheduler.engine import history
+from pyscheduler.engine.state import history
 from pyscheduler.testing import make_node, make_pod
 
 

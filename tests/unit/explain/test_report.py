@@ -4,8 +4,8 @@ import pytest
 from rich.console import Console
 
 from pyscheduler.framework import Finding, Plugin, Remedy, Status
-from pyscheduler.simulate.explain.subject import disagreement_notes
-from pyscheduler.simulate.explain.text import render
+from pyscheduler.offline.explain.subject import disagreement_notes
+from pyscheduler.offline.explain.text import render
 from pyscheduler.testing import make_node, make_pod
 from tests.support import docs
 from tests.support.extenders import InProcessExtender

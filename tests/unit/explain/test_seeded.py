@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pyscheduler.simulate.defaults import PodDefaults
+from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.testing import InProcessScheduler
 from tests.parity.generators import make_scenario
 from tests.parity.generators.vocabulary import foundations

@@ -11,8 +11,8 @@ from pyscheduler.config import Duration, Extender
 from pyscheduler.config.schema import ExtenderTLSConfig
 from pyscheduler.framework.backend import ApiError, ExtenderError, HttpRequest, NotLeader
 from pyscheduler.kube import HttpExtenders
-from pyscheduler.kube import extenders as http
-from pyscheduler.kube.http_get import http_get
+from pyscheduler.kube.transport import extenders as http
+from pyscheduler.kube.transport.http_get import http_get
 from pyscheduler.testing import InProcessScheduler, OfflineExtenders, make_node, make_pod
 from pyscheduler.testing.certificates import write_loopback_certificate
 from tests.support.extenders import ALL_VERBS, HANG_UP, ExtenderServer, pass_all

@@ -4,7 +4,7 @@ import socket
 import aiohttp
 from yarl import URL
 
-from pyscheduler.kube.connector import Connector
+from pyscheduler.kube.transport.connector import Connector
 
 
 async def test_a_tls_read_that_ends_after_the_close_is_the_only_error_left_unlogged(caplog):

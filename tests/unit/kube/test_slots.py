@@ -9,12 +9,12 @@ from random import Random
 import pytest
 
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube import slots as slots_module
-from pyscheduler.kube import window as window_module
-from pyscheduler.kube import write_queue as write_queue_module
-from pyscheduler.kube.slots import Slots
-from pyscheduler.kube.write_queue import WriteQueue
-from pyscheduler.simulate.virtual_time import VirtualTimeLoop
+from pyscheduler.kube.transport import slots as slots_module
+from pyscheduler.kube.transport import window as window_module
+from pyscheduler.kube.transport.slots import Slots
+from pyscheduler.kube.writes import write_queue as write_queue_module
+from pyscheduler.kube.writes.write_queue import WriteQueue
+from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 
 USUAL = 32
 

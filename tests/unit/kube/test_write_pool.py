@@ -4,8 +4,8 @@ import ssl
 
 import pytest
 
-from pyscheduler.kube.errors import Fenced
-from pyscheduler.kube.write_pool import ConnectFailed, WritePool
+from pyscheduler.kube.transport.errors import Fenced
+from pyscheduler.kube.transport.write_pool import ConnectFailed, WritePool
 
 CREATED = b"HTTP/1.1 201 Created\r\n"
 OK = CREATED + b"Content-Length: 2\r\n\r\nok"

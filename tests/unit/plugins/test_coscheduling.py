@@ -1,6 +1,6 @@
 import pytest
 
-from pyscheduler.engine.handle import PluginHandle
+from pyscheduler.engine.loop.handle import PluginHandle
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import (

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from pyscheduler.engine import scheduler as scheduler_module
+from pyscheduler.engine.loop import scheduler as scheduler_module
 from pyscheduler.framework import Status
 from pyscheduler.queue import QueuedPod
 from pyscheduler.testing import make_node, make_pod

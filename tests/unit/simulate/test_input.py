@@ -7,10 +7,10 @@ import yaml
 from kubernetes.client import models
 
 from pyscheduler.config import ConfigError
-from pyscheduler.simulate import validation
-from pyscheduler.simulate.defaults import REQUIRED
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.snapshot import as_json, as_yaml
+from pyscheduler.offline.manifests import validation
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.manifests.snapshot import as_json, as_yaml
+from pyscheduler.offline.world.defaults import REQUIRED
 from pyscheduler.testing.builders import make_node, make_pod
 from tests.support import docs
 

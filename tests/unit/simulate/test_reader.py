@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyscheduler.config import ConfigError
-from pyscheduler.simulate.manifests import read_manifests
+from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.testing.builders import make_node, make_pod
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: one}\n"

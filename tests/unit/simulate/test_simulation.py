@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pyscheduler.framework import ApiObject, Resource
-from pyscheduler.simulate.memory_cluster import MemoryCluster
+from pyscheduler.offline.world.memory_cluster import MemoryCluster
 from pyscheduler.testing.builders import make_node, make_pod
 from tests.support import docs
 from tests.support.extenders import ExtenderServer

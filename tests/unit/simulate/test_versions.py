@@ -5,9 +5,9 @@ import json
 import pytest
 
 from pyscheduler.loader import load_plugins
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world.setup import Setup
 from pyscheduler.plugins.numa.topology import TOPOLOGIES
-from pyscheduler.simulate.manifests import read_manifests
-from pyscheduler.simulate.setup import Setup
 from pyscheduler.testing import make_node, make_pod
 from tests.support.devices import device_class, gpus, template_user
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
-from pyscheduler.engine.attempt import Attempt, Failure
 from pyscheduler.engine.extenders import wire
 from pyscheduler.engine.extenders.extender import Extender
+from pyscheduler.engine.plan.attempt import Attempt, Failure
 from pyscheduler.framework import ApiError
 from pyscheduler.framework.backend import ExtenderError, NotLeader
 

@@ -9,7 +9,7 @@ import numpy as np
 from pyscheduler.engine.extenders import wire
 from pyscheduler.engine.extenders.chain import Extenders
 from pyscheduler.engine.extenders.extender import REJECTOR, Extender
-from pyscheduler.engine.hooks import PluginError
+from pyscheduler.engine.profile.hooks import PluginError
 from pyscheduler.framework import MAX_NODE_SCORE, Ints, Nodes, Pod, Status, Verdicts
 from pyscheduler.framework.backend import ExtenderError
 from pyscheduler.framework.verdicts import Rejection

@@ -1,0 +1,1 @@
+"""The main loop, reload, and the wiring of handles to profiles."""

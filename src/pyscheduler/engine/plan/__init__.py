@@ -1,0 +1,1 @@
+"""The plan, and what carries it out: Bindings and evictions."""

@@ -1,0 +1,104 @@
+"""Chooses a node for a pod, and changes nothing."""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyscheduler.engine.extenders.nodes import filter_nodes, prioritize
+from pyscheduler.engine.profile.filtering import blame_nominated_node, run_filters, run_pre_filters
+from pyscheduler.engine.profile.hooks import PluginError
+from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
+from pyscheduler.framework import Code, CycleState, Pod, Verdicts
+
+if TYPE_CHECKING:
+    from pyscheduler.engine.profile.profile import Profile
+
+
+@dataclass(slots=True)
+class Choice:
+    """Its views are valid only until the cache next changes."""
+
+    verdicts: Verdicts
+    node_name: str = ""
+    """Empty if no node fits."""
+    scores: ScoreTable | None = None
+    """None unless there were several nodes to choose from."""
+    position: int = 0
+    """Where the chosen node is in `scores`."""
+
+
+async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice:
+    """Raises `PluginError`."""
+    verdicts = await find_feasible(profile, state, pod)
+    feasible_count = np.count_nonzero(verdicts.passed)
+    if feasible_count == 0:
+        return Choice(verdicts)
+    nodes = verdicts.nodes
+    feasible = nodes if feasible_count == len(nodes) else nodes.subset(verdicts.passed)
+    if feasible_count == 1:
+        return Choice(verdicts, feasible[0].name)
+    scores = await run_scorers(profile, state, pod, feasible)
+    if profile.extenders:
+        scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
+    best = scores.pick_best(profile.runtime.backend.random)
+    return Choice(verdicts, feasible[best].name, scores, best)
+
+
+async def find_feasible(
+    profile: "Profile", state: CycleState, pod: Pod, *, stop_early: bool = True
+) -> Verdicts:
+    verdicts = await run_pre_filters(profile, state, pod)
+    if verdicts.pre_filter_status is not None or not len(verdicts.nodes):
+        return verdicts
+    started = perf_counter()
+    nominated = await _try_nominated_node(profile, state, pod, verdicts) if stop_early else None
+    if nominated:
+        verdicts = nominated
+    else:
+        await run_filters(profile, state, pod, verdicts, stop_early=stop_early)
+    error = next(verdicts.errors(), None)
+    profile.observe("Filter", Code.ERROR if error else Code.SUCCESS, started)
+    if error:
+        raise PluginError(error.status.message)
+    if profile.extenders and verdicts is not nominated:
+        return await _ask_extenders(profile, state, pod, verdicts)
+    return verdicts
+
+
+async def _ask_extenders(
+    profile: "Profile", state: CycleState, pod: Pod, verdicts: Verdicts
+) -> Verdicts:
+    """If they reject all of a sample, the other nodes get their turn before the pod is parked."""
+    if not verdicts.passed.any():
+        return verdicts
+    await filter_nodes(profile.extenders, pod, verdicts)
+    if verdicts.passed.any():
+        return verdicts
+    rest = Verdicts(verdicts.nodes)
+    for rejections in verdicts.rounds:
+        rest.reject(rejections)
+    if rest.passed.any():
+        await run_filters(profile, state, pod, rest)
+        if error := next(rest.errors(), None):
+            raise PluginError(error.status.message)
+        await filter_nodes(profile.extenders, pod, rest)
+    return rest
+
+
+async def _try_nominated_node(
+    profile: "Profile", state: CycleState, pod: Pod, narrowed: Verdicts
+) -> Verdicts | None:
+    """Pods may have been evicted to make room there, so if that node fits it is taken."""
+    cache = profile.runtime.cache
+    node = cache.node_table.get(cache.nominated_node(pod.uid))
+    if node is None:
+        return None
+    verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))
+    await run_filters(profile, state, pod, verdicts)
+    await filter_nodes(profile.extenders, pod, verdicts)
+    if verdicts.passed[0]:
+        return verdicts if narrowed.passed[node.row] else None
+    blame_nominated_node(narrowed, node.row, verdicts.blamed)
+    return None

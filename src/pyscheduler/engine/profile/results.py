@@ -1,0 +1,99 @@
+"""What each kind of hook may return, checked at the boundary so that the engine can trust it."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pyscheduler.engine.profile.hooks import BadResult, status_only
+from pyscheduler.framework import (
+    Code,
+    Finding,
+    Floats,
+    Ints,
+    Mask,
+    PostFilterResult,
+    PreFilterResult,
+    Status,
+)
+
+Scores = Ints | Floats | float
+
+_SKIP = Status.skip()
+_INT64 = np.dtype(np.int64)
+
+
+def pre_filter_result(result: object) -> PreFilterResult | Status | None:
+    if result is _SKIP:  # by far the commonest answer
+        return _SKIP
+    if isinstance(result, PreFilterResult):
+        if isinstance(result.node_names, str):
+            raise BadResult("PreFilterResult takes a set of node names, not one name")
+        return PreFilterResult(frozenset(result.node_names))
+    return status_only(result)
+
+
+def post_filter_result(result: object) -> PostFilterResult | Status | None:
+    if not isinstance(result, PostFilterResult):
+        return status_only(result)
+    if not (
+        isinstance(result.nominated_node_name, str | None) and isinstance(result.status, Status)
+    ):
+        raise BadResult("PostFilterResult takes a node's name and a Status")
+    return result
+
+
+def rejections(result: object) -> list[tuple[Mask, Status]] | Status | None:
+    """The pairs that reject any node. A bare Status is the answer for all nodes."""
+    if result is None or isinstance(result, Status):
+        return status_only(result)
+    found = []
+    for pair in result if hasattr(result, "__iter__") else [result]:
+        mask, status = pair if isinstance(pair, tuple) and len(pair) == 2 else (None, None)
+        if not (isinstance(status, Status) and isinstance(mask, np.ndarray) and mask.dtype == bool):
+            raise BadResult("filter_nodes must yield pairs of a boolean array and a Status")
+        if status.code is not Code.SUCCESS and np.count_nonzero(mask):
+            found.append((mask, status))
+    return found
+
+
+def scores(result: Any) -> Scores | Status:
+    if type(result) is np.ndarray and result.dtype is _INT64 and result.ndim == 1:
+        return result
+    if type(result) is int or isinstance(result, Status):
+        return result
+    if isinstance(result, Real):
+        return float(result)
+    array = np.asarray(result)
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        raise BadResult(f"returned {result!r:.60}, not a number for each node")
+    if array.dtype.kind == "f":
+        return array.astype(np.float64, copy=False)
+    return array.astype(np.int64, copy=False)
+
+
+def normalized_scores(result: Any) -> Scores | Status | None:
+    """None if the plugin changed the array in place."""
+    return status_only(result) if result is None or isinstance(result, Status) else scores(result)
+
+
+def sort_key(result: object) -> tuple[Any, ...]:
+    key = result if isinstance(result, tuple) else (result,)
+    for part in key:
+        if not isinstance(part, int | float | str) or part != part:
+            raise BadResult(f"returned {result!r:.60}, not a tuple of numbers and strings")
+    return key
+
+
+def findings(result: object) -> list[Finding]:
+    found: list[Any] = (
+        list(result) if isinstance(result, Iterable) else [result] * (result is not None)
+    )
+    if not all(isinstance(each, Finding) for each in found):
+        raise BadResult("explain must yield Findings")
+    return found
+
+
+def ignored(_result: object) -> None:
+    return None

@@ -1,0 +1,1 @@
+"""What the scheduler knows, and how a change reaches the cache and the queue."""

@@ -1,0 +1,76 @@
+"""One watch and one store per resource, shared by all who ask for it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.framework import Resource
+from pyscheduler.framework.backend import Source
+from pyscheduler.model import object_key
+
+OnChange = Callable[[Any, Any], None]
+Ingest = Callable[[Resource[Any], Any, Any], None]
+
+
+class Watch:
+    """The `Sink` of one resource. What it is told takes effect when the inbox is drained."""
+
+    def __init__(self, resource: Resource[Any], inbox: Inbox, ingest: Ingest) -> None:
+        self.objects: dict[str, Any] = {}
+        self.listeners: list[OnChange] = []
+        self.users = 0
+        self.is_synced = False
+        self._resource = resource
+        self._inbox = inbox
+        self._ingest = ingest
+
+    def changed(self, old: Any, new: Any) -> None:
+        self._inbox.put(self._apply, old, new)
+
+    def synced(self) -> None:
+        self._inbox.put(setattr, self, "is_synced", True)
+
+    def _apply(self, old: Any, new: Any) -> None:
+        metadata = (old if new is None else new).metadata
+        key = object_key(metadata.namespace, metadata.name)
+        if new is None:
+            del self.objects[key]
+        else:
+            self.objects[key] = new
+        # Plugins hear first, so that a pod which this change wakes is tried against it.
+        for listener in self.listeners:
+            listener(old, new)
+        self._ingest(self._resource, old, new)
+
+
+class Watches:
+    def __init__(self, source: Source, inbox: Inbox, ingest: Ingest) -> None:
+        self._source = source
+        self._inbox = inbox
+        self._ingest = ingest
+        self._watches: dict[Resource[Any], Watch] = {}
+        self._closers: dict[Resource[Any], Callable[[], None]] = {}
+
+    @property
+    def resources(self) -> list[Resource[Any]]:
+        return list(self._watches)
+
+    @property
+    def unsynced(self) -> list[Resource[Any]]:
+        watches = self._watches.copy()  # the readiness probe asks from its own thread
+        return [resource for resource, watch in watches.items() if not watch.is_synced]
+
+    def acquire(self, resource: Resource[Any]) -> Watch:
+        watch = self._watches.get(resource)
+        if watch is None:
+            watch = self._watches[resource] = Watch(resource, self._inbox, self._ingest)
+            self._closers[resource] = self._source.watch(resource, watch).close
+        watch.users += 1
+        return watch
+
+    def release(self, resource: Resource[Any]) -> None:
+        watch = self._watches[resource]
+        watch.users -= 1
+        if not watch.users:
+            del self._watches[resource]
+            self._closers.pop(resource)()

@@ -1,0 +1,1 @@
+"""HTTP: connections, their sharing between namespaces, and what a failure means."""

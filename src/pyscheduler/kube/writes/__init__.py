@@ -1,0 +1,1 @@
+"""Bindings, evictions, patches and events."""

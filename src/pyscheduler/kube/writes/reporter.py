@@ -1,0 +1,86 @@
+"""The live `Reporter`: events and status patches, written behind Bindings."""
+
+import asyncio
+from collections.abc import Set
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pyscheduler.framework.backend import PendingStatus, PodEvent
+from pyscheduler.kube.writes.api import ClusterApi
+from pyscheduler.kube.writes.events import EventWriter
+from pyscheduler.kube.writes.pod_status import StatusWriter
+from pyscheduler.model import Pod
+
+
+@dataclass(frozen=True)
+class ReporterOptions:
+    binding_backlog: int = 512
+    """The cycle waits while this many Bindings of prompt namespaces are unsettled.
+
+    The stalled namespaces share as many again, and then only their own pods wait.
+    """
+    status_backlog: int = 1024
+    """The cycle waits while this many status patches are waiting."""
+    status_delay: float = 1.0
+    """The longest that a status patch gives way to Bindings."""
+    event_delay: float = 10.0
+    """The longest that an event gives way to Bindings."""
+    event_limit: int = 30_000
+    """With half as many waiting, events stop giving way. With this many, most new ones drop."""
+    series_interval: float = 60.0
+    """From its third occurrence, an event's count is updated at most this often."""
+
+
+class ClusterReporter:
+    def __init__(self, api: ClusterApi, options: ReporterOptions | None = None) -> None:
+        self._options = options = options or ReporterOptions()
+        self._binder = api.binder
+        self._statuses = StatusWriter(
+            api.client,
+            api.binder.in_burst,
+            max_delay=options.status_delay,
+            urgent_length=options.status_backlog // 2,
+        )
+        self._events = EventWriter(
+            api.client,
+            api.binder.in_burst,
+            max_delay=options.event_delay,
+            limit=options.event_limit,
+            series_interval=options.series_interval,
+        )
+
+    def record_event(self, event: PodEvent) -> None:
+        self._events.record(event)
+
+    def report_status(self, status: PendingStatus) -> None:
+        self._statuses.report(status)
+
+    @property
+    def has_room(self) -> bool:
+        return (
+            self._binder.unsettled.of_prompt_namespaces < self._options.binding_backlog
+            and self._statuses.queue.pressure < self._options.status_backlog
+        )
+
+    @property
+    def backed_up_namespaces(self) -> Set[str]:
+        unsettled = self._binder.unsettled
+        share = self._options.binding_backlog / max(len(unsettled.stalled), 1)
+        return {namespace for namespace in unsettled.stalled if unsettled[namespace] >= share}
+
+    def forget(self, pod: Pod) -> None:
+        self._events.forget(pod.uid)
+        self._statuses.forget(pod.uid)
+
+    async def flush(self, timeout: float) -> bool:
+        """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await asyncio.gather(self._statuses.queue.flush(), self._events.queue.flush())
+                return True
+        return False
+
+    async def close(self) -> None:
+        """Drop what has not been written."""
+        await self._statuses.queue.close()
+        await self._events.queue.close()

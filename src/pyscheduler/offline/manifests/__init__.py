@@ -1,0 +1,1 @@
+"""Reads objects from files or a cluster, checks them, and writes snapshots."""

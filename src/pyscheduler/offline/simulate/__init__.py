@@ -1,0 +1,1 @@
+"""Runs the scheduler on a cluster in memory until nothing more can happen."""

@@ -1,0 +1,138 @@
+"""What a simulation came to. As JSON, this is the output of `simulate -o json`."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from pyscheduler.framework import Node, Pod
+from pyscheduler.offline.manifests.skipped import SkippedWorkload
+
+
+class _Record(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Placement(_Record):
+    namespace: str
+    name: str
+    node: str | None
+    message: str
+
+
+class Eviction(_Record):
+    namespace: str
+    name: str
+    node: str
+    reason: Literal["Drained", "Preempted"]
+    replaced: bool
+
+
+class WorkloadPlacement(_Record):
+    """Those pods of a workload that the simulation has had to place. A bare pod is its own."""
+
+    kind: str
+    namespace: str
+    name: str
+    nodes: dict[str, int] = {}
+    pending: dict[str, int] = {}
+    """Message → how many pods."""
+
+
+class NodeUse(_Record):
+    name: str
+    unschedulable: bool
+    used: bool
+    """Whether it runs more than daemons."""
+    allocatable: dict[str, int]
+    requested: dict[str, int]
+
+
+class ResourceUse(_Record):
+    allocatable: int
+    requested: int
+    stranded: int
+    """What is free on nodes that have room for none of the pods that ask for this resource."""
+
+
+class Fit(_Record):
+    copies: int
+    nodes: dict[str, int]
+    message: str
+    """Why no more fit."""
+
+
+class Outcome(_Record):
+    config: str
+    pods: list[Placement]
+    workloads: list[WorkloadPlacement]
+    evictions: list[Eviction]
+    nodes: list[NodeUse]
+    resources: dict[str, ResourceUse]
+    notes: list[str]
+    skipped_workloads: list[SkippedWorkload] = []
+    fit: Fit | None = None
+    compared: "Outcome | None" = None
+
+    @property
+    def pending(self) -> int:
+        return sum(pod.node is None for pod in self.pods)
+
+
+def node_use(nodes: Collection[Node], pods: Collection[Pod]) -> list[NodeUse]:
+    requested = {node.name: Counter[str]() for node in nodes}
+    used = set()
+    for pod in pods:
+        if (total := requested.get(pod.spec.node_name)) is not None:
+            total.update(pod.requests)
+            total["pods"] += 1
+            if not _is_daemon(pod):
+                used.add(pod.spec.node_name)
+    return [
+        NodeUse(
+            node.name,
+            node.spec.unschedulable,
+            node.name in used,
+            dict(sorted(node.allocatable.items())),
+            dict(sorted(requested[node.name].items())),
+        )
+        for node in sorted(nodes, key=lambda node: node.name)
+    ]
+
+
+def resource_use(nodes: Sequence[NodeUse], pods: Collection[Pod]) -> dict[str, ResourceUse]:
+    """Of the nodes that take pods."""
+    nodes = [node for node in nodes if not node.unschedulable]
+    shapes = {
+        frozenset((name, amount) for name, amount in pod.requests.items() if amount) | {("pods", 1)}
+        for pod in pods
+        if not _is_daemon(pod)
+    }
+    offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
+    asked = {name for shape in shapes for name, _ in shape}
+    free = {
+        name: np.array(
+            [max(n.allocatable.get(name, 0) - n.requested.get(name, 0), 0) for n in nodes], np.int64
+        )
+        for name in offered | asked
+    }
+    usable = {name: np.full(len(nodes), name not in asked) for name in free}
+    for shape in shapes:
+        fits = np.logical_and.reduce([free[name] >= amount for name, amount in shape])
+        for name, _ in shape:
+            usable[name] |= fits
+    return {
+        name: ResourceUse(
+            sum(node.allocatable.get(name, 0) for node in nodes),
+            sum(node.requested.get(name, 0) for node in nodes),
+            sum(free[name][~usable[name]].tolist()),
+        )
+        for name in sorted(offered, key=lambda name: (name not in ("cpu", "memory"), name))
+    }
+
+
+def _is_daemon(pod: Pod) -> bool:
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind in ("DaemonSet", "Node")

@@ -1,0 +1,197 @@
+"""The scheduler and stand-ins for the controllers, run until nothing more can happen."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Literal
+
+from pyscheduler.engine.cycle import Decision
+from pyscheduler.framework import NODES, PODS
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.skipped import SkippedWorkload
+from pyscheduler.offline.simulate.outcome import (
+    Eviction,
+    Outcome,
+    Placement,
+    WorkloadPlacement,
+    node_use,
+    resource_use,
+)
+from pyscheduler.offline.world.defaults import PodDefaults
+from pyscheduler.offline.world.devices import DeviceClaims
+from pyscheduler.offline.world.extenders import OfflineExtenders
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
+from pyscheduler.offline.world.scheduler import OfflineScheduler
+from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.world.volumes import Volumes
+from pyscheduler.offline.world.workloads import Workloads, is_workload
+
+# In virtual seconds. The queue retries even a parked pod within the shorter time.
+_LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
+# Plugins can reject and wake, or evict, each other's pods for ever without time passing.
+_MAX_FUTILE_ATTEMPTS = 500
+_MAX_RETURNS = 20
+
+OnProgress = Callable[[int, int], None]
+"""Takes the decisions that have been made, and about how many there will be."""
+
+
+class Simulation:
+    """Call `load`, and in the end `close`. Raises `PluginSetupError`."""
+
+    def __init__(self, setup: Setup, seed: int = 0, on_progress: OnProgress | None = None) -> None:
+        self._setup, self._on_progress = setup, on_progress
+        self._extenders = OfflineExtenders() if setup.configuration.extenders else None
+        try:
+            self._offline = OfflineScheduler(
+                setup.configuration, setup.plugins, seed=seed, extenders=self._extenders
+            )
+        except BaseException:
+            self._close_extenders()
+            raise
+        self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
+        self._device_claims = DeviceClaims(self.cluster)
+        self.cluster.on_event = lambda event: None
+        self.cluster.listeners.append(self._changed)
+        self.scheduler.observers.append(self._decided)
+        self._notes: list[str] = []
+        self._skipped: list[SkippedWorkload] = []
+        self._evictions: list[Eviction] = []
+        self._returns = Counter[Key]()
+        self._placed: set[Key] = set()
+        self._eviction_reason: Literal["Drained", "Preempted"] = "Preempted"
+        self._decisions = self._changes = self._futile = 0
+
+    def close(self) -> None:
+        self._offline.close()
+        self._close_extenders()
+
+    def _close_extenders(self) -> None:
+        if self._extenders:
+            self._extenders.close()
+
+    def load(self, inputs: Inputs) -> None:
+        cluster = self.cluster
+        self._notes += inputs.notes
+        self._skipped += inputs.skipped_workloads
+        profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
+        self.pods = Pods(cluster, PodDefaults(inputs.objects), profiles)
+        claims = [each for each in inputs.objects if each["kind"] == "PersistentVolumeClaim"]
+        others = [cluster.put(o) for o in inputs.objects if o["kind"] != "PersistentVolumeClaim"]
+        self.workloads = Workloads(cluster, self.pods)
+        Volumes(cluster, self._offline.loop)
+        for claim in claims:
+            cluster.put(claim)
+        for name in sorted({key_of(each)[0] for each in (*inputs.objects, *inputs.pods)} - {""}):
+            self.ensure_namespace(name)
+        for namespace in list(cluster.objects("Namespace")):
+            self.ensure_namespace(namespace["metadata"]["name"])
+        for pod in inputs.leaving:
+            self._device_claims.release(pod)
+        for pod in inputs.pods:
+            if pod["metadata"].get("uid"):
+                self.pods.restore(pod)
+            else:
+                self.pods.create(pod)
+        self.workloads.expand(filter(is_workload, others))
+
+    def ensure_namespace(self, name: str) -> None:
+        bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        label = {"metadata": {"labels": {"kubernetes.io/metadata.name": name}}}
+        self.cluster.merge(self.cluster.find("Namespace", "", name) or bare, label)
+
+    def settle(self, is_enough: Callable[[], bool] = lambda: False) -> None:
+        """Let time pass until no pod is pending, or a long wait has changed nothing."""
+        self.cluster.has_room, self._futile = True, 0
+        self._offline.run_for(0)
+        while self.scheduler.runtime.pending and self.cluster.has_room and not is_enough():
+            before = self._changes
+            timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
+            self._offline.run_for(max(timers + 30, _LEAST_PATIENCE))
+            if self._changes == before:
+                break
+
+    def drain_pod(self, pod: Manifest) -> None:
+        self._eviction_reason = "Drained"
+        self.cluster.remove("Pod", *key_of(pod))
+        self._eviction_reason = "Preempted"
+
+    def _decided(self, decision: Decision) -> None:
+        self._decisions += 1
+        self._futile += 1
+        runtime = self.scheduler.runtime
+        if self._futile > _MAX_FUTILE_ATTEMPTS * len(runtime.pending) and self.cluster.has_room:
+            self._notes.append("Stopped, as pods were tried over and over and none was placed.")
+            self.cluster.has_room = False  # so that no cycle starts
+            self._offline.loop.stop()
+        if self._on_progress and not self._decisions % 256:
+            self._on_progress(self._decisions, self._decisions + runtime.queue.sizes()["active"])
+
+    def _changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if old is None and new and new["kind"] == "Pod" and new["spec"].get("resourceClaims"):
+            self._offline.loop.call_soon(self._device_claims.generate, key_of(new))
+        if old is None or old["kind"] != "Pod":
+            return
+        key, node = key_of(old), old["spec"].get("nodeName")
+        if new is None:
+            self._returns[key] += 1
+            replaced = bool(controller_of(old)) and self._returns[key] <= _MAX_RETURNS
+            self._evictions.append(Eviction(*key, node or "", self._eviction_reason, replaced))
+            self._offline.loop.call_soon(self._pod_left, old, replaced)
+        elif new["spec"].get("nodeName") and not node:
+            self._placed.add(key)
+        else:
+            return
+        self._changes += 1
+        self._futile = 0
+
+    def _pod_left(self, pod: Manifest, replaced: bool) -> None:
+        self.pods.collect_garbage(pod)
+        self._device_claims.release(pod)
+        if replaced:  # under its old name, so that the reader can follow it
+            self.pods.restore(as_new(pod, pod["metadata"]["name"]))
+
+    def placement(self, key: Key) -> Placement:
+        pod = self.cluster.find("Pod", *key)
+        if pod is None:
+            refusal = self.pods.refused.get(key)
+            return Placement(*key, None, refusal.message if refusal else "it was evicted")
+        if node := pod["spec"].get("nodeName"):
+            return Placement(*key, node, "")
+        queued = self.scheduler.runtime.queue.get(pod["metadata"]["uid"])
+        if queued and queued.gate:
+            return Placement(*key, None, queued.gate.message)
+        conditions = pod.get("status", {}).get("conditions", ())
+        messages = (each.get("message") for each in conditions if each["type"] == "PodScheduled")
+        return Placement(*key, None, next(messages, None) or "it was still waiting at the end")
+
+    def outcome(self) -> Outcome:
+        manifests = {key_of(pod): pod for pod in self.cluster.objects("Pod")}
+        manifests |= {key: refusal.pod for key, refusal in self.pods.refused.items()}
+        placements = [self.placement(key) for key in sorted(manifests)]
+        workloads: dict[tuple[str, ...], WorkloadPlacement] = {}
+        for each in placements:
+            key = each.namespace, each.name
+            if each.node is None or key in self._placed:
+                owner = self.workloads.owner_of(manifests[key]) or ("Pod", *key)
+                workload = workloads.get(owner) or workloads.setdefault(
+                    owner, WorkloadPlacement(*owner)
+                )
+                counts = workload.nodes if each.node else workload.pending
+                where = each.node or each.message
+                counts[where] = counts.get(where, 0) + 1
+        watches = self.scheduler.runtime.watches
+        nodes, pods = (watches.acquire(kind).objects.values() for kind in (NODES, PODS))
+        watches.release(NODES)
+        watches.release(PODS)
+        use = node_use(nodes, pods)
+        return Outcome(
+            self._setup.name,
+            placements,
+            list(workloads.values()),
+            sorted(self._evictions, key=lambda each: (each.namespace, each.name)),
+            use,
+            resource_use(use, pods),
+            list(dict.fromkeys(self._notes)),
+            self._skipped,
+        )

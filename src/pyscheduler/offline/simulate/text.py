@@ -1,0 +1,187 @@
+"""An outcome for people to read. Everything from the cluster is shown as plain text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pyscheduler.offline.simulate.outcome import NodeUse, Outcome
+from pyscheduler.telemetry.logs import printable
+
+_ROWS = 25
+_NODES_NAMED = 4
+_BAR_WIDTH = 10
+_BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi")
+
+_Cell = str | Text
+
+
+def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
+    """Blocks to print with a blank line between them. `fancy` is for a terminal."""
+    if outcome.compared:
+        yield _comparison([outcome, outcome.compared])
+        for each in (outcome, outcome.compared):
+            yield from _pending(each, f"Pending with {each.config}")
+    else:
+        yield from _table(["Node", *_shown(outcome)], _node_rows(outcome, fancy))
+        yield from _table(
+            ["Resource", "Requested", "", "Allocatable", "Stranded"], _totals(outcome, fancy)
+        )
+        yield from _table(["Placed", "Pods", "Nodes"], _placed(outcome))
+        yield from _table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
+        yield from _pending(outcome, "Pending")
+        yield _summary(outcome)
+    if notes := dict.fromkeys(outcome.notes + (outcome.compared or outcome).notes):
+        yield Text("\n".join(map(printable, notes)), "dim")
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> Iterator[RenderableType]:
+    rows = list(rows)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in titles:
+        table.add_column(Text(printable(title)), overflow="fold")
+    for row in rows[:_ROWS]:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+    if rows:
+        yield table
+    if len(rows) > _ROWS:
+        yield Text(f"... and {len(rows) - _ROWS:,} more, which -o json lists", "dim")
+
+
+def _shown(outcome: Outcome) -> list[str]:
+    """The resources that pods ask for."""
+    asked = {name for name, use in outcome.resources.items() if use.requested}
+    return [name for name in outcome.resources if name in asked | {"cpu", "memory"}]
+
+
+def _bar(requested: int, allocatable: int, fancy: bool) -> Text:
+    if not allocatable:
+        return Text("-", "dim")
+    share = requested / allocatable
+    filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
+    full, empty = "█░" if fancy else "#."
+    colour = "red" if share > 1 else "yellow" if share >= 0.9 else "green"
+    return Text.assemble(
+        (full * filled, colour), (empty * (_BAR_WIDTH - filled), "dim"), f" {share:4.0%}"
+    )
+
+
+def _amount(resource: str, amount: int) -> str:
+    value, unit = float(amount), ""
+    if resource == "cpu":
+        value /= 1000
+    elif resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        power = min(max(amount.bit_length() - 1, 0) // 10, len(_BYTE_UNITS) - 1)
+        value, unit = round(value / 1024**power, 1), _BYTE_UNITS[power]
+    return f"{value:,.3f}".rstrip("0").removesuffix(".") + unit
+
+
+def _node_rows(outcome: Outcome, fancy: bool) -> Iterator[list[_Cell]]:
+    def fullness(node: NodeUse) -> float:
+        return max(
+            (node.requested.get(n, 0) / a for n, a in node.allocatable.items() if a), default=0
+        )
+
+    nodes, shown = outcome.nodes, _shown(outcome)
+    for node in sorted(nodes, key=fullness, reverse=True) if len(nodes) > _ROWS else nodes:
+        yield [
+            node.name + " (cordoned)" * node.unschedulable,
+            *(
+                f"{node.requested.get(name, 0)}/{node.allocatable.get(name, 0)}"
+                if name == "pods"
+                else _bar(node.requested.get(name, 0), node.allocatable.get(name, 0), fancy)
+                for name in shown
+            ),
+        ]
+
+
+def _totals(outcome: Outcome, fancy: bool) -> Iterator[list[_Cell]]:
+    for name in _shown(outcome):
+        use = outcome.resources[name]
+        if name != "pods":
+            bar = _bar(use.requested, use.allocatable, fancy)
+            rest = (_amount(name, each) for each in (use.allocatable, use.stranded))
+            yield [name, _amount(name, use.requested), bar, *rest]
+
+
+def _on_nodes(nodes: dict[str, int]) -> str:
+    named = [name + f" x{pods}" * (pods > 1) for name, pods in sorted(nodes.items())[:_NODES_NAMED]]
+    return ", ".join(named) + f" and {len(nodes) - len(named):,} more" * (len(nodes) > len(named))
+
+
+def _placed(outcome: Outcome) -> Iterator[list[_Cell]]:
+    for each in outcome.workloads:
+        if each.nodes:
+            name = f"{each.kind} {each.namespace}/{each.name}"
+            yield [name, f"{sum(each.nodes.values()):,}", _on_nodes(each.nodes)]
+
+
+def _evicted(outcome: Outcome) -> Iterator[list[_Cell]]:
+    nodes = {(pod.namespace, pod.name): pod.node for pod in outcome.pods}
+    for each in outcome.evictions:
+        now = nodes.get((each.namespace, each.name)) or Text("pending", "yellow")
+        gone = Text("gone: nothing replaces it", "red")
+        name = f"{each.namespace}/{each.name}"
+        yield [name, each.node, each.reason.lower(), now if each.replaced else gone]
+
+
+def _pending(outcome: Outcome, title: str) -> Iterator[RenderableType]:
+    groups = [(each, *group) for each in outcome.workloads for group in each.pending.items()]
+    lines = [Text(printable(title), "bold")]
+    for each, message, pods in groups[:_ROWS]:
+        name = printable(f"{each.kind} {each.namespace}/{each.name}")
+        lines += [Text(f"{name}: {_count(pods, 'pod')}", "yellow"), Text(f"  {printable(message)}")]
+    if len(groups) > _ROWS:
+        lines.append(Text(f"... and {len(groups) - _ROWS:,} more, which -o json lists", "dim"))
+    if groups:
+        yield Text("\n").join(lines)
+
+
+def _count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _nodes_used(outcome: Outcome) -> str:
+    return f"{sum(node.used for node in outcome.nodes):,} of {len(outcome.nodes):,}"
+
+
+def _summary(outcome: Outcome) -> Text:
+    placed = sum(sum(each.nodes.values()) for each in outcome.workloads)
+    stayed = len(outcome.pods) - outcome.pending - placed
+    summary = Text(
+        f"{_count(placed, 'pod')} placed, {f'{stayed:,} already on nodes, ' * bool(stayed)}"
+        f"{outcome.pending:,} pending, {len(outcome.evictions):,} evicted. "
+        f"Nodes used: {_nodes_used(outcome)}.",
+        "bold",
+    )
+    if fit := outcome.fit:
+        where = f": {_on_nodes(fit.nodes)}" * bool(fit.copies)
+        copies = _count(fit.copies, "more copy fits", "more copies fit")
+        summary.append(f"\n{copies}{printable(where)}.")
+        summary.append(f"\n  {printable(fit.message)}", "not bold")
+    return summary
+
+
+def _comparison(outcomes: Sequence[Outcome]) -> RenderableType:
+    rows = [
+        ["Nodes used", *map(_nodes_used, outcomes)],
+        ["Pending pods", *(f"{each.pending:,}" for each in outcomes)],
+        ["Evictions", *(f"{len(each.evictions):,}" for each in outcomes)],
+    ]
+    if copies := [f"{each.fit.copies:,}" for each in outcomes if each.fit]:
+        rows.append(["More copies that fit", *copies])
+    for name in dict.fromkeys(n for each in outcomes for n in _shown(each) if n != "pods"):
+        uses = [each.resources[name] for each in outcomes]
+        in_use = (
+            sum(node.allocatable.get(name, 0) for node in each.nodes if node.used)
+            and sum(node.requested.get(name, 0) for node in each.nodes if node.used)
+            / sum(node.allocatable.get(name, 0) for node in each.nodes if node.used)
+            for each in outcomes
+        )
+        rows += [
+            [f"{name} requested", *(f"{use.requested / use.allocatable:.0%}" for use in uses)],
+            ["  of the nodes used", *(f"{share:.0%}" for share in in_use)],
+            ["  stranded", *(_amount(name, use.stranded) for use in uses)],
+        ]
+    return next(_table(["", *(each.config for each in outcomes)], rows))

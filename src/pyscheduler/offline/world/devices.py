@@ -1,0 +1,68 @@
+"""Stands in for the ResourceClaim controller, and for the drivers of nodes that are added."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
+from pyscheduler.offline.world.pods import Key, controller_of, from_template, key_of, owned_by
+
+_CLAIM = "ResourceClaim"
+
+
+class DeviceClaims:
+    def __init__(self, cluster: MemoryCluster) -> None:
+        self._cluster = cluster
+
+    def generate(self, pod_key: Key) -> None:
+        """Make the claims that the pod lacks from its templates. One that is missing makes none."""
+        namespace, pod_name = pod_key
+        pod = self._cluster.find("Pod", namespace, pod_name)
+        if pod is None:
+            return
+        known = pod.get("status", {}).get("resourceClaimStatuses") or []
+        made = []
+        for entry in pod["spec"].get("resourceClaims") or ():
+            source = entry.get("resourceClaimTemplateName") or ""
+            template = self._cluster.find("ResourceClaimTemplate", namespace, source)
+            if template and all(each["name"] != entry["name"] for each in known):
+                names = (f"{pod_name}-{entry['name']}{f'-{n}' if n else ''}" for n in count())
+                name = next(n for n in names if not self._cluster.find(_CLAIM, namespace, n))
+                claim = from_template(
+                    template["apiVersion"], _CLAIM, template.get("spec", {}), namespace, name
+                )
+                claim["metadata"]["ownerReferences"] = owned_by(pod)
+                self._cluster.put(claim)
+                made.append({"name": entry["name"], "resourceClaimName": name})
+        if made:
+            self._cluster.merge(pod, {"status": {"resourceClaimStatuses": [*known, *made]}})
+
+    def release(self, pod: Manifest) -> None:
+        """For a pod that is gone. A claim's devices are freed with its last user."""
+        uid = pod["metadata"].get("uid")
+        for claim in list(self._claims_of(pod)) if uid else ():
+            consumers = claim.get("status", {}).get("reservedFor") or []
+            others = [each for each in consumers if each["uid"] != uid]
+            if controller_of(claim).get("uid") == uid and not others:
+                self._cluster.remove(_CLAIM, *key_of(claim))
+            elif others != consumers:
+                status = {"reservedFor": others} if others else None
+                self._cluster.merge(claim, {"status": status})
+
+    def _claims_of(self, pod: Manifest) -> Iterator[Manifest]:
+        entries = [
+            *(pod["spec"].get("resourceClaims") or ()),
+            *(pod.get("status", {}).get("resourceClaimStatuses") or ()),
+        ]
+        for name in dict.fromkeys(each.get("resourceClaimName") for each in entries):
+            if claim := self._cluster.find(_CLAIM, key_of(pod)[0], name or ""):
+                yield claim
+
+
+def copy_slices(cluster: MemoryCluster, slices: list[Manifest], node_name: str) -> None:
+    """Give a node devices like those of another's slices, in pools of its own."""
+    for each in slices:
+        spec = each["spec"]
+        pool = spec.get("pool", {}) | {"name": f"{node_name}/{spec.get('pool', {}).get('name')}"}
+        metadata = {"name": f"{node_name}-{key_of(each)[1]}"}
+        spec = spec | {"nodeName": node_name, "pool": pool}
+        cluster.put(each | {"metadata": metadata, "spec": spec})

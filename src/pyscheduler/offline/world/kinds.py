@@ -1,0 +1,203 @@
+"""The kinds that a simulation reads itself, beside those that the configured plugins watch."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+
+from pyscheduler.framework import NODES, PODS, ApiObject, Fields, LabelSelector, Resource, storage
+from pyscheduler.model import ObjectMeta
+from pyscheduler.model.podspec import PodSpec, Toleration
+from pyscheduler.model.quantity import Quantity
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.plugins.dynamic_resources.objects import ResourceClaimSpec
+
+MAX_COPIES = 1_000_000
+_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
+
+
+class _Template(Fields):
+    spec: PodSpec
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+
+
+class _Ordinals(Fields):
+    start: int = 0
+
+
+class _ControllerSpec(Fields):
+    template: _Template
+    replicas: _Count = 1
+
+
+class _Controller(ApiObject):
+    spec: _ControllerSpec
+
+
+class _WorkloadSpec(_ControllerSpec):
+    selector: LabelSelector | None = None
+    parallelism: _Count = 1
+    completions: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    suspend: bool = False
+    ordinals: _Ordinals = _Ordinals()
+    volume_claim_templates: tuple[storage.PersistentVolumeClaim, ...] = ()
+
+
+class _Condition(Fields):
+    type: str
+    status: str
+
+
+class _WorkloadStatus(Fields):
+    succeeded: int = 0
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Workload(ApiObject):
+    spec: _WorkloadSpec
+    status: _WorkloadStatus = _WorkloadStatus()
+
+
+class _JobTemplate(Fields):
+    spec: _WorkloadSpec
+
+
+class _CronJobSpec(Fields):
+    job_template: _JobTemplate
+    suspend: bool = False
+
+
+class _CronJob(ApiObject):
+    spec: _CronJobSpec
+
+
+class _PriorityClass(ApiObject):
+    value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class _Limit(Fields):
+    type: str
+    default: dict[str, Quantity] = {}
+    default_request: dict[str, Quantity] = {}
+    max: dict[str, Quantity] = {}
+    min: dict[str, Quantity] = {}
+
+
+class _Limits(Fields):
+    limits: tuple[_Limit, ...] = ()
+
+
+class _LimitRange(ApiObject):
+    spec: _Limits = _Limits()
+
+
+class _Overhead(Fields):
+    pod_fixed: dict[str, Quantity] = {}
+
+
+class _Scheduling(Fields):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class _RuntimeClass(ApiObject):
+    overhead: _Overhead | None = None
+    scheduling: _Scheduling | None = None
+
+
+class _ClaimTemplateSpec(Fields):
+    spec: ResourceClaimSpec
+
+
+class _ClaimTemplate(ApiObject):
+    spec: _ClaimTemplateSpec
+
+
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs", _CronJob.from_json)
+
+WORKLOADS: tuple[Resource[Any], ...] = (
+    Resource("apps/v1", "Deployment", "deployments", _Workload.from_json),
+    Resource("apps/v1", "ReplicaSet", "replicasets", _Workload.from_json),
+    Resource("apps/v1", "StatefulSet", "statefulsets", _Workload.from_json),
+    Resource("apps/v1", "DaemonSet", "daemonsets", _Workload.from_json),
+    Resource("batch/v1", "Job", "jobs", _Workload.from_json),
+    CRON_JOBS,
+    Resource("v1", "ReplicationController", "replicationcontrollers", _Controller.from_json),
+)
+
+ADMISSION: tuple[Resource[Any], ...] = (
+    Resource(
+        "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", _PriorityClass.from_json, False
+    ),
+    Resource("v1", "LimitRange", "limitranges", _LimitRange.from_json),
+    Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", _RuntimeClass.from_json, False),
+)
+"""What `PodDefaults` reads."""
+
+NEEDED: tuple[Resource[Any], ...] = (
+    NODES,
+    PODS,
+    Resource("v1", "Namespace", "namespaces", ApiObject.from_json, namespaced=False),
+    *ADMISSION,
+    *WORKLOADS,
+    storage.STORAGE_CLASSES,
+    storage.PERSISTENT_VOLUMES,
+    storage.PERSISTENT_VOLUME_CLAIMS,
+    storage.CSI_NODES,
+    Resource(
+        "resource.k8s.io/v1",
+        "ResourceClaimTemplate",
+        "resourceclaimtemplates",
+        _ClaimTemplate.from_json,
+    ),
+)
+
+OPTIONAL: tuple[Resource[Any], ...] = tuple(
+    Resource(api_version, kind, plural, ApiObject.from_json, namespaced)
+    for api_version, kind, plural, namespaced in (
+        ("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", True),
+        ("scheduling.sigs.k8s.io/v1alpha1", "PodGroup", "podgroups", True),
+        ("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", True),
+        ("scheduling.k8s.io/v1beta1", "PodGroup", "podgroups", True),
+        ("scheduling.k8s.io/v1alpha2", "PodGroup", "podgroups", True),
+        ("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", True),
+        ("topology.node.k8s.io/v1alpha2", "NodeResourceTopology", "noderesourcetopologies", False),
+        ("resource.k8s.io/v1", "DeviceClass", "deviceclasses", False),
+        ("resource.k8s.io/v1", "ResourceSlice", "resourceslices", False),
+        ("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", True),
+    )
+)
+"""A snapshot keeps these too, for plugins that were off when it was made."""
+
+
+def type_of(manifest: Manifest) -> tuple[str, str]:
+    return manifest["apiVersion"], manifest["kind"]
+
+
+def name_of(manifest: Manifest) -> str:
+    return _metadata(manifest, "name") or _metadata(manifest, "generateName")
+
+
+def namespace_of(manifest: Manifest) -> str:
+    return _metadata(manifest, "namespace")
+
+
+def uid_of(manifest: Manifest) -> str:
+    """Only an object that comes from a cluster has one."""
+    return _metadata(manifest, "uid")
+
+
+def _metadata(manifest: Manifest, field: str) -> str:
+    """For objects of any kind. Those that nothing reads are unchecked."""
+    metadata = manifest.get("metadata")
+    return str(metadata.get(field, "")) if isinstance(metadata, dict) else ""
+
+
+def by_type(resources: Iterable[Resource[Any]]) -> dict[tuple[str, str], list[Resource[Any]]]:
+    """Several plugins may each read one kind in their own way."""
+    found: dict[tuple[str, str], list[Resource[Any]]] = {}
+    for resource in dict.fromkeys(resources):
+        found.setdefault((resource.api_version, resource.kind), []).append(resource)
+    return found

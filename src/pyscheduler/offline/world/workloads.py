@@ -1,0 +1,239 @@
+"""Stands in for the workload controllers: makes the pods that each workload lacks."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+
+import msgspec
+
+from pyscheduler.framework import Node, Selector
+from pyscheduler.model.podspec import PodSpec, is_tolerated
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.defaults import REQUIRED
+from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
+from pyscheduler.offline.world.pods import Key, Pods, controller_of, from_template, key_of, owned_by
+
+_HASH = "pod-template-hash"
+_REVISION = "deployment.kubernetes.io/revision"
+_DAEMON_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+    for effect, keys in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for key in keys
+]
+_HOST_NETWORK_TOLERATION = {
+    "key": "node.kubernetes.io/network-unavailable",
+    "operator": "Exists",
+    "effect": "NoSchedule",
+}
+_TYPES = {(each.api_version, each.kind) for each in kinds.WORKLOADS}
+_JOBS = ("Job", "CronJob")
+
+Owner = tuple[str, str, str]
+"""A kind, a namespace and a name."""
+
+
+def is_workload(manifest: Manifest) -> bool:
+    return kinds.type_of(manifest) in _TYPES
+
+
+def spec_of(workload: Manifest) -> Manifest:
+    """The spec with the pod template. A CronJob stands for one run of its Job."""
+    spec: Manifest = workload["spec"]
+    return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
+
+
+def is_idle(workload: Manifest) -> bool:
+    return workload["kind"] != "DaemonSet" and _wanted(workload) <= 0
+
+
+class Workloads:
+    def __init__(self, cluster: MemoryCluster, pods: Pods) -> None:
+        self._cluster, self._pods = cluster, pods
+        self._replica_sets = defaultdict[Key, list[Manifest]](list)
+        for each in cluster.objects("ReplicaSet", "apps"):
+            if deployment := self._deployment_of(each):
+                self._replica_sets[key_of(deployment)].append(each)
+
+    def owner_of(self, pod: Manifest) -> Owner | None:
+        """The workload as its user knows it: a Deployment, not its ReplicaSet."""
+        owner, namespace = controller_of(pod), pod["metadata"]["namespace"]
+        if not owner:
+            return None
+        kind, name = owner.get("kind", ""), owner.get("name", "")
+        if kind == "ReplicaSet":
+            suffix = f"-{pod['metadata'].get('labels', {}).get(_HASH)}"
+            if replica_set := self._cluster.find(kind, namespace, name, "apps"):
+                if deployment := self._deployment_of(replica_set):
+                    return "Deployment", *key_of(deployment)
+            elif name.endswith(suffix):
+                return "Deployment", namespace, name.removesuffix(suffix)
+        return kind, namespace, name
+
+    def expand(self, workloads: Iterable[Manifest]) -> None:
+        existing = defaultdict[Owner | None, list[Manifest]](list)
+        for pod in (*self._cluster.objects("Pod"), *(r.pod for r in self._pods.refused.values())):
+            existing[self.owner_of(pod)].append(pod)
+        nodes = [Node.from_dict(each) for each in self._cluster.objects("Node")]
+        # Daemons go first, as they are on a node before other pods come.
+        for workload in sorted(workloads, key=lambda each: each["kind"] != "DaemonSet"):
+            if workload["metadata"].get("deletionTimestamp") or self._deployment_of(workload):
+                continue
+            own = existing[workload["kind"], *key_of(workload)]
+            if workload["kind"] == "DaemonSet":
+                missing = self._daemons(workload, nodes, set(map(_node_of_daemon, own)))
+            else:
+                missing = islice(self.more_pods(workload), max(_wanted(workload) - len(own), 0))
+            for pod in missing:
+                self._pods.create(pod)
+
+    def more_pods(self, workload: Manifest) -> Iterator[Manifest]:
+        """Without end, under names that are free."""
+        if workload["kind"] == "Deployment":
+            workload = self._replica_set(workload)
+        namespace, name = key_of(workload)
+        template, owners = spec_of(workload)["template"], owned_by(workload)
+        if workload["kind"] in _JOBS:
+            labels = {"job-name": name, "controller-uid": workload["metadata"]["uid"]}
+            labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
+            template = _labelled(template, labels)
+        for ordinal in count(spec_of(workload).get("ordinals", {}).get("start", 0)):
+            if not self._pods.exists(namespace, pod_name := f"{name}-{ordinal}"):
+                pod = from_template(
+                    "v1", "Pod", template, namespace, pod_name, ownerReferences=owners
+                )
+                is_stateful = workload["kind"] == "StatefulSet"
+                yield self._with_identity(pod, workload, ordinal) if is_stateful else pod
+
+    def _deployment_of(self, workload: Manifest) -> Manifest | None:
+        owner = controller_of(workload)
+        if workload["kind"] != "ReplicaSet" or owner.get("kind") != "Deployment":
+            return None
+        namespace = workload["metadata"]["namespace"]
+        return self._cluster.find("Deployment", namespace, owner.get("name", ""), "apps")
+
+    def _replica_set(self, deployment: Manifest) -> Manifest:
+        """The one with the Deployment's template. Default spreading goes by its selector."""
+        namespace, name = key_of(deployment)
+        template = deployment["spec"]["template"]
+        # In a snapshot, revisions that differed only in env or args look alike.
+        for each in sorted(self._replica_sets[namespace, name], key=_revision, reverse=True):
+            theirs = each["spec"]["template"]
+            digest = theirs.get("metadata", {}).get("labels", {}).get(_HASH, "")
+            if theirs == _labelled(template, {_HASH: digest}):
+                return each
+        digest = hashlib.sha256(f"{namespace}/{name}".encode()).hexdigest()[:5]
+        selector = deployment["spec"].get("selector", {})
+        labels = selector.get("matchLabels", {}) | {_HASH: digest}
+        metadata = {"namespace": namespace, "name": f"{name}-{digest}"}
+        return self._cluster.put(
+            {
+                "apiVersion": "apps/v1",
+                "kind": "ReplicaSet",
+                "metadata": metadata | {"ownerReferences": owned_by(deployment)},
+                "spec": {
+                    "selector": selector | {"matchLabels": labels},
+                    "template": _labelled(template, {_HASH: digest}),
+                },
+            }
+        )
+
+    def _with_identity(self, pod: Manifest, stateful_set: Manifest, ordinal: int) -> Manifest:
+        namespace, name = key_of(pod)
+        volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
+        for template in stateful_set["spec"].get("volumeClaimTemplates", ()):
+            volume = template["metadata"].get("name", "")
+            claim = f"{volume}-{name}"
+            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": claim}}
+            if not self._cluster.find("PersistentVolumeClaim", namespace, claim):
+                self._cluster.put(
+                    from_template("v1", "PersistentVolumeClaim", template, namespace, claim)
+                )
+        labels = {
+            "statefulset.kubernetes.io/pod-name": name,
+            "apps.kubernetes.io/pod-index": str(ordinal),
+            "controller-revision-hash": stateful_set.get("status", {}).get("updateRevision")
+            or stateful_set["metadata"]["name"],
+        }
+        return _labelled(pod, labels) | {"spec": pod["spec"] | {"volumes": [*volumes.values()]}}
+
+    def _daemons(
+        self, daemon_set: Manifest, nodes: Iterable[Node], served: set[str]
+    ) -> Iterator[Manifest]:
+        namespace, name = key_of(daemon_set)
+        template = daemon_set["spec"]["template"]
+        tolerations = [*template["spec"].get("tolerations", ()), *_DAEMON_TOLERATIONS]
+        if template["spec"].get("hostNetwork"):
+            tolerations.append(_HOST_NETWORK_TOLERATION)
+        spec = template["spec"] | {"tolerations": tolerations}
+        typed, owners = msgspec.convert(spec, PodSpec), owned_by(daemon_set)
+        for node in nodes:
+            if node.name not in served and _runs_on(typed, node):
+                pinned = template | {"spec": _pinned(spec, node.name)}
+                pod_name = f"{name}-{node.name}"
+                while self._pods.exists(namespace, pod_name):
+                    pod_name += "-2"
+                yield from_template(
+                    "v1", "Pod", pinned, namespace, pod_name, ownerReferences=owners
+                )
+
+
+def _revision(replica_set: Manifest) -> tuple[int, str]:
+    """Sorts as the number does."""
+    digits = replica_set["metadata"].get("annotations", {}).get(_REVISION, "")
+    return len(digits), digits
+
+
+def _wanted(workload: Manifest) -> int:
+    spec = spec_of(workload)
+    if workload["kind"] not in _JOBS:
+        return int(spec.get("replicas", 1))
+    status = workload.get("status", {}) if workload["kind"] == "Job" else {}
+    is_suspended = spec.get("suspend") or workload["spec"].get("suspend")
+    has_ended = any(
+        each["type"] in ("Complete", "Failed") and each["status"] == "True"
+        for each in status.get("conditions", ())
+    )
+    if is_suspended or has_ended:
+        return 0
+    at_once, succeeded = int(spec.get("parallelism", 1)), int(status.get("succeeded", 0))
+    if "completions" in spec:
+        return min(at_once, int(spec["completions"]) - succeeded)
+    return 0 if succeeded else at_once
+
+
+def _labelled(template: Manifest, labels: dict[str, str]) -> Manifest:
+    metadata = template.get("metadata", {})
+    return template | {"metadata": metadata | {"labels": metadata.get("labels", {}) | labels}}
+
+
+def _runs_on(spec: PodSpec, node: Node) -> bool:
+    required = spec.affinity.node_affinity.required
+    return (
+        spec.node_name in ("", node.name)
+        and Selector.from_labels(spec.node_selector).matches(node.labels)
+        and (required is None or required.matches(node))
+        and all(
+            taint.effect == "PreferNoSchedule" or is_tolerated(taint, spec.tolerations)
+            for taint in node.spec.taints
+        )
+    )
+
+
+def _pinned(spec: Manifest, node_name: str) -> Manifest:
+    field = {"key": "metadata.name", "operator": "In", "values": [node_name]}
+    required = {REQUIRED: {"nodeSelectorTerms": [{"matchFields": [field]}]}}
+    affinity = spec.get("affinity", {})
+    node_affinity = affinity.get("nodeAffinity", {}) | required
+    return spec | {"affinity": affinity | {"nodeAffinity": node_affinity}}
+
+
+def _node_of_daemon(pod: Manifest) -> str:
+    if node_name := pod["spec"].get("nodeName"):
+        return str(node_name)
+    required = msgspec.convert(pod["spec"], PodSpec).affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return next((name for term in terms for f in term.match_fields for name in f.values), "")

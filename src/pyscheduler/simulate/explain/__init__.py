@@ -1,6 +1,0 @@
-"""Why one pod is pending, or why it got its node, as the real engine answers offline."""
-
-from pyscheduler.simulate.explain.explainer import explain_pod
-from pyscheduler.simulate.explain.report import Report
-
-__all__ = ["Report", "explain_pod"]
