@@ -12,11 +12,11 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from pyscheduler import offline as package
 from pyscheduler.cli import offline, options
 from pyscheduler.config.errors import quote, shorten
 from pyscheduler.kube.auth.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
+from pyscheduler.offline import simulate as package
 from pyscheduler.offline.manifests.hints import config_hints
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.reader import read_manifests
