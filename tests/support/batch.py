@@ -1,5 +1,6 @@
 """Gangs and quotas."""
 
+from pyscheduler.framework import ApiError
 from pyscheduler.testing import make_node, make_pod
 
 GPU = "example.com/gpu"
@@ -59,3 +60,40 @@ def evicted(scheduler):
 
 def nominated(scheduler):
     return _names(scheduler, lambda pod: pod.get("status", {}).get("nominatedNodeName"))
+
+
+def born(manifest, second):
+    manifest["metadata"]["creationTimestamp"] = f"2025-01-01T00:{second // 60:02}:{second % 60:02}Z"
+    return manifest
+
+
+def finish_evictions(scheduler, wait=2):
+    """The victims leave. Returns their names."""
+    names = evicted(scheduler)
+    for pod in list(scheduler._cluster.objects("Pod")):
+        if "deletionTimestamp" in pod["metadata"]:
+            scheduler._cluster.remove("Pod", pod["metadata"]["namespace"], pod["metadata"]["name"])
+    scheduler.advance(wait)
+    return names
+
+
+def running_gang(name, nodes, minimum=None, namespace="default", **fields):
+    members = [
+        member(name, n, node=on, namespace=namespace, **fields) for n, on in enumerate(nodes)
+    ]
+    return [pod_group(name, minimum or len(members), namespace), *members]
+
+
+def refuse(scheduler, method, is_refused, code=403):
+    """As admission would, for the pods whose name `is_refused`. Returns the names that it sees."""
+    real, seen = getattr(scheduler._cluster, method), []
+
+    async def admit(*args, **options):
+        name = args[2] if method == "delete" else args[0].name
+        seen.append(name)
+        if is_refused(name):
+            raise ApiError(code, "denied by policy")
+        await real(*args, **options)
+
+    setattr(scheduler._cluster, method, admit)
+    return seen

@@ -74,6 +74,17 @@ def test_the_events_listing(start_listing):
     assert scheduler.node_of("web") == "n"
 
 
+def test_the_gangs_listing(start_listing):
+    scheduler = start_listing("Pairs")
+    scheduler.add(
+        make_node("n"), make_pod("a", cpu=2, labels={"pair": "x", "checkpointing": "true"})
+    )
+    assert scheduler.node_of("a") is None
+    scheduler.add(make_pod("b", cpu=2, labels={"pair": "x"}))
+    scheduler.add(make_pod("urgent", cpu=1, priority=9))
+    assert [scheduler.node_of(pod) for pod in ("a", "b", "urgent")] == ["n", "n", None]
+
+
 def test_the_fixtures_cost_other_test_suites_no_heavy_import():
     code = "import sys, pyscheduler.pytest_plugin; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -269,7 +269,7 @@ class History:
         self.rng.choices(list(changes), list(changes.values()))[0]()
 
     def check_volumes(self):
-        assumed = self.scheduler._offline.scheduler.runtime.cache.assumed
+        assumed = self.scheduler._offline.scheduler.cache.assumed
         reservations = self.scheduler.plugin(VolumeBinding)._reservations
         assert all(held.pods <= assumed for held in reservations.by_claim.values())
         assert dict(reservations.claim_by_volume) == {
@@ -284,15 +284,14 @@ class History:
     def sleepers(self):
         """The parked pods that fit somewhere."""
         offline = self.scheduler._offline
-        if offline.scheduler.runtime.cache.assumed:
+        if offline.scheduler.cache.assumed:
             return []  # a pod that it could join wakes it only once that one is bound
         parked = [
-            q.pod
-            for q in offline.scheduler.runtime.queue
-            if q.tier.value == "unschedulable" and not q.gate
+            q.pod for q in offline.scheduler.queue if q.tier.value == "unschedulable" and not q.gate
         ]
 
         async def fitting():
+            offline.scheduler.cache.journal.begin_cycle()
             with self.mishaps.handle.what_if() as what_if:
                 return [pod for pod in parked if (await what_if.filter(pod)).passed.any()]
 

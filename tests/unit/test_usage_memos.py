@@ -40,7 +40,8 @@ def test_a_usage_memo_follows_pods_nodes_and_trials(takes_one_node):
             cache.remove_node(f"n{rng.randrange(8)}")
         for _ in range(rng.choice([1, 1, 12])):
             place(f"p{rng.randrange(20)}")
-        with cache.journal.trial():
+        cache.journal.begin_cycle()
+        with cache.journal.trial(rehearsal=True):
             place("trial")
             check()
         check()

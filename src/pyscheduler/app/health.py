@@ -26,5 +26,5 @@ class Health:
             return "the caches are not synced" if self.waits_for_cache else None
         if self.scheduler.synced.is_set():
             return None
-        names = ", ".join(each.plural for each in self.scheduler.runtime.watches.unsynced)
+        names = ", ".join(each.plural for each in self.scheduler.watches.unsynced)
         return f"the caches are not synced: {names}"

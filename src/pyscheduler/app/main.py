@@ -19,8 +19,7 @@ from pyscheduler.app.options import Options, StartupError
 from pyscheduler.app.reload import Reloader
 from pyscheduler.app.settings import Settings
 from pyscheduler.config import ConfigError
-from pyscheduler.engine import Backend, Scheduler
-from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine import Backend, PluginSetupError, Scheduler
 from pyscheduler.kube import (
     Client,
     ClusterApi,
@@ -134,7 +133,7 @@ class _Application:
         offset = parameters.get("offset", "0")
         if not (offset.isdecimal() and len(offset) < 10):
             raise Refusal(400, "BadRequest", "offset must be a number from 0 to 999999999")
-        return self._synced_scheduler().runtime.history.of_queue(int(offset))
+        return self._synced_scheduler().history.of_queue(int(offset))
 
     def _synced_scheduler(self) -> Scheduler:
         scheduler = self._health.scheduler
@@ -211,7 +210,7 @@ class _Application:
         # A replica that cannot list must not hold the Lease while another could work.
         await scheduler.synced.wait()
         self._start(garbage.collect_on_a_timer())
-        log.info("Caches are synced", nodes=len(scheduler.runtime.cache.nodes))
+        log.info("Caches are synced", nodes=len(scheduler.cache.nodes))
         await leadership.acquire()
         if leadership.is_contested:
             # With the last leader's writes. A reload may have added a watch that can never list.

@@ -6,8 +6,7 @@ from contextlib import suppress
 from pyscheduler.app.options import StartupError
 from pyscheduler.app.settings import Settings, Version
 from pyscheduler.config import ConfigError
-from pyscheduler.engine import Scheduler
-from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine import PluginSetupError, Scheduler
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.telemetry.logs import get_logger
 from pyscheduler.telemetry.metrics import Metrics

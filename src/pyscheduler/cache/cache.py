@@ -15,6 +15,7 @@ Assumed and bound pods are *placed*: they are charged to their node, even while 
 not exist. A nominated pod is charged only in views that ask for it. Nothing here expires.
 """
 
+from collections.abc import Iterable
 from enum import Enum
 from functools import partial
 
@@ -53,7 +54,6 @@ class Cache:
         self.nominated: dict[str, dict[str, Pod]] = {}
         """Node name → UID → pod."""
         self._nominees = PodSet(self.node_table, self.pod_table)
-        self._ahead: tuple[Pod, Pods | None] | None = None
 
     def set_node(self, node: Node) -> None:
         is_new = self.node_table.get(node.name) is None
@@ -94,28 +94,25 @@ class Cache:
         entry = self.entry(uid) if self.nominated else None
         return entry.pod.spec.node_name if entry and entry.state is PodState.NOMINATED else ""
 
-    def nominees_ahead_of(self, pod: Pod) -> Pods | None:
-        """The nominated pods that `pod` must leave room for: those of at least its priority."""
-        if not self.nominated:
-            return None
-        if self._ahead is None or self._ahead[0] is not pod:  # preemption asks many times
-            table, nominees = self.pod_table, self._nominees.slot_array()
-            ahead = (table.priority[nominees] >= pod.priority) & (table.row[nominees] >= 0)
-            nominees = nominees[ahead & (nominees != table.slot_of.get(pod.uid, -1))]
-            self._ahead = pod, Pods(table, nominees) if len(nominees) else None
-        return self._ahead[1]
+    def nominees(self) -> Pods:
+        """Those whose node exists."""
+        slots = self._nominees.slot_array()
+        return Pods(self.pod_table, slots[self.pod_table.row[slots] >= 0])
+
+    def pods(self, uids: Iterable[str]) -> Pods:
+        """Those of these pods that hold room."""
+        return Pods(self.pod_table, self.pod_table.slots_of(uids))
 
     def evict_unused(self) -> None:
         """Drop the columns and counts that nothing has read since the last call, a minute ago."""
         self.node_table.evict_unused()
         self.pod_table.charges.compact()
         self.pod_sets.evict_unused()
-        self._ahead = None
         empty_brief_caches()
 
     def _put(self, uid: str, new: Entry | None) -> None:
         """Every change to a pod comes through here."""
-        old, self._ahead = self.entry(uid), None
+        old = self.entry(uid)
         if self.journal.recording:
             self.journal.record(partial(self._put, uid, old))
         if old is not None and new is not None and _holds_the_same(old, new):
@@ -164,7 +161,6 @@ class Cache:
             self.assumed.discard(pod.uid)
 
     def _write_rows(self, info: NodeInfo) -> None:
-        self._ahead = None
         for pod in (*info.pods, *self.nominated.get(info.name, {}).values()):
             self.pod_table.row[self.pod_table.slot_of[pod.uid]] = info.row
 

@@ -1,49 +1,69 @@
-"""Changes that can be taken back, which is how a what-if forks the cache and plugins' state."""
+"""Changes that can be taken back, which is how a plan forks the cache and plugins' state."""
 
 from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-
-class Trial:
-    def __init__(self, outer: "Trial | None") -> None:
-        self.outer = outer
-        self.undo_steps: list[Callable[[], object]] = []
-
-    def keep(self) -> None:
-        """Hand the changes so far to the enclosing trial, to be taken back when that one ends."""
-        if self.outer is not None:
-            self.outer.undo_steps += self.undo_steps
-            self.undo_steps = []
+# Other tasks run while a cycle awaits. This tells its own code from theirs.
+_CYCLE: ContextVar[object] = ContextVar("cycle", default=False)
 
 
 class Journal:
     def __init__(self) -> None:
-        self._trial: Trial | None = None
+        self._cycle: object = None
+        self._undo_steps: list[Callable[[], object]] | None = None
+        self._is_rehearsal = False
+
+    def begin_cycle(self) -> None:
+        self._cycle = object()
+        _CYCLE.set(self._cycle)
+
+    def end_cycle(self) -> None:
+        self._cycle = None
 
     @property
     def recording(self) -> bool:
-        return self._trial is not None
+        return self._undo_steps is not None and _CYCLE.get() is self._cycle
+
+    @property
+    def in_rehearsal(self) -> bool:
+        return self._is_rehearsal and self.recording
 
     def record(self, undo: Callable[[], object]) -> None:
-        if self._trial is not None:
-            self._trial.undo_steps.append(undo)
+        if self._undo_steps is not None and self.recording:
+            self._undo_steps.append(undo)
 
     @contextmanager
-    def trial(self) -> Iterator[Trial]:
-        """Take back, on exit, all that was recorded meanwhile. Trials may nest."""
-        self._trial = trial = Trial(self._trial)
+    def trial(self, *, rehearsal: bool) -> Iterator[None]:
+        """Take back, on exit, all that was recorded meanwhile and not kept. Trials may nest."""
+        if _CYCLE.get() is not self._cycle:
+            raise RuntimeError("a what-if can be opened only by a hook of the scheduling cycle")
+        outer = self._undo_steps, self._is_rehearsal
+        self._undo_steps, self._is_rehearsal = [], rehearsal or self._is_rehearsal
         try:
-            yield trial
+            yield
         finally:
-            self._trial = None
-            for undo in reversed(trial.undo_steps):
-                undo()
-            self._trial = trial.outer
+            self.undo_to(0)
+            self._undo_steps, self._is_rehearsal = outer
+
+    def __len__(self) -> int:
+        """The number of changes in the innermost trial."""
+        return len(self._undo_steps or ())
+
+    def undo_to(self, length: int) -> None:
+        steps, self._undo_steps = self._undo_steps or [], None
+        while len(steps) > length:
+            steps.pop()()
+        self._undo_steps = steps
+
+    def keep(self) -> None:
+        """Make the innermost trial's changes so far permanent."""
+        self._undo_steps = []
 
 
 class Ledger(MutableMapping[K, V]):

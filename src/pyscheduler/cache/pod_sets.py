@@ -53,8 +53,20 @@ class PodSet:
         if resource not in self._totals:
             if len(self._totals) >= _MAX_TOTALS:
                 self._totals.clear()
-            self._totals[resource] = self._sum(resource)
+            self._totals[resource] = self._sum(resource, self.slot_array())
         return self._totals[resource]
+
+    def leaving(self, resource: str) -> int:
+        """The part of `requested` that is held by pods which are terminating or being evicted."""
+        slots = self.slot_array()
+        return self._sum(resource, slots[self._pods.leaving[slots]])
+
+    def overdue(self, resource: str) -> int:
+        """The part of `leaving` that is held by pods past their grace period, as on a dead node."""
+        if not self._pods.overdue:
+            return 0
+        overdue = self._pods.slots_of(self._pods.overdue)
+        return self._sum(resource, np.intersect1d(overdue, self.slot_array(), assume_unique=True))
 
     def counts(self) -> Ints:
         if self._counts is not None and self._layout == self._nodes.layout:
@@ -85,8 +97,7 @@ class PodSet:
             if home is not None and home.row >= 0:
                 self._counts[home.row] += change
 
-    def _sum(self, resource: str) -> int:
-        slots = self.slot_array()
+    def _sum(self, resource: str, slots: Ints) -> int:
         amounts = self._pods.charges[resource][slots]
         return sum(amounts[(amounts != 0) & self._pods.placed[slots]].tolist())  # cannot overflow
 
@@ -109,7 +120,7 @@ class ComputedPodSet(PodSet):
         return map(self._pods.pods.__getitem__, slots[self._pods.placed[slots]].tolist())
 
     def requested(self, resource: str) -> int:
-        return self._sum(resource)
+        return self._sum(resource, self.slot_array())
 
     def counts(self) -> Ints:
         rows = self._pods.row[self._pods.on_nodes(self.slot_array())]

@@ -1,7 +1,7 @@
 """The pod table: a slot per placed or nominated pod, so that what-ifs are array work too."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -25,6 +25,12 @@ class PodTable:
         self.priority: Ints = np.zeros(64, np.int64)
         self.start_time: Floats = np.zeros(64)
         self.creation_time: Floats = np.zeros(64)
+        self.leaving: Mask = np.zeros(64, bool)
+        """Terminating, or in `evicting`."""
+        self.evicting: set[str] = set()
+        """The UIDs of our victims, until the watch shows their deletion."""
+        self.overdue: set[str] = set()
+        """The UIDs of the terminating pods that have outstayed their grace period."""
         self.version = 0
         """Changes with any pod."""
         self._free: list[int] = []
@@ -47,6 +53,7 @@ class PodTable:
         self.pods[slot] = pod
         self.version += 1
         self.priority[slot] = pod.spec.priority
+        self.leaving[slot] = pod.terminating or pod.uid in self.evicting
         started = pod.status.start_time
         self.start_time[slot] = started.timestamp() if started else math.inf
         return slot
@@ -60,6 +67,14 @@ class PodTable:
         self.placed[slot] = False
         self._free.append(slot)
 
+    def set_evicting(self, uid: str, evicting: bool) -> None:
+        (self.evicting.add if evicting else self.evicting.discard)(uid)
+        if uid in self.slot_of:
+            self.replace(self.pods[self.slot_of[uid]])
+
+    def slots_of(self, uids: Iterable[str]) -> Ints:
+        return np.array([self.slot_of[uid] for uid in uids if uid in self.slot_of], np.int64)
+
     def on_nodes(self, slots: Ints) -> Ints:
         """Those of the pods that are placed on a node which exists."""
         return slots[self.placed[slots] & (self.row[slots] >= 0)]
@@ -70,6 +85,7 @@ class PodTable:
         if slot == len(self.row):
             self.row = resized(self.row, 2 * slot)
             self.placed = resized(self.placed, 2 * slot)
+            self.leaving = resized(self.leaving, 2 * slot)
             self.priority = resized(self.priority, 2 * slot)
             self.start_time = resized(self.start_time, 2 * slot)
             self.creation_time = resized(self.creation_time, 2 * slot)

@@ -6,19 +6,22 @@ node has changed.
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pyscheduler.cache.arrays import Ints, frozen
 
-if TYPE_CHECKING:
-    from pyscheduler.cache.view import Nodes
-
 _MAX_KEYS = 128
 _MAX_TOUCHES = 4096
 # Up to this many rows, plain integers are quicker than NumPy's cost for each call.
 _FEW_ROWS = 4
+
+
+class _View(Protocol):
+    def __getitem__(self, position: int) -> object: ...
+
+    def subset(self, which: Ints) -> object: ...
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class UsageMemos:
         self._touched.append(row)
 
     def get(
-        self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes", takes_one_node: bool
+        self, key: Hashable, compute: Callable[[Any], Any], every: _View, takes_one_node: bool
     ) -> Ints | None:
         """`compute(every)`, or None if the key is new."""
         memo = self._memos.get(key)
@@ -60,7 +63,7 @@ class UsageMemos:
         memo.touches_seen = len(self._touched)
         return memo.read_only
 
-    def _start(self, key: Hashable, compute: Callable[[Any], Any], every: "Nodes") -> Ints | None:
+    def _start(self, key: Hashable, compute: Callable[[Any], Any], every: _View) -> Ints | None:
         if key not in self._memos:
             if len(self._memos) >= _MAX_KEYS:
                 del self._memos[next(iter(self._memos))]

@@ -56,6 +56,11 @@ class Pods:
     def creation_time(self) -> Floats:
         return self._table.creation_time[self.slots]
 
+    @property
+    def leaving(self) -> Mask:
+        """Those that are terminating, or that are being evicted."""
+        return self._table.leaving[self.slots]
+
     def requests(self, resource: str) -> Ints:
         return self._table.charges[resource].take(self.slots)
 
@@ -64,8 +69,7 @@ class Pods:
         if isinstance(members, PodSet):
             flags[members.slot_array()] = True
         else:
-            slot_of = self._table.slot_of
-            flags[[slot_of[pod.uid] for pod in members if pod.uid in slot_of]] = True
+            flags[self._table.slots_of(pod.uid for pod in members)] = True
         return flags[self.slots]
 
 

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from pyscheduler.config import ConfigError
-from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import NODES, PODS, ApiError, Resource
 from pyscheduler.kube import CredentialsError
 from pyscheduler.loader import PluginLoadError

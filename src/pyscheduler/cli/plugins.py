@@ -17,7 +17,7 @@ from pyscheduler.cli.options import plugin_dir_option
 from pyscheduler.config import POINTS, ConfigError, Duration, parse
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.config.schema import API_VERSION
-from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import OWN_POD, PODS, Action, ClusterEvent, Plugin
 from pyscheduler.loader import PluginLoadError, Registry, load_plugins
 from pyscheduler.offline.world.scheduler import OfflineScheduler
@@ -84,7 +84,7 @@ def _events(plugin: type[Plugin], registry: Registry) -> list[str]:
     try:
         configuration = parse(json.dumps(config), "", registry.catalog)
         with contextlib.closing(OfflineScheduler(configuration, registry.classes)) as offline:
-            (profile,) = offline.scheduler.runtime.profiles.values()
+            (profile,) = offline.scheduler.profiles.values()
             events = profile.plugins[plugin.name].events()
             return ["any change"] if events is None else list(dict.fromkeys(map(_event, events)))
     except ConfigError:

@@ -1,6 +1,20 @@
 """The framework runtime and the scheduling cycle. It does no I/O of its own."""
 
+from pyscheduler.engine.actions.diagnose import Diagnosis, Suppositions
+from pyscheduler.engine.actions.objections import Objection
+from pyscheduler.engine.errors import PluginSetupError
 from pyscheduler.engine.loop.scheduler import Scheduler
-from pyscheduler.engine.runtime import Backend
+from pyscheduler.engine.profile.algorithm import Decision
+from pyscheduler.engine.profile.scoring import ScoreTable
+from pyscheduler.engine.state.backend import Backend
 
-__all__ = ["Backend", "Scheduler"]
+__all__ = [
+    "Backend",
+    "Decision",
+    "Diagnosis",
+    "Objection",
+    "PluginSetupError",
+    "Scheduler",
+    "ScoreTable",
+    "Suppositions",
+]

@@ -13,8 +13,18 @@ from pyscheduler.framework.events import OWN_POD, Action, ClusterEvent, Sieve
 from pyscheduler.framework.findings import Finding, Remedy
 from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
+from pyscheduler.framework.policy import (
+    EvictionRules,
+    Excess,
+    Gang,
+    Guarantees,
+    HeldRoom,
+    Placement,
+    Turns,
+    Workload,
+)
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
-from pyscheduler.framework.state import CycleState
+from pyscheduler.framework.state import NO_PREEMPTION, CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
 from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
 from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
@@ -43,6 +53,7 @@ __all__ = [
     "HOSTNAME_LABEL",
     "MAX_NODE_SCORE",
     "NODES",
+    "NO_PREEMPTION",
     "OWN_POD",
     "PODS",
     "REGION_LABEL",
@@ -60,10 +71,15 @@ __all__ = [
     "Code",
     "CycleState",
     "Duration",
+    "EvictionRules",
+    "Excess",
     "Fields",
     "Finding",
     "Floats",
+    "Gang",
+    "Guarantees",
     "Handle",
+    "HeldRoom",
     "Ints",
     "LabelSelector",
     "Ledger",
@@ -73,6 +89,7 @@ __all__ = [
     "NodeInfo",
     "NodeSelector",
     "Nodes",
+    "Placement",
     "Plugin",
     "PluginArgs",
     "Pod",
@@ -96,10 +113,12 @@ __all__ = [
     "TermIndex",
     "Toleration",
     "TopologySpreadConstraint",
+    "Turns",
     "UnsupportedConstraint",
     "Verdicts",
     "WaitingPod",
     "WhatIf",
+    "Workload",
     "amount_of",
     "brief_cache",
     "is_qualified_name",

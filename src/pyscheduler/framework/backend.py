@@ -45,6 +45,9 @@ class Api(Protocol):
         `ApiError` therefore means that the pod is known not to be on `node_name`.
         """
 
+    async def check_binding(self, pod: Pod, node_name: str) -> None:
+        """Post the Binding as a dry run, to learn whether admission would refuse it."""
+
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T: ...
 
     async def get_all(self, resource: Resource[T]) -> list[T]:

@@ -28,6 +28,8 @@ class Action(Flag):
     UPDATE_POD_GENERATED_RESOURCE_CLAIM = auto()
     UPDATE_OTHER = auto()
     """An update that is none of the above, which is every update of other resources."""
+    UPDATE_POD_OVERDUE = auto()
+    """A terminating pod has outstayed its grace period."""
 
     UPDATE = (
         UPDATE_NODE_ALLOCATABLE
@@ -41,6 +43,7 @@ class Action(Flag):
         | UPDATE_POD_SCHEDULING_GATES_ELIMINATED
         | UPDATE_POD_GENERATED_RESOURCE_CLAIM
         | UPDATE_OTHER
+        | UPDATE_POD_OVERDUE
     )
     ALL = ADD | DELETE | UPDATE
 

@@ -11,6 +11,7 @@ from pyscheduler.cache.pod_sets import PodIndex, PodSet
 from pyscheduler.cache.term_index import AffinityTerm, TermIndex
 from pyscheduler.cache.view import Nodes
 from pyscheduler.framework.backend import Api, Clock
+from pyscheduler.framework.policy import Gang
 from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import PostFilterResult, Status
 from pyscheduler.framework.verdicts import Verdicts
@@ -144,12 +145,19 @@ class Handle(Protocol):
         """The latest state of a pod that the API server does not yet show as bound."""
 
     def watch(
-        self, resource: Resource[T], on_change: Callable[[T | None, T | None], None] | None = None
+        self,
+        resource: Resource[T],
+        on_change: Callable[[T | None, T | None], None] | None = None,
+        *,
+        namespace: str = "",
+        name: str = "",
+        selector: Selector | None = None,
     ) -> Mapping[str, T]:
         """All objects of a resource, by `namespace/name` or name, kept current between cycles.
 
         Call it from `__init__`: nothing is scheduled until the first list has arrived.
         `on_change(old, new)` is called for each object, and then after each change, before hints.
+        With a namespace, a name or a label selector, only those objects are asked for.
         """
 
     def lister(self, resource: Resource[T]) -> Callable[[], Coroutine[Any, Any, list[T]]]:
@@ -164,7 +172,7 @@ class Handle(Protocol):
         """Ask the filters about a view, with a `state` that has been through PreFilter."""
 
     def what_if(self) -> AbstractContextManager[WhatIf]:
-        """Open a trial. Use it only from hooks of the scheduling cycle."""
+        """Open a trial. Outside a hook of the scheduling cycle, it raises `RuntimeError`."""
 
     @property
     def in_what_if(self) -> bool:
@@ -180,6 +188,25 @@ class Handle(Protocol):
         and then after each change, also as a what-if takes one back.
         """
 
+    def on_release(
+        self, pod: Pod, release: Callable[[], object], *, until_bound: bool = False
+    ) -> None:
+        """Have `release` called once, to take what the pod holds out of this plugin's ledgers.
+
+        That is when the pod is unreserved or deleted, or a plan removes it. With `until_bound`
+        it is also when the watch shows it bound.
+        """
+
+    # Preemption.
+
+    async def preempt(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts
+    ) -> PostFilterResult | Status:
+        """For `post_filter`: evict the cheapest victims among this plugin's `evictable_pods`."""
+
+    def wait_for_evictions(self, pod: Pod) -> bool:
+        """For `pre_enqueue`: whether its victims are being evicted. If so it is retried after."""
+
     async def review_preemption(
         self, pod: Pod, candidates: Iterable[PreemptionCandidate]
     ) -> list[PreemptionCandidate] | PostFilterResult | None:
@@ -190,6 +217,9 @@ class Handle(Protocol):
         """
 
     # Other pods.
+
+    def gang_of(self, pod: Pod) -> Gang | None:
+        """By the `read_gang` of any profile."""
 
     def nominated_node(self, pod: Pod) -> str: ...
 
@@ -231,4 +261,4 @@ class Handle(Protocol):
         """Run a task beside the cycles. It is cancelled when the plugin ends."""
 
     def submit(self, change: Callable[[], object]) -> None:
-        """Call `change` between two cycles, so that no cycle sees half of it."""
+        """Call `change` between two cycles, so that no cycle sees half of it. It cannot await."""

@@ -1,12 +1,36 @@
-"""The base class of plugins."""
+"""The base class of plugins, which declares every hook."""
 
-from collections.abc import Iterable
-from typing import Any, ClassVar, Protocol, Self
+import inspect
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
+from numpy.typing import ArrayLike
+
+from pyscheduler.cache.arrays import Mask
+from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.config.args import PluginArgs
 from pyscheduler.framework.events import ClusterEvent
+from pyscheduler.framework.findings import Finding
 from pyscheduler.framework.handle import Handle
+from pyscheduler.framework.policy import (
+    EvictionRules,
+    Excess,
+    Gang,
+    Guarantees,
+    HeldRoom,
+    Placement,
+    Turns,
+    Workload,
+)
+from pyscheduler.framework.state import CycleState
+from pyscheduler.framework.status import PostFilterResult, PreFilterResult, Status
+from pyscheduler.framework.verdicts import Rejections, Verdicts
 from pyscheduler.model import Pod
+
+T = TypeVar("T")
+
+MaybeAsync: TypeAlias = T | Awaitable[T]
 
 
 class QueuedPod(Protocol):
@@ -24,30 +48,7 @@ class QueuedPod(Protocol):
 
 
 class Plugin:
-    """Implementing a method is what joins an extension point:
-
-    ======================================== ==================================================
-    `pre_enqueue(pod)`                       anything but success gates the pod
-    `sort_key(queued)`                       a tuple; the least is scheduled first
-    `pre_filter(state, pod)`                 may return Skip or a `PreFilterResult`
-    `add_pod(state, pod, other, node)`       adjust a cloned state for a what-if
-    `remove_pod(state, pod, other, node)`
-    `filter(state, pod, node)`               one node
-    `filter_nodes(state, pod, nodes)`        all nodes: yields `(rejected mask, Status)` pairs
-    `post_filter(state, pod, verdicts)`      no node fits; may return a `PostFilterResult`
-    `pre_score(state, pod, nodes)`           may return Skip
-    `score(state, pod, node)`                one node: a number
-    `score_nodes(state, pod, nodes)`         all nodes: an array, or one number for them all
-    `normalize_score(state, pod, scores)`    returns the scores, brought into 0 to 100
-    `reserve(state, pod, node_name)`
-    `unreserve(state, pod, node_name)`       may be called without `reserve`
-    `permit(state, pod, node_name)`          may return `Status.wait(seconds)`
-    `pre_bind_pre_flight(state, pod, node_name)`  Skip omits this plugin's `pre_bind`
-    `pre_bind(state, pod, node_name)`
-    `bind(state, pod, node_name)`            Skip passes the pod to the next binder
-    `post_bind(state, pod, node_name)`
-    `explain(state, pod, node)`              yields `Finding`s about a node that it rejected
-    ======================================== ==================================================
+    """Overriding a hook is what joins its extension point. One that gives `MaybeAsync` may await.
 
     Each profile has its own instance. `handle` and `args` are set before `__init__(self)` runs.
     """
@@ -62,10 +63,13 @@ class Plugin:
     """Seconds after which an `async` hook is cancelled, as an Error. `bind` has no limit."""
 
     handles_pod_groups: ClassVar[bool] = False
-    """Whether its `permit` honours `spec.schedulingGroup`. If none does, such pods stay pending."""
+    """Whether it honours `spec.schedulingGroup`. If no plugin does, such pods stay pending."""
 
     idle_points: ClassVar[tuple[str, ...]] = ()
     """Points, such as `preFilter`, where it has no work but a configuration may still enable it."""
+
+    eviction_rules: EvictionRules = EvictionRules()
+    """For a plugin with `evictable_pods`. Set it in the class or in `__init__`."""
 
     handle: Handle
     args: Any
@@ -73,6 +77,11 @@ class Plugin:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.name = cls.__dict__.get("name", cls.__name__)
+        # A mixin that is listed after `Plugin` must not have its hooks hidden by the declarations.
+        for mixin in cls.__mro__[cls.__mro__.index(Plugin) + 1 :]:
+            for hook in HOOKS & vars(mixin).keys():
+                if not overrides(cls, hook):
+                    setattr(cls, hook, vars(mixin)[hook])
 
     @classmethod
     def create(cls, handle: Handle, args: PluginArgs | None) -> Self:
@@ -84,3 +93,149 @@ class Plugin:
     def events(self) -> Iterable[ClusterEvent] | None:
         """What could make a pod that this plugin rejected schedulable. None means any change."""
         return None
+
+    # One pod's way, in order.
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        """Anything but success keeps the pod out of the queue."""
+        return None
+
+    def sort_key(self, queued: QueuedPod) -> tuple[float | str, ...] | float | str:
+        """The least is scheduled first."""
+        return ()
+
+    def pre_filter(
+        self, state: CycleState, pod: Pod
+    ) -> MaybeAsync[PreFilterResult | Status | None]:
+        """Reject the pod, narrow its nodes, or with Skip omit this plugin's filter."""
+        return None
+
+    def add_pod(self, state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
+        """Adjust a clone of the state, as if `other` were on that node."""
+        return None
+
+    def remove_pod(self, state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
+        """Adjust a clone of the state, as if `other` had left that node."""
+        return None
+
+    def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> MaybeAsync[Status | None]:
+        """Judge one node."""
+        return None
+
+    def filter_nodes(
+        self, state: CycleState, pod: Pod, nodes: Nodes
+    ) -> MaybeAsync[Rejections | Status | None]:
+        """Judge all nodes at once, with pairs of a mask and a rejection."""
+        return None
+
+    def post_filter(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts
+    ) -> MaybeAsync[PostFilterResult | Status | None]:
+        """No node fits. Unschedulable passes the pod to the next plugin."""
+        return Status.unschedulable()
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> MaybeAsync[Status | None]:
+        """Skip omits this plugin's score."""
+        return None
+
+    def score(self, state: CycleState, pod: Pod, node: NodeInfo) -> MaybeAsync[float | Status]:
+        """Rate one node."""
+        return 0
+
+    def score_nodes(
+        self, state: CycleState, pod: Pod, nodes: Nodes
+    ) -> MaybeAsync[ArrayLike | Status]:
+        """Rate all nodes at once, with an array or one number for them all."""
+        return 0
+
+    def normalize_score(
+        self, state: CycleState, pod: Pod, scores: Any
+    ) -> MaybeAsync[ArrayLike | Status | None]:
+        """Bring the array of scores into 0 to 100."""
+        return None
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[Status | None]:
+        """The pod is assumed on that node."""
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[object]:
+        """It has lost the node again. This may be called with no `reserve` before it."""
+        return None
+
+    def permit(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[Status | None]:
+        """`Status.wait(seconds)` holds the pod on its node."""
+        return None
+
+    def pre_bind_pre_flight(
+        self, state: CycleState, pod: Pod, node_name: str
+    ) -> MaybeAsync[Status | None]:
+        """Skip omits this plugin's `pre_bind`."""
+        return None
+
+    def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[Status | None]:
+        """Do what must be done before the Binding."""
+        return None
+
+    def bind(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[Status | None]:
+        """Skip passes the pod to the next binder."""
+        return Status.skip()
+
+    def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> MaybeAsync[object]:
+        """The pod is bound."""
+        return None
+
+    def explain(
+        self, state: CycleState, pod: Pod, node: NodeInfo
+    ) -> MaybeAsync[Iterable[Finding] | Finding | None]:
+        """Give the numbers and names behind this plugin's rejection of a node."""
+        return None
+
+    # Policy for gangs, victims and teams. These hooks are provisional.
+
+    def read_gang(self, pod: Pod) -> Gang | None:
+        """The gang that the pod is in, as it is specified now."""
+        return None
+
+    def gang_placements(
+        self, gang: Gang, members: Sequence[Pod], nodes: Nodes
+    ) -> Iterable[Placement] | None:
+        """Where to try the gang, best first. None leaves it to other plugins, or to all nodes."""
+        return None
+
+    def counted_requests(self, pod: Pod) -> Mapping[str, int] | None:
+        """The amounts for which this plugin's filter demands free allocatable room."""
+        return None
+
+    def exceeded_limits(self, workload: Workload) -> Iterable[Excess] | None:
+        """The limits that the workload would pass, wherever it ran."""
+        return None
+
+    def evictable_pods(self, workload: Workload, pods: Pods) -> Mask | None:
+        """Which of these pods may be evicted for the workload."""
+        return None
+
+    def protected_pods(self, workload: Workload, pods: Pods) -> Mask | Guarantees | None:
+        """Which may not, or only so far. It is asked about the workloads of every profile."""
+        return None
+
+    def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask | None:
+        """Whose room the workload must leave free. It is asked about every profile's."""
+        return None
+
+    def queue_name_of(self, pod: Pod) -> str:
+        """The queue that the pod takes its turn in."""
+        return ""
+
+    def next_turn(self, turns: Turns) -> str | None:
+        """The queue to serve next. It is asked at each pop where several have work."""
+        return None
+
+
+HOOKS = frozenset(
+    name for name, member in vars(Plugin).items() if inspect.isfunction(member) and name[0] != "_"
+) - {"events"}
+
+
+def overrides(plugin: Plugin | type[Plugin], hook: str) -> bool:
+    method = getattr(plugin, hook)
+    return method is not None and getattr(method, "__func__", method) is not vars(Plugin)[hook]

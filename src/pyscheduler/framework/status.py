@@ -28,10 +28,13 @@ class Status:
     code: Code
     reasons: tuple[str, ...] = ()
     timeout: float = 0.0
+    condition_reason: str = "Unschedulable"
+    """For a rejection by PreFilter. Autoscalers add nodes only for pods with the default."""
 
     def __post_init__(self) -> None:
         # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
         texts = isinstance(self.reasons, tuple) and all(isinstance(r, str) for r in self.reasons)
+        texts &= isinstance(self.condition_reason, str)
         if not (isinstance(self.code, Code) and texts and isinstance(self.timeout, int | float)):
             raise TypeError("Status takes a Code, a tuple of strings and a number of seconds")
 

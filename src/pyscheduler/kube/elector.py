@@ -89,6 +89,7 @@ class Elector:
             "leases",
             ApiObject.from_json,
             field_selector=f"metadata.name={options.name}",
+            namespace=options.namespace,
         )
         self._path = self._resource.path(options.namespace, options.name)
         self._key = f"{options.namespace}/{options.name}"
@@ -158,9 +159,7 @@ class Elector:
     async def _acquire(self) -> float:
         """Returns when the attempt that succeeded began."""
         wakeup = _Wakeup()
-        informer = Informer(
-            self._client, self._resource, InformerOptions(), self._options.namespace
-        )
+        informer = Informer(self._client, self._resource, InformerOptions())
         informer.store.attach(wakeup)
         try:
             while True:

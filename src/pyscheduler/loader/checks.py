@@ -10,41 +10,39 @@ import msgspec.inspect
 
 from pyscheduler.engine.profile.registry import JOINING_METHODS, points_of
 from pyscheduler.framework import Plugin, PluginArgs
+from pyscheduler.framework.plugin import HOOKS
 from pyscheduler.loader.problems import Problem, locate
 
-_ON_A_NODE = ("state", "pod", "node_name")
 PARAMETERS = {
-    "__init__": (),
-    "events": (),
-    "pre_enqueue": ("pod",),
-    "sort_key": ("queued",),
-    "pre_filter": ("state", "pod"),
-    "add_pod": ("state", "pod", "other", "node"),
-    "remove_pod": ("state", "pod", "other", "node"),
-    "filter": ("state", "pod", "node"),
-    "filter_nodes": ("state", "pod", "nodes"),
-    "post_filter": ("state", "pod", "verdicts"),
-    "pre_score": ("state", "pod", "nodes"),
-    "score": ("state", "pod", "node"),
-    "score_nodes": ("state", "pod", "nodes"),
-    "normalize_score": ("state", "pod", "scores"),
-    "reserve": _ON_A_NODE,
-    "unreserve": _ON_A_NODE,
-    "permit": _ON_A_NODE,
-    "pre_bind_pre_flight": _ON_A_NODE,
-    "pre_bind": _ON_A_NODE,
-    "bind": _ON_A_NODE,
-    "post_bind": _ON_A_NODE,
-    "explain": ("state", "pod", "node"),
-}
+    name: tuple(inspect.signature(member).parameters)[1:]
+    for name, member in vars(Plugin).items()
+    if name in HOOKS
+} | {"__init__": (), "events": ()}
 """Each method that the scheduler calls, with what it passes."""
 
-NEVER_ASYNC = ("__init__", "events", "pre_enqueue", "sort_key", "add_pod", "remove_pod")
-_MAY_YIELD = ("events", "filter_nodes", "explain")
+_POLICY_HOOKS = (
+    *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
+    *("protected_pods", "room_kept_from", "queue_name_of", "next_turn"),
+)
+NEVER_ASYNC = (
+    "__init__",
+    "events",
+    "pre_enqueue",
+    "sort_key",
+    "add_pod",
+    "remove_pod",
+    *_POLICY_HOOKS,
+)
+_MAY_YIELD = ("events", "filter_nodes", "explain", "gang_placements", "exceeded_limits")
 _NEEDS_ONE_OF = {
     "normalize_score": ("score", "score_nodes"),
     "pre_bind_pre_flight": ("pre_bind",),
     "explain": ("filter", "filter_nodes", "pre_filter"),
+    "counted_requests": ("filter", "filter_nodes"),
+    "exceeded_limits": ("pre_filter",),
+    "evictable_pods": ("post_filter",),
+    "queue_name_of": ("next_turn",),
+    "next_turn": ("queue_name_of",),
 }
 
 
@@ -52,8 +50,10 @@ def _folded(name: str) -> str:
     return name.lower().replace("_", "").replace("ise", "ize")
 
 
-# With what kube-scheduler calls them.
-_SPELLINGS = {_folded(name): name for name in PARAMETERS if name != "__init__"} | {
+# With what kube-scheduler calls them. Older plugins may have helpers named like policy hooks.
+_SPELLINGS = {
+    _folded(name): name for name in PARAMETERS if name not in ("__init__", *_POLICY_HOOKS)
+} | {
     "eventstoregister": "events",
     "less": "sort_key",
     "queuesort": "sort_key",

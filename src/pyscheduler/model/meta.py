@@ -1,7 +1,8 @@
 """What all API objects share, and how a kind of object is addressed and decoded."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Generic, Protocol, Self, TypeVar, dataclass_transform
@@ -94,6 +95,15 @@ def object_key(namespace: str, name: str) -> str:
 T_co = TypeVar("T_co", bound=HasMetadata, covariant=True)
 
 
+_NAME = re.compile(r"[\w.:-]*", re.ASCII)
+
+
+class LabelQuery(Protocol):
+    def matches(self, labels: Mapping[str, str]) -> bool: ...
+
+    def as_query(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Resource(Generic[T_co]):
     """A kind of API object: where it is served, and how its JSON becomes a Python object."""
@@ -106,6 +116,11 @@ class Resource(Generic[T_co]):
     field_selector: str = ""
     event_label: str = ""
     """Its name in the `event` label of metrics, when that is not `plural.version.group`."""
+    namespace: str = ""
+    """If set, lists and watches are of this namespace alone."""
+    label_selector: LabelQuery | None = None
+    narrows: "Resource[Any] | None" = field(default=None, repr=False)
+    """The resource that this is a part of, under whose name its changes are announced."""
 
     @property
     def group(self) -> str:
@@ -117,6 +132,25 @@ class Resource(Generic[T_co]):
             return self.event_label
         group, _, version = self.api_version.rpartition("/")
         return f"{self.plural}.{version}.{group}" if group else self.kind
+
+    def narrowed(self, namespace: str, name: str, labels: LabelQuery | None) -> "Resource[T_co]":
+        """Raises `ValueError` if the API cannot be asked for that."""
+        if namespace and not self.namespaced:
+            raise ValueError(f"{self.plural} are in no namespace")
+        if not _NAME.fullmatch(namespace + name):
+            raise ValueError(f"{namespace!r}, {name!r} names no {self.kind}")
+        fields = ",".join(filter(None, [name and f"metadata.name={name}", self.field_selector]))
+        part = replace(
+            self, namespace=namespace, field_selector=fields, label_selector=labels, narrows=self
+        )
+        _ = part.selectors  # so that a bad selector fails here, and not in the informer
+        return part
+
+    @property
+    def selectors(self) -> dict[str, str]:
+        """As the parameters of a list or a watch."""
+        labels = self.label_selector.as_query() if self.label_selector else ""
+        return {"fieldSelector": self.field_selector, "labelSelector": labels}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         root = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"

@@ -14,6 +14,7 @@ NAMESPACE_KEY = "<namespace>"
 _TERMINATING = "<terminating>"
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_QUERY_FORMS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _QUALIFIED_NAME = re.compile(
     rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?",
@@ -128,6 +129,15 @@ class Selector(msgspec.Struct, frozen=True):
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(self.requirements | other.requirements)
+
+    def as_query(self) -> str:
+        """As the API's `labelSelector` parameter. Raises `ValueError` if that cannot say it."""
+        parts = []
+        for key, operator, values in self.requirements:
+            if not (is_qualified_name(key) and operator in _QUERY_FORMS):
+                raise ValueError(f'a watch cannot select by "{key}" {operator}')
+            parts.append(_QUERY_FORMS[operator].format(key, ",".join(sorted(values))))
+        return ",".join(sorted(parts))
 
     @property
     def anchors(self) -> list[Requirement]:

@@ -51,6 +51,10 @@ class PersistentVolumeClaim(ApiObject):
         return bool(self.spec.volume_name) and _BIND_COMPLETED in self.annotations
 
     @property
+    def is_for_many_nodes(self) -> bool:
+        return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(self.spec.access_modes)
+
+    @property
     def selected_node(self) -> str | None:
         """The node for which its volume is being provisioned."""
         return self.annotations.get(SELECTED_NODE)
@@ -135,6 +139,7 @@ class VolumeNodeResources(Fields):
 class CSINodeDriver(Fields):
     name: str
     allocatable: VolumeNodeResources = VolumeNodeResources()
+    topology_keys: tuple[str, ...] | None = None
 
 
 class CSINodeSpec(Fields):

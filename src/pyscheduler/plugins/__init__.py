@@ -4,6 +4,7 @@ from pyscheduler.framework import Plugin
 from pyscheduler.plugins.capacity_scheduling import CapacityScheduling
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
+from pyscheduler.plugins.default_preemption import DefaultPreemption
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.image_locality import ImageLocality
 from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
@@ -15,7 +16,6 @@ from pyscheduler.plugins.node_resources import NodeResourcesBalancedAllocation, 
 from pyscheduler.plugins.node_unschedulable import NodeUnschedulable
 from pyscheduler.plugins.numa import NodeResourceTopologyMatch
 from pyscheduler.plugins.pod_topology_spread import PodTopologySpread
-from pyscheduler.plugins.preemption import DefaultPreemption
 from pyscheduler.plugins.priority_sort import PrioritySort
 from pyscheduler.plugins.scheduling_gates import SchedulingGates
 from pyscheduler.plugins.taint_toleration import TaintToleration

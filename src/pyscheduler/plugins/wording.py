@@ -33,3 +33,17 @@ def selector_text(selector: Selector) -> str:
         condition_text(r.key, r.operator, sorted(r.values)) for r in selector.requirements
     ]
     return ", ".join(sorted(conditions)) or "any labels"
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and is_bytes(resource):
+        for suffix, unit in (("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6)):
+            if amount % unit == 0:
+                return f"{amount // unit}{suffix}"
+    return str(amount)

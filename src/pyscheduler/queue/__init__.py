@@ -1,7 +1,18 @@
 """The scheduling queue: its three tiers, and the events and hints that move pods between them."""
 
 from pyscheduler.queue.event import Event
-from pyscheduler.queue.queued_pod import Gate, QueuedPod, Tier, Waker
+from pyscheduler.queue.queued_pod import Gate, QueuedGang, QueuedPod, Tier, Trigger
 from pyscheduler.queue.scheduling_queue import SchedulingQueue, Timing
+from pyscheduler.queue.turns import TurnPolicy
 
-__all__ = ["Event", "Gate", "QueuedPod", "SchedulingQueue", "Tier", "Timing", "Waker"]
+__all__ = [
+    "Event",
+    "Gate",
+    "QueuedGang",
+    "QueuedPod",
+    "SchedulingQueue",
+    "Tier",
+    "Timing",
+    "Trigger",
+    "TurnPolicy",
+]

@@ -47,6 +47,9 @@ class ActivePods:
         if self._failures:
             self._giving_way.discard(queued)
 
+    def peek(self, passing_over: Container[str]) -> QueuedPod | None:
+        return self._heap.peek(passing_over) or self._giving_way.peek(passing_over)
+
     def choose(self, passing_over: Container[str]) -> QueuedPod | None:
         """The pod to try now."""
         if not self._failures:

@@ -76,6 +76,7 @@ def own_changes(old: Pod, new: Pod) -> list[Action]:
         return changes
     edited = (
         old.metadata.generation != new.metadata.generation
+        or old.terminating != new.terminating
         or old.spec != new.spec
         or old.annotations != new.annotations
         or old.metadata.owner_references != new.metadata.owner_references

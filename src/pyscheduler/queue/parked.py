@@ -8,9 +8,9 @@ from pyscheduler.framework import NODES, Action, Pod, Resource, Selector, Sieve
 from pyscheduler.model import object_key
 from pyscheduler.model.selector_index import SelectorIndex
 from pyscheduler.queue.event import Event
-from pyscheduler.queue.queued_pod import Interest, QueuedPod, Waker
+from pyscheduler.queue.queued_pod import Interest, QueuedPod, Trigger
 
-Sift = Callable[[Waker, Sieve | None, Pod, Event], bool]
+Sift = Callable[[Trigger, Sieve | None, Pod, Event], bool]
 
 # With up to this many waiting, sieves are not used: even a vain retry refreshes a pod's message.
 _CROWD = 256
@@ -21,22 +21,22 @@ _Members = dict[QueuedPod, None]
 
 @dataclass(eq=False, slots=True)
 class _Shape:
-    """The parked pods that look alike to one waker."""
+    """The parked pods that look alike to one trigger."""
 
     interest: Interest
     sample: Pod
     """The first of them, which speaks for the others even once it has left."""
-    cohorts: dict["_Cohort", _Members] = field(default_factory=dict)
+    groups: dict["_Lookalikes", _Members] = field(default_factory=dict)
 
 
-_Cohort = tuple[_Shape, ...]
-"""Pods that look alike to all their wakers, as replicas do. Events are put to cohorts, not pods."""
+_Lookalikes = tuple[_Shape, ...]
+"""Pods that look alike to all their triggers, as replicas do. Events are put to such groups."""
 
 _Shapes = dict[_Shape, None]
 
 
-class _Audience:
-    """The shapes of one waker: by what concerns them or, if everything does, by coarse shape."""
+class _ShapeIndex:
+    """The shapes of one trigger: by what concerns them or, if everything does, by coarse shape."""
 
     def __init__(self) -> None:
         self.by_coarse_shape: dict[Hashable, _Shapes] = {}
@@ -90,31 +90,34 @@ class _Sifting:
         self._sift = sift
         self._refusals: dict[_Shape, bool] = {}
 
-    def may_help_any(self, waker: Waker, alike: _Shapes) -> bool:
-        coarse = waker.event.sieve and waker.event.sieve.after
-        return self._sift(waker, coarse, next(iter(alike)).sample, self._event)
+    def may_help_any(self, trigger: Trigger, alike: _Shapes) -> bool:
+        coarse, shape = trigger.event.sieve and trigger.event.sieve.after, next(iter(alike))
+        is_gang = shape.interest.member is not None
+        return is_gang or self._sift(trigger, coarse, shape.sample, self._event)
 
     def passing(self, shape: _Shape) -> Iterator[_Members]:
-        waker, event = shape.interest.waker, self._event
-        sieve = waker.event.sieve
-        if self._sift(waker, sieve, shape.sample, event):
+        trigger, event = shape.interest.trigger, self._event
+        sieve = trigger.event.sieve
+        if shape.interest.member is not None:
+            yield from shape.groups.values()
+        elif self._sift(trigger, sieve, shape.sample, event):
             local = sieve and sieve.local and event.node is not None
-            for cohort, members in shape.cohorts.items():
-                if not (local and any(map(self._refuses_the_node, cohort))):
+            for group, members in shape.groups.items():
+                if not (local and any(map(self._refuses_the_node, group))):
                     yield members
 
     def _refuses_the_node(self, shape: _Shape) -> bool:
-        """Whether that waker's plugin would keep such pods off the event's node, were it new."""
+        """Whether that trigger's plugin would keep such pods off the event's node, were it new."""
         if shape not in self._refusals:
-            waker = shape.interest.waker
-            registered, sieve = waker.event, waker.event.sieve
+            trigger = shape.interest.trigger
+            registered, sieve = trigger.event, trigger.event.sieve
             self._refusals[shape] = (
                 registered.resource is NODES
                 and Action.ADD in registered.action
                 and sieve is not None
                 and sieve.local
                 and not self._sift(
-                    waker, sieve, shape.sample, Event(NODES, Action.ADD, None, self._event.node)
+                    trigger, sieve, shape.sample, Event(NODES, Action.ADD, None, self._event.node)
                 )
             )
         return self._refusals[shape]
@@ -122,10 +125,10 @@ class _Sifting:
 
 class ParkedPods:
     def __init__(self) -> None:
-        self._pods: dict[QueuedPod, _Cohort] = {}
-        self._cohorts: dict[_Cohort, _Members] = {}
+        self._pods: dict[QueuedPod, _Lookalikes] = {}
+        self._groups: dict[_Lookalikes, _Members] = {}
         self._shapes: dict[Interest, _Shape] = {}
-        self._audiences: dict[Resource[Any], dict[Waker, _Audience]] = {}
+        self._indexes: dict[Resource[Any], dict[Trigger, _ShapeIndex]] = {}
         self._unsifted: _Members = {}
         self.gated = 0
 
@@ -137,26 +140,26 @@ class ParkedPods:
 
     def add(self, queued: QueuedPod) -> None:
         self.gated += queued.gate is not None
-        cohort = self._pods[queued] = tuple(self._shape(i, queued.pod) for i in queued.interests)
-        queued.interests = [shape.interest for shape in cohort]  # equal ones, which a crowd shares
-        if cohort not in self._cohorts:
-            members = self._cohorts[cohort] = {}
-            for each in cohort:
-                each.cohorts[cohort] = members
-        self._cohorts[cohort][queued] = None
+        group = self._pods[queued] = tuple(self._shape(i, queued.pod) for i in queued.interests)
+        queued.interests = [shape.interest for shape in group]  # equal ones, which a crowd shares
+        if group not in self._groups:
+            members = self._groups[group] = {}
+            for each in group:
+                each.groups[group] = members
+        self._groups[group][queued] = None
         if queued.unsifted:
             self.exempt(queued)
 
     def remove(self, queued: QueuedPod) -> None:
         self.gated -= queued.gate is not None
         self._unsifted.pop(queued, None)
-        cohort = self._pods.pop(queued)
-        del self._cohorts[cohort][queued]
-        if not self._cohorts[cohort]:
-            del self._cohorts[cohort]
-            for each in cohort:
-                del each.cohorts[cohort]
-                if not each.cohorts:
+        group = self._pods.pop(queued)
+        del self._groups[group][queued]
+        if not self._groups[group]:
+            del self._groups[group]
+            for each in group:
+                del each.groups[group]
+                if not each.groups:
                     self._drop(each)
 
     def exempt(self, queued: QueuedPod) -> None:
@@ -172,14 +175,14 @@ class ParkedPods:
         """
         sifting = _Sifting(event, sift) if max(len(self._pods), rejected) > _CROWD else None
         found = dict(self._unsifted)
-        for waker, audience in self._audiences.get(event.resource, {}).items():
-            if event.action in waker.event.action:
-                shapes = audience.concerned_by(event)
-                for alike in audience.by_coarse_shape.values():
-                    if sifting is None or sifting.may_help_any(waker, alike):
+        for trigger, index in self._indexes.get(event.resource, {}).items():
+            if event.action in trigger.event.action:
+                shapes = index.concerned_by(event)
+                for alike in index.by_coarse_shape.values():
+                    if sifting is None or sifting.may_help_any(trigger, alike):
                         shapes.update(alike)
                 for shape in shapes:
-                    for members in sifting.passing(shape) if sifting else shape.cohorts.values():
+                    for members in sifting.passing(shape) if sifting else shape.groups.values():
                         found.update(members)
         return list(found)
 
@@ -191,11 +194,11 @@ class ParkedPods:
 
     def _index(self) -> set[Hashable]:
         entries: set[Hashable] = {self.gated, *self._shapes, *(q.pod.uid for q in self._unsifted)}
-        for audiences in self._audiences.values():
-            for audience in audiences.values():
-                for key, shapes in audience.filed():
+        for indexes in self._indexes.values():
+            for index in indexes.values():
+                for key, shapes in index.filed():
                     for shape in shapes:
-                        pods = frozenset(q.pod for each in shape.cohorts.values() for q in each)
+                        pods = frozenset(q.pod for each in shape.groups.values() for q in each)
                         entries.add((key, shape.interest, pods))
         return entries
 
@@ -203,24 +206,24 @@ class ParkedPods:
         shape = self._shapes.get(interest)
         if shape is None:
             shape = self._shapes[interest] = _Shape(interest, pod)
-            audiences = self._audiences.setdefault(interest.waker.event.resource, {})
-            if interest.waker not in audiences:
-                audiences[interest.waker] = _Audience()
-            audiences[interest.waker].add(shape)
+            indexes = self._indexes.setdefault(interest.trigger.event.resource, {})
+            if interest.trigger not in indexes:
+                indexes[interest.trigger] = _ShapeIndex()
+            indexes[interest.trigger].add(shape)
         return shape
 
     def _drop(self, shape: _Shape) -> None:
         del self._shapes[shape.interest]
-        waker = shape.interest.waker
-        audiences = self._audiences[waker.event.resource]
-        audiences[waker].remove(shape)
-        if not audiences[waker]:
-            del audiences[waker]
+        trigger = shape.interest.trigger
+        indexes = self._indexes[trigger.event.resource]
+        indexes[trigger].remove(shape)
+        if not indexes[trigger]:
+            del indexes[trigger]
 
 
 def is_concerned(interest: Interest, event: Event) -> bool:
     """What the index answers for all pods, for one."""
-    registered = interest.waker.event
+    registered = interest.trigger.event
     if event.action not in registered.action or event.resource != registered.resource:
         return False
     return interest.concerns is None or any(

@@ -1,11 +1,13 @@
-"""The queue's record of one pending pod, and what it needs to know of the pod's profile."""
+"""The queue's record of a pending pod or gang, and what it needs to know of their profile."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from pyscheduler.framework import ClusterEvent, Pod, Selector
+from pyscheduler.queue.event import Event
 
 
 class Tier(StrEnum):
@@ -14,10 +16,12 @@ class Tier(StrEnum):
     UNSCHEDULABLE = "unschedulable"
     IN_FLIGHT = "in flight"
     BINDING = "binding"
+    IN_GANG = "in gang"
+    """Its gang's entry stands for it."""
 
 
 @dataclass(frozen=True, eq=False)
-class Waker:
+class Trigger:
     """An event that a plugin has registered."""
 
     plugin: str
@@ -25,13 +29,15 @@ class Waker:
 
 
 class Interest(NamedTuple):
-    """A waker as it applies to one pod."""
+    """A trigger as it applies to one pod."""
 
-    waker: Waker
+    trigger: Trigger
     concerns: frozenset[Selector | str] | None
     shape: Hashable = None
     coarse_shape: Hashable = None
     """For the sieve that comes before its own."""
+    member: Pod | None = None
+    """For a gang, the member to ask about. Sieves reason about one pod, so none applies."""
 
 
 class Gate(NamedTuple):
@@ -45,13 +51,16 @@ class QueuePolicy(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def places_gangs(self) -> bool: ...
+
     def gate(self, pod: Pod) -> Gate | None:
         """Run PreEnqueue."""
 
     def sort_key(self, queued: "QueuedPod") -> tuple[Any, ...] | str:
         """Run QueueSort. Text is the message of its failure."""
 
-    def wakers(self, plugin: str) -> Sequence[Waker]: ...
+    def triggers(self, plugin: str) -> Sequence[Trigger]: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -85,3 +94,42 @@ class QueuedPod:
     """Until its next attempt it hears of events as if few pods were parked."""
     last_event: str = ""
     """What last moved it."""
+    not_before: float = -math.inf
+    """Unlike backoff, this wait is never cut short."""
+
+    gang: "QueuedGang | None" = None
+    attempts_to_bind: int = 0
+    """How often it has got past Permit."""
+    refused_bindings: int = 0
+    eviction_rounds: int = 0
+    preemption_pause: tuple[float, str] = (-math.inf, "")
+    """Until when it may evict no one, and why."""
+
+    @property
+    def size(self) -> int:
+        """How many pods the entry stands for."""
+        return 1
+
+    @property
+    def place(self) -> str:
+        """As users see it."""
+        return "gated" if self.gate else (self.gang or self).tier.value
+
+
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class QueuedGang(QueuedPod):
+    """One entry for the ungated members of a gang that lacks its minimum. `pod` is one of them."""
+
+    key: str = ""
+    members: dict[str, QueuedPod] = field(default_factory=dict)
+    newcomers: dict[str, QueuedPod] = field(default_factory=dict)
+    """The members that have joined since its last attempt."""
+    only_grew: bool = False
+    """Whether newcomers are all that has happened since then."""
+    retry_at: float = math.inf
+    may_fit_after: Callable[[Event], bool] | None = None
+    """If counts have ruled it out, this hears of freed room in place of plugins' hints."""
+
+    @property
+    def size(self) -> int:
+        return len(self.members)

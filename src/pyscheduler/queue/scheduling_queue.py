@@ -3,6 +3,8 @@
 Invariants, which `check` verifies:
 
 - A pod is in exactly one tier, the one that its `tier` names.
+- The ungated members of a gang that lacks its minimum are one entry, which moves between the
+  tiers as a lone pod does. A member that is elsewhere joins that entry when it is popped.
 - A pod that is parked (unschedulable or gated) has a plugin whose events can wake it. One that
   failed by an error has none, so it waits out its backoff instead.
 - An event between a pod's pop and its failure is put to its rejectors when it fails.
@@ -10,7 +12,7 @@ Invariants, which `check` verifies:
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
@@ -22,7 +24,9 @@ from pyscheduler.queue.heap import PodHeap
 from pyscheduler.queue.hints import Wake
 from pyscheduler.queue.in_flight import InFlight
 from pyscheduler.queue.parked import ParkedPods
-from pyscheduler.queue.queued_pod import QueuedPod, QueuePolicy, Tier
+from pyscheduler.queue.planning_budget import PlanningBudget
+from pyscheduler.queue.queued_pod import Interest, QueuedGang, QueuedPod, QueuePolicy, Tier
+from pyscheduler.queue.turns import ActiveQueues, TurnPolicy
 from pyscheduler.telemetry.logs import get_logger, verbose
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -31,7 +35,7 @@ log = get_logger()
 _PARKED_CHECK_PERIOD = 30.0
 # A cycle's cost follows the pod's size, and any pod that comes meanwhile has to wait for it.
 _HUGE_POD_BYTES = 64 * 1024
-_FREEING = (Action.DELETE, Action.UPDATE_POD_SCALE_DOWN)
+_FREEING = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
 
 
 @dataclass(frozen=True)
@@ -42,16 +46,31 @@ class Timing:
 
 
 class SchedulingQueue:
-    def __init__(self, clock: Clock, metrics: Metrics, timing: Timing) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        metrics: Metrics,
+        timing: Timing,
+        short_gang_of: Callable[[Pod], str] = lambda _: "",
+    ) -> None:
+        """`short_gang_of` gives the key of a pod's gang, if that lacks its minimum."""
         self.timing = timing
+        self.planning_budget = PlanningBudget(clock)
+        self._short_gang_of = short_gang_of
         self._clock = clock
         self._metrics = metrics
         self._pods: dict[str, QueuedPod] = {}
-        self._active = ActivePods()
+        self._active: ActivePods | ActiveQueues = ActivePods()
         self._backoff = PodHeap()
         self._full_backoff = PodHeap()
         """Pods that failed by an error, and huge ones. Their backoff is never cut short."""
         self._parked = ParkedPods()
+        self._gangs: dict[str, dict[str, QueuedGang]] = {}
+        """By key and profile."""
+        self._ruled_out: dict[QueuedPod, Callable[[Event], bool]] = {}
+        """The parked gangs that have `may_fit_after`."""
+        self._deferred: dict[QueuedPod, None] = {}
+        """Gangs whose turn has come, in that order, while the planning budget is spent."""
         self._rejected = 0
         """How many pods have rejectors, in any tier."""
         self.in_flight = InFlight()
@@ -68,12 +87,16 @@ class SchedulingQueue:
         return self._pods.get(queued.pod.uid) is queued
 
     def sizes(self) -> dict[str, int]:
-        return {
+        sizes = {
             "active": len(self._active),
-            "backoff": len(self._backoff) + len(self._full_backoff),
+            "backoff": len(self._backoff) + len(self._full_backoff) + len(self._deferred),
             "unschedulable": len(self._parked) - self._parked.gated,
             "gated": self._parked.gated,
         }
+        for gang in self._all_gangs():
+            if gang.tier.value in sizes:
+                sizes[gang.tier.value] += gang.size - 1
+        return sizes
 
     # What the API server says.
 
@@ -87,7 +110,9 @@ class SchedulingQueue:
         events = [Event(OWN_POD, action, old, pod) for action in own_changes(old, pod)]
         if not events:
             return
-        if queued.tier is Tier.UNSCHEDULABLE:
+        if queued.gang:
+            self._wake(queued, Wake.AT_ONCE, events[0].label)  # perhaps into another gang
+        elif queued.tier is Tier.UNSCHEDULABLE:
             self._update_parked(queued, events)
         elif queued.tier is Tier.IN_FLIGHT:
             for event in events:
@@ -107,6 +132,9 @@ class SchedulingQueue:
             self._active.cancel_turns()
         if not self._parked:
             return
+        if self._ruled_out and event.resource is PODS and event.action in _FREEING:
+            for gang in [gang for gang, may_fit in self._ruled_out.items() if may_fit(event)]:
+                self._wake(gang, Wake.AFTER_BACKOFF, event.label)
         declined = len(self._parked)
         for queued in self._parked.concerned_by(event, hints.sift, self._rejected):
             if wake := hints.ask(queued, event, self._metrics):
@@ -124,26 +152,30 @@ class SchedulingQueue:
 
     def pop(self, passing_over: Container[str] = ()) -> QueuedPod | None:
         """The pods of those namespaces keep their places, and wait."""
-        queued = self._active.choose(passing_over)
-        if queued is None:
-            # Backoff only protects other pods' turns, so with none waiting it is cut short.
-            queued = self._backoff.peek(passing_over)
-            if queued is None:
-                return None
-            self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc()
-        self._take_out(queued)
-        self._set_rejectors(queued, frozenset())
-        queued.tier = Tier.IN_FLIGHT
-        queued.activated = queued.goes_first = queued.unsifted = False
-        queued.attempts += 1
-        self.in_flight.add(queued)
-        return queued
+        while queued := self._next(passing_over):
+            is_due = queued in self._deferred
+            self._take_out(queued)
+            if isinstance(queued, QueuedGang):
+                may_wait = not (is_due or queued.newcomers or queued.goes_first)
+                if may_wait and not self.planning_budget.has_room:
+                    queued.tier, self._deferred[queued] = Tier.BACKOFF, None
+                    continue
+                queued.tier, queued.goes_first = Tier.IN_FLIGHT, False
+                queued.attempts += 1
+            elif key := self._gang_to_join(queued):
+                self._join(queued, key)
+                continue
+            else:
+                self._set_in_flight(queued)
+            return queued
+        return None
 
     def start_binding(self, queued: QueuedPod) -> None:
         """The pod is past Permit, so no later failure parks it and events need not be kept."""
         if self.holds(queued):
             self._take_out(queued)
             queued.tier = Tier.BINDING
+            queued.attempts_to_bind += 1
 
     def requeue(
         self, queued: QueuedPod, rejectors: frozenset[str], pending: frozenset[str]
@@ -155,6 +187,9 @@ class SchedulingQueue:
         queued.pending_rejectors = pending
         queued.interests = hints.interests_of(queued, rejectors)
         self._start_backoff(queued)
+        if self._gang_to_join(queued):
+            self._return_to_gang(queued)
+            return
         wake = Wake.AFTER_BACKOFF if queued.activated or not rejectors else Wake.NO
         for event in self.in_flight.events_missed_by(queued) if rejectors else ():
             wake = max(wake, hints.ask(queued, event, self._metrics))
@@ -169,10 +204,43 @@ class SchedulingQueue:
             self._park(queued)
             self._count_arrival(queued, "ScheduleAttemptFailure")
 
+    # A gang's attempt. Its cycle settles the entry at once, so it can miss no event.
+
+    def start_gang(self, gang: QueuedGang, placed: Iterable[str]) -> None:
+        """Those members are now in flight, each on its own. The rest become lone pods."""
+        for uid in placed:
+            member = gang.members[uid]
+            self._take_out(member)
+            self._set_in_flight(member)
+        for member in list(gang.members.values()):
+            self._wake(member, Wake.AT_ONCE, "GangStarted")
+
+    def park_gang(
+        self, gang: QueuedGang, rejectors: Mapping[Pod, frozenset[str]], *, until_backoff_ends: bool
+    ) -> None:
+        """`rejectors` has a member of each kind that was refused."""
+        blamed = frozenset[str]().union(*rejectors.values())
+        for member in (gang.members if blamed != gang.rejectors else gang.newcomers).values():
+            self._set_rejectors(member, blamed)
+        gang.rejectors, gang.interests = blamed, hints.gang_interests(gang, rejectors)
+        if gang.may_fit_after:
+            gang.interests = [each for each in gang.interests if not _is_any_freed_room(each)]
+        gang.newcomers, gang.only_grew = {}, True
+        self._start_backoff(gang)
+        if until_backoff_ends and gang.backoff_expiry is not None:
+            gang.retry_at = min(gang.retry_at, gang.backoff_expiry + 1)
+        self._park(gang)
+        self._count_arrival(gang, "ScheduleAttemptFailure")
+
     # Waking without an event.
 
+    def wake_gang(self, key: str) -> None:
+        for gang in self._gangs.get(key, {}).values():
+            self._wake(gang, Wake.AT_ONCE, "GangChanged")
+
     def activate(self, uids: Iterable[str], first: bool = False) -> None:
-        for queued in filter(None, map(self._pods.get, uids)):
+        for pod in filter(None, map(self._pods.get, uids)):
+            queued = pod.gang or pod
             if first:
                 queued.goes_first, queued.sequence = True, next(self._sequence)
             if queued.tier in (Tier.IN_FLIGHT, Tier.BINDING):
@@ -180,11 +248,14 @@ class SchedulingQueue:
             elif first or queued.tier is not Tier.ACTIVE:
                 self._wake(queued, Wake.AT_ONCE, "ForceActivate")
 
-    def change_policies(self, policies: Mapping[str, QueuePolicy]) -> None:
+    def change_policies(
+        self, policies: Mapping[str, QueuePolicy], turns: TurnPolicy | None = None
+    ) -> None:
         """After a reload every pod is gated, sorted and tried anew, or dropped with its profile."""
         waiting = [q for q in self if q.tier not in (Tier.IN_FLIGHT, Tier.BINDING)]
         for queued in waiting:  # all of them first, since old and new keys may not compare
             self._take_out(queued)
+        self._active = ActiveQueues(turns) if turns else ActivePods()
         for queued in self:
             queued.policy = policies.get(queued.policy.name, queued.policy)
             queued.activated = True
@@ -203,6 +274,9 @@ class SchedulingQueue:
                 self._push(queued, Tier.ACTIVE)
                 self._count_arrival(queued, "BackoffComplete")
         now = self._clock.monotonic()
+        for gang in self._all_gangs():
+            if gang.tier is Tier.UNSCHEDULABLE and gang.retry_at <= now:
+                self._wake(gang, Wake.AT_ONCE, "GangTimer")
         if now >= self._next_parked_check:
             self._next_parked_check = now + _PARKED_CHECK_PERIOD
             for queued in list(self._parked):
@@ -211,14 +285,16 @@ class SchedulingQueue:
                     self._wake(queued, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
 
     def check(self) -> None:
+        gangs = [gang for gang in self._all_gangs() if gang.tier is not Tier.IN_FLIGHT]
         places = {
             Tier.ACTIVE: list(self._active),
-            Tier.BACKOFF: [*self._backoff, *self._full_backoff],
+            Tier.BACKOFF: [*self._backoff, *self._full_backoff, *self._deferred],
             Tier.UNSCHEDULABLE: list(self._parked),
             Tier.IN_FLIGHT: list(self.in_flight),
+            Tier.IN_GANG: [each for gang in self._all_gangs() for each in gang.members.values()],
         }
         for tier, held in places.items():
-            expected = {queued for queued in self if queued.tier is tier}
+            expected = {queued for queued in (*self, *gangs) if queued.tier is tier}
             assert len(held) == len(expected), f"the {tier.value} tier holds {held}"
             assert set(held) == expected, f"the {tier.value} tier holds {held}"
         for queued in self._parked:
@@ -226,7 +302,77 @@ class SchedulingQueue:
         self._parked.check()
         assert self._rejected == sum(bool(queued.rejectors) for queued in self)
 
+    # Gangs.
+
+    def _all_gangs(self) -> list[QueuedGang]:
+        return [gang for by_profile in self._gangs.values() for gang in by_profile.values()]
+
+    def _gang_to_join(self, queued: QueuedPod) -> str:
+        if not queued.policy.places_gangs or queued.pod.terminating:
+            return ""
+        return self._short_gang_of(queued.pod)
+
+    def _join(self, member: QueuedPod, key: str) -> None:
+        now, pod, by_profile = self._clock.monotonic(), member.pod, self._gangs.setdefault(key, {})
+        gang = by_profile.get(member.policy.name)
+        if gang is None:
+            gang = QueuedGang(pod, member.policy, member.timestamp, member.sequence, key=key)
+            by_profile[member.policy.name] = gang
+        else:
+            self._take_out(gang)
+        member.tier, member.gang = Tier.IN_GANG, gang
+        if member.first_active is None:
+            member.first_active = now
+        gang.members[pod.uid] = gang.newcomers[pod.uid] = member
+        gang.goes_first |= member.goes_first
+        gang.not_before = max(gang.not_before, member.not_before)
+        gang.preemption_pause = max(gang.preemption_pause, member.preemption_pause)
+        if pod.priority > gang.pod.priority:
+            gang.pod = pod
+        self._push_when_due(gang, Wake.AT_ONCE)
+
+    def _leave(self, member: QueuedPod, gang: QueuedGang) -> None:
+        member.gang, member.preemption_pause = None, gang.preemption_pause
+        del gang.members[member.pod.uid]
+        gang.newcomers.pop(member.pod.uid, None)
+        self._take_out(gang)
+        if not gang.members:
+            del self._gangs[gang.key][gang.policy.name]
+            if not self._gangs[gang.key]:
+                del self._gangs[gang.key]
+        elif gang.tier is not Tier.IN_FLIGHT:
+            if gang.pod.uid == member.pod.uid:
+                gang.pod = next(reversed(gang.members.values())).pod
+            gang.only_grew = False
+            self._push_when_due(gang, Wake.AT_ONCE)
+
+    def _return_to_gang(self, member: QueuedPod) -> None:
+        """It has lost its node, so the gang is short again, and shares its backoff."""
+        if not member.goes_first and member.backoff_expiry is not None:
+            member.not_before = member.backoff_expiry + 1
+        self._take_out(member)
+        self._admit(member, Wake.AT_ONCE, "ScheduleAttemptFailure")
+
     # Moves between tiers.
+
+    def _next(self, passing_over: Container[str]) -> QueuedPod | None:
+        if self._deferred and self.planning_budget.has_room:
+            for gang in self._deferred:
+                if gang.pod.namespace not in passing_over:
+                    return gang
+        if queued := self._active.choose(passing_over):
+            return queued
+        # Backoff only protects other pods' turns, so with none waiting it is cut short.
+        if queued := self._backoff.peek(passing_over):
+            self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc(queued.size)
+        return queued
+
+    def _set_in_flight(self, queued: QueuedPod) -> None:
+        self._set_rejectors(queued, frozenset())
+        queued.tier = Tier.IN_FLIGHT
+        queued.activated = queued.goes_first = queued.unsifted = False
+        queued.attempts += 1
+        self.in_flight.add(queued)
 
     def _update_parked(self, queued: QueuedPod, events: list[Event]) -> None:
         for event in events:
@@ -249,15 +395,29 @@ class SchedulingQueue:
         self, queued: QueuedPod, wake: Wake, event: str, *, count_if_gated: bool = True
     ) -> None:
         """Put a pod that is in no tier through PreEnqueue, and into the tier where it belongs."""
-        queued.gate = queued.policy.gate(queued.pod)
-        if queued.gate:
-            queued.interests = hints.interests_of(queued, [queued.gate.plugin])
+        if isinstance(queued, QueuedGang):
+            queued.only_grew = False
+            self._push_when_due(queued, wake)
+        elif gate := queued.policy.gate(queued.pod):
+            queued.gate, queued.interests = gate, hints.interests_of(queued, [gate.plugin])
             self._park(queued)
         else:
-            waits = wake is not Wake.AT_ONCE and self._is_backing_off(queued)
-            self._push(queued, Tier.BACKOFF if waits else Tier.ACTIVE)
+            queued.gate = None
+            if key := self._gang_to_join(queued):
+                self._join(queued, key)
+            else:
+                self._push_when_due(queued, wake)
         if count_if_gated or not queued.gate:
             self._count_arrival(queued, event)
+
+    def _push_when_due(self, queued: QueuedPod, wake: Wake) -> None:
+        waits = wake is not Wake.AT_ONCE and self._is_backing_off(queued)
+        if self._must_rest(queued):
+            waits, queued.backoff_expiry = True, math.ceil(queued.not_before) - 1
+        self._push(queued, Tier.BACKOFF if waits else Tier.ACTIVE)
+
+    def _must_rest(self, queued: QueuedPod) -> bool:
+        return queued.not_before > -math.inf and queued.not_before > self._clock.monotonic()
 
     def _push(self, queued: QueuedPod, tier: Tier) -> None:
         key = queued.policy.sort_key(queued)
@@ -272,13 +432,15 @@ class SchedulingQueue:
                 queued.first_active = self._clock.monotonic()
         else:
             is_cheap = queued.rejectors and len(queued.pod.json) <= _HUGE_POD_BYTES
-            heap = self._backoff if is_cheap else self._full_backoff
+            heap = self._backoff if is_cheap and not self._must_rest(queued) else self._full_backoff
             heap.push(queued, (queued.backoff_expiry, key))
 
     def _park(self, queued: QueuedPod) -> None:
         queued.tier = Tier.UNSCHEDULABLE
         self._parked.add(queued)
         self._count_gate(queued, +1)
+        if isinstance(queued, QueuedGang) and queued.may_fit_after:
+            self._ruled_out[queued] = queued.may_fit_after
 
     def _take_out(self, queued: QueuedPod) -> None:
         match queued.tier:
@@ -287,11 +449,15 @@ class SchedulingQueue:
             case Tier.BACKOFF:
                 self._backoff.discard(queued)
                 self._full_backoff.discard(queued)
+                self._deferred.pop(queued, None)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
                 self._count_gate(queued, -1)
-            case Tier.IN_FLIGHT:
+                self._ruled_out.pop(queued, None)
+            case Tier.IN_FLIGHT if not isinstance(queued, QueuedGang):
                 self.in_flight.remove(queued)
+            case Tier.IN_GANG if queued.gang:
+                self._leave(queued, queued.gang)
 
     def _start_backoff(self, queued: QueuedPod) -> None:
         if queued.rejectors:
@@ -325,11 +491,17 @@ class SchedulingQueue:
 
     def _count_arrival(self, queued: QueuedPod, event: str) -> None:
         queued.last_event = event
-        self._metrics.incoming_pods[queued.tier, event].inc()
+        tier = (queued.gang or queued).tier
+        self._metrics.incoming_pods[tier, event].inc(queued.size)
         if verbose(5):
             log.info(
                 "Pod moved to an internal scheduling queue",
                 pod=queued.pod.key,
-                queue=queued.tier.value,
+                queue=tier.value,
                 trigger=event,
             )
+
+
+def _is_any_freed_room(interest: Interest) -> bool:
+    event = interest.trigger.event
+    return event.resource is PODS and event.action in _FREEING and interest.concerns is None

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import structlog
 
 from pyscheduler import config as config_file
-from pyscheduler.engine.cycle import Decision
+from pyscheduler.engine import Decision
 from pyscheduler.framework import Plugin
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.loader import load_plugins, with_built_ins
@@ -41,6 +41,7 @@ class InProcessScheduler:
     They are checked as `pyscheduler run` checks them. A pod's name may be `namespace/name`.
     Parked pods are never flushed unless `max_parked` says so, so a missing hint fails the test.
     Calls of the config's extenders go to `extenders`, and fail if that is not given.
+    With `graceful_deletion`, a victim stays, terminating, until the test deletes it.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class InProcessScheduler:
         seed: int = 0,
         max_parked: float = math.inf,
         extenders: ExtenderTransport | None = None,
+        graceful_deletion: bool = False,
     ) -> None:
         _shorten_tracebacks()
         directories = [Path(each) for each in plugin_dirs]
@@ -77,6 +79,7 @@ class InProcessScheduler:
             configuration, known.classes, seed=seed, max_parked=max_parked, extenders=extenders
         )
         self._cluster = self._offline.cluster
+        self._cluster.graceful_deletion = graceful_deletion
         self._attempts: dict[str, list[Attempt]] = {}
         self._offline.scheduler.observers.append(self._record)
 
@@ -151,10 +154,10 @@ class InProcessScheduler:
 
     def queue_of(self, pod: str) -> str | None:
         """`active`, `backoff`, `unschedulable`, `gated`, `in flight`, `binding` or None."""
-        queued = self._offline.scheduler.runtime.queue.get(self.get("Pod", pod)["metadata"]["uid"])
+        queued = self._offline.scheduler.queue.get(self.get("Pod", pod)["metadata"]["uid"])
         if queued is None:
             return None
-        return "gated" if queued.gate else queued.tier.value
+        return queued.place
 
     def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the samples with this name and at least these labels."""
@@ -167,7 +170,7 @@ class InProcessScheduler:
 
     def plugin(self, plugin: type[P], profile: str | None = None) -> P:
         """The running instance, of the first profile by default."""
-        profiles = self._offline.scheduler.runtime.profiles
+        profiles = self._offline.scheduler.profiles
         instance = profiles[profile or next(iter(profiles))].plugins[plugin.name]
         assert isinstance(instance, plugin)
         return instance

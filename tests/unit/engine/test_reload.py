@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pyscheduler.engine.profile.profile import PluginSetupError
+from pyscheduler.engine import PluginSetupError
 from pyscheduler.engine.state.watches import Watch
 from pyscheduler.framework import ApiObject, Plugin, Resource, Status
 from pyscheduler.plugins import NodePorts, NodeResourcesFit
@@ -73,10 +73,10 @@ def test_twenty_reloads_during_a_backlog_lose_and_leak_nothing(start):
         await asyncio.sleep(0.03)
 
     def held():
-        runtime = scheduler._offline.scheduler.runtime
-        watches = {r: (w.users, len(w.listeners)) for r, w in runtime.watches._watches.items()}
+        engine = scheduler._offline.scheduler
+        watches = {r: (w.users, len(w.listeners)) for r, w in engine.watches._watches.items()}
         tasks = asyncio.all_tasks(scheduler._offline.loop)
-        return watches, len(tasks), len(runtime.cache.pod_sets.indexes), len(runtime.cache.assumed)
+        return watches, len(tasks), len(engine.cache.pod_sets.indexes), len(engine.cache.assumed)
 
     def plugins(generation):
         return stateful(generation, calls), plugin("Slow", pre_filter=slowly, pre_bind=slowly)
@@ -104,7 +104,7 @@ def test_a_plugin_that_cannot_start_changes_nothing(start):
     scheduler = start()
     with pytest.raises(PluginSetupError, match='starting plugin "Broken"'):
         reload(scheduler, stateful(1, []), plugin("Broken", events=fail, permit=lambda *_: None))
-    assert WIDGETS not in scheduler._offline.scheduler.runtime.watches.resources
+    assert WIDGETS not in scheduler._offline.scheduler.watches.resources
     scheduler.add(make_node("a"), make_pod("p"))
     assert scheduler.node_of("p") == "a"
 

@@ -133,7 +133,7 @@ def test_a_slow_hook_is_named_unless_the_collector_took_the_time(
         now[0] += 0.001
         return now[0]
 
-    for module in ("engine.hooks", "engine.filtering", "telemetry.garbage"):
+    for module in ("engine.profile.hooks", "engine.profile.filtering", "telemetry.garbage"):
         monkeypatch.setattr(f"pyscheduler.{module}.perf_counter", read_the_clock)
     monkeypatch.setattr(garbage, "_pauses", pauses := garbage._Pauses())
 

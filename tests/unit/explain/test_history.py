@@ -68,7 +68,7 @@ def test_a_new_pod_does_not_inherit_the_record_of_its_name(scheduler):
 def test_the_queue_comes_in_pages(scheduler, monkeypatch):
     monkeypatch.setattr(history, "PAGE_SIZE", 2)
     scheduler.add(make_node("n"), *(make_pod(name, cpu=9) for name in "abc"))
-    of_queue = scheduler._offline.scheduler.runtime.history.of_queue
+    of_queue = scheduler._offline.scheduler.history.of_queue
     first = of_queue(0)
     second = of_queue(first["nextOffset"])
     assert [each["name"] for each in first["pods"] + second["pods"]] == ["a", "b", "c"]

@@ -151,7 +151,7 @@ def test_a_broken_hook_leaves_the_reason(explain):
     assert finding.endswith("(the explain hook failed: explain must yield Findings)")
 
 
-@pytest.mark.parametrize(("size", "result"), [(2, "waits"), (3, "unschedulable")])
+@pytest.mark.parametrize(("size", "result"), [(2, "fits"), (3, "unschedulable")])
 def test_a_gang_is_judged_with_its_pending_members(explain, size, result):
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
     group |= {"metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": size}}

@@ -11,13 +11,16 @@ def start_batch():
     """Starts a scheduler with gangs and quotas. Victims stay until the test deletes them."""
     started = []
 
-    def start(*plugins, args=None):
+    def start(*plugins, args=None, seed=0):
         enabled = copy.deepcopy(BATCH_PLUGINS)
         enabled["multiPoint"]["enabled"] += [{"name": each.name} for each in plugins]
         config = [{"name": name, "args": each} for name, each in (args or {}).items()]
         profile = {"plugins": enabled, "pluginConfig": config}
-        started.append(InProcessScheduler(*plugins, config={"profiles": [profile]}))
-        started[-1]._cluster.graceful_deletion = True
+        started.append(
+            InProcessScheduler(
+                *plugins, config={"profiles": [profile]}, seed=seed, graceful_deletion=True
+            )
+        )
         return started[-1]
 
     yield start

@@ -1,11 +1,12 @@
 import pytest
 
-from pyscheduler.engine.loop.handle import PluginHandle
-from pyscheduler.framework import Plugin, Status
+from pyscheduler.engine.actions.fill import PodsToPlace
+from pyscheduler.framework import Status
 from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import (
     BATCH_PLUGINS,
     GPU,
+    born,
     bound,
     evicted,
     gang,
@@ -17,11 +18,7 @@ from tests.support.batch import (
 )
 from tests.support.engine import plugin, reload
 from tests.support.rules import HOST, budget, near, spread, term
-
-
-def born(manifest, second):
-    manifest["metadata"]["creationTimestamp"] = f"2025-01-01T00:{second // 60:02}:{second % 60:02}Z"
-    return manifest
+from tests.support.work import calls
 
 
 def test_a_gang_that_fits_takes_one_attempt_each(start_batch):
@@ -211,21 +208,36 @@ def test_a_member_that_is_refused_takes_the_others_with_it(start_batch):
     assert len(bound(scheduler)) == 3
 
 
+def hold_up(name):
+    return plugin("Hold", permit=lambda _, pod, __: Status.wait(900) if pod.name == name else None)
+
+
 def test_the_timeout_bounds_how_long_members_hold_nodes(start_batch):
-    broken = plugin(
-        "Broken",
-        pre_filter=lambda _, pod: (
-            Status.error("no")
-            if pod.name == "g-1" and not scheduler.plugin(broken).handle.in_what_if
-            else None
-        ),
-    )
-    scheduler = start_batch(broken)
+    scheduler = start_batch(hold_up("g-1"))
     scheduler.add(*slots(*"ab"), *gang("g", 2), pod_group("g", 2, scheduleTimeoutSeconds=5))
+    assert not bound(scheduler)
     scheduler.advance(5.5)
-    assert "rejected due to timeout after waiting 5s at plugin Coscheduling" in scheduler.message(
-        "g-0"
-    )
+    assert "rejected due to timeout after waiting 5s" in scheduler.message("g-0")
+    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 0
+
+
+@pytest.mark.parametrize(
+    ("end", "started"),
+    [
+        (lambda scheduler, waiting: waiting.allow("Hold"), 3),
+        (lambda scheduler, waiting: waiting.reject("Hold", "no"), 0),
+        (lambda scheduler, waiting: scheduler.delete("Pod", "g-1"), 0),
+        (lambda scheduler, waiting: scheduler.delete("Pod", "g-2"), 0),
+    ],
+    ids=["allowed", "rejected", "deleted", "a sibling is deleted"],
+)
+def test_members_pass_permit_together(start_batch, end, started):
+    scheduler = start_batch(hold := hold_up("g-1"))
+    scheduler.add(*slots(*"abc"), *gang("g", 3))
+    uid = scheduler.get("Pod", "g-1")["metadata"]["uid"]
+    end(scheduler, scheduler.plugin(hold).handle.waiting_pods[uid])
+    scheduler.advance(0)
+    assert len(bound(scheduler)) == started
     assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 0
 
 
@@ -326,28 +338,21 @@ def test_a_gang_whose_group_is_deleted_gives_up_its_nominations(start_batch):
 
 @pytest.mark.parametrize("min_member", [2, 40], ids=["no room", "too few members"])
 def test_a_new_member_does_not_cost_a_look_at_all_the_others(start_batch, monkeypatch, min_member):
-    looks = []
-    monkeypatch.setattr(PluginHandle, "is_gated", lambda _, pod: looks.append(pod))
+    looks = calls(monkeypatch, PodsToPlace, "__init__")
     scheduler = start_batch()
     scheduler.add(*slots("a"), pod_group("g", min_member))
     for number in range(40):
         scheduler.add(member("g", number))
-    assert 0 < len(looks) < 3 * 40
-    scheduler.advance(2)
-    assert f"1 of {min_member} fit" in scheduler.message("g-0")
+    assert len(looks) == 1
+    assert all(f"1 of {min_member} fit" in scheduler.message(f"g-{n}") for n in range(40))
+    assert scheduler.metric("scheduler_schedule_attempts_total") <= 2 * 40
 
 
-def test_a_reload_in_mid_plan_does_not_leave_members_waiting(start_batch):
-    def pre_filter(self, _, pod):
-        fails = pod.name == "g-1" and errors and not self.handle.in_what_if
-        return errors.pop() if fails else None
-
-    errors = [Status.error("once")]
-    flaky = type("Flaky", (Plugin,), {"pre_filter": pre_filter})
-    scheduler = start_batch(flaky)
-    scheduler.add(*slots(*"ab"), *gang("g", 2))
-    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 1
+def test_a_reload_while_members_wait_at_permit_does_not_strand_them(start_batch):
+    scheduler = start_batch(hold_up("g-1"))
+    scheduler.add(*slots(*"ab"), *gang("g", 2), pod_group("g", 2, scheduleTimeoutSeconds=5))
+    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 2
     args = [{"name": "Coscheduling", "args": {"reserveAfterSeconds": 5}}]
     reload(scheduler, points=BATCH_PLUGINS, args=args)
-    scheduler.advance(3)
+    scheduler.advance(8)
     assert len(bound(scheduler)) == 2

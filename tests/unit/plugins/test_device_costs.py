@@ -233,7 +233,7 @@ def test_another_drivers_shared_pools_cost_a_pod_nothing(start, monkeypatch):
         )
 
     scheduler = start(*cluster(2), *map(rack, range(200)))
-    nodes = scheduler._offline.scheduler.runtime.cache.nodes
+    nodes = scheduler._offline.scheduler.cache.nodes
     matched = calls(monkeypatch, type(nodes), "matching")
     scheduler.add(*claimant("p", ask(), ask()))
     assert scheduler.node_of("p")

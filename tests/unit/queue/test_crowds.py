@@ -93,7 +93,7 @@ def test_a_crowd_that_is_being_retried_is_still_a_crowd(crowd):
 
     scheduler = crowd._offline.scheduler
     scheduler.observers.append(delete_a_pod_meanwhile)
-    scheduler.runtime.queue.activate([queued.pod.uid for queued in scheduler.runtime.queue])
+    scheduler.queue.activate([queued.pod.uid for queued in scheduler.queue])
     crowd.advance(15)
     assert len(crowd.attempts("big-0")) == 2
 

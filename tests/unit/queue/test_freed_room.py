@@ -214,7 +214,7 @@ def test_after_any_deletion_retrying_every_pod_achieves_nothing(monkeypatch, pro
     monkeypatch.setattr("pyscheduler.queue.parked._CROWD", 0)
     rng = Random(seed)
     with InProcessScheduler(config={"profiles": [PROFILES[profile]]}, seed=seed) as scheduler:
-        cluster, queue = scheduler._cluster, scheduler._offline.scheduler.runtime.queue
+        cluster, queue = scheduler._cluster, scheduler._offline.scheduler.queue
         scheduler.add(*(gpu_node(name, 3, cpu=6, labels={"pool": name}) for name in "abc"))
         scheduler.add(budget("db", 0), quota("default", rng.randrange(6), 6), quota("b", 4))
         scheduler.add(*(any_pod(rng, f"r{n}", node=rng.choice("abc")) for n in range(16)))

@@ -2,11 +2,12 @@
 
 import asyncio
 import gc
+from itertools import count
 from random import Random
 
 import pytest
 
-from pyscheduler.engine.loop import scheduler as scheduler_module
+from pyscheduler.engine.loop import main_loop
 from pyscheduler.framework import Status
 from pyscheduler.queue import QueuedPod
 from pyscheduler.testing import make_node, make_pod
@@ -69,7 +70,7 @@ def test_slow_cycles_give_way_to_other_namespaces(pyscheduler_in_process, monkey
         return None
 
     scheduler = pyscheduler_in_process(plugin("Slow", pre_filter=pre_filter))
-    monkeypatch.setattr(scheduler_module, "perf_counter", lambda: 1e12)  # a real clock agrees
+    monkeypatch.setattr(main_loop, "perf_counter", count(step=1e6).__next__)  # a real clock agrees
     slow = [make_pod(f"slow-{n}", namespace=f"team-{n % namespaces}") for n in range(30)]
     scheduler.add(make_node("a"), *slow, *(make_pod(f"plain-{n}") for n in range(50)))
     assert tried[namespaces : namespaces + 50] == [f"plain-{n}" for n in range(50)]

@@ -3,15 +3,15 @@
 import pytest
 
 from pyscheduler.framework import NODES, PODS, Action, ClusterEvent, Node, Pod
-from pyscheduler.queue import Event, Gate, SchedulingQueue, Tier, Timing, Waker
+from pyscheduler.queue import Event, Gate, SchedulingQueue, Tier, Timing, Trigger
 from pyscheduler.telemetry.metrics import Metrics
 from pyscheduler.testing import make_node, make_pod
 
 NODE_ADDED = Event(NODES, Action.ADD, None, Node.from_dict(make_node("a")))
 NONE, NODE_PLUGIN = frozenset(), frozenset(["WantsNodes"])
-WAKERS = {
-    "WantsNodes": [Waker("WantsNodes", ClusterEvent(NODES, Action.ADD))],
-    "WantsRoom": [Waker("WantsRoom", ClusterEvent(PODS, Action.DELETE))],
+TRIGGERS = {
+    "WantsNodes": [Trigger("WantsNodes", ClusterEvent(NODES, Action.ADD))],
+    "WantsRoom": [Trigger("WantsRoom", ClusterEvent(PODS, Action.DELETE))],
 }
 
 
@@ -19,6 +19,7 @@ class Bench:
     """A queue, with its clock and its pods' profile."""
 
     name = "profile"
+    places_gangs = False
 
     def __init__(self):
         self.now = 0.0
@@ -35,8 +36,8 @@ class Bench:
     def sort_key(self, queued):
         return -queued.pod.priority, queued.timestamp
 
-    def wakers(self, plugin):
-        return WAKERS[plugin]
+    def triggers(self, plugin):
+        return TRIGGERS[plugin]
 
     def add(self, name="p", **spec):
         manifest = make_pod(name, **spec)

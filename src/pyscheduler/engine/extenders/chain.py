@@ -1,30 +1,30 @@
 """A profile's extenders, in the order in which they are asked."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyscheduler import config
 from pyscheduler.engine.extenders.extender import Extender, Verb
+from pyscheduler.engine.extenders.monitor import Monitor
 from pyscheduler.engine.extenders.stored_pods import StoredPods
+from pyscheduler.engine.state.backend import Backend
 from pyscheduler.framework import Pod
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.runtime import Runtime
 
 
 class Extenders(list[Extender]):
     """A list, so that a cycle finds out for next to nothing that there are none."""
 
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, backend: Backend, monitor: Monitor) -> None:
         super().__init__()
-        self._runtime = runtime
-        self.stored_pods = StoredPods(runtime.backend.api)
+        self._backend = backend
+        self._monitor = monitor
+        self.stored_pods = StoredPods(backend.api)
 
     def connect(self, specs: Iterable[config.Extender]) -> None:
         """Raises `ExtenderError`."""
         for spec in sorted(specs, key=lambda spec: spec.ignorable):
             if spec.filter_verb or spec.prioritize_verb or spec.preempt_verb or spec.bind_verb:
-                self.append(Extender(spec, self._runtime))
+                self.append(Extender(spec, self._backend, self._monitor))
 
     def close(self) -> None:
         for extender in self:
@@ -37,7 +37,7 @@ class Extenders(list[Extender]):
         return bool(self and (self.for_pod(pod, "filter") or self.for_pod(pod, "prioritize")))
 
     def binder_of(self, pod: Pod) -> Extender | None:
-        transport = self._runtime.backend.extenders
+        transport = self._backend.extenders
         if transport is None or not transport.may_bind:
             return None
         return next(iter(self.for_pod(pod, "bind")), None)

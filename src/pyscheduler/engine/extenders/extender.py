@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pyscheduler import config
 from pyscheduler.config.redact import redact
+from pyscheduler.engine.extenders.monitor import Monitor
+from pyscheduler.engine.state.backend import Backend
 from pyscheduler.framework import Pod
 from pyscheduler.framework.backend import ExtenderError, NotLeader
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.runtime import Runtime
 
 R = TypeVar("R")
 Verb = Literal["filter", "prioritize", "preempt", "bind"]
@@ -20,7 +19,7 @@ REJECTOR = "Extender"
 
 
 class Extender:
-    def __init__(self, spec: config.Extender, runtime: "Runtime") -> None:
+    def __init__(self, spec: config.Extender, backend: Backend, monitor: Monitor) -> None:
         self.spec = spec
         self.name: str = redact(spec.url_prefix)
         paths: dict[Verb, str] = {
@@ -31,12 +30,12 @@ class Extender:
         }
         self.paths = {verb: path for verb, path in paths.items() if path}
         self._managed = frozenset(resource.name for resource in spec.managed_resources)
-        self._clock = runtime.backend.clock
-        self._monitor = monitor = runtime.extender_monitor
+        self._clock = backend.clock
+        self._monitor = monitor
         self._health = {
             verb: monitor.health(self.name, verb, path) for verb, path in self.paths.items()
         }
-        transport = runtime.backend.extenders
+        transport = backend.extenders
         try:
             self._connection = transport.connect(spec) if transport else None
         except ExtenderError as error:

@@ -1,15 +1,15 @@
 """The filter and prioritize verbs."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
 
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders import wire
 from pyscheduler.engine.extenders.chain import Extenders
 from pyscheduler.engine.extenders.extender import REJECTOR, Extender
-from pyscheduler.engine.profile.hooks import PluginError
 from pyscheduler.framework import MAX_NODE_SCORE, Ints, Nodes, Pod, Status, Verdicts
 from pyscheduler.framework.backend import ExtenderError
 from pyscheduler.framework.verdicts import Rejection
@@ -19,9 +19,9 @@ _MAX_EXTENDER_SCORE = 10
 _LARGEST_SCORE = 2**53
 
 
-async def filter_nodes(extenders: Extenders, pod: Pod, verdicts: Verdicts) -> None:
+async def filter_nodes(extenders: Iterable[Extender], pod: Pod, verdicts: Verdicts) -> None:
     """Each extender is offered the nodes that are still left. Raises `PluginError`."""
-    for extender in extenders.for_pod(pod, "filter"):
+    for extender in extenders:
         positions = np.flatnonzero(verdicts.passed)
         if not len(positions):
             return

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyscheduler.engine.cycle import Decision
+from pyscheduler.engine.profile.algorithm import Decision
 from pyscheduler.telemetry.logs import get_logger, verbose
 
 log = get_logger()

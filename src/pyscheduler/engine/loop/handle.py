@@ -1,6 +1,8 @@
 """The `Handle` that each plugin instance is given."""
 
 import asyncio
+import contextvars
+import inspect
 from collections.abc import (
     Callable,
     Collection,
@@ -13,16 +15,31 @@ from collections.abc import (
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
+from pyscheduler.cache import Cache
+from pyscheduler.engine.actions.preempt import Preemption
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders import preempt
+from pyscheduler.engine.plan.evictor import Evictor
+from pyscheduler.engine.plan.plan import Planner
+from pyscheduler.engine.plan.what_if import WhatIf
 from pyscheduler.engine.profile import filtering
 from pyscheduler.engine.profile.hooks import SYNC_FAILURES
-from pyscheduler.engine.what_if import WhatIf
+from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.state.backend import Backend
+from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.pending import PendingPods
+from pyscheduler.engine.state.reservations import Reservations
+from pyscheduler.engine.state.room import Room
+from pyscheduler.engine.state.watches import Watches
 from pyscheduler.framework import (
+    NO_PREEMPTION,
     OWN_POD,
     AffinityTerm,
     CycleState,
+    Gang,
     Ledger,
     NodeInfo,
     Nodes,
@@ -33,16 +50,16 @@ from pyscheduler.framework import (
     PreemptionCandidate,
     Resource,
     Selector,
+    Status,
     TermIndex,
     Verdicts,
     WaitingPod,
 )
 from pyscheduler.framework.backend import HttpRequest, PodEvent
 from pyscheduler.model import HasMetadata
+from pyscheduler.queue import QueuedPod, SchedulingQueue
 from pyscheduler.telemetry.logs import get_logger
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.telemetry.metrics import Metrics
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T", bound=HasMetadata)
@@ -51,27 +68,48 @@ T = TypeVar("T", bound=HasMetadata)
 class PluginHandle:
     """See `pyscheduler.framework.Handle`. No callback's exception gets past it."""
 
-    def __init__(self, plugin: str, profile: "Profile") -> None:
-        self.profile = profile
-        """Changes when a reload keeps the plugin."""
+    profile: Profile
+    """Set once the profile's plugins have all started. It changes when a reload keeps this one."""
+
+    def __init__(
+        self,
+        plugin: str,
+        profile_name: str,
+        *,
+        backend: Backend,
+        metrics: Metrics,
+        cache: Cache,
+        queue: SchedulingQueue,
+        inbox: Inbox,
+        watches: Watches,
+        pending: PendingPods,
+        room: Room,
+        gangs: Gangs,
+        reservations: Reservations,
+        planner: Planner,
+        evictor: Evictor,
+        preemption: Preemption,
+    ) -> None:
         self.holders = 1
         """How many generations of the profile have the plugin."""
-        self._plugin = plugin
-        self._runtime = runtime = profile.runtime
-        self._cache = runtime.cache
-        self._cleanup = ExitStack()
-        self._tasks: set[asyncio.Task[object]] = set()
         self.keeps_ledger = False
         self.watched: set[Resource[Any]] = set()
+        self._plugin = plugin
+        self._backend, self._cache, self._queue, self._inbox = backend, cache, queue, inbox
+        self._watches, self._pending, self._room, self._gangs = watches, pending, room, gangs
+        self._reservations, self._planner = reservations, planner
+        self._evictor, self._preemption = evictor, preemption
+        self._cleanup = ExitStack()
+        self._tasks: set[asyncio.Task[object]] = set()
 
-        self.profile_name = profile.name
-        self.log = get_logger(plugin=plugin, profile=profile.name)
-        self.metrics = runtime.metrics.for_plugins
-        self.clock = runtime.backend.clock
-        self.random = runtime.backend.random
-        self.api = runtime.backend.api
-        self.nodes = runtime.cache.nodes
-        self.waiting_pods: Mapping[str, WaitingPod] = MappingProxyType(runtime.waiting)
+        self.profile_name = profile_name
+        self.log = get_logger(plugin=plugin, profile=profile_name)
+        self.metrics = metrics.for_plugins
+        self.clock = backend.clock
+        self.random = backend.random
+        self.api = backend.api
+        self.nodes = cache.nodes
+        self.waiting_pods: Mapping[str, WaitingPod] = MappingProxyType(pending.waiting)
 
     def close(self) -> None:
         self.holders -= 1
@@ -81,7 +119,7 @@ class PluginHandle:
                 task.cancel()
 
     def api_client(self) -> Any:
-        return self._runtime.backend.api_client()
+        return self._backend.api_client()
 
     async def http_get(
         self,
@@ -93,7 +131,7 @@ class PluginHandle:
         timeout: float = 10.0,
     ) -> bytes:
         request = HttpRequest(url, token, ca_file, insecure, timeout)
-        return await self._runtime.backend.http_get(request)
+        return await self._backend.http_get(request)
 
     def node(self, name: str) -> NodeInfo | None:
         return self._cache.node_table.get(name)
@@ -144,14 +182,22 @@ class PluginHandle:
         return index
 
     def pending_pod(self, uid: str) -> Pod | None:
-        return self._runtime.pending.get(uid)
+        return self._pending.get(uid)
 
     def watch(
-        self, resource: Resource[T], on_change: Callable[[T | None, T | None], None] | None = None
+        self,
+        resource: Resource[T],
+        on_change: Callable[[T | None, T | None], None] | None = None,
+        *,
+        namespace: str = "",
+        name: str = "",
+        selector: Selector | None = None,
     ) -> Mapping[str, T]:
-        watch = self._runtime.watches.acquire(resource)
+        if namespace or name or selector:
+            resource = resource.narrowed(namespace, name, selector)
+        watch = self._watches.acquire(resource)
         self.watched.add(resource)
-        self._cleanup.callback(self._runtime.watches.release, resource)
+        self._cleanup.callback(self._watches.release, resource)
         if on_change is not None:
 
             def listener(old: T | None, new: T | None) -> None:
@@ -164,12 +210,13 @@ class PluginHandle:
         return MappingProxyType(watch.objects)
 
     def lister(self, resource: Resource[T]) -> Callable[[], Coroutine[Any, Any, list[T]]]:
-        self._runtime.listed.append(resource)
-        self._cleanup.callback(self._runtime.listed.remove, resource)
+        self._watches.listed.append(resource)
+        self._cleanup.callback(self._watches.listed.remove, resource)
         return partial(self.api.get_all, resource)
 
     def watch_for_hints(self, resource: Resource[Any]) -> None:
-        if resource is not OWN_POD:
+        is_narrowed = any(each.narrows == resource for each in self.watched)
+        if resource is not OWN_POD and not is_narrowed and resource not in self.watched:
             self.watch(resource)
 
     async def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
@@ -179,14 +226,14 @@ class PluginHandle:
 
     @contextmanager
     def what_if(self) -> Iterator[WhatIf]:
-        with self._cache.journal.trial():
-            yield WhatIf(self.profile)
+        with self._planner.open(self.profile, rehearsal=True) as plan:
+            yield WhatIf(plan, self.nodes)
 
     def ledger(
         self, name: str, on_change: Callable[[Any, Any, Any], None] | None = None
     ) -> Ledger[Any, Any]:
         self.keeps_ledger = True
-        ledger = self._runtime.ledgers.setdefault((self._plugin, name), Ledger(self._cache.journal))
+        ledger = self._reservations.ledger(self._plugin, name)
         if on_change is not None:
             listener = partial(self._guarded, on_change)
             for key, value in ledger.items():
@@ -194,6 +241,33 @@ class PluginHandle:
             ledger.listeners.append(listener)
             self._cleanup.callback(ledger.listeners.remove, listener)
         return ledger
+
+    def on_release(
+        self, pod: Pod, release: Callable[[], object], *, until_bound: bool = False
+    ) -> None:
+        self._reservations.add(pod.uid, partial(self._guarded, release), until_bound)
+
+    async def preempt(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts
+    ) -> PostFilterResult | Status:
+        policy = self.profile.victim_policies.get(self._plugin)
+        if policy is None:
+            return Status.error("preempt needs the plugin to have evictable_pods")
+        if NO_PREEMPTION in state or self.in_what_if:
+            return Status.unschedulable()
+        # `explain` may ask about another scheduler's pod.
+        entry = self._queue.get(pod.uid) or QueuedPod(pod, self.profile, 0.0, 0)
+        try:
+            return await self._preemption.for_pod(entry, self.profile, policy, state, verdicts)
+        except PluginError as error:
+            return Status.error(f"preemption: {error}")
+
+    def wait_for_evictions(self, pod: Pod) -> bool:
+        entry = self._queue.get(pod.uid)
+        return entry is not None and self._evictor.holds_back(entry)
+
+    def gang_of(self, pod: Pod) -> Gang | None:
+        return self._gangs.read(pod)
 
     async def review_preemption(
         self, pod: Pod, candidates: Iterable[PreemptionCandidate]
@@ -205,26 +279,30 @@ class PluginHandle:
 
     def nominated_pods(self, node_name: str | None = None) -> Collection[Pod]:
         nominated = self._cache.nominated
-        if node_name is None:
-            return [pod for pods in nominated.values() for pod in pods.values()]
-        return tuple(nominated.get(node_name, {}).values())
+        on_nodes = nominated.values() if node_name is None else [nominated.get(node_name, {})]
+        # The placeholders of a gang's `min_resources` are no pods of the cluster.
+        return [pod for pods in on_nodes for uid, pod in pods.items() if uid in self._pending]
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        self._runtime.inbox.put(self._runtime.publish_nomination, pod.uid, node_name)
+        def publish() -> None:
+            if latest := self._pending.get(pod.uid):
+                self._room.publish(latest, node_name)
+
+        self._inbox.put(publish)
 
     def is_gated(self, pod: Pod) -> bool:
-        queued = self._runtime.queue.get(pod.uid)
+        queued = self._queue.get(pod.uid)
         return queued is not None and queued.gate is not None
 
     def activate(self, pods: Iterable[Pod], *, first: bool = False) -> None:
-        self._runtime.inbox.put(self._runtime.queue.activate, [pod.uid for pod in pods], first)
+        self._inbox.put(self._queue.activate, [pod.uid for pod in pods], first)
 
     def plugins_at(self, point: str) -> list[Any]:
         return [self.profile.plugins[name] for name in self.profile.spec.plugins[point]]
 
     @property
     def in_what_if(self) -> bool:
-        return self._cache.journal.recording
+        return self._cache.journal.in_rehearsal
 
     def record_event(
         self,
@@ -237,15 +315,17 @@ class PluginHandle:
         related: Pod | None = None,
     ) -> None:
         event = PodEvent(pod, self.profile_name, event_type, reason, action, note, related)
-        self._runtime.backend.reporter.record_event(event)
+        self._backend.reporter.record_event(event)
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, context=contextvars.Context())  # not the cycle's
         self._tasks.add(task)
         task.add_done_callback(self._task_ended)
 
     def submit(self, change: Callable[[], object]) -> None:
-        self._runtime.inbox.put(self._guarded, change)
+        if inspect.iscoroutinefunction(change):
+            raise TypeError("submit takes a function that does not await; use spawn for this one")
+        self._inbox.put(self._guarded, change)
 
     def _task_ended(self, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)
@@ -254,6 +334,8 @@ class PluginHandle:
 
     def _guarded(self, callback: Callable[..., object], *args: object) -> None:
         try:
-            callback(*args)
+            if inspect.iscoroutine(result := callback(*args)):
+                result.close()
+                raise TypeError("a callback cannot await; use spawn for that")
         except SYNC_FAILURES:
             self.log.exception("A plugin's callback failed")

@@ -1,33 +1,50 @@
-"""The main loop: apply what has changed, schedule one pod, and again."""
+"""Wires the engine's parts together, each with only what it needs, and is their one facade."""
 
 import asyncio
-import math
-from collections.abc import Callable, Iterable, Set
-from time import perf_counter
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
+from pyscheduler.cache import Cache
 from pyscheduler.cache import check as cache_check
 from pyscheduler.config import Configuration
-from pyscheduler.engine.cycle import Observer, scheduling_cycle
+from pyscheduler.engine.actions.allocate import Allocation
+from pyscheduler.engine.actions.diagnose import Diagnosis
+from pyscheduler.engine.actions.gang_cycle import GangCycle
+from pyscheduler.engine.actions.gang_reports import GangReports
+from pyscheduler.engine.actions.preempt import Preemption
+from pyscheduler.engine.actions.release import Release
+from pyscheduler.engine.extenders import Extenders, Monitor
 from pyscheduler.engine.loop.decision_log import log_decision
-from pyscheduler.engine.loop.generations import Generations
-from pyscheduler.engine.loop.slow_namespaces import SlowNamespaces
-from pyscheduler.engine.plan.attempt import Attempt
+from pyscheduler.engine.loop.generations import Generation, Generations
+from pyscheduler.engine.loop.handle import PluginHandle
+from pyscheduler.engine.loop.main_loop import MainLoop
 from pyscheduler.engine.plan.binding import Bindings
-from pyscheduler.engine.runtime import Backend, Runtime
+from pyscheduler.engine.plan.evictor import Evictor
+from pyscheduler.engine.plan.min_resources import MinResources
+from pyscheduler.engine.plan.outcomes import Outcomes
+from pyscheduler.engine.plan.plan import Planner
+from pyscheduler.engine.plan.restraint import Restraint
+from pyscheduler.engine.profile.algorithm import Observer
+from pyscheduler.engine.profile.policies import Policies
+from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.state.backend import Backend
+from pyscheduler.engine.state.changes import Changes
+from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.history import History
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.pending import PendingPods
+from pyscheduler.engine.state.reservations import Reservations
+from pyscheduler.engine.state.room import Room
+from pyscheduler.engine.state.watches import Watches
 from pyscheduler.framework import NODES, PODS, Plugin
-from pyscheduler.queue import QueuedPod, Tier, Timing
-from pyscheduler.telemetry.logs import get_logger, verbose
+from pyscheduler.model.succeeded import SUCCEEDED_PODS
+from pyscheduler.queue import SchedulingQueue, Tier, Timing
+from pyscheduler.telemetry.logs import verbose
 from pyscheduler.telemetry.metrics import Metrics
 
-log = get_logger()
-
-# Cycles run in bursts, which keeps the CPU's caches warm. Then Bindings and watches get a turn.
-_BURST_CYCLES = 32
-_BURST_SECONDS = 0.01
-# A request needs many turns of the loop. After a slow plugin, one would leave it to time out.
-_SLOW_BURST_SECONDS = 0.25
-_EVICTION_PERIOD = 60.0
+T = TypeVar("T")
 
 
 class Scheduler:
@@ -41,38 +58,142 @@ class Scheduler:
         metrics: Metrics,
         max_parked: float = Timing.max_parked,
     ) -> None:
-        self.runtime = runtime = Runtime(backend, metrics, Timing(max_parked=max_parked))
-        self.observers: list[Observer] = [log_decision] if verbose(4) else []
+        clock, reporter = backend.clock, backend.reporter
+        self._clock = clock
+        self._scheduling = self._is_leading = False
         self.synced = asyncio.Event()
-        self.heartbeat = backend.clock.monotonic()
-        """When the loop last went round. Any thread may read it."""
-        self._bindings = Bindings()
-        self._slow = SlowNamespaces()
-        self._scheduling = False
-        self._stopping = False
-        self._next_second = self._next_eviction = self.heartbeat
+        self.observers: list[Observer] = [log_decision] if verbose(4) else []
+        self.profiles: dict[str, Profile] = {}
+        profiles, observers = self.profiles, self.observers
 
-        runtime.watches.acquire(NODES)
-        self._pods = runtime.watches.acquire(PODS).objects
-        self._generations = Generations(runtime, self._bindings)
+        self.cache = cache = Cache()
+        self.pending = pending = PendingPods()
+        self._inbox = inbox = Inbox()
+        self._gangs = gangs = Gangs()
+        self._reservations = reservations = Reservations(cache.journal)
+        self.queue = queue = SchedulingQueue(
+            clock, metrics, Timing(max_parked=max_parked), gangs.short_gang_of
+        )
+        self.history = history = History(clock, queue)
+        self._room = room = Room(cache, queue, gangs, reservations, reporter, metrics)
+        self._changes = Changes(
+            cache, queue, room, gangs, pending, reservations, history, reporter, profiles
+        )
+        self.watches = watches = Watches(backend.source, inbox, self._changes.apply)
+        self._monitor = Monitor(clock, metrics)
+
+        planner = Planner(cache, reservations, profiles, observers, clock, self._beat)
+        restraint = Restraint(queue, inbox, clock)
+        outcomes = Outcomes(cache, queue, room, gangs, history, profiles, reporter, clock, metrics)
+        self._bindings = Bindings(pending, queue, inbox, outcomes, restraint, clock, metrics)
+        self._evictor = evictor = Evictor(cache, queue, pending, inbox, restraint, backend, metrics)
+        self._min_resources = min_resources = MinResources(cache, room, gangs, clock)
+
+        allocation = Allocation(pending, observers, metrics)
+        self._preemption = preemption = Preemption(
+            cache, room, gangs, pending, inbox, planner, evictor, restraint, min_resources
+        )
+        gang_cycle = GangCycle(
+            queue,
+            gangs,
+            room,
+            planner,
+            allocation,
+            preemption,
+            Release(cache, gangs, evictor),
+            min_resources,
+            evictor,
+            restraint,
+            GangReports(outcomes, observers, clock),
+            clock,
+        )
+        self._loop = MainLoop(
+            cache,
+            queue,
+            inbox,
+            profiles,
+            allocation,
+            gang_cycle,
+            self._bindings,
+            outcomes,
+            reporter,
+            clock,
+            self._is_ready,
+            self._each_second,
+            heartbeat=clock.monotonic(),
+        )
+
+        node_watch, self._pod_watch = watches.acquire(NODES), watches.acquire(PODS)
+        self._pod_watch.listeners.append(evictor.pod_changed)
+        self._new_diagnosis = partial(
+            Diagnosis,
+            planner=planner,
+            allocation=allocation,
+            gang_cycle=gang_cycle,
+            gangs=gangs,
+            pending=pending,
+            node_watch=node_watch,
+        )
+        new_handle = partial(
+            PluginHandle,
+            backend=backend,
+            metrics=metrics,
+            cache=cache,
+            queue=queue,
+            inbox=inbox,
+            watches=watches,
+            pending=pending,
+            room=room,
+            gangs=gangs,
+            reservations=reservations,
+            planner=planner,
+            evictor=evictor,
+            preemption=preemption,
+        )
+        new_profile = partial(
+            Profile, cache=cache, room=room, watches=watches, metrics=metrics, random=backend.random
+        )
+        new_extenders = partial(Extenders, backend, self._monitor)
+        self._generations = Generations(
+            new_handle, new_extenders, new_profile, self._install, watches, inbox, clock
+        )
         self._generations.install(self._generations.build(configuration, plugins))
-        self._export_gauges()
+        self._export_gauges(metrics)
 
     @property
     def last_sign_of_life(self) -> float:
-        """As `heartbeat`, but a cycle that waits for an extender counts as alive."""
-        return max(self.heartbeat, self.runtime.extender_monitor.heartbeat)
+        """When the loop or a long plan last went round, or a cycle waited for an extender."""
+        return max(self._loop.heartbeat, self._monitor.heartbeat)
 
     def extender_status(self) -> list[dict[str, Any]]:
         # All profiles have the same extenders, and share their health.
-        return next(iter(self.runtime.profiles.values())).extenders.status()
+        return next(iter(self.profiles.values())).extenders.status()
 
     def pod_record(self, namespace: str, name: str) -> dict[str, Any] | None:
-        return self.runtime.history.of_pod(f"{namespace}/{name}", self._pods)
+        return self.history.of_pod(f"{namespace}/{name}", self._pod_watch.objects)
+
+    async def diagnose(self, uid: str, ask: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
+        """Put questions about a pending pod, in a cycle of their own."""
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        async def cycle() -> None:
+            self._changes.find_overdue(self._clock.now())
+            self._min_resources.resume()
+            pod, first = self.pending[uid], next(iter(self.profiles.values()))
+            profile = self.profiles.get(pod.spec.scheduler_name, first)
+            self.cache.journal.begin_cycle()
+            try:
+                answer.set_result(await ask(self._new_diagnosis(pod, profile)))
+            except Exception as error:
+                answer.set_exception(error)
+            self.cache.journal.end_cycle()
+
+        self._inbox.put(cycle)
+        return await answer
 
     def start_scheduling(self) -> None:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""
-        self.runtime.inbox.put(setattr, self, "_scheduling", True)
+        self._inbox.put(setattr, self, "_is_leading", True)
 
     async def reload(
         self,
@@ -91,118 +212,95 @@ class Scheduler:
 
     def stop(self) -> None:
         """Start no more cycles. `run` returns once what is in flight is finished or undone."""
-        self._stopping = True
-        self.runtime.inbox.put(self._call_off_bindings)
+        self._loop.stopping = True
+        self._inbox.put(self._call_off_bindings)
 
     async def run(self) -> None:
-        inbox = self.runtime.inbox
         try:
-            while not self._stopping or self._bindings.running or len(inbox):
-                await self._catch_up()
-                started, really_started = self.heartbeat, perf_counter()
-                if await self._burst():
-                    # By both clocks, so that it never counts in virtual time.
-                    took = min(self.heartbeat - started, perf_counter() - really_started)
-                    await asyncio.sleep(min(took / 10, 0.5) if took > _SLOW_BURST_SECONDS else 0)
-                elif not self._stopping or self._bindings.running:
-                    await inbox.wait(self._idle_time())
+            await self._loop.run()
         finally:
             self._close()
 
     def check(self) -> None:
         """Verify the cache and the queue against what they were told. For tests."""
-        runtime = self.runtime
-        cache_check.check(runtime.cache)
-        runtime.queue.check()
-        held = {q.pod.uid for q in runtime.queue if q.tier in (Tier.IN_FLIGHT, Tier.BINDING)}
-        assert runtime.cache.assumed <= held, f"leaked: {runtime.cache.assumed - held}"
-        for pod in runtime.pending.values():
-            if pod.spec.scheduler_name in runtime.profiles and not pod.terminating:
-                assert runtime.queue.get(pod.uid), f"lost: {pod}"
+        cache, queue = self.cache, self.queue
+        cache_check.check(cache)
+        queue.check()
+        held = {q.pod.uid for q in queue if q.tier in (Tier.IN_FLIGHT, Tier.BINDING)}
+        assert cache.assumed <= held, f"leaked: {cache.assumed - held}"
+        holders, owners = cache.pod_table.slot_of.keys(), self._reservations.by_owner
+        assert sum(uid in owners for uid in holders) == len(owners), "a reservation has leaked"
+        assert self._room.held_for <= holders, "room is held for a pod that has none"
+        for pod in self.pending.values():
+            if pod.spec.scheduler_name in self.profiles and not pod.terminating:
+                assert queue.get(pod.uid), f"lost: {pod}"
 
-    async def _catch_up(self) -> None:
-        runtime = self.runtime
-        await runtime.inbox.drain()
-        self.heartbeat = now = runtime.backend.clock.monotonic()
-        if not self.synced.is_set() and not runtime.watches.unsynced:
+    def _install(self, generation: Generation) -> None:
+        configuration, queue = generation.configuration, self.queue
+        self.profiles.clear()
+        self.profiles.update(generation.profiles)
+        self._policies = policies = Policies(self.profiles)
+        self._room.rules, self._preemption.guards = policies.room_rules, policies.guards
+        self._regroup()
+        queue.timing = replace(
+            queue.timing,
+            initial_backoff=configuration.pod_initial_backoff_seconds,
+            max_backoff=configuration.pod_max_backoff_seconds,
+        )
+        queue.change_policies(self.profiles, policies.turns)
+        for pod in self.pending.values():
+            policy = self.profiles.get(pod.spec.scheduler_name)
+            if policy and not (pod.terminating or queue.get(pod.uid)):
+                queue.add(pod, policy)
+
+    def _regroup(self) -> None:
+        succeeded = self.watches.objects(SUCCEEDED_PODS).values()
+        self._gangs.regroup(self._policies.read_gang, self._pod_watch.objects.values(), succeeded)
+        for pod in self.cache.pods(self.cache.assumed):
+            self._gangs.set_assumed(pod, True)
+
+    def _is_ready(self) -> bool:
+        if not self.synced.is_set() and not self.watches.unsynced:
+            self._regroup()  # pods may have been listed before their gangs
             self.synced.set()
-        if now >= self._next_second:
-            self._next_second = math.floor(now) + 1
-            runtime.queue.flush()
-            self._generations.close_idle()
-        if now >= self._next_eviction:
-            self._next_eviction = now + _EVICTION_PERIOD
-            runtime.cache.evict_unused()
+        if self._is_leading and self.synced.is_set() and not self._scheduling:
+            self._scheduling = True
+            self._changes.find_overdue(self._clock.now())
+            self._min_resources.resume()
+        return self._scheduling
 
-    async def _burst(self) -> bool:
-        """Run some cycles, and say whether there were any."""
-        runtime = self.runtime
-        if not (self._scheduling and self.synced.is_set() and runtime.backend.reporter.has_room):
-            return False
-        deadline = self.heartbeat + _BURST_SECONDS
-        backed_up = runtime.backend.reporter.backed_up_namespaces
-        for done in range(_BURST_CYCLES):
-            queued = None if self._stopping else self._pop(backed_up)
-            if queued is None:
-                return done > 0
-            await self._schedule_one(queued)
-            await self._catch_up()
-            if self.heartbeat > deadline:
-                break
-        return True
+    def _each_second(self) -> None:
+        self._changes.find_overdue(self._clock.now())
+        self._min_resources.update()
+        self.queue.flush()
+        running = self._bindings.running.values()
+        self._generations.close_idle(lambda: {attempt.profile for _, attempt in running})
 
-    def _pop(self, backed_up: Set[str]) -> QueuedPod | None:
-        queue, slow = self.runtime.queue, self._slow.giving_way(self.heartbeat)
-        queued = (queue.pop(backed_up | slow) if slow else None) or queue.pop(backed_up)
-        if queued is None:
-            self._slow.clear()  # no one is waiting, and a namespace may never come back
-        return queued
-
-    async def _schedule_one(self, queued: QueuedPod) -> None:
-        runtime, pod = self.runtime, queued.pod
-        attempt = Attempt(queued, pod, runtime.profiles[pod.spec.scheduler_name])
-        if pod.terminating:
-            runtime.queue.delete(pod.uid)
-            attempt.warn(f"skip schedule deleting pod: {pod.key}")
-            return
-        if verbose(3):
-            log.info("Attempting to schedule pod", pod=pod.key)
-        if failure := await scheduling_cycle(attempt, self.observers):
-            runtime.inbox.put(attempt.fail, failure)
-        else:
-            self._bindings.start(attempt)
-        # By both clocks, so that it never counts in virtual time.
-        now = runtime.backend.clock.monotonic()
-        took = min(now - self.heartbeat, perf_counter() - attempt.started)
-        self._slow.record(pod.namespace, took, now)
-
-    def _idle_time(self) -> float:
-        if self._stopping or not self.runtime.backend.reporter.has_room:
-            return _BURST_SECONDS
-        return max(self._next_second - self.runtime.backend.clock.monotonic(), 0.001)
+    def _beat(self) -> None:
+        self._loop.heartbeat = self._clock.monotonic()
 
     def _call_off_bindings(self) -> None:
-        for task in self.runtime.preparing.values():
+        for task in self.pending.preparing.values():
             task.cancel()
 
     def _close(self) -> None:
         for task in self._bindings.running:
             task.cancel()
-        for waiting in self.runtime.waiting.values():
+        for waiting in self.pending.waiting.values():
             waiting.stop_timers()
+        self._evictor.close()
         self._generations.close()
-        self.runtime.watches.release(NODES)
-        self.runtime.watches.release(PODS)
+        self.watches.release(NODES)
+        self.watches.release(PODS)
 
-    def _export_gauges(self) -> None:
-        runtime, cache = self.runtime, self.runtime.cache
-        gauge = runtime.metrics.read_on_scrape
-        gauge("pending_pods", "Pending pods, by queue.", "queue", runtime.queue.sizes)
+    def _export_gauges(self, metrics: Metrics) -> None:
+        cache, gauge = self.cache, metrics.read_on_scrape
+        gauge("pending_pods", "Pending pods, by queue.", "queue", self.queue.sizes)
         gauge(
             "inflight_events",
             "Events kept for the pods that are being tried.",
             "event",
-            runtime.queue.in_flight.event_counts,
+            self.queue.in_flight.event_counts,
         )
         gauge(
             "cache_size",

@@ -1,63 +1,103 @@
 """The binding cycle: from a held node to a Binding. Many run at once, beside the main loop."""
 
 import asyncio
+from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 
-from pyscheduler.engine.extenders.bind import bind_through
 from pyscheduler.engine.plan.attempt import Attempt, Failure
+from pyscheduler.engine.plan.extender_bind import bind_through
+from pyscheduler.engine.plan.outcomes import Outcomes
+from pyscheduler.engine.plan.restraint import Restraint
 from pyscheduler.engine.profile.hooks import plugin_error
-from pyscheduler.framework import Code
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.pending import PendingPods
+from pyscheduler.engine.state.waiting import WaitingPod
+from pyscheduler.framework import Clock, Code
+from pyscheduler.queue import QueuedPod, SchedulingQueue
+from pyscheduler.telemetry.metrics import Metrics
 
 _CALLED_OFF = Failure("the binding was called off", reported=False)
 
+_Task = asyncio.Task[Failure | None]
 
+
+@dataclass
 class Bindings:
-    def __init__(self) -> None:
-        self.running: dict[asyncio.Task[Failure | None], Attempt] = {}
+    pending: PendingPods
+    queue: SchedulingQueue
+    inbox: Inbox
+    outcomes: Outcomes
+    restraint: Restraint
+    clock: Clock
+    metrics: Metrics
+    running: dict[_Task, tuple[QueuedPod, Attempt]] = field(default_factory=dict)
 
-    def start(self, attempt: Attempt) -> None:
-        runtime = attempt.profile.runtime
+    def start(self, queued: QueuedPod, attempt: Attempt) -> None:
         attempt.seen_by_others = True
-        if attempt.pod.uid not in runtime.waiting:
-            runtime.queue.start_binding(attempt.queued)
-        task = asyncio.create_task(_binding_cycle(attempt))
-        self.running[task] = attempt
-        runtime.preparing[attempt.pod.uid] = task
+        waiting = self.pending.waiting.get(attempt.pod.uid)
+        if waiting is None:
+            self.queue.start_binding(queued)
+        task = asyncio.create_task(self._binding_cycle(queued, attempt, waiting))
+        self.running[task] = queued, attempt
+        self.pending.preparing[attempt.pod.uid] = task
         # A callback, since a task that is cancelled before it starts runs none of its own code.
         task.add_done_callback(self._ended)
 
-    def _ended(self, task: asyncio.Task[Failure | None]) -> None:
-        attempt = self.running.pop(task)
-        runtime = attempt.profile.runtime
+    def _ended(self, task: _Task) -> None:
+        queued, attempt = self.running.pop(task)
         if task.cancelled() or task.exception() or task.result():
-            runtime.inbox.put(_roll_back, attempt, task)
+            self.inbox.put(self._roll_back, queued, attempt, task)
 
+    async def _roll_back(self, queued: QueuedPod, attempt: Attempt, task: _Task) -> None:
+        self.pending.preparing.pop(attempt.pod.uid, None)
+        self.pending.stop_waiting(attempt.pod.uid)
+        failure = (not task.cancelled() and task.result()) or _CALLED_OFF
+        await self.outcomes.fail(queued, attempt, failure)
 
-async def _roll_back(attempt: Attempt, task: asyncio.Task[Failure | None]) -> None:
-    runtime = attempt.profile.runtime
-    runtime.preparing.pop(attempt.pod.uid, None)
-    runtime.stop_waiting(attempt.pod.uid)
-    await attempt.fail((not task.cancelled() and task.result()) or _CALLED_OFF)
+    async def _binding_cycle(
+        self, queued: QueuedPod, attempt: Attempt, waiting: WaitingPod | None
+    ) -> Failure | None:
+        profile = attempt.profile
+        skipped = await _pre_flight(attempt)
+        if isinstance(skipped, Failure):
+            return skipped
+        if waiting and (failure := await self._wait_on_permit(queued, attempt, waiting)):
+            return failure
+        if failure := await _pre_bind(attempt, skipped):
+            return failure
+        # From here the Binding may commit at any moment, so nothing may call it off.
+        self.pending.preparing.pop(attempt.pod.uid, None)
+        if extender := profile.extenders and profile.extenders.binder_of(attempt.pod):
+            warn = partial(self.outcomes.warn, queued.pod, profile.name)
+            failure = await bind_through(extender, attempt, _bind, self.clock, warn)
+        else:
+            failure = await _bind(attempt)
+        if failure:
+            self.restraint.count_failed_binding(queued)
+            return failure
+        self.outcomes.succeed(queued, attempt)
+        started = perf_counter()
+        for hook in profile.post_bind:
+            await hook.notify(attempt.state, attempt.pod, attempt.node_name)
+        profile.observe("PostBind", Code.SUCCESS, started)
+        return None
 
-
-async def _binding_cycle(attempt: Attempt) -> Failure | None:
-    profile = attempt.profile
-    skipped = await _pre_flight(attempt)
-    if isinstance(skipped, Failure):
-        return skipped
-    if failure := await _wait_on_permit(attempt) or await _pre_bind(attempt, skipped):
-        return failure
-    # From here the Binding may commit at any moment, so nothing may call it off.
-    profile.runtime.preparing.pop(attempt.pod.uid, None)
-    extender = profile.extenders and profile.extenders.binder_of(attempt.pod)
-    if failure := await (bind_through(extender, attempt, _bind) if extender else _bind(attempt)):
-        return failure
-    attempt.succeed()
-    started = perf_counter()
-    for hook in profile.post_bind:
-        await hook.notify(attempt.state, attempt.pod, attempt.node_name)
-    profile.observe("PostBind", Code.SUCCESS, started)
-    return None
+    async def _wait_on_permit(
+        self, queued: QueuedPod, attempt: Attempt, waiting: WaitingPod
+    ) -> Failure | None:
+        started = self.clock.monotonic()
+        rejection = await waiting.outcome
+        self.pending.stop_waiting(attempt.pod.uid)
+        result = Code.UNSCHEDULABLE if rejection else Code.SUCCESS
+        self.metrics.permit_wait[result].observe(self.clock.monotonic() - started)
+        if rejection:
+            if rejection[0] not in attempt.profile.spec.plugins["permit"]:
+                # It lost its node, as to a preemptor. Only the filters can say what it waits for.
+                queued.activated = True
+            return Failure.after_assume("Permit", *rejection, parks=True)
+        self.inbox.put(self.queue.start_binding, queued)
+        return None
 
 
 async def _pre_flight(attempt: Attempt) -> set[str] | Failure:
@@ -70,25 +110,6 @@ async def _pre_flight(attempt: Attempt) -> set[str] | Failure:
                 return Failure(str(error), is_error=True)
             skipped.add(hook.plugin)
     return skipped
-
-
-async def _wait_on_permit(attempt: Attempt) -> Failure | None:
-    runtime = attempt.profile.runtime
-    waiting = runtime.waiting.get(attempt.pod.uid)
-    if waiting is None:
-        return None
-    started = runtime.backend.clock.monotonic()
-    rejection = await waiting.outcome
-    runtime.stop_waiting(attempt.pod.uid)
-    result = Code.UNSCHEDULABLE if rejection else Code.SUCCESS
-    runtime.metrics.permit_wait[result].observe(runtime.backend.clock.monotonic() - started)
-    if rejection:
-        if rejection[0] not in attempt.profile.spec.plugins["permit"]:
-            # It lost its node, as to a preemptor, and only the filters can say what it waits for.
-            attempt.queued.activated = True
-        return Failure.after_assume("Permit", *rejection, parks=True)
-    runtime.inbox.put(runtime.queue.start_binding, attempt.queued)
-    return None
 
 
 async def _pre_bind(attempt: Attempt, skipped: set[str]) -> Failure | None:

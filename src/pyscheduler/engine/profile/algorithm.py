@@ -1,19 +1,18 @@
 """Chooses a node for a pod, and changes nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders.nodes import filter_nodes, prioritize
 from pyscheduler.engine.profile.filtering import blame_nominated_node, run_filters, run_pre_filters
-from pyscheduler.engine.profile.hooks import PluginError
+from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
-from pyscheduler.framework import Code, CycleState, Pod, Verdicts
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.framework import Code, CycleState, Nodes, Pod, Verdicts
 
 
 @dataclass(slots=True)
@@ -29,9 +28,22 @@ class Choice:
     """Where the chosen node is in `scores`."""
 
 
-async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice:
+class Decision(NamedTuple):
+    """What was decided for a pod, before Reserve. Observers must copy what they keep of it."""
+
+    pod: Pod
+    profile: str
+    choice: Choice | None
+
+
+Observer = Callable[[Decision], None]
+
+
+async def choose_node(
+    profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
+) -> Choice:
     """Raises `PluginError`."""
-    verdicts = await find_feasible(profile, state, pod)
+    verdicts = await find_feasible(profile, state, pod, stop_early=within is None, within=within)
     feasible_count = np.count_nonzero(verdicts.passed)
     if feasible_count == 0:
         return Choice(verdicts)
@@ -42,14 +54,19 @@ async def choose_node(profile: "Profile", state: CycleState, pod: Pod) -> Choice
     scores = await run_scorers(profile, state, pod, feasible)
     if profile.extenders:
         scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
-    best = scores.pick_best(profile.runtime.backend.random)
+    best = scores.pick_best(profile.random)
     return Choice(verdicts, feasible[best].name, scores, best)
 
 
 async def find_feasible(
-    profile: "Profile", state: CycleState, pod: Pod, *, stop_early: bool = True
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    *,
+    stop_early: bool = True,
+    within: Nodes | None = None,
 ) -> Verdicts:
-    verdicts = await run_pre_filters(profile, state, pod)
+    verdicts = await run_pre_filters(profile, state, pod, within)
     if verdicts.pre_filter_status is not None or not len(verdicts.nodes):
         return verdicts
     started = perf_counter()
@@ -68,12 +85,12 @@ async def find_feasible(
 
 
 async def _ask_extenders(
-    profile: "Profile", state: CycleState, pod: Pod, verdicts: Verdicts
+    profile: Profile, state: CycleState, pod: Pod, verdicts: Verdicts
 ) -> Verdicts:
     """If they reject all of a sample, the other nodes get their turn before the pod is parked."""
     if not verdicts.passed.any():
         return verdicts
-    await filter_nodes(profile.extenders, pod, verdicts)
+    await filter_nodes(profile.extenders.for_pod(pod, "filter"), pod, verdicts)
     if verdicts.passed.any():
         return verdicts
     rest = Verdicts(verdicts.nodes)
@@ -83,21 +100,21 @@ async def _ask_extenders(
         await run_filters(profile, state, pod, rest)
         if error := next(rest.errors(), None):
             raise PluginError(error.status.message)
-        await filter_nodes(profile.extenders, pod, rest)
+        await filter_nodes(profile.extenders.for_pod(pod, "filter"), pod, rest)
     return rest
 
 
 async def _try_nominated_node(
-    profile: "Profile", state: CycleState, pod: Pod, narrowed: Verdicts
+    profile: Profile, state: CycleState, pod: Pod, narrowed: Verdicts
 ) -> Verdicts | None:
     """Pods may have been evicted to make room there, so if that node fits it is taken."""
-    cache = profile.runtime.cache
+    cache = profile.cache
     node = cache.node_table.get(cache.nominated_node(pod.uid))
     if node is None:
         return None
     verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))
     await run_filters(profile, state, pod, verdicts)
-    await filter_nodes(profile.extenders, pod, verdicts)
+    await filter_nodes(profile.extenders.for_pod(pod, "filter"), pod, verdicts)
     if verdicts.passed[0]:
         return verdicts if narrowed.passed[node.row] else None
     blame_nominated_node(narrowed, node.row, verdicts.blamed)

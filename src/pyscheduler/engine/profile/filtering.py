@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pyscheduler.engine.profile.hooks import (
     plugin_error,
     status_only,
 )
+from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.profile.sampling import Search
 from pyscheduler.framework import (
     Code,
@@ -30,21 +31,21 @@ from pyscheduler.framework import (
 )
 from pyscheduler.framework.verdicts import Rejection
 
-if TYPE_CHECKING:
-    from pyscheduler.engine.profile.profile import Profile
-
 _Refusal = tuple[str, Status]
 """A plugin's name and its status."""
 
 
-async def run_pre_filters(profile: "Profile", state: CycleState, pod: Pod) -> Verdicts:
-    """Returns verdicts on all nodes, with those that PreFilter rules out already rejected."""
-    verdicts = Verdicts(profile.runtime.cache.nodes)
+async def run_pre_filters(
+    profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
+) -> Verdicts:
+    """Returns verdicts on those nodes or all, with any that PreFilter rules out rejected."""
+    verdicts = Verdicts(profile.cache.nodes if within is None else within)
     refusal: _Refusal | None = None
     narrowers: list[str] = []
     names: frozenset[str] = frozenset()
     started = perf_counter()
     for hook in profile.pre_filter:
+        entries = len(state)
         result = await hook.run(state, pod) if hook.is_async else hook.call(state, pod)
         if isinstance(result, Status) and result.code is Code.SKIP:
             state.skipped_filters.add(hook.plugin)
@@ -64,6 +65,8 @@ async def run_pre_filters(profile: "Profile", state: CycleState, pod: Pod) -> Ve
                 raise plugin_error("PreFilter", hook.plugin, result)
             # After plain Unschedulable the rest still run: preemption needs their state.
             refusal = hook.plugin, result
+            if len(state) == entries and hook.plugin not in profile.stateful:
+                state.skipped_filters.add(hook.plugin)  # it has left nothing for its filter
             if result.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
                 break
 
@@ -108,7 +111,7 @@ def blame_nominated_node(verdicts: Verdicts, row: int, rejections: list[Rejectio
 
 
 async def run_filters(
-    profile: "Profile",
+    profile: Profile,
     state: CycleState,
     pod: Pod,
     verdicts: Verdicts,
@@ -124,7 +127,7 @@ async def run_filters(
         Search.plan(profile, pod, verdicts, per_node=bool(run.per_node)) if stop_early else None
     )
     passes = [_Pass(verdicts.nodes, None)]
-    if (nominees := profile.runtime.cache.nominees_ahead_of(pod)) is not None:
+    if (nominees := profile.room.kept_from(pod, state.workload)) is not None:
         crowded = np.zeros(len(verdicts.nodes) + 1, bool)  # the extra entry takes position -1
         crowded[verdicts.nodes.positions(nominees)] = True
         (positions,) = crowded[:-1].nonzero()
@@ -147,7 +150,7 @@ class _Pass:
 
 
 class _FilterRun:
-    def __init__(self, profile: "Profile", state: CycleState, pod: Pod, verdicts: Verdicts) -> None:
+    def __init__(self, profile: Profile, state: CycleState, pod: Pod, verdicts: Verdicts) -> None:
         self._profile = profile
         self._state = state
         self._pod = pod

@@ -7,6 +7,9 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any, Generic, TypeVar
 
+from numpy.typing import NDArray
+
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.framework import (
     ApiError,
     Code,
@@ -29,10 +32,6 @@ SLOW_HOOK_SECONDS = 0.25
 _TIME_ONE_CALL_IN = 10
 # Code that does not await cannot be cancelled, so its CancelledError is about some other task.
 SYNC_FAILURES = (Exception, SystemExit, asyncio.CancelledError)
-
-
-class PluginError(Exception):
-    """A plugin's failure, which ends one pod's attempt."""
 
 
 class BadResult(Exception):
@@ -106,6 +105,17 @@ class Hook(Generic[R]):
         if not self._calls_until_timed:
             self._observe(result, perf_counter() - started)
         return result
+
+    def ask(self, *args: Any) -> R:
+        """As `call`, for a hook that never answers with a Status. Raises `PluginError`."""
+        if isinstance(result := self.call(*args), Status):
+            raise plugin_error(self._point, self.plugin, result)
+        return result
+
+    def check_length(self, count: int, *arrays: NDArray[Any]) -> None:
+        if any(each.shape != (count,) for each in arrays):
+            error = Status.error(f"an array must have one entry for each of the {count} pods")
+            raise plugin_error(self._point, self.plugin, error)
 
     async def notify(self, state: CycleState, pod: Pod, node_name: str) -> None:
         """For the hooks whose failure changes nothing, so that only the log can show it."""

@@ -1,22 +1,26 @@
 """One profile: its plugin instances, and their hooks in the order in which they run."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pyscheduler import config
+from pyscheduler.cache import Cache
 from pyscheduler.engine.extenders import Extenders
-from pyscheduler.engine.loop.handle import PluginHandle
 from pyscheduler.engine.profile import results
 from pyscheduler.engine.profile.hooks import Hook, describe, status_only
-from pyscheduler.engine.profile.wakers import any_change, wakers_of
-from pyscheduler.engine.runtime import Runtime
-from pyscheduler.framework import Code, CycleState, Nodes, Plugin, Pod, Status
-from pyscheduler.framework.backend import ExtenderError
-from pyscheduler.queue import Gate, QueuedPod, Waker
+from pyscheduler.engine.profile.triggers import any_change, triggers_of
+from pyscheduler.engine.state.budgets import Budgets
+from pyscheduler.engine.state.room import Room
+from pyscheduler.engine.state.watches import Watches
+from pyscheduler.framework import Code, CycleState, EvictionRules, Mask, Nodes, Plugin, Pod, Status
+from pyscheduler.framework.plugin import overrides
+from pyscheduler.queue import Gate, QueuedPod, Trigger
+from pyscheduler.telemetry.metrics import Metrics
 
 R = TypeVar("R")
 
@@ -24,8 +28,26 @@ FRAMEWORK = "Framework"
 """The rejector of a pod that no plugin could be asked about. No event wakes such a pod."""
 
 
-class PluginSetupError(Exception):
-    """A plugin could not be started."""
+@dataclass(eq=False)
+class Instance:
+    """A plugin that has been started, and what the engine has learnt of it."""
+
+    plugin: Plugin
+    triggers: list[Trigger] | None
+    """None if it lists no events."""
+    budgets: Budgets | None
+    """For a plugin that chooses victims."""
+    keeps_ledger: Callable[[], bool]
+
+
+class VictimPolicy(NamedTuple):
+    evictable: Hook[Mask | None]
+    rules: EvictionRules
+    budgets: Budgets
+
+    @property
+    def plugin(self) -> str:
+        return self.evictable.plugin
 
 
 @dataclass(frozen=True)
@@ -39,29 +61,30 @@ class Profile:
     def __init__(
         self,
         spec: config.Profile,
-        classes: Mapping[str, type[Plugin]],
-        runtime: Runtime,
-        extenders: Sequence[config.Extender],
+        instances: Mapping[str, Instance],
+        extenders: Extenders,
+        cache: Cache,
+        room: Room,
+        watches: Watches,
+        metrics: Metrics,
+        random: Random,
     ) -> None:
-        """A plugin of the running profile of that name is kept if its class and args are equal."""
         self.spec = spec
         self.name = spec.scheduler_name
-        self.runtime = runtime
-        self._point_duration = runtime.metrics.point_duration
-        self.plugins: dict[str, Plugin] = {}
-        self.handles: dict[str, PluginHandle] = {}
-        self._wakers: dict[str, list[Waker]] = {FRAMEWORK: []}
-        self.lists_events: set[str] = set()
-        """The plugins that say which events matter to them."""
+        self.instances = instances
+        self.plugins = {name: each.plugin for name, each in instances.items()}
+        self.extenders = extenders
+        self.cache = cache
+        self.room = room
+        self.random = random
+        self.next_start = 0
+        """Where the next search that stops early begins, so that all nodes get their turn."""
+        self._watches = watches
+        self._metrics = metrics
+        self._triggers = {FRAMEWORK: list[Trigger]()} | {
+            name: each.triggers for name, each in instances.items() if each.triggers is not None
+        }
         self._key_shape: list[bool] | None = None
-        self.extenders = Extenders(runtime)
-        try:
-            self._connect(extenders)
-            for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
-                self._start(classes[name])
-        except PluginSetupError:
-            self.close()
-            raise
 
         hooks = self._hooks
         self.pre_enqueue = hooks("preEnqueue", "pre_enqueue", "PreEnqueue", status_only)
@@ -87,14 +110,28 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
-        self.handles_pod_groups = any(
-            self.plugins[name].handles_pod_groups for name in spec.plugins["permit"]
-        )
 
-    def close(self) -> None:
-        self.extenders.close()
-        for handle in self.handles.values():
-            handle.close()
+        # Configurations enable a gang plugin at either of these points, or at both.
+        for_gangs = dict.fromkeys((*spec.plugins["preFilter"], *spec.plugins["permit"]))
+        self.read_gang = self.hooks_of(for_gangs, "read_gang", "ReadGang", results.gang)
+        self.gang_placements = self.hooks_of(
+            for_gangs, "gang_placements", "GangPlacements", results.placements
+        )
+        self.places_gangs = bool(self.read_gang)
+        self.handles_pod_groups = any(self.plugins[name].handles_pod_groups for name in for_gangs)
+        self.counted_requests = hooks(
+            "filter", "counted_requests", "CountedRequests", results.amounts
+        )
+        self.limits = hooks("preFilter", "exceeded_limits", "ExceededLimits", results.excesses)
+        self.victim_policies = {
+            hook.plugin: VictimPolicy(hook, self.plugins[hook.plugin].eviction_rules, budgets)
+            for hook in hooks("postFilter", "evictable_pods", "EvictablePods", results.mask)
+            if (budgets := instances[hook.plugin].budgets)
+        }
+        self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
+        self.room_rules = hooks("postFilter", "room_kept_from", "RoomKeptFrom", results.mask)
+        self.queue_name_of = hooks("preEnqueue", "queue_name_of", "QueueNameOf", results.text)
+        self.next_turn = hooks("preEnqueue", "next_turn", "NextTurn", results.text)
 
     # What the queue asks.
 
@@ -103,7 +140,7 @@ class Profile:
             if status := hook.call(pod):
                 if status.code is Code.ERROR:
                     hook.log_error(pod, status)  # a gated pod gets no event or condition
-                expires = status.code is Code.ERROR or hook.plugin not in self.lists_events
+                expires = status.code is Code.ERROR or self.instances[hook.plugin].triggers is None
                 return Gate(hook.plugin, status.message, expires)
         return None
 
@@ -119,71 +156,46 @@ class Profile:
             key = Status.error(f"returned {key!r:.60}, which cannot be compared with earlier keys")
         return f'running QueueSort plugin "{self._sort.plugin}": {describe(key)}'
 
-    def wakers(self, plugin: str) -> Sequence[Waker]:
-        if plugin not in self._wakers:
+    def triggers(self, plugin: str) -> Sequence[Trigger]:
+        if plugin not in self._triggers:
             # It lists no events. Only now that all plugins have started is every watch known.
-            self._wakers[plugin] = wakers_of(plugin, any_change(self.runtime.watches.resources))
-        return self._wakers[plugin]
+            self._triggers[plugin] = triggers_of(plugin, any_change(self._watches.resources))
+        return self._triggers[plugin]
 
-    # Metrics.
+    def borrow_triggers(self, other: "Profile") -> None:
+        """A guard of another profile may be what keeps our pods from preempting."""
+        for guard in other.guards:
+            self._triggers.setdefault(guard.plugin, list(other.triggers(guard.plugin)))
+
+    # Hooks.
 
     def observe(self, point: str, code: Code, started: float) -> None:
-        self._point_duration[point, code, self.name].observe(perf_counter() - started)
+        self._metrics.point_duration[point, code, self.name].observe(perf_counter() - started)
 
-    def _connect(self, extenders: Sequence[config.Extender]) -> None:
-        try:
-            self.extenders.connect(extenders)
-        except ExtenderError as error:
-            raise PluginSetupError(str(error)) from None
-
-    def _start(self, plugin_class: type[Plugin]) -> None:
-        name = plugin_class.name
-        if self._take_over(plugin_class):
-            return
-        handle = self.handles[name] = PluginHandle(name, self)
-        try:
-            plugin = self.plugins[name] = plugin_class.create(handle, self.spec.args.get(name))
-            events = plugin.events()
-            if events is not None:
-                self.lists_events.add(name)
-                self._wakers[name] = wakers_of(name, events)
-                for waker in self._wakers[name]:
-                    handle.watch_for_hints(waker.event.resource)
-        except (Exception, SystemExit) as error:
-            raise PluginSetupError(
-                f'starting plugin "{name}" of profile "{self.name}": '
-                f"{type(error).__name__}: {error}"
-            ) from error
-
-    def _take_over(self, plugin_class: type[Plugin]) -> bool:
-        name, running = plugin_class.name, self.runtime.profiles.get(self.name)
-        if running is None or type(running.plugins.get(name)) is not plugin_class:
-            return False
-        if running.spec.args.get(name) != self.spec.args.get(name):
-            return False
-        self.plugins[name], self.handles[name] = running.plugins[name], running.handles[name]
-        self.handles[name].holders += 1
-        if name in running.lists_events:
-            self.lists_events.add(name)
-            self._wakers[name] = running._wakers[name]
-        return True
+    def hooks_of(
+        self, plugins: Iterable[str], method: str, label: str, check: Callable[[Any], R | Status]
+    ) -> list[Hook[R]]:
+        return [
+            Hook(plugin, label, getattr(plugin, method), check, self._metrics, self.name)
+            for plugin in map(self.plugins.__getitem__, plugins)
+            if overrides(plugin, method)
+        ]
 
     def _hooks(
         self, point: str, method: str, label: str, check: Callable[[Any], R | Status]
     ) -> list[Hook[R]]:
-        return [
-            Hook(plugin, label, getattr(plugin, method), check, self.runtime.metrics, self.name)
-            for plugin in map(self.plugins.__getitem__, self.spec.plugins[point])
-            if hasattr(plugin, method)
-        ]
+        return self.hooks_of(self.spec.plugins[point], method, label, check)
 
-    def _scorer(self, plugin: Any) -> Scorer:
-        hook = partial(Hook, plugin, metrics=self.runtime.metrics, profile=self.name)
-        score = getattr(plugin, "score_nodes", None) or _for_each_node(plugin.score)
-        normalize = getattr(plugin, "normalize_score", None)
+    def _scorer(self, plugin: Plugin) -> Scorer:
+        hook = partial(Hook, plugin, metrics=self._metrics, profile=self.name)
+        all_at_once = overrides(plugin, "score_nodes")
+        score = plugin.score_nodes if all_at_once else _for_each_node(plugin.score)
+        normalize = self.hooks_of(
+            [plugin.name], "normalize_score", "ScoreExtensionNormalize", results.normalized_scores
+        )
         return Scorer(
             hook("Score", score, results.scores),
-            normalize and hook("ScoreExtensionNormalize", normalize, results.normalized_scores),
+            next(iter(normalize), None),
             self.spec.weights[plugin.name],
         )
 

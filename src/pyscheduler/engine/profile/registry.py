@@ -4,18 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from pyscheduler.config import Catalog, PluginSpec
 from pyscheduler.framework import Plugin
+from pyscheduler.framework.plugin import overrides
 
-# A class joins a point of the configuration if it has any of these methods.
+# A class joins a point of the configuration if it overrides any of these methods.
 JOINING_METHODS = {
-    "preEnqueue": ("pre_enqueue",),
+    "preEnqueue": ("pre_enqueue", "queue_name_of", "next_turn"),
     "queueSort": ("sort_key",),
-    "preFilter": ("pre_filter", "add_pod", "remove_pod"),
-    "filter": ("filter", "filter_nodes"),
-    "postFilter": ("post_filter",),
+    "preFilter": ("pre_filter", "add_pod", "remove_pod", "gang_placements", "exceeded_limits"),
+    "filter": ("filter", "filter_nodes", "counted_requests"),
+    "postFilter": ("post_filter", "evictable_pods", "protected_pods", "room_kept_from"),
     "preScore": ("pre_score",),
     "score": ("score", "score_nodes"),
     "reserve": ("reserve", "unreserve"),
-    "permit": ("permit",),
+    "permit": ("permit", "read_gang"),
     "preBind": ("pre_bind",),
     "bind": ("bind",),
     "postBind": ("post_bind",),
@@ -26,7 +27,7 @@ def points_of(plugin: type[Plugin]) -> frozenset[str]:
     return frozenset(
         point
         for point, methods in JOINING_METHODS.items()
-        if any(hasattr(plugin, method) for method in methods)
+        if any(overrides(plugin, method) for method in methods)
     )
 
 

@@ -1,6 +1,6 @@
 """What each kind of hook may return, checked at the boundary so that the engine can trust it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -9,10 +9,16 @@ import numpy as np
 from pyscheduler.engine.profile.hooks import BadResult, status_only
 from pyscheduler.framework import (
     Code,
+    Excess,
     Finding,
     Floats,
+    Gang,
+    Guarantees,
     Ints,
     Mask,
+    Nodes,
+    Placement,
+    PodSet,
     PostFilterResult,
     PreFilterResult,
     Status,
@@ -93,6 +99,51 @@ def findings(result: object) -> list[Finding]:
     if not all(isinstance(each, Finding) for each in found):
         raise BadResult("explain must yield Findings")
     return found
+
+
+def gang(result: object) -> Gang | None:
+    if not isinstance(result, Gang | None):
+        raise BadResult(f"returned {result!r:.60}, not a Gang or None")
+    return result
+
+
+def placements(result: Any) -> list[Placement] | None:
+    found = None if result is None else list(result)
+    if not all(isinstance(p, Placement) and isinstance(p.nodes, Nodes) for p in found or ()):
+        raise BadResult("gang_placements must yield Placements")
+    return found
+
+
+def amounts(result: object) -> dict[str, int]:
+    if not isinstance(result, Mapping | None):
+        raise BadResult(f"returned {result!r:.60}, not amounts by resource")
+    return {name: int(amount) for name, amount in (result or {}).items() if amount >= 1}
+
+
+def excesses(result: Any) -> list[Excess]:
+    found = list(result or ())
+    if not all(isinstance(each, Excess) and isinstance(each.among, PodSet) for each in found):
+        raise BadResult("exceeded_limits must yield Excesses")
+    return [each for each in found if each.amount > 0]
+
+
+def mask(result: object) -> Mask | None:
+    if not (result is None or (isinstance(result, np.ndarray) and result.dtype == bool)):
+        raise BadResult(f"returned {result!r:.60}, not a boolean array")
+    return result
+
+
+def protection(result: object) -> Mask | Guarantees | None:
+    if not isinstance(result, Guarantees):
+        return mask(result)
+    surplus = {name: np.asarray(each, np.float64) for name, each in result.surplus.items()}
+    return Guarantees(np.asarray(result.owners, np.int64), surplus)
+
+
+def text(result: object) -> str:
+    if not isinstance(result, str | None):
+        raise BadResult(f"returned {result!r:.60}, not a string")
+    return result or ""
 
 
 def ignored(_result: object) -> None:

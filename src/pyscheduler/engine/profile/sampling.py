@@ -1,16 +1,12 @@
 """percentageOfNodesToScore: when a search may stop early, and in which order it visits nodes."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.framework import Ints, Node, Nodes, Pod, Verdicts
 from pyscheduler.model.node import REGION_LABEL, ZONE_LABEL
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.profile.profile import Profile
-    from pyscheduler.engine.runtime import Runtime
 
 _MIN_NODES_TO_FIND = 100
 
@@ -26,26 +22,24 @@ def nodes_to_find(percentage: int, node_count: int) -> int:
 class Search:
     """A search of the whole cluster that stops once `wanted` nodes have passed."""
 
-    runtime: "Runtime"
+    profile: Profile
     wanted: int
 
     @staticmethod
-    def plan(
-        profile: "Profile", pod: Pod, verdicts: Verdicts, *, per_node: bool
-    ) -> "Search | None":
+    def plan(profile: Profile, pod: Pod, verdicts: Verdicts, *, per_node: bool) -> "Search | None":
         """None if all nodes are to be considered, the default when that costs nothing."""
         percentage = profile.spec.percentage_of_nodes_to_score
         extended = profile.extenders.judge_nodes_for(pod)
         if not (profile.scorers or extended):
-            return Search(profile.runtime, 1)
+            return Search(profile, 1)
         if not (percentage or per_node or extended):
             return None
-        return Search(profile.runtime, nodes_to_find(percentage, int(verdicts.passed.sum())))
+        return Search(profile, nodes_to_find(percentage, int(verdicts.passed.sum())))
 
     def order_of(self, verdicts: Verdicts) -> Ints:
         """The nodes that have passed so far, from where the last search stopped."""
         order = verdicts.nodes.memo("zone order", _zone_order)
-        start = self.runtime.next_start % len(order)
+        start = self.profile.next_start % len(order)
         order = np.concatenate((order[start:], order[:start]))
         return order[verdicts.passed[order]]
 
@@ -56,7 +50,7 @@ class Search:
         if visited < len(candidates):
             verdicts.passed[candidates[visited:]] = False
             order = verdicts.nodes.memo("zone order", _zone_order)
-            self.runtime.next_start = int(np.argmax(order == candidates[visited]))
+            self.profile.next_start = int(np.argmax(order == candidates[visited]))
 
 
 def _zone_order(nodes: Nodes) -> Ints:

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from functools import reduce
 from random import Random
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyscheduler.engine.profile.hooks import PluginError, describe, plugin_error
+from pyscheduler.engine.errors import PluginError
+from pyscheduler.engine.profile.hooks import describe, plugin_error
+from pyscheduler.engine.profile.profile import Profile, Scorer
 from pyscheduler.engine.profile.results import Scores
 from pyscheduler.framework import MAX_NODE_SCORE, Code, CycleState, Ints, Nodes, Pod, Status
-
-if TYPE_CHECKING:
-    from pyscheduler.engine.profile.profile import Profile, Scorer
 
 
 @dataclass(slots=True)
@@ -46,7 +45,7 @@ class ScoreTable:
         return int(best[random.randrange(len(best))])
 
 
-async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: Nodes) -> ScoreTable:
+async def run_scorers(profile: Profile, state: CycleState, pod: Pod, nodes: Nodes) -> ScoreTable:
     skipped = set()
     started = perf_counter()
     for hook in profile.pre_score:
@@ -81,7 +80,7 @@ async def run_scorers(profile: "Profile", state: CycleState, pod: Pod, nodes: No
 
 
 async def _score(
-    scorer: "Scorer", state: CycleState, pod: Pod, nodes: Nodes, count: int
+    scorer: Scorer, state: CycleState, pod: Pod, nodes: Nodes, count: int
 ) -> Ints | int | Status:
     hook = scorer.score
     scores = await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)

@@ -106,12 +106,12 @@ class History:
     def _queued(self, queued: QueuedPod) -> dict[str, Any]:
         gate = queued.gate
         return {
-            "tier": "gated" if gate else queued.tier.value,
+            "tier": queued.place,
             "profile": queued.policy.name,
             "priority": queued.pod.priority,
             "attempts": queued.attempts,
-            "since": self._time(queued.timestamp),
-            "lastEvent": queued.last_event,
+            "since": self._time((queued.gang or queued).timestamp),
+            "lastEvent": (queued.gang or queued).last_event,
             "rejectedBy": sorted(queued.rejectors),
             "gate": {"plugin": gate.plugin, "message": gate.message} if gate else None,
             "nominatedNode": queued.pod.status.nominated_node_name or None,

@@ -1,7 +1,7 @@
 """A pod that waits at Permit."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from pyscheduler.framework import Pod, Status
 
@@ -17,6 +17,8 @@ class WaitingPod:
         loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[tuple[str, Status] | None] = loop.create_future()
         """None if allowed, or else the rejecting plugin and its status."""
+        self.on_change: Callable[[WaitingPod], None] = lambda _: None
+        """Called when it has fewer `pending_plugins` than before."""
         self._timers = {}
         for plugin, timeout in timeouts.items():
             wait = min(timeout, _MAX_WAIT) if timeout > 0 else 0.0
@@ -34,19 +36,48 @@ class WaitingPod:
             timer.cancel()
             if not self._timers:
                 self._settle(None)
+            else:
+                self.on_change(self)
 
     def reject(self, plugin: str, message: str) -> bool:
         self._settle((plugin, Status.unschedulable(message)))
         return self.outcome.cancelled() or self.outcome.result() is not None
 
     def _settle(self, outcome: tuple[str, Status] | None) -> None:
-        self.stop_timers()
         if not self.outcome.done():
             self.outcome.set_result(outcome)
+        self.stop_timers()
 
     def stop_timers(self) -> None:
         while self._timers:
             self._timers.popitem()[1].cancel()
+        self.on_change(self)
+
+
+class Barrier:
+    """Holds a gang's members until other plugins have allowed them all. `plugin` holds each."""
+
+    def __init__(self, members: Collection[WaitingPod], plugin: str, gang_name: str) -> None:
+        self._members = members
+        self._plugin = plugin
+        self._gang_name = gang_name
+        self._held_up = {each for each in members if len(each.pending_plugins) > 1}
+        for each in members:
+            each.on_change = self._changed
+
+    def _changed(self, member: WaitingPod) -> None:
+        pending = member.pending_plugins
+        if len(pending) == 1:
+            self._held_up.discard(member)
+        if pending and self._held_up:
+            return
+        for each in self._members:
+            each.on_change = lambda _: None
+            if pending:
+                each.allow(self._plugin)
+            else:
+                why = f'gang "{self._gang_name}" lets go, as {member.pod.name} was not permitted'
+                each.reject(self._plugin, why)
 
 
 def _go_duration(seconds: float) -> str:

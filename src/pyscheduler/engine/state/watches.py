@@ -1,6 +1,6 @@
 """One watch and one store per resource, shared by all who ask for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pyscheduler.engine.state.inbox import Inbox
@@ -31,16 +31,19 @@ class Watch:
         self._inbox.put(setattr, self, "is_synced", True)
 
     def _apply(self, old: Any, new: Any) -> None:
+        # Plugins hear first, so that a pod which this change wakes is tried against it.
+        self.show(old, new)
+        self._ingest(self._resource, old, new)
+
+    def show(self, old: Any, new: Any) -> None:
         metadata = (old if new is None else new).metadata
         key = object_key(metadata.namespace, metadata.name)
         if new is None:
             del self.objects[key]
         else:
             self.objects[key] = new
-        # Plugins hear first, so that a pod which this change wakes is tried against it.
         for listener in self.listeners:
             listener(old, new)
-        self._ingest(self._resource, old, new)
 
 
 class Watches:
@@ -48,6 +51,8 @@ class Watches:
         self._source = source
         self._inbox = inbox
         self._ingest = ingest
+        self.listed: list[Resource[Any]] = []
+        """What plugins read without a watch."""
         self._watches: dict[Resource[Any], Watch] = {}
         self._closers: dict[Resource[Any], Callable[[], None]] = {}
 
@@ -59,6 +64,10 @@ class Watches:
     def unsynced(self) -> list[Resource[Any]]:
         watches = self._watches.copy()  # the readiness probe asks from its own thread
         return [resource for resource, watch in watches.items() if not watch.is_synced]
+
+    def objects(self, resource: Resource[Any]) -> Mapping[str, Any]:
+        """None at all, if it is not watched."""
+        return self._watches[resource].objects if resource in self._watches else {}
 
     def acquire(self, resource: Resource[Any]) -> Watch:
         watch = self._watches.get(resource)

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cache
 from typing import Any, Self, TypeVar
+from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
@@ -356,3 +357,7 @@ def _timeouts(silence: float) -> aiohttp.ClientTimeout:
 def _retry_after(response: aiohttp.ClientResponse | Reply) -> float:
     stated = response.headers["Retry-After"]
     return min(float(stated), _MAX_RETRY_AFTER) if stated.isdecimal() else 1.0
+
+
+def with_query(path: str, query: dict[str, str | int]) -> str:
+    return f"{path}?{urlencode({key: value for key, value in query.items() if value})}"

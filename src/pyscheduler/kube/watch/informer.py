@@ -11,11 +11,11 @@ from typing import Generic
 import msgspec
 
 from pyscheduler.framework.backend import ApiError, T
-from pyscheduler.kube.transport.client import Client
+from pyscheduler.kube.transport.client import Client, with_query
 from pyscheduler.kube.transport.errors import Silence, error_from
 from pyscheduler.kube.transport.pacing import LogLimiter, backoff
 from pyscheduler.kube.watch.discovery import Discovery
-from pyscheduler.kube.watch.paging import PAGE_SIZE, get_page, read_list, with_query
+from pyscheduler.kube.watch.paging import PAGE_SIZE, get_page, read_list
 from pyscheduler.kube.watch.store import Relisting, Store, stamp_of
 from pyscheduler.model import Fields, Resource
 from pyscheduler.telemetry.logs import get_logger, verbose
@@ -65,7 +65,6 @@ class Informer(Generic[T]):
         client: Client,
         resource: Resource[T],
         options: InformerOptions,
-        namespace: str = "",
         *,
         discovery: Discovery | None = None,
         on_silence: Callable[[], None] = lambda: None,
@@ -76,7 +75,7 @@ class Informer(Generic[T]):
         self._on_silence = on_silence
         self._resource = resource
         self._options = options
-        self._path = resource.path(namespace)
+        self._path = resource.path(resource.namespace)
         self._version = ""
         """All changes up to this resourceVersion have been delivered. If empty, a list is due."""
         self._heard_at = 0.0
@@ -170,7 +169,7 @@ class Informer(Generic[T]):
             relisting, version = await read_list(
                 self._client,
                 self._path,
-                self._resource.field_selector,
+                self._resource.selectors,
                 lambda: Relisting(self.store),
                 page_size=self._options.page_size,
                 timeout=self._patience,
@@ -250,7 +249,7 @@ class Informer(Generic[T]):
                 "resourceVersion": self._version,
                 "allowWatchBookmarks": "true",
                 "timeoutSeconds": seconds,
-                "fieldSelector": self._resource.field_selector,
+                **self._resource.selectors,
             },
         )
         started = time.monotonic()

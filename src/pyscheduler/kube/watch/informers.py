@@ -76,7 +76,9 @@ class Informers:
 
     def _start(self, resource: Resource[T]) -> Informer[T]:
         options = self._options
-        if resource.path() not in (PODS.path(), NODES.path()):
+        path = resource.path(resource.namespace)
+        is_first = all(path != other.path(other.namespace) for other in self._informers)
+        if not (is_first and path in (PODS.path(), NODES.path())):
             options = replace(options, watch_seconds=options.long_watch_seconds)
         informer = self._informers[resource] = Informer(
             self._client, resource, options, discovery=self._discovery, on_silence=self._reconnect

@@ -1,13 +1,12 @@
 """Reads a list in pages, so that neither side holds all of its JSON at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol, TypeVar
-from urllib.parse import urlencode
 
 import msgspec
 
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube.transport.client import Client, decoded
+from pyscheduler.kube.transport.client import Client, decoded, with_query
 from pyscheduler.model import Fields
 
 PAGE_SIZE = 500
@@ -32,10 +31,6 @@ C = TypeVar("C", bound=Collector)
 _decode_page = msgspec.json.Decoder(Page).decode
 
 
-def with_query(path: str, query: dict[str, str | int]) -> str:
-    return f"{path}?{urlencode({key: value for key, value in query.items() if value})}"
-
-
 async def get_page(
     client: Client, path: str, query: dict[str, str | int], timeout: float | None = None
 ) -> Page:
@@ -46,7 +41,7 @@ async def get_page(
 async def read_list(
     client: Client,
     path: str,
-    field_selector: str,
+    selectors: Mapping[str, str],
     new_collector: Callable[[], C],
     *,
     page_size: int = PAGE_SIZE,
@@ -55,7 +50,7 @@ async def read_list(
     """A collector that was given the items of one consistent list, and that list's version."""
     collector, token = new_collector(), ""
     while True:
-        query: dict[str, str | int] = {"limit": page_size, "fieldSelector": field_selector}
+        query: dict[str, str | int] = {"limit": page_size, **selectors}
         try:
             page = await get_page(client, path, query | {"continue": token}, timeout)
         except ApiError as error:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 import msgspec
 
 from pyscheduler.framework.backend import ApiError, PatchType, T
-from pyscheduler.kube.transport.client import PATCH_TYPES, Client, decoded
+from pyscheduler.kube.transport.client import PATCH_TYPES, Client, decoded, with_query
 from pyscheduler.kube.transport.slots import Slots
-from pyscheduler.kube.writes.binder import Binder
+from pyscheduler.kube.writes.binder import Binder, binding_of
 from pyscheduler.kube.writes.finalizers import replace_finalizers
 from pyscheduler.kube.writes.patcher import Patcher
 from pyscheduler.model import PODS, Pod, Resource
@@ -31,6 +31,10 @@ class ClusterApi:
     async def bind(self, pod: Pod, node_name: str) -> None:
         await self.binder.bind(pod, node_name)
 
+    async def check_binding(self, pod: Pod, node_name: str) -> None:
+        path = _path(PODS, pod.namespace, pod.name, "binding") + "?dryRun=All"
+        await self._send_for_eviction("POST", pod.namespace, path, binding_of(pod, node_name))
+
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         reply = await self.client.request("GET", _path(resource, namespace, name))
         return decoded(reply, resource.decode)
@@ -40,8 +44,8 @@ class ClusterApi:
             items = msgspec.json.decode(reply, type=_List).items or ()
             return [resource.decode(bytes(item)) for item in items]
 
-        query = resource.field_selector and f"?fieldSelector={quote(resource.field_selector)}"
-        return decoded(await self.client.request("GET", resource.path() + query), decode)
+        url = with_query(resource.path(resource.namespace), {**resource.selectors})
+        return decoded(await self.client.request("GET", url), decode)
 
     async def patch(
         self,
@@ -68,7 +72,9 @@ class ClusterApi:
 
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         options = msgspec.json.encode({"preconditions": {"uid": uid}})
-        await self._remove("DELETE", namespace, _path(resource, namespace, name), options)
+        await self._send_for_eviction(
+            "DELETE", namespace, _path(resource, namespace, name), options
+        )
 
     async def evict(self, pod: Pod) -> None:
         eviction = {
@@ -78,9 +84,9 @@ class ClusterApi:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         path = _path(PODS, pod.namespace, pod.name, "eviction")
-        await self._remove("POST", pod.namespace, path, msgspec.json.encode(eviction))
+        await self._send_for_eviction("POST", pod.namespace, path, msgspec.json.encode(eviction))
 
-    async def _remove(self, method: str, namespace: str, path: str, body: bytes) -> None:
+    async def _send_for_eviction(self, method: str, namespace: str, path: str, body: bytes) -> None:
         async with self._removals.take(namespace) as slot:
             await self.client.request(method, path, body, slot=slot)
 

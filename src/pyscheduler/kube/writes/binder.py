@@ -39,6 +39,17 @@ class _Placement(Fields):
 _decode_placement = msgspec.json.Decoder(_Placement).decode
 
 
+def binding_of(pod: Pod, node_name: str) -> bytes:
+    return msgspec.json.encode(
+        {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": node_name},
+        }
+    )
+
+
 class Binder:
     def __init__(self, client: Client, concurrency: int) -> None:
         self._client = client
@@ -65,14 +76,7 @@ class Binder:
             self.unsettled.remove(pod.namespace)
 
     async def _bind(self, pod: Pod, node_name: str) -> None:
-        body = msgspec.json.encode(
-            {
-                "apiVersion": "v1",
-                "kind": "Binding",
-                "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
-                "target": {"kind": "Node", "name": node_name},
-            }
-        )
+        body = binding_of(pod, node_name)
         patient = False
         may_commit_until = -math.inf  # Set once the outcome of an attempt is unknown.
         failures = 0

@@ -1,28 +1,25 @@
 """Puts the questions to the engine, and gathers the answers in a report."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
-from pyscheduler.engine.cycle import scheduling_cycle
-from pyscheduler.engine.extenders.nodes import prioritize
-from pyscheduler.engine.plan.attempt import Attempt, Failure
-from pyscheduler.engine.profile.algorithm import find_feasible
-from pyscheduler.engine.profile.hooks import PluginError
-from pyscheduler.engine.profile.scoring import run_scorers
-from pyscheduler.framework import CycleState
+from pyscheduler.engine import Diagnosis, Objection, ScoreTable
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.offline.explain.remedies import distance, smallest_change
 from pyscheduler.offline.explain.report import Gate, Miss, Report, Rule, Score, Victim
-from pyscheduler.offline.explain.rules import Objection, objections
-from pyscheduler.offline.explain.sandbox import Sandbox
-from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.devices import DeviceClaims
+from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.offline.world.pods import key_of
+from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
-from pyscheduler.queue import QueuedPod
 
 _NEAREST_MISSES = 3
+_TICK = 0.005
 
 
 def explain_pod(
@@ -31,20 +28,54 @@ def explain_pod(
     pod: Manifest,
     extenders: ExtenderTransport | None = None,
 ) -> Report:
-    """`pod` is as the API server stores it, and takes the place of one of its name in `objects`."""
-    pending = _as_pending(pod)
-    with closing(Sandbox(setup, objects, pending, extenders)) as sandbox:
-        report = Report(*key_of(pod), sandbox.profile.name, len(sandbox.runtime.cache.nodes))
-        if bound_to := pod["spec"].get("nodeName"):
-            report.result, report.node = "bound", bound_to
-            _diagnose(sandbox, report)
-        else:
-            _attempt(sandbox, report)
-        report.notes += _notes(sandbox, pod)
+    """`pod` is as the API server stores it, and takes the place of one of its name in `objects`.
+
+    Other pending pods stay pending: plugins see them, and they keep their nominations.
+    """
+    standby = OfflineScheduler(
+        setup.configuration, setup.plugins, extenders=extenders, standby=True
+    )
+    with closing(standby) as offline:
+        uid = _load(offline, objects, _as_pending(pod))
+        victims: list[Victim] = []
+        offline.cluster.listeners.append(partial(_note_victim, victims))
+        answer = offline.loop.create_task(
+            offline.scheduler.diagnose(uid, partial(_report, offline.cluster, pod))
+        )
+        offline.run_for(0)
+        while not answer.done():  # at the real pace, since a hook may be waiting for the network
+            time.sleep(_TICK)
+            offline.run_for(_TICK)
+    report = answer.result()
+    report.victims = victims
+    if report.result == "unschedulable" and victims:
+        report.result = "preempts"
+    return report
+
+
+def _load(offline: OfflineScheduler, objects: Iterable[Manifest], pod: Manifest) -> str:
+    """Returns the pod's UID."""
+    offline.loop.epoch = datetime.now(UTC)
+    cluster = offline.cluster
+    cluster.graceful_deletion = True
+    for each in objects:
+        if each["kind"] != "Pod" or key_of(each) != key_of(pod):
+            cluster.put(each)
+    uid: str = cluster.put(pod)["metadata"]["uid"]
+    DeviceClaims(cluster).generate(key_of(pod))
+    offline.run_for(0)
+    return uid
+
+
+async def _report(cluster: MemoryCluster, stored: Manifest, diagnosis: Diagnosis) -> Report:
+    report = Report(*key_of(stored), diagnosis.profile.name, len(diagnosis.node_names))
+    if bound_to := stored["spec"].get("nodeName"):
+        report.result, report.node = "bound", bound_to
+    if report.node_count:
+        await _judge_nodes(cluster, diagnosis, report)
     if not bound_to:
-        # Afresh, since an attempt evicts pods and leaves its mark on plugins.
-        with closing(Sandbox(setup, objects, pending, extenders)) as sandbox:
-            _diagnose(sandbox, report)
+        await _attempt(diagnosis, report)
+    report.notes += _notes(diagnosis, stored)
     return report
 
 
@@ -58,57 +89,43 @@ def _as_pending(pod: Manifest) -> Manifest:
     }
 
 
-def _attempt(sandbox: Sandbox, report: Report) -> None:
-    """One whole scheduling cycle, with PostFilter or with Reserve and Permit."""
-    pod, profile, runtime = sandbox.pod, sandbox.profile, sandbox.runtime
-    if gate := profile.gate(pod):
+async def _attempt(diagnosis: Diagnosis, report: Report) -> None:
+    if gate := diagnosis.gate():
         report.gate = Gate(gate.plugin, gate.message)
+    result = await diagnosis.attempt()
+    is_preempting = result.kind == "unschedulable" and result.node
+    report.result = "preempts" if is_preempting else result.kind
+    report.node, report.message = result.node, report.message or result.message
+    if result.gang_refusal:  # which keeps the pod off the nodes that it would fit by itself too
+        everywhere: dict[str, list[str]] = {name: [] for name in diagnosis.node_names}
+        report.rules.insert(0, Rule(*result.gang_refusal, everywhere))
+        report.scores = []
 
-    def note_victim(old: Manifest | None, new: Manifest | None) -> None:
-        if old and old["kind"] == "Pod" and _is_staying(old) and not _is_staying(new):
-            node, priority = old["spec"].get("nodeName", ""), old["spec"].get("priority", 0)
-            report.victims.append(Victim("/".join(key_of(old)), node, priority))
 
-    async def cycle() -> None:
-        attempt = Attempt(
-            QueuedPod(pod, profile, runtime.backend.clock.monotonic(), 0), pod, profile
-        )
-        if failure := await scheduling_cycle(attempt, ()):
-            report.result = "error" if failure.is_error else "unschedulable"
-            report.message, report.node = failure.message, failure.nomination or None
-        elif waiting := runtime.waiting.get(pod.uid):
-            report.result, report.node = "waits", attempt.node_name
-            report.message = f"It would wait at Permit for {', '.join(waiting.pending_plugins)}."
-        else:
-            report.result, report.node = "fits", attempt.node_name
-        runtime.stop_waiting(pod.uid)
-        await attempt.fail(Failure("only explained", reported=False))  # runs Unreserve
-
-    sandbox.cluster.listeners.append(note_victim)
-    sandbox.run(cycle())
-    if report.result == "unschedulable" and (report.node or report.victims):
-        report.result = "preempts"
+def _note_victim(victims: list[Victim], old: Manifest | None, new: Manifest | None) -> None:
+    if old and old["kind"] == "Pod" and _is_staying(old) and not _is_staying(new):
+        node, priority = old["spec"].get("nodeName", ""), old["spec"].get("priority", 0)
+        victims.append(Victim("/".join(key_of(old)), node, priority))
 
 
 def _is_staying(pod: Manifest | None) -> bool:
     return pod is not None and not pod["metadata"].get("deletionTimestamp")
 
 
-def _diagnose(sandbox: Sandbox, report: Report) -> None:
-    if not report.node_count:
-        return
-    found = sandbox.run(objections(sandbox.profile, sandbox.pod, sandbox.runtime.cache.nodes))
+async def _judge_nodes(cluster: MemoryCluster, diagnosis: Diagnosis, report: Report) -> None:
+    found = await diagnosis.objections()
     nearest = dict(sorted(found.items(), key=lambda item: (distance(item[1]), item[0])))
     report.rules = _rules(nearest)
     misses = [report.node] if report.result == "bound" and report.node in found else []
     if len(found) < report.node_count:
-        try:
-            report.scores = sandbox.run(_scores(sandbox))
-        except PluginError as error:
-            report.message = str(error)
+        table = await diagnosis.scores()
+        if isinstance(table, str):
+            report.message = table
+        else:
+            report.scores = _ranked(table)
     elif report.result != "bound":
         misses = list(nearest)[:_NEAREST_MISSES]
-        report.change = smallest_change(sandbox, nearest)
+        report.change = await smallest_change(cluster, diagnosis, nearest)
     report.nearest_misses = [Miss(name, _texts(found[name])) for name in misses]
 
 
@@ -125,27 +142,19 @@ def _texts(against: list[Objection]) -> list[str]:
     return [t for each in against for t in [f.text for f in each.findings] or [each.reason]]
 
 
-async def _scores(sandbox: Sandbox) -> list[Score]:
-    """Of every node that fits, the best first."""
-    profile, pod, state = sandbox.profile, sandbox.pod, CycleState()
-    verdicts = await find_feasible(profile, state, pod, stop_early=False)
-    nodes = verdicts.nodes.subset(verdicts.passed)
-    if not len(nodes):
-        return []
-    table = await run_scorers(profile, state, pod, nodes)
-    table.by_plugin.update(await prioritize(profile.extenders, pod, nodes))
+def _ranked(table: ScoreTable) -> list[Score]:
     totals = table.totals()
     ranks = np.searchsorted(np.sort(-totals), -totals) + 1
     scores = [
         Score(node.name, int(ranks[at]), int(totals[at]), table.at(at))
-        for at, node in enumerate(nodes)
+        for at, node in enumerate(table.nodes)
     ]
     return sorted(scores, key=lambda score: (score.rank, score.node))
 
 
-def _notes(sandbox: Sandbox, stored: Manifest) -> list[str]:
+def _notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
     notes = []
-    pod, profile = sandbox.pod, sandbox.profile
+    pod, profile = diagnosis.pod, diagnosis.profile
     if pod.spec.scheduler_name != profile.name:
         notes.append(
             f'The pod names the scheduler "{pod.spec.scheduler_name}", which this configuration '
@@ -156,8 +165,8 @@ def _notes(sandbox: Sandbox, stored: Manifest) -> list[str]:
     if nominated := pod.status.nominated_node_name:
         notes.append(f"The pod is nominated to {nominated}, which is tried first.")
     notes += [
-        f"The extender {extender.name} failed, and is ignorable, so it had no say."
-        for extender in profile.extenders
-        if extender.spec.ignorable and extender.status()["healthy"] is False
+        f"The extender {extender['urlPrefix']} failed, and is ignorable, so it had no say."
+        for extender in diagnosis.extenders()
+        if extender["ignorable"] and extender["healthy"] is False
     ]
     return notes

@@ -4,14 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from pyscheduler.engine.profile.algorithm import find_feasible
-from pyscheduler.engine.profile.hooks import PluginError
-from pyscheduler.framework import CycleState, Remedy
+from pyscheduler.engine import Diagnosis, Objection
+from pyscheduler.framework import Node, Pod, Remedy
 from pyscheduler.offline.explain.report import Change
-from pyscheduler.offline.explain.rules import Objection, objections
-from pyscheduler.offline.explain.sandbox import Sandbox
+from pyscheduler.offline.world.memory_cluster import MemoryCluster, merged
 
 _MAX_NODES = 20
 _MAX_STEPS = 10
@@ -25,15 +21,16 @@ def distance(against: Sequence[Objection]) -> float:
     return sum(remedy.cost if remedy else _COST_WITHOUT_REMEDY for remedy in remedies)
 
 
-def smallest_change(sandbox: Sandbox, nearest: Mapping[str, Sequence[Objection]]) -> Change | None:
+async def smallest_change(
+    cluster: MemoryCluster, diagnosis: Diagnosis, nearest: Mapping[str, Sequence[Objection]]
+) -> Change | None:
     """`nearest` is in order of `distance`."""
     best, lowest = None, math.inf
     hopeful = [name for name, against in nearest.items() if _remedies(against)]
     for name in hopeful[:_MAX_NODES]:
         if distance(nearest[name]) >= lowest:
             break
-        with sandbox.trial():
-            steps = _steps_to_fit(sandbox, name, nearest[name])
+        steps = await _steps_to_fit(cluster, diagnosis, name, nearest[name])
         if steps and (cost := sum(step.cost for step in steps)) < lowest:
             best, lowest = _combined(name, steps), cost
     return best
@@ -43,29 +40,28 @@ def _remedies(against: Sequence[Objection]) -> list[Remedy]:
     return [finding.remedy for each in against for finding in each.findings if finding.remedy]
 
 
-def _steps_to_fit(sandbox: Sandbox, name: str, against: Sequence[Objection]) -> list[Remedy]:
+async def _steps_to_fit(
+    cluster: MemoryCluster, diagnosis: Diagnosis, name: str, against: Sequence[Objection]
+) -> list[Remedy]:
     """One at a time, since each changes what the others must do. Empty if they do not suffice."""
     steps: list[Remedy] = []
-    while against and len(steps) < _MAX_STEPS and (remedies := _remedies(against)):
-        # The largest first: removing a pod often makes a smaller change needless.
-        steps.append(max(remedies, key=lambda remedy: remedy.cost))
-        try:
-            sandbox.apply(steps[-1], name)
-            pod = sandbox.pod
-        except (ValueError, TypeError, KeyError):  # the patch left no valid object or pending pod
-            return []
-        nodes = sandbox.runtime.cache.nodes
-        alone = nodes.subset(nodes.named([name]))
-        against = sandbox.run(objections(sandbox.profile, pod, alone)).get(name, [])
-    return steps if not against and sandbox.run(_fits(sandbox, name)) else []
-
-
-async def _fits(sandbox: Sandbox, name: str) -> bool:
-    try:
-        verdicts = await find_feasible(sandbox.profile, CycleState(), sandbox.pod, stop_early=False)
-    except PluginError:
-        return False
-    return bool(np.any(verdicts.passed & verdicts.nodes.named([name])))
+    pod, node = diagnosis.pod.raw, cluster.find("Node", "", name)
+    with diagnosis.supposing() as suppose:
+        while against and len(steps) < _MAX_STEPS and (remedies := _remedies(against)):
+            # The largest first: removing a pod often makes a smaller change needless.
+            steps.append(step := max(remedies, key=lambda remedy: remedy.cost))
+            try:
+                pod, node = merged(pod, step.pod_patch), merged(node, step.node_patch)
+                suppose.change_pod(Pod.from_dict(pod))
+                if step.node_patch:
+                    suppose.change_node(Node.from_dict(node))
+            except (ValueError, TypeError, KeyError):  # the patch left no valid object
+                return []
+            for other in step.remove:
+                suppose.remove(other)
+            against = (await diagnosis.objections(name)).get(name, [])
+        is_pending = not diagnosis.pod.spec.node_name
+        return steps if is_pending and not against and await diagnosis.fits(name) else []
 
 
 def _combined(node: str, steps: list[Remedy]) -> Change:

@@ -13,6 +13,7 @@ from pyscheduler.kube import Client, Credentials
 from pyscheduler.kube.transport.client import decoded
 from pyscheduler.kube.watch.paging import read_list
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import key_of
 
 _TIMEOUT = 60.0
 _decode_object = msgspec.json.Decoder(Manifest).decode
@@ -33,10 +34,12 @@ def read_cluster(
     async def read() -> list[Manifest]:
         client = Client(credentials, CollectorRegistry(), timeout=_TIMEOUT, may_write=lambda: False)
         objects: list[Manifest] = []
-        done: set[tuple[str, str]] = set()
+        done: set[tuple[str, ...]] = set()
         try:
             for resource in resources:
-                if (resource.group, resource.kind) in done:
+                kind = resource.group, resource.kind
+                part = *kind, resource.namespace, *resource.selectors.values()
+                if part in done or (*kind, "", "", "") in done:
                     continue
                 try:
                     objects += await _list(client, resource)
@@ -46,17 +49,20 @@ def read_cluster(
                     if error.code != 403 or on_forbidden is None:
                         raise
                     on_forbidden(resource)
-                done.add((resource.group, resource.kind))
+                done.add(part)
         finally:
             await client.close()
-        return objects
+        # Parts of one kind may overlap.
+        return list({(e["kind"], e["apiVersion"], *key_of(e)): e for e in objects}.values())
 
     credentials = Credentials(kubeconfig, context)
     return asyncio.run(read())
 
 
 async def _list(client: Client, resource: Resource[Any]) -> list[Manifest]:
-    items, _ = await read_list(client, resource.path(), resource.field_selector, list[msgspec.Raw])
+    items, _ = await read_list(
+        client, resource.path(resource.namespace), resource.selectors, list[msgspec.Raw]
+    )
     header = {"apiVersion": resource.api_version, "kind": resource.kind}
     objects = []
     items.reverse()

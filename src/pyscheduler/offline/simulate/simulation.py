@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
-from pyscheduler.engine.cycle import Decision
+from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
@@ -88,6 +88,7 @@ class Simulation:
             self.ensure_namespace(namespace["metadata"]["name"])
         for pod in inputs.leaving:
             self._device_claims.release(pod)
+            cluster.show_succeeded(pod)
         for pod in inputs.pods:
             if pod["metadata"].get("uid"):
                 self.pods.restore(pod)
@@ -104,7 +105,7 @@ class Simulation:
         """Let time pass until no pod is pending, or a long wait has changed nothing."""
         self.cluster.has_room, self._futile = True, 0
         self._offline.run_for(0)
-        while self.scheduler.runtime.pending and self.cluster.has_room and not is_enough():
+        while self.scheduler.pending and self.cluster.has_room and not is_enough():
             before = self._changes
             timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
             self._offline.run_for(max(timers + 30, _LEAST_PATIENCE))
@@ -119,13 +120,13 @@ class Simulation:
     def _decided(self, decision: Decision) -> None:
         self._decisions += 1
         self._futile += 1
-        runtime = self.scheduler.runtime
-        if self._futile > _MAX_FUTILE_ATTEMPTS * len(runtime.pending) and self.cluster.has_room:
+        scheduler = self.scheduler
+        if self._futile > _MAX_FUTILE_ATTEMPTS * len(scheduler.pending) and self.cluster.has_room:
             self._notes.append("Stopped, as pods were tried over and over and none was placed.")
             self.cluster.has_room = False  # so that no cycle starts
             self._offline.loop.stop()
         if self._on_progress and not self._decisions % 256:
-            self._on_progress(self._decisions, self._decisions + runtime.queue.sizes()["active"])
+            self._on_progress(self._decisions, self._decisions + scheduler.queue.sizes()["active"])
 
     def _changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if old is None and new and new["kind"] == "Pod" and new["spec"].get("resourceClaims"):
@@ -158,7 +159,7 @@ class Simulation:
             return Placement(*key, None, refusal.message if refusal else "it was evicted")
         if node := pod["spec"].get("nodeName"):
             return Placement(*key, node, "")
-        queued = self.scheduler.runtime.queue.get(pod["metadata"]["uid"])
+        queued = self.scheduler.queue.get(pod["metadata"]["uid"])
         if queued and queued.gate:
             return Placement(*key, None, queued.gate.message)
         conditions = pod.get("status", {}).get("conditions", ())
@@ -180,7 +181,7 @@ class Simulation:
                 counts = workload.nodes if each.node else workload.pending
                 where = each.node or each.message
                 counts[where] = counts.get(where, 0) + 1
-        watches = self.scheduler.runtime.watches
+        watches = self.scheduler.watches
         nodes, pods = (watches.acquire(kind).objects.values() for kind in (NODES, PODS))
         watches.release(NODES)
         watches.release(PODS)

@@ -1,7 +1,10 @@
 """A cluster's objects in memory, behind the interfaces that the engine reads and writes by."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -35,9 +38,28 @@ class _Watch:
             self.sink.changed(old, new)
 
     def _wants(self, manifest: Manifest) -> bool:
-        if self.resource is PODS:
-            return manifest.get("status", {}).get("phase") not in ("Succeeded", "Failed")
-        return bool(manifest.get("apiVersion", "v1") == self.resource.api_version)
+        resource, metadata = self.resource, manifest["metadata"]
+        labels = resource.label_selector
+        return (
+            manifest.get("apiVersion", "v1") == resource.api_version
+            and resource.namespace in ("", metadata.get("namespace"))
+            and all(
+                (_field(manifest, path) == value) == equal for path, equal, value in self._fields
+            )
+            and (labels is None or labels.matches(metadata.get("labels") or {}))
+        )
+
+    @cached_property
+    def _fields(self) -> list[tuple[list[str], bool, str]]:
+        terms = re.findall(r"([\w.]+)(!?)==?([^,]*)", self.resource.field_selector)
+        return [(path.split("."), not negation, value) for path, negation, value in terms]
+
+
+def _field(manifest: Manifest, path: list[str]) -> object:
+    value: Any = manifest
+    for name in path:
+        value = (value or {}).get(name)
+    return value or ""
 
 
 class MemoryCluster:
@@ -95,7 +117,7 @@ class MemoryCluster:
     def merge(
         self, manifest: Manifest, patch: Mapping[str, Any], *, strategic: bool = False
     ) -> Manifest:
-        return self.put(_merged(manifest, patch, strategic))
+        return self.put(merged(manifest, patch, strategic))
 
     def remove(self, kind: str, namespace: str, name: str, group: str | None = None) -> None:
         key, old = object_key(namespace, name), self.find(kind, namespace, name, group)
@@ -105,6 +127,13 @@ class MemoryCluster:
         self._announce(kind, _group_of(old), key, None)
         for listener in self.listeners:
             listener(old, None)
+
+    def show_succeeded(self, pod: Manifest) -> None:
+        """To the watches alone: it counts for its gang, but is otherwise no part of the run."""
+        metadata = pod["metadata"]
+        key = f"succeeded {object_key(metadata.get('namespace', ''), metadata['name'])}"
+        if pod.get("status", {}).get("phase") == "Succeeded":
+            self._announce("Pod", "", key, pod | {"metadata": {"uid": key} | metadata})
 
     def _announce(self, kind: str, group: str, key: str, manifest: Manifest | None) -> None:
         for watch in self._watches:
@@ -135,6 +164,9 @@ class MemoryCluster:
         patch = {"spec": {"nodeName": node_name}, "status": {"conditions": [scheduled]}}
         self.merge(manifest, patch, strategic=True)
 
+    async def check_binding(self, pod: Pod, node_name: str) -> None:
+        self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
+
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return resource.decode(msgspec.json.encode(self._existing(resource, namespace, name)))
 
@@ -161,7 +193,10 @@ class MemoryCluster:
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         manifest = self._existing(resource, namespace, name, uid=uid)
         if self.graceful_deletion and resource.kind == "Pod" and manifest["spec"].get("nodeName"):
-            self.merge(manifest, {"metadata": {"deletionTimestamp": self._clock.now().isoformat()}})
+            grace = manifest["spec"].get("terminationGracePeriodSeconds", 30)
+            deadline = (self._clock.now() + timedelta(seconds=grace)).isoformat()
+            deadline = manifest["metadata"].get("deletionTimestamp", deadline)
+            self.merge(manifest, {"metadata": {"deletionTimestamp": deadline}})
         else:
             self.remove(resource.kind, namespace, name, resource.group)
 
@@ -205,7 +240,7 @@ class MemoryCluster:
             patch["conditions"] = [{"type": "PodScheduled", "status": "False", **condition}]
         if status.nominated_node_name is not None:
             patch["nominatedNodeName"] = status.nominated_node_name or None
-        patched = _merged(manifest, {"status": patch}, strategic=True)
+        patched = merged(manifest, {"status": patch}, strategic=True)
         if patched != manifest and not manifest["spec"].get("nodeName"):
             self.put(patched)
 
@@ -214,7 +249,7 @@ def _group_of(manifest: Manifest) -> str:
     return str(manifest.get("apiVersion", "v1")).rpartition("/")[0]
 
 
-def _merged(target: Any, patch: Any, strategic: bool) -> Any:
+def merged(target: Any, patch: Any, strategic: bool = False) -> Any:
     """A JSON merge patch. With `strategic`, conditions are merged by their type."""
     if not isinstance(patch, Mapping):
         return patch
@@ -225,7 +260,7 @@ def _merged(target: Any, patch: Any, strategic: bool) -> Any:
         elif strategic and key == "conditions":
             by_type = {condition["type"]: condition for condition in result.get(key) or ()}
             changes = {condition["type"]: condition for condition in value}
-            result[key] = list(_merged(by_type, changes, strategic=False).values())
+            result[key] = list(merged(by_type, changes, strategic=False).values())
         else:
-            result[key] = _merged(result.get(key), value, strategic)
+            result[key] = merged(result.get(key), value, strategic)
     return result

@@ -24,7 +24,7 @@ class Setup:
         """Raises `ConfigError` or `PluginSetupError`."""
         configuration = config.load(path, registry.catalog)
         with closing(OfflineScheduler(configuration, registry.classes)) as offline:
-            runtime = offline.scheduler.runtime
-            read = [*runtime.watches.resources, *runtime.listed]
+            watches = offline.scheduler.watches
+            read = [*watches.resources, *watches.listed]
         resources = tuple(dict.fromkeys([*kinds.NEEDED, *read]))
         return cls(str(path or "defaults"), configuration, tuple(registry.classes), resources)

@@ -1,35 +1,41 @@
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from pyscheduler.framework import (
-    OWN_POD,
-    PODS,
-    Action,
     ClusterEvent,
+    Code,
     CycleState,
+    Excess,
+    Guarantees,
+    HeldRoom,
     Mask,
-    Nodes,
     Pod,
     Pods,
-    PodSet,
-    PostFilterResult,
-    PreemptionCandidate,
-    Sieve,
     Status,
-    Verdicts,
+    Workload,
 )
-from pyscheduler.plugins.capacity_scheduling.quotas import (
-    ELASTIC_QUOTAS,
-    Quota,
-    Quotas,
-    respecified,
-)
-from pyscheduler.plugins.coscheduling.groups import group_of
-from pyscheduler.plugins.node_resources import room
-from pyscheduler.plugins.preemption import DefaultPreemption
+from pyscheduler.plugins.capacity_scheduling.hints import Hints
+from pyscheduler.plugins.capacity_scheduling.quotas import Pool, Quota, Quotas
+from pyscheduler.plugins.default_preemption import DefaultPreemption
+from pyscheduler.plugins.wording import quantity
+
+# Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a quota.
+_OVER_QUOTA = "QuotaExceeded"
+
+
+class _Limit(NamedTuple):
+    scope: Quota | Pool
+    resource: str
+    asked: int
+    used: int
+    allowed: int
+
+    def figures(self) -> str:
+        asked, used, allowed = (quantity(self.resource, each) for each in self[2:])
+        return f"{self.resource}: {asked} asked, {used} used, {allowed} allowed"
 
 
 class CapacityScheduling(DefaultPreemption):
@@ -45,182 +51,150 @@ class CapacityScheduling(DefaultPreemption):
         self._quotas = Quotas(self.handle)
 
     def events(self) -> list[ClusterEvent]:
-        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
-        return [
-            *super().events(),
-            ClusterEvent(PODS, freed, self._may_help, sieve=Sieve(_shape, self._helps)),
-            ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
-            *(
-                ClusterEvent(resource, Action.ALL, lambda _, old, new: respecified(old, new))
-                for resource in ELASTIC_QUOTAS
-            ),
-        ]
+        return Hints(self.handle, self._quotas).events()
+
+    # Limits.
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        for exceeded, reason in self._limits(pod, self.handle.nodes):
-            if np.any(exceeded):
-                return Status.unschedulable(
-                    f"Pod {pod.key} is rejected in PreFilter because {reason}"
-                )
+        is_checked_by_plan = state.workload is not None
+        for limit in () if is_checked_by_plan else self._passed_limits(Workload.of(pod)):
+            why = "total ElasticQuota used is more than min"
+            if isinstance(limit.scope, Quota):
+                why = f"ElasticQuota {pod.namespace} is more than Max"
+            message = f"Pod {pod.key} is rejected in PreFilter because {why}. For {limit.figures()}"
+            return Status(Code.UNSCHEDULABLE, (message,), condition_reason=_OVER_QUOTA)
         return None
 
-    def _limits(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask | bool, str]]:
-        """Whether each limit is exceeded: for each node, if the view has changes."""
+    def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
+        for limit in self._passed_limits(workload):
+            key = self._quotas.by_namespace[workload.pod.namespace].key
+            what = "is at its max of" if isinstance(limit.scope, Quota) else "can borrow no more"
+            yield Excess(
+                f"ElasticQuota {key} {what} {limit.figures()}",
+                limit.resource,
+                limit.asked + limit.used - limit.allowed,
+                self._quotas.pods_in(limit.scope),
+                _OVER_QUOTA,
+            )
+
+    def _passed_limits(self, workload: Workload) -> Iterator[_Limit]:
         quotas = self._quotas
-        quota = quotas.by_namespace.get(pod.namespace)
+        quota = quotas.by_namespace.get(workload.pod.namespace)
         if quota is None:
             return
-        own, others = self._promised(pod)
-        over_max = f"ElasticQuota {pod.namespace} is more than Max"
-        for members, limits, promised, reason in (
-            (quotas.pods_in(pod.namespace), quota.max, own, over_max),
-            (
-                quotas.pods_in_any(),
-                quotas.total_min,
-                own + others,
-                "total ElasticQuota used is more than min",
-            ),
-        ):
-            for resource, amount in _needs(pod):
-                if resource in limits:
-                    room = limits[resource] - members.requested(resource) - promised[resource]
-                    change = nodes.change_in(members, resource)
-                    yield (0 if change is None else change) + amount > room, reason
+        needs = [name for name, amount in workload.requests.items() if amount > 0]
+        own = self._promised_at_home(workload)
+        limits: list[tuple[Quota | Pool, str, int, int]] = [
+            (quota, name, quota.max[name], own[name]) for name in needs if name in quota.max
+        ]
+        others = self._promised_to_other_owners(workload)
+        for name in (name for name in needs if name in quotas.pools):
+            borrows_it = name in quota.max and not self._is_within_min(workload)
+            if name in quota.min or borrows_it:
+                pool = quotas.pools[name]
+                limits.append((pool, name, pool.total_min, own[name] + others[name]))
+        for scope, name, allowed, promised in limits:
+            used = quotas.used(scope, name)
+            if promised:  # nominees take the place of the pods that are leaving
+                used = max(used, quotas.staying(scope, name) + promised)
+            used -= workload.placed[name]
+            if workload.requests[name] + used > allowed:
+                yield _Limit(scope, name, workload.requests[name], used, allowed)
 
-    def _promised(self, pod: Pod) -> tuple[Counter[str], Counter[str]]:
-        """What nominated pods that come before this one will use: in its quota, and in others."""
-        own, others = Counter[str](), Counter[str]()
-        for nominee in self.handle.nominated_pods():
-            quota = self._quotas.by_namespace.get(nominee.namespace)
-            if quota is None or nominee.uid == pod.uid:
-                continue
-            if nominee.namespace == pod.namespace:
-                own.update(dict(_needs(nominee)) if nominee.priority >= pod.priority else {})
-            elif self._is_within_min(nominee, quota, Counter()):
-                others.update(dict(_needs(nominee)))
-        return own, others
+    # Victims.
 
-    def _is_within_min(self, pod: Pod, quota: Quota, promised: Counter[str]) -> bool:
-        """A pod that needs nothing that any quota guarantees has no `min` to be within."""
-        used = self._quotas.pods_in(pod.namespace)
-        needs = [need for need in _needs(pod) if need[0] in self._quotas.total_min]
-        return bool(needs) and all(
-            used.requested(resource) + promised[resource] + amount <= quota.min.get(resource, 0)
-            for resource, amount in needs
-        )
+    def evictable_pods(self, workload: Workload, pods: Pods) -> Mask:
+        """Within its `min` it takes from other quotas. Otherwise priority counts, at home."""
+        quotas, lower = self._quotas, super().evictable_pods(workload, pods)
+        quota = quotas.by_namespace.get(workload.pod.namespace)
+        if quota is None:
+            return lower & ~pods.isin(quotas.pods_in_any())
+        at_home = pods.isin(quotas.pods_in(quota))
+        if self._is_within_min(workload):
+            return pods.isin(quotas.pods_in_any()) & ~at_home
+        return lower & at_home
 
-    # Preemption
+    def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees:
+        """Another namespace loses only what it has above its `min`."""
+        by_namespace, home = self._quotas.by_namespace, workload.pod.namespace
+        namespaces = [pod.namespace for pod in pods]
+        present = [
+            each for each in dict.fromkeys(namespaces) if each in by_namespace and each != home
+        ]
+        number_of = {namespace: number for number, namespace in enumerate(present)}
+        owners = np.array([number_of.get(each, -1) for each in namespaces], np.int64)
+        quotas = [by_namespace[each] for each in present]
 
-    async def find_victims(
-        self, state: CycleState, pod: Pod, verdicts: Verdicts, already_chosen: Sequence[Pod] = ()
-    ) -> PreemptionCandidate | PostFilterResult:
-        found = await super().find_victims(state, pod, verdicts, already_chosen)
-        if isinstance(found, PostFilterResult):  # with other quotas there may be victims
-            return replace(found, rejectors=found.rejectors | {self.name})
-        return found
+        def by_pod(values: list[bool] | list[int]) -> np.ndarray:
+            return np.array([*values, 0])[owners]  # the extra entry is for owner -1
 
-    def _evictable(self, pod: Pod, nodes: Nodes, leaving: Collection[Pod]) -> Pods:
-        """Within its `min` a pod takes from borrowers. Otherwise only priority counts, at home."""
-        quota = self._quotas.by_namespace.get(pod.namespace)
-        if quota and self._is_within_min(pod, quota, self._promised(pod)[0]):
-            return self._borrowed(pod, nodes, leaving)
-        lower = super()._evictable(pod, nodes, leaving)
-        if quota:
-            return lower.subset(lower.isin(self._quotas.pods_in(pod.namespace)))
-        return lower.subset(~lower.isin(self._quotas.pods_in_any()))
+        is_guaranteed = np.zeros(len(pods), bool)
+        for name in {name for quota in quotas for name in quota.min}:
+            is_guaranteed |= by_pod([name in q.min for q in quotas]) * pods.requests(name) > 0
+        owed = by_namespace[home].min if self._is_within_min(workload) else {}
+        surplus = {}
+        for name in (name for name, amount in workload.requests.items() if amount > 0):
+            above = [
+                self._quotas.staying(q, name) - q.min[name] if name in q.min else 0 for q in quotas
+            ]
+            surplus[name] = np.where(is_guaranteed, by_pod(above), np.inf if name in owed else 0)
+        is_fair_game = ~is_guaranteed & (pods.priority < workload.pod.priority)
+        return Guarantees(np.where(is_fair_game, -1, owners), surplus)
 
-    def _borrowed(self, pod: Pod, nodes: Nodes, leaving: Collection[Pod]) -> Pods:
-        """On each node, each borrower's least important pods, until it would be down to `min`."""
-        pods = nodes.pods()
-        node_of = nodes.positions(pods)
-        in_turn = np.lexsort((-pods.start_time, pods.priority, node_of))
-        pods, node_of = pods.subset(in_turn), node_of[in_turn]
-        taken = np.zeros(len(pods), bool)
-        for namespace, quota in self._quotas.by_namespace.items():
-            everyone, staying = self._quotas.pods_in(namespace), self._quotas.staying_in(namespace)
-            going = [each for each in leaving if each.namespace == namespace]
-            for resource, _ in _needs(pod):
-                floor = quota.min.get(resource, 0)
-                if resource not in self._quotas.total_min or everyone.requested(resource) <= floor:
-                    continue
-                stays = pods.isin(staying) & ~pods.isin(going)
-                borrowed = staying.requested(resource) - floor
-                borrowed -= sum(each.requests.get(resource, 0) for each in going)
-                amounts = pods.requests(resource) * stays
-                before = np.cumsum(amounts) - amounts
-                before -= before[np.searchsorted(node_of, node_of)]  # count from each node's first
-                taken |= (amounts > 0) & (before < borrowed)
-                taken |= pods.isin(everyone) & ~stays
-        return pods.subset(taken)
+    def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
+        """Between namespaces, a claim within a `min` comes before priority."""
+        by_namespace, pods = self._quotas.by_namespace, list(held.pods)
+        foreign = np.array([pod.namespace != workload.pod.namespace for pod in pods], bool)
+        if not (by_namespace and foreign.any()):
+            return held.kept
+        nominees = self._owed(held.pods.subset(held.nominated))
+        is_owed = held.nominated & np.array([pod.namespace in nominees for pod in pods], bool)
+        if not self._is_within_min(workload):
+            return np.where(foreign & is_owed, True, held.kept)
+        everyone = self._owed(pods)
+        is_owed |= np.array([pod.namespace in everyone for pod in pods], bool)
+        has_no_quota = np.array([pod.namespace not in by_namespace for pod in pods], bool)
+        return np.where(~foreign | is_owed | (held.nominated & has_no_quota), held.kept, False)
 
-    def _refusals(self, pod: Pod, view: Nodes) -> Iterator[tuple[Mask, str]]:
-        for exceeded, reason in self._limits(pod, view):
-            yield np.broadcast_to(exceeded, len(view)), reason
+    # Who is within a guarantee.
 
-    def _could_have_evicted(self, pod: Pod, other: Pod) -> bool:
-        return other.namespace != pod.namespace or other.priority < pod.priority
-
-    # Hints
-
-    def _may_help(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        quotas = self._quotas.by_namespace
-        return pod.namespace in quotas and (
-            old.namespace in quotas or self._helps_to_reclaim(pod, old, new)
-        )
-
-    def _helps(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return pod.namespace in self._quotas.by_namespace and (
-            self._eased_a_limit(pod, old, new) or self._helps_to_reclaim(pod, old, new)
-        )
-
-    def _eased_a_limit(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        """Whether it has freed a resource in which the pod was past `min`, `max` or the total."""
-        quotas = self._quotas
-        if old.namespace not in quotas.by_namespace:
+    def _is_within_min(self, workload: Workload) -> bool:
+        """A workload that needs nothing that its `min` names has no guarantee to be within."""
+        quota = self._quotas.by_namespace.get(workload.pod.namespace)
+        if quota is None or not (names := quota.guaranteed(workload.requests)):
             return False
-        quota, used = quotas.by_namespace[pod.namespace], quotas.pods_in(pod.namespace)
-        limits: list[tuple[PodSet, Mapping[str, int]]] = [(quotas.pods_in_any(), quotas.total_min)]
-        if old.namespace == pod.namespace:
-            limits.append((used, quota.max))
-            if self._is_within_min(pod, quota, Counter()):
-                limits.append((used, quota.min))
-        is_member = group_of(pod) is not None  # a gang needs more than any one member does
-        nominees = self.handle.nominated_pods()
-        for resource in pod.requests.keys() & old.requests.keys():
-            freed = old.requests[resource] - room.held(new, resource)
-            if pod.requests[resource] > 0 and freed > 0:
-                more = freed + sum(room.held(each, resource) for each in (pod, *nominees))
-                for members, limit in limits:
-                    if resource in limit and (
-                        is_member or members.requested(resource) + more > limit[resource]
-                    ):
-                        return True
-        return False
+        promised = self._promised_at_home(workload)
+        promised.update(workload.requests)
+        promised.subtract(workload.placed)
+        return all(self._quotas.used(quota, n) + promised[n] <= quota.min[n] for n in names)
 
-    def _helps_to_reclaim(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        """Borrowers of any priority may be victims, which NodeResourcesFit's hint does not know."""
-        node, quotas = self.handle.node(old.spec.node_name), self._quotas.by_namespace
-        is_member = group_of(pod) is not None  # several members may want this node
-        return (
-            node is not None
-            and (is_member or room.was_in_the_way(self.handle, pod.requests, node, old, new))
-            and self._is_within_min(pod, quotas[pod.namespace], Counter())
-            and any(self._borrows(each, pod) for each in {other.namespace for other in node.pods})
-        )
+    def _promised_at_home(self, workload: Workload) -> Counter[str]:
+        """To the waiting pods of its namespace that come before it."""
+        pod, promised = workload.pod, Counter[str]()
+        for other in self.handle.nominated_pods():
+            is_ahead = other.namespace == pod.namespace and other.priority >= pod.priority
+            if is_ahead and other.uid != pod.uid:
+                promised.update(other.requests)
+        return promised
 
-    def _borrows(self, namespace: str, pod: Pod) -> bool:
-        """Whether it is above its `min` in anything that the pod could reclaim."""
-        quotas = self._quotas
-        quota = quotas.by_namespace.get(namespace)
-        return quota is not None and any(
-            quotas.pods_in(namespace).requested(resource) > quota.min.get(resource, 0)
-            for resource in pod.requests.keys() & quotas.total_min.keys()
-        )
+    def _promised_to_other_owners(self, workload: Workload) -> Counter[str]:
+        home = workload.pod.namespace
+        nominees = (pod for pod in self.handle.nominated_pods() if pod.namespace != home)
+        return sum(self._owed(nominees).values(), Counter[str]())
 
-
-def _shape(pod: Pod) -> Hashable:
-    return pod.namespace, group_of(pod) is None, *pod.requests.items()
-
-
-def _needs(pod: Pod) -> list[tuple[str, int]]:
-    return [(resource, amount) for resource, amount in pod.requests.items() if amount > 0]
+    def _owed(self, waiting: Iterable[Pod]) -> dict[str, Counter[str]]:
+        """What these pods ask for, in each namespace whose `min` has room for them all."""
+        quotas, asked = self._quotas, dict[str, Counter[str]]()
+        for pod in waiting:
+            quota = quotas.by_namespace.get(pod.namespace)
+            if quota and quota.guaranteed(pod.requests):
+                asked.setdefault(pod.namespace, Counter()).update(pod.requests)
+        return {
+            namespace: amounts
+            for namespace, amounts in asked.items()
+            if (quota := quotas.by_namespace[namespace])
+            and all(
+                quotas.staying(quota, name) + amounts[name] <= quota.min[name]
+                for name in quota.guaranteed(amounts)
+            )
+        }

@@ -1,6 +1,7 @@
 """ElasticQuotas, and how much of each is in use."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,13 +35,25 @@ ELASTIC_QUOTAS = [
 
 
 class Quota(NamedTuple):
-    name: str
+    key: str
     min: dict[str, int]
     max: dict[str, int]
+    selector: Selector
+
+    def guaranteed(self, requests: Mapping[str, int]) -> list[str]:
+        """Those of the requested resources that its `min` names."""
+        return [name for name, amount in requests.items() if amount > 0 and name in self.min]
+
+
+class Pool(NamedTuple):
+    """The quotas that name one resource, and so lend it to each other."""
+
+    total_min: int
+    selector: Selector
 
 
 class Quotas:
-    """Usage is read from the cache, so it includes assumed pods and follows what-ifs."""
+    """Usage is read from the cache, so it includes assumed pods and follows plans."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
@@ -51,35 +64,49 @@ class Quotas:
         """If a namespace has several, the first by name counts."""
         everything = [quota for store in self._stores for quota in store.values()]
         return {
-            each.namespace: Quota(each.name, _amounts(each.spec.min), _amounts(each.spec.max))
+            each.namespace: Quota(
+                each.key, _amounts(each.spec.min), _amounts(each.spec.max), _in([each.namespace])
+            )
             for each in sorted(everything, key=lambda quota: quota.name, reverse=True)
         }
 
     @cached_property
-    def total_min(self) -> Counter[str]:
-        total = Counter[str]()
-        for quota in self.by_namespace.values():
+    def pools(self) -> dict[str, Pool]:
+        """By each resource that some `min` names."""
+        total, naming = Counter[str](), dict[str, list[str]]()
+        for namespace, quota in self.by_namespace.items():
             total.update(quota.min)
-        return total
+            for name in quota.min.keys() | quota.max.keys():
+                naming.setdefault(name, []).append(namespace)
+        return {name: Pool(amount, _in(naming[name])) for name, amount in total.items()}
 
     @cached_property
     def _in_any_quota(self) -> Selector:
-        return Selector.EVERYTHING.in_namespaces(self.by_namespace)
+        return _in(self.by_namespace)
 
-    def pods_in(self, namespace: str) -> PodSet:
-        return self._handle.pods_matching(Selector.EVERYTHING.in_namespaces([namespace]))
-
-    def staying_in(self, namespace: str) -> PodSet:
-        selector = Selector.EVERYTHING.in_namespaces([namespace]).not_terminating()
-        return self._handle.pods_matching(selector)
+    def pods_in(self, scope: Quota | Pool) -> PodSet:
+        return self._handle.pods_matching(scope.selector)
 
     def pods_in_any(self) -> PodSet:
         return self._handle.pods_matching(self._in_any_quota)
 
+    def used(self, scope: Quota | Pool, resource: str) -> int:
+        """As for a ResourceQuota, a pod that has outstayed its grace period does not count."""
+        pods = self.pods_in(scope)
+        return pods.requested(resource) - pods.overdue(resource)
+
+    def staying(self, scope: Quota | Pool, resource: str) -> int:
+        pods = self.pods_in(scope)
+        return pods.requested(resource) - pods.leaving(resource)
+
     def _changed(self, old: ElasticQuota | None, new: ElasticQuota | None) -> None:
         if respecified(old, new):
-            for name in ("by_namespace", "total_min", "_in_any_quota"):
+            for name in ("by_namespace", "pools", "_in_any_quota"):
                 vars(self).pop(name, None)
+
+
+def _in(namespaces: Iterable[str]) -> Selector:
+    return Selector.EVERYTHING.in_namespaces(namespaces)
 
 
 def respecified(old: ElasticQuota | None, new: ElasticQuota | None) -> bool:

@@ -1,12 +1,14 @@
-"""One model of a gang, and the readers for each API that describes one."""
+"""The PodGroups of each API, and how a pod names one."""
 
-from collections.abc import Callable, Mapping
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
-from pyscheduler.framework import ApiObject, Fields, Handle, Pod, Quantity, Resource, amount_of
+from pyscheduler.framework import ApiObject, Fields, Pod, Quantity, Resource, amount_of
+
+_TASK = "volcano.sh/task-spec"
+_NODE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
+_QUOTA_ONLY = ("limits.", "count/")
 
 
 class GroupRef(NamedTuple):
@@ -15,16 +17,8 @@ class GroupRef(NamedTuple):
     api_group: str
     key: str
 
-
-class Gang(NamedTuple):
-    name: str
-    uid: str
-    created: datetime | None
-    min_member: int
-    min_resources: dict[str, int]
-    timeout: float | None
-    unsupported: str
-    """A field that asks for something that is not implemented."""
+    def __str__(self) -> str:
+        return f"{self.key}.{self.api_group}"
 
 
 class _Minimum(Fields):
@@ -39,6 +33,7 @@ class _Spec(Fields):
     """The fields of all the APIs, which do not clash."""
 
     min_member: int = 1
+    min_task_member: dict[str, int] | None = None
     min_resources: dict[str, Quantity] | None = None
     schedule_timeout_seconds: int | None = None
     scheduling_policy: _Policy = _Policy()
@@ -51,21 +46,28 @@ class PodGroup(ApiObject):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
     @property
-    def gang(self) -> Gang:
+    def min_members(self) -> int:
+        return max(self.spec.min_member, self.spec.scheduling_policy.gang.min_count)
+
+    @property
+    def min_resources(self) -> dict[str, int]:
+        """Volcano's controller writes them as the keys of a ResourceQuota."""
+        amounts: dict[str, int] = {}
+        for key, quantity in (self.spec.min_resources or {}).items():
+            name = "pods" if key == "count/pods" else key.removeprefix("requests.")
+            if _is_of_nodes(name):
+                amounts[name] = max(amount_of(name, quantity), amounts.get(name, 0))
+        return amounts
+
+    @property
+    def problem(self) -> str:
         unsupported = {
             "schedulingConstraints": self.spec.scheduling_constraints,
             "resourceClaims": self.spec.resource_claims,
             "parentCompositePodGroupName": self.spec.parent_composite_pod_group_name,
         }
-        return Gang(
-            self.name,
-            self.metadata.uid,
-            self.metadata.creation_timestamp,
-            max(self.spec.min_member, self.spec.scheduling_policy.gang.min_count),
-            {name: amount_of(name, each) for name, each in (self.spec.min_resources or {}).items()},
-            self.spec.schedule_timeout_seconds or None,
-            next((field for field, value in unsupported.items() if value), ""),
-        )
+        field = next((field for field, value in unsupported.items() if value), None)
+        return f"a PodGroup's {field} is not supported" if field else ""
 
 
 POD_GROUPS = [
@@ -98,28 +100,17 @@ def group_of(pod: Pod) -> GroupRef | None:
     return GroupRef(api_group, f"{pod.namespace}/{name}")
 
 
-class Groups:
-    def __init__(self, handle: Handle, on_change: Callable[[GroupRef, bool], None]) -> None:
-        self._on_change = on_change
-        self._stores: dict[str, list[Mapping[str, PodGroup]]] = {}
-        for resource in POD_GROUPS:
-            store = handle.watch(resource, self._listener(resource))
-            self._stores.setdefault(resource.group, []).append(store)
+def task_of(pod: Pod) -> str:
+    return pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")
 
-    def get(self, ref: GroupRef) -> Gang | None:
-        for store in self._stores[ref.api_group]:
-            if group := store.get(ref.key):
-                return group.gang
-        return None
 
-    def _listener(self, resource: Resource[Any]) -> Callable[[Any, Any], None]:
-        def changed(old: PodGroup | None, new: PodGroup | None) -> None:
-            if (group := new or old) and differs(old, new):
-                self._on_change(GroupRef(resource.group, group.key), new is None)
-
-        return changed
+def _is_of_nodes(name: str) -> bool:
+    is_extended = "/" in name and not name.startswith(_QUOTA_ONLY) and ".storageclass." not in name
+    return is_extended or name in _NODE_RESOURCES or name.startswith("hugepages-")
 
 
 def differs(old: PodGroup | None, new: PodGroup | None) -> bool:
     """False for a change of status."""
-    return old is None or new is None or old.spec != new.spec
+    return (
+        old is None or new is None or (old.spec, old.metadata.uid) != (new.spec, new.metadata.uid)
+    )

@@ -79,8 +79,10 @@ class Allocator:
         specs = (claim.spec.devices for claim in claims)
         return self._demand(tuple(Wish(spec.requests, spec.constraints) for spec in specs))
 
-    def rejections(self, pod: Pod, claims: Sequence[ResourceClaim], nodes: Nodes) -> Rejections:
-        for mask, refusal in self._backlog.refusals(pod, self.demand(claims), nodes):
+    def rejections(
+        self, pod: Pod, claims: Sequence[ResourceClaim], nodes: Nodes, in_plan: bool
+    ) -> Rejections:
+        for mask, refusal in self._backlog.refusals(pod, self.demand(claims), nodes, in_plan):
             yield mask, _status(refusal, claims)
 
     def fit(self, claims: Sequence[ResourceClaim], nodes: Nodes) -> bool:

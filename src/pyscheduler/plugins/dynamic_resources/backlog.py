@@ -49,9 +49,11 @@ class Backlog:
         self._is_running = False
         handle.watch(PODS, self._pod_changed)
 
-    def refusals(self, pod: Pod, demand: Demand, nodes: Nodes) -> list[tuple[Mask, Refusal]]:
+    def refusals(
+        self, pod: Pod, demand: Demand, nodes: Nodes, in_plan: bool
+    ) -> list[tuple[Mask, Refusal]]:
         """Nodes for which there is no answer in time are refused, and the work goes on later."""
-        if self._handle.in_what_if:
+        if in_plan:
             self._of_gangs.add(demand)
         if demand in self._of_gangs and demand in self._caught_up:
             # No job can prepare a member for the devices as the earlier members leave them.

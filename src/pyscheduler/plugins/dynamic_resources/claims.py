@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from pyscheduler.framework import PODS, Handle, Ledger, Pod
+from pyscheduler.framework import Handle, Ledger, Pod
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import RESOURCE_CLAIMS, Allocation, ResourceClaim
 
@@ -33,12 +34,12 @@ class Hold(NamedTuple):
 
 class Claims:
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._handle = handle
         self._inventory = inventory
         self.holds: Ledger[str, Hold] = handle.ledger("holds", self._hold_changed)
         """By the claim's key."""
         self.shown = handle.watch(RESOURCE_CLAIMS)
         handle.watch(RESOURCE_CLAIMS, self._claim_changed)
-        handle.watch(PODS, self._pod_changed)
 
     def of(self, pod: Pod) -> list[ResourceClaim] | str:
         """The pod's claims, or why it has to wait for them."""
@@ -63,13 +64,13 @@ class Claims:
     def hold(self, pod: Pod, claim: ResourceClaim, allocation: Allocation) -> None:
         hold = self.holds.get(claim.key) or Hold(allocation, frozenset(), Writes())
         self.holds[claim.key] = hold._replace(pods=hold.pods | {pod.uid})
+        self._handle.on_release(pod, partial(self._release, pod.uid, claim.key), until_bound=True)
 
-    def release(self, pod: Pod) -> None:
-        for key in claim_keys(pod):
-            hold = self.holds.get(key)
-            if hold and pod.uid in hold.pods:
-                self.holds[key] = hold._replace(pods=hold.pods - {pod.uid})
-                self._drop_if_settled(key)
+    def _release(self, uid: str, key: str) -> None:
+        hold = self.holds.get(key)
+        if hold and uid in hold.pods:
+            self.holds[key] = hold._replace(pods=hold.pods - {uid})
+            self._drop_if_settled(key)
 
     def _drop_if_settled(self, key: str) -> None:
         hold, shown = self.holds[key], self.shown[key]
@@ -92,11 +93,6 @@ class Claims:
                 del self.holds[old.key]
             else:
                 self._drop_if_settled(old.key)
-
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        # Unreserve would come too late: after the pods that this change wakes have been tried.
-        if old and old.spec.resource_claims and (new is None or new.spec.node_name):
-            self.release(old)
 
 
 def version(claim: ResourceClaim) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pyscheduler.framework import (
+    NO_PREEMPTION,
     ArgsError,
     ClusterEvent,
     CycleState,
@@ -31,7 +32,6 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     ResourceClaim,
 )
 from pyscheduler.plugins.dynamic_resources.writer import ClaimChanged, Writer
-from pyscheduler.plugins.preemption import NO_PREEMPTION
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _NOTHING_TO_ADD = Status.unschedulable()
@@ -102,7 +102,8 @@ class DynamicResources(Plugin):
         if self not in state and (status := self.pre_filter(state, pod)):
             return status if status.is_rejection else None
         needs: _Needs = state[self]
-        rejections = list(self._allocator.rejections(pod, needs.unallocated, nodes))
+        in_plan = state.workload is not None or self.handle.in_what_if
+        rejections = list(self._allocator.rejections(pod, needs.unallocated, nodes, in_plan))
         if any(status == _UNFINISHED for _, status in rejections):
             state[NO_PREEMPTION] = True  # a node that has no answer yet may have room
         if needs.allocated:
@@ -160,7 +161,6 @@ class DynamicResources(Plugin):
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         if needs := state.get(self):
-            self._claims.release(pod)
             for claim in needs.written:
                 self._writer.unreserve(claim, pod)
 

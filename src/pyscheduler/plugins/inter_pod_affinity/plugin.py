@@ -29,7 +29,6 @@ from pyscheduler.framework import (
     Sieve,
     Status,
 )
-from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.inter_pod_affinity import findings
 from pyscheduler.plugins.inter_pod_affinity.terms import (
     NAMESPACES,
@@ -253,8 +252,6 @@ class InterPodAffinity(Plugin):
         node = self.handle.node(new.name)
         if not affinity or node is None or node.pods:  # its own pods may help other nodes
             return True
-        if group_of(pod):  # its company may be a sibling that has yet to be placed
-            return True
         companions = self._companions(affinity)
         if not (self.handle.pods_matching(companions) or companions.selects(pod)):
             return False
@@ -286,7 +283,7 @@ def _affinity_shape(pod: Pod) -> Hashable:
     """Of the pod's labels, only those that decide whether it may bring its own company."""
     affinity = terms_of(pod).affinity
     is_own_kind = all(term.selector.matches(pod.labels) for term in affinity)
-    return pod.namespace, affinity, is_own_kind, group_of(pod) is None
+    return pod.namespace, affinity, is_own_kind
 
 
 def _relabelled(pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:

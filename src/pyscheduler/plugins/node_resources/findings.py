@@ -3,7 +3,7 @@
 from typing import Any
 
 from pyscheduler.framework import Finding, NodeInfo, Pod, Remedy, amount_of
-from pyscheduler.plugins.wording import removal
+from pyscheduler.plugins.wording import is_bytes, quantity, removal
 
 _MEBIBYTE = 2**20
 # These would only come back to the same node.
@@ -19,14 +19,14 @@ def shortage(pod: Pod, node: NodeInfo, resource: str, asked: int) -> Finding | N
     remedy = removal(others) if others else None
     if resource == "pods":
         return Finding(f"holds {requested} of the {allocatable} pods that it allows", remedy)
-    wish = f"asks for {_quantity(resource, asked)} {resource}"
+    wish = f"asks for {quantity(resource, asked)} {resource}"
     if not allocatable:
         return Finding(f"{wish}, and the node has none")
     if remedy is None or 2 * free >= asked:  # a pod that is cut by over half is another pod
         remedy = _lowering(pod, resource, asked, free) or remedy
     left, total = _rounded(resource, max(free, 0)), _rounded(resource, allocatable)
     return Finding(
-        f"{wish}, with {_quantity(resource, left)} free of {_quantity(resource, total)}", remedy
+        f"{wish}, with {quantity(resource, left)} free of {quantity(resource, total)}", remedy
     )
 
 
@@ -67,7 +67,7 @@ def _lowering(pod: Pod, resource: str, asked: int, free: int) -> Remedy | None:
         if resource not in (resources.get("requests") or {}):
             return False
         amount = amount_of(resource, resources["requests"][resource]) * room // (asked - overhead)
-        resources["requests"][resource] = lowered = _quantity(resource, _rounded(resource, amount))
+        resources["requests"][resource] = lowered = quantity(resource, _rounded(resource, amount))
         if "/" in resource:  # the API server wants an extended resource's limit to be the same
             resources["limits"] = (resources.get("limits") or {}) | {resource: lowered}
         return True
@@ -77,7 +77,7 @@ def _lowering(pod: Pod, resource: str, asked: int, free: int) -> Remedy | None:
     for field in ("containers", "initContainers"):
         if sum(map(scale, spec.get(field) or ())):
             patch[field] = spec[field]
-    before, after = _quantity(resource, asked), _quantity(resource, room + overhead)
+    before, after = quantity(resource, asked), quantity(resource, room + overhead)
     return Remedy(
         f"lower the {resource} request from {before} to {after}",
         pod_patch={"spec": patch},
@@ -85,19 +85,5 @@ def _lowering(pod: Pod, resource: str, asked: int, free: int) -> Remedy | None:
     )
 
 
-def _is_bytes(resource: str) -> bool:
-    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-
-
 def _rounded(resource: str, amount: int) -> int:
-    return amount - amount % _MEBIBYTE if _is_bytes(resource) and amount > _MEBIBYTE else amount
-
-
-def _quantity(resource: str, amount: int) -> str:
-    if resource == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and _is_bytes(resource):
-        for suffix, unit in (("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6)):
-            if amount % unit == 0:
-                return f"{amount // unit}{suffix}"
-    return str(amount)
+    return amount - amount % _MEBIBYTE if is_bytes(resource) and amount > _MEBIBYTE else amount

@@ -76,6 +76,10 @@ class NodeResourcesFit(Plugin):
             if amount > 0 and not ("/" in name and self._ignores(name)):
                 yield name, amount
 
+    def counted_requests(self, pod: Pod) -> room.Needs | None:
+        has_own_filter = type(self).filter_nodes is not NodeResourcesFit.filter_nodes
+        return None if has_own_filter else self._needs(pod)  # a subclass's may overcommit
+
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
             resource in self.args.ignored_resources

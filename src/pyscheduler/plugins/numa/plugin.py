@@ -1,6 +1,7 @@
 """NodeResourceTopologyMatch."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -132,9 +133,8 @@ class NodeResourceTopologyMatch(Plugin):
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         if may_need_a_zone(pod):
             self._reservations.hold(pod, node_name, self._demand(state, pod))
-
-    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        self._reservations.give_up(pod, node_name)
+            give_up = partial(self._reservations.give_up, pod, node_name)
+            self.handle.on_release(pod, give_up, until_bound=True)
 
     def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
         self._blocked.pop(pod.uid, None)

@@ -115,7 +115,10 @@ class Binder:
                 raise BindingFailed(f'PVC "{claim.name}" got bound to another volume')
             if not claim.spec.volume_name and not volume.is_meant_for(claim):
                 raise BindingFailed(f'ClaimRef got reset for pv "{volume.name}"')
-        elif claim.selected_node != node_name:  # how a provisioner asks for another node
+        elif claim.selected_node != node_name and not (
+            claim.selected_node and claim.is_for_many_nodes
+        ):
+            # That is how a provisioner asks for another node.
             raise BindingFailed(f'provisioning failed for PVC "{claim.name}"')
         if volume is None:
             return False

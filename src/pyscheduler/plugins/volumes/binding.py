@@ -76,7 +76,7 @@ class VolumeBinding(Plugin):
         claims = self._usable_claims(pod)
         if isinstance(claims, Status):
             return claims
-        return self._matcher.match(claims, nodes).rejections
+        return self._matcher.match(claims, nodes, _is_in_gang(state)).rejections
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         alone = self.handle.nodes.subset(np.array([node.row]))
@@ -100,7 +100,9 @@ class VolumeBinding(Plugin):
         if all(claim.is_bound for claim in claims):
             return None
         nodes = self.handle.nodes
-        match = self._matcher.match(claims, nodes.subset(nodes.named([node_name])))
+        match = self._matcher.match(
+            claims, nodes.subset(nodes.named([node_name])), _is_in_gang(state)
+        )
         for rejected, status in match.rejections:
             if np.any(rejected):
                 self._errors.labels("assume").inc()
@@ -108,9 +110,6 @@ class VolumeBinding(Plugin):
         state[self] = bindings = self._matcher.bindings(match, 0)
         self._reservations.hold(pod, node_name, bindings)
         return None
-
-    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        self._reservations.release(pod)
 
     def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         return None if self in state else Status.skip()
@@ -140,6 +139,10 @@ class VolumeBinding(Plugin):
         if all(claim.is_bound or self._storage.awaits_scheduler(claim) for claim in claims):
             return claims
         return _UNBOUND_IMMEDIATE
+
+
+def _is_in_gang(state: CycleState) -> bool:
+    return state.workload is not None and state.workload.gang is not None
 
 
 def _why_missing(key: str, is_ephemeral: bool) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from pyscheduler.framework import Handle, Ints, Mask, Nodes, Selector, Status
 from pyscheduler.framework.storage import (
     CSI_DRIVERS,
+    CSI_NODES,
     CSI_STORAGE_CAPACITIES,
     PERSISTENT_VOLUMES,
     CSIStorageCapacity,
@@ -86,7 +87,9 @@ def could_serve(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
 
 class Matcher:
     def __init__(self, handle: Handle, storage: Storage, reservations: Reservations) -> None:
+        self._handle = handle
         self._storage = storage
+        self._csi_nodes = handle.watch(CSI_NODES)
         self._reservations = reservations
         self._free: dict[str, Offers] = {}
         self._capacity: dict[str, Offers] = {}
@@ -97,10 +100,12 @@ class Matcher:
         handle.watch(CSI_STORAGE_CAPACITIES, self._capacity_changed)
         reservations.follow_volumes(self._reservation_changed)
 
-    def match(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> Match:
+    def match(
+        self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes, in_gang: bool = False
+    ) -> Match:
         match = Match(self._check_bound([claim for claim in claims if claim.is_bound], nodes))
         if unbound := [claim for claim in claims if not claim.is_bound]:
-            self._check_unbound(unbound, nodes, match)
+            self._check_unbound(unbound, nodes, match, in_gang)
         return match
 
     def bindings(self, match: Match, position: int) -> list[Binding]:
@@ -124,7 +129,7 @@ class Matcher:
         return [(~reached, _UNREACHABLE)]
 
     def _check_unbound(
-        self, claims: list[PersistentVolumeClaim], nodes: Nodes, match: Match
+        self, claims: list[PersistentVolumeClaim], nodes: Nodes, match: Match, in_gang: bool
     ) -> None:
         """On each node, only the first claim that cannot be satisfied gives a reason."""
         satisfied, no_space = np.ones(len(nodes), bool), np.zeros(len(nodes), bool)
@@ -133,7 +138,11 @@ class Matcher:
             if (node_name := self._pinned_to(claim)) is None:
                 unpinned.append(claim)
             else:
-                satisfied &= nodes.named([node_name])
+                # A lone pod can wait to see how far the volume reaches. A gang's member cannot.
+                shares = in_gang and claim.is_for_many_nodes
+                satisfied &= (
+                    self._beside(claim, node_name, nodes) if shares else nodes.named([node_name])
+                )
                 match.choices.append(_Choice(claim, np.zeros(len(nodes), bool)))
         taken = defaultdict[str, Taken](Taken)
         for claim in sorted(unpinned, key=lambda claim: claim.size or 0):
@@ -152,6 +161,19 @@ class Matcher:
     def _pinned_to(self, claim: PersistentVolumeClaim) -> str | None:
         held = self._reservations.by_claim.get(claim.key)
         return held.node_name if held and not held.volume_name else claim.selected_node
+
+    def _beside(self, claim: PersistentVolumeClaim, node_name: str, nodes: Nodes) -> Mask:
+        """The nodes that a volume is sure to reach, if it is provisioned for that one."""
+        first, csi_node = self._handle.node(node_name), self._csi_nodes.get(node_name)
+        storage_class = self._storage.classes[claim.class_name]
+        keys = {each.key for term in topology.of_class(storage_class) for each in term.requirements}
+        for driver in (csi_node and csi_node.spec.drivers) or ():
+            if driver.name == storage_class.provisioner:
+                keys.update(driver.topology_keys or ())
+        if first is None:
+            return np.zeros(len(nodes), bool)
+        shared = {key: first.labels[key] for key in keys if key in first.labels}
+        return nodes.matching(Selector.from_labels(shared))
 
     def _choose(self, claim: PersistentVolumeClaim, nodes: Nodes, taken: Taken | None) -> _Choice:
         if volume := self._set_aside_for(claim):

@@ -1,16 +1,16 @@
 """What Reserve has decided for claims, until the API server shows it or it is taken back."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
-from pyscheduler.framework import PODS, Handle, Ledger, Pod
+from pyscheduler.framework import Handle, Ledger, Pod
 from pyscheduler.framework.storage import (
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     PersistentVolume,
     PersistentVolumeClaim,
 )
-from pyscheduler.plugins.volumes.claims import claims_of
 
 
 class Binding(NamedTuple):
@@ -36,7 +36,6 @@ class Reservations:
         self.claim_by_volume: Ledger[str, str] = handle.ledger("claim by volume")
         handle.watch(PERSISTENT_VOLUME_CLAIMS, self._claim_changed)
         handle.watch(PERSISTENT_VOLUMES, self._volume_changed)
-        handle.watch(PODS, self._pod_changed)
 
     def follow_volumes(self, on_change: Callable[[str], None]) -> None:
         """Tell of each volume that is reserved or released, by whichever profile."""
@@ -50,18 +49,21 @@ class Reservations:
             volume_name = volume.name if volume else ""
             held = self.by_claim.get(claim.key)
             pods = held.pods if held else frozenset()
+            first_node = held.node_name if held else node_name
             self._drop(claim.key)
-            self.by_claim[claim.key] = Reservation(volume_name, node_name, pods | {pod.uid})
+            self.by_claim[claim.key] = Reservation(volume_name, first_node, pods | {pod.uid})
             if volume_name:
                 self.claim_by_volume[volume_name] = claim.key
+            self._handle.on_release(
+                pod, partial(self._release, pod.uid, claim.key), until_bound=True
+            )
 
-    def release(self, pod: Pod) -> None:
-        for key in claims_of(pod):
-            if held := self.by_claim.get(key):
-                if others := held.pods - {pod.uid}:
-                    self.by_claim[key] = held._replace(pods=others)
-                else:
-                    self._drop(key)
+    def _release(self, uid: str, claim_key: str) -> None:
+        if held := self.by_claim.get(claim_key):
+            if others := held.pods - {uid}:
+                self.by_claim[claim_key] = held._replace(pods=others)
+            else:
+                self._drop(claim_key)
 
     def _drop(self, claim_key: str) -> None:
         held = self.by_claim.pop(claim_key, None)
@@ -86,8 +88,3 @@ class Reservations:
     def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         if old and old.name in self.claim_by_volume and (new is None or new.spec.claim_ref):
             self._drop(self.claim_by_volume[old.name])
-
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        # Unreserve would come too late: after the pods that this change wakes have been tried.
-        if old and self.by_claim and (new is None or new.spec.node_name):
-            self.release(old)

@@ -1,4 +1,4 @@
-"""The bind verb. While a bind may yet land, the pod keeps its reservation."""
+"""An extender's bind verb. While a bind may yet land, the pod keeps its reservation."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ from enum import Enum, auto
 from pyscheduler.engine.extenders import wire
 from pyscheduler.engine.extenders.extender import Extender
 from pyscheduler.engine.plan.attempt import Attempt, Failure
-from pyscheduler.framework import ApiError
+from pyscheduler.framework import ApiError, Clock
 from pyscheduler.framework.backend import ExtenderError, NotLeader
 
 _FIRST_BACKOFF = 0.1
@@ -26,13 +26,16 @@ class _Place(Enum):
 
 
 async def bind_through(
-    extender: Extender, attempt: Attempt, plugins: Callable[[Attempt], Awaitable[Failure | None]]
+    extender: Extender,
+    attempt: Attempt,
+    plugins: Callable[[Attempt], Awaitable[Failure | None]],
+    clock: Clock,
+    warn: Callable[[str], None],
 ) -> Failure | None:
     """An ignorable extender falls back to `plugins`.
 
     They bind to the same node, so it does not matter whose Binding lands first.
     """
-    clock = attempt.profile.runtime.backend.clock
     request = wire.bind_request(attempt.pod, attempt.node_name)
     may_land_until: float | None = None
     pause = _FIRST_BACKOFF
@@ -63,7 +66,7 @@ async def bind_through(
         if place is _Place.UNBOUND and waited_out:
             return failure
         if pause == _FIRST_BACKOFF:
-            attempt.warn(f"{failure.message}; holding {attempt.node_name} and repeating the bind")
+            warn(f"{failure.message}; holding {attempt.node_name} and repeating the bind")
         await asyncio.sleep(pause)
         pause = min(pause * 2, _LONGEST_BACKOFF)
 

@@ -1,21 +1,21 @@
 """Finds the victims on many nodes at once, by asking the filters about views without them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyscheduler.framework import CycleState, Handle, Ints, Mask, Nodes, Pod, Pods, Status, Verdicts
+from pyscheduler.engine.plan.victims import Victims
+from pyscheduler.engine.profile.filtering import run_filters
+from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.framework import CycleState, Ints, Mask, Nodes, Pod, Pods, Verdicts
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 
-Violations = Callable[[Pods, Ints], Mask]
-"""Given pods and the position of each one's node, says which would break a budget."""
-
 
 @dataclass(frozen=True)
-class Victims:
+class VictimsByNode:
     """The pods to evict from some nodes: grouped by node, the most important first."""
 
     nodes: Nodes
@@ -23,13 +23,16 @@ class Victims:
     node_of: Ints
     violating: Mask
 
-    def subset(self, which: Mask) -> "Victims":
-        return Victims(
+    def subset(self, which: Mask) -> "VictimsByNode":
+        return VictimsByNode(
             self.nodes, self.pods.subset(which), self.node_of[which], self.violating[which]
         )
 
-    def on(self, nodes: Mask) -> "Victims":
+    def on(self, nodes: Mask) -> "VictimsByNode":
         return self.subset(nodes[self.node_of])
+
+    def at(self, position: int) -> list[Pod]:
+        return list(self.pods.subset(self.node_of == position))
 
     def per_node(self, amounts: Ints | Mask | None = None) -> Ints:
         return np.bincount(self.node_of, amounts, len(self.nodes)).astype(np.int64)
@@ -44,6 +47,7 @@ class Victims:
             self.per_node(priority + 2**31)[positions],  # shifted so that each victim adds to it
             self.per_node()[positions],
             -self.pods.start_time[first],
+            self.per_node(~self.pods.leaving)[positions],  # where upstream leaves it to chance
         )
         costs = zip(*(column.tolist() for column in columns), strict=True)
         return zip(costs, positions.tolist(), strict=True)
@@ -51,12 +55,10 @@ class Victims:
 
 @dataclass
 class DryRun:
-    handle: Handle
+    profile: Profile
     state: CycleState
     pod: Pod
-    violations: Violations
-    refusals: Callable[[Pod, Nodes], Iterable[tuple[Mask, str]]]
-    plugin: str
+    victims: Victims
     reasons: Counter[str] = field(default_factory=Counter)
     """Why nodes were no candidates, with how many."""
     rejectors: set[str] = field(default_factory=set)
@@ -69,19 +71,21 @@ class DryRun:
         self.rejectors.update(each.plugin for each in emptied.blamed)
         return emptied.passed
 
-    async def victims_on(self, hopeful: Nodes, evictable: Pods) -> Victims:
+    async def victims_on(self, hopeful: Nodes, evictable: Pods) -> VictimsByNode:
         """`evictable` may also have pods that are on other nodes."""
         node_of = hopeful.positions(evictable)
         pods, node_of = evictable.subset(node_of >= 0), node_of[node_of >= 0]
-        by_importance = np.lexsort((pods.start_time, -pods.priority, node_of))
+        by_importance = self.victims.by_importance(pods, node_of)
         pods, node_of = pods.subset(by_importance), node_of[by_importance]
         victims = await self._reprieve(
-            Victims(hopeful, pods, node_of, self.violations(pods, node_of))
+            VictimsByNode(
+                hopeful, pods, node_of, self.victims.policy.budgets.violations(pods, node_of)
+            )
         )
         self.reasons[NO_VICTIMS] += int(np.sum(victims.per_node() == 0))
         return victims
 
-    async def _reprieve(self, victims: Victims) -> Victims:
+    async def _reprieve(self, victims: VictimsByNode) -> VictimsByNode:
         """Put pods back, one per node in each round, and spare those that leave the pod room."""
         node_of = victims.node_of
         # Those whose eviction would break a budget get the first chance.
@@ -101,7 +105,6 @@ class DryRun:
         return victims.subset(evicted).on(~failed)
 
     async def _filter(self, view: Nodes) -> Verdicts:
-        verdicts = await self.handle.filter(self.state, self.pod, view)
-        for refused, reason in self.refusals(self.pod, view):
-            verdicts.reject_nodes(self.plugin, refused, Status.unschedulable(reason))
+        verdicts = Verdicts(view)
+        await run_filters(self.profile, self.state, self.pod, verdicts)
         return verdicts

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.engine.extenders import Extenders
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders.extender import REJECTOR
 from pyscheduler.engine.extenders.nodes import filter_nodes
 from pyscheduler.engine.profile import results
 from pyscheduler.engine.profile.filtering import run_filters
-from pyscheduler.engine.profile.hooks import Hook, PluginError, describe
+from pyscheduler.engine.profile.hooks import Hook, describe
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.framework import (
     Code,
@@ -41,7 +41,7 @@ async def objections(profile: Profile, pod: Pod, nodes: Nodes) -> dict[str, list
     state = CycleState()
     by_plugin = await _ask_plugins(profile, state, pod, nodes)
     by_plugin |= await _ask_extenders(profile, pod, nodes)
-    nominees = profile.runtime.cache.nominees_ahead_of(pod)
+    nominees = profile.room.kept_from(pod)
     crowded = nodes if nominees is None else nodes.with_pods(nominees)
     for plugin, verdicts in by_plugin.items():
         hook = _explain_hook(profile, plugin)
@@ -83,10 +83,8 @@ async def _ask_extenders(profile: Profile, pod: Pod, nodes: Nodes) -> dict[str, 
     for extender in profile.extenders.for_pod(pod, "filter"):
         name = f"{REJECTOR} {extender.name}"
         verdicts = by_name.setdefault(name, Verdicts(nodes))
-        alone = Extenders(profile.runtime)
-        alone.append(extender)
         try:
-            await filter_nodes(alone, pod, verdicts)
+            await filter_nodes([extender], pod, verdicts)
         except PluginError as error:
             verdicts.reject_nodes(name, np.ones(len(nodes), bool), Status.error(str(error)))
     return by_name
@@ -102,12 +100,8 @@ def _reasons(verdicts: Verdicts) -> Iterator[tuple[int, str]]:
 
 
 def _explain_hook(profile: Profile, name: str) -> Hook[list[Finding]] | None:
-    plugin = profile.plugins.get(name)
-    if plugin is None or not hasattr(plugin, "explain"):
-        return None
-    return Hook(
-        plugin, "Explain", plugin.explain, results.findings, profile.runtime.metrics, profile.name
-    )
+    named = [name] if name in profile.plugins else []
+    return next(iter(profile.hooks_of(named, "explain", "Explain", results.findings)), None)
 
 
 def _blame_nominees(reason: str, crowded: NodeInfo, node: NodeInfo) -> Iterator[Finding]:

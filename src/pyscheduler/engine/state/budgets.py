@@ -6,7 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyscheduler.framework import (
+    PODS,
+    Action,
     ApiObject,
+    ClusterEvent,
     Fields,
     Handle,
     Ints,
@@ -17,6 +20,7 @@ from pyscheduler.framework import (
     Resource,
     Selector,
     SelectorIndex,
+    Sieve,
     brief_cache,
 )
 
@@ -59,7 +63,7 @@ class Budgets:
         self._version = 0
         # One search looks at thousands of pods, mostly replicas.
         self._selecting = brief_cache(_MAX_LABEL_SETS)(self._find_selecting)
-        self.blocking: set[str] = set()
+        self._blocking: set[str] = set()
         """With `strict`, the budgets that have ever protected a victim."""
         self._budgets = handle.watch(BUDGETS, self._changed)
 
@@ -79,12 +83,27 @@ class Budgets:
             if self._strict and len(covering) > 1:  # the Eviction API refuses such a pod
                 violating[index] = True
         if self._strict:
-            self.blocking.update(*{coverings[index] for index in violating.nonzero()[0].tolist()})
+            self._blocking.update(*{coverings[index] for index in violating.nonzero()[0].tolist()})
         return violating
 
-    def may_have_blocked(self, pod: Pod) -> bool:
-        index = self._selectors.get(pod.namespace)
-        return index is not None and not self.blocking.isdisjoint(index.matching(pod.labels))
+    def events(self) -> list[ClusterEvent]:
+        """What could let a pod preempt, if budgets have stood in its way."""
+        alike = Sieve(lambda pod: None, self._stopped_blocking)
+        events = [ClusterEvent(BUDGETS, Action.UPDATE | Action.DELETE, _differs, sieve=alike)]
+        if self._strict:
+            alike = Sieve(lambda pod: None)
+            events.append(ClusterEvent(PODS, Action.DELETE, self._was_protected, sieve=alike))
+        return events
+
+    def _stopped_blocking(self, _pod: Pod, old: Budget, new: Budget | None) -> bool:
+        if new is None or old.spec != new.spec:
+            return self._strict
+        return old.status != new.status and old.key in self._blocking
+
+    def _was_protected(self, _pod: Pod, deleted: Pod, _new: None) -> bool:
+        """It may have been in the way by any rule, and not only by what it requested."""
+        index = self._selectors.get(deleted.namespace)
+        return index is not None and not self._blocking.isdisjoint(index.matching(deleted.labels))
 
     def _bundles(
         self, coverings: set[_Covering], already_leaving: Iterable[Pod]
@@ -111,8 +130,9 @@ class Budgets:
         return list(tightest.values()), bundles_of
 
     def _covering(self, pod: Pod) -> _Covering:
-        exempt = pod.terminating if self._strict else not pod.labels
-        if exempt:
+        is_already_leaving = self._strict and pod.terminating
+        is_overlooked_upstream = not self._strict and not pod.labels
+        if is_already_leaving or is_overlooked_upstream:
             return frozenset()
         keys = self._selecting(self._version, pod.namespace, *pod.labels.items())
         paid = self._disrupted and self._disrupted.get(pod.key)
@@ -132,7 +152,7 @@ class Budgets:
             for pod_key in _disrupted_pods(new):
                 self._disrupted.setdefault(pod_key, set()).add(new.key)
         elif old:
-            self.blocking.discard(old.key)
+            self._blocking.discard(old.key)
         if old and new and old.spec == new.spec:
             return
         self._version += 1
@@ -154,3 +174,7 @@ def _interned(covering: _Covering) -> _Covering:
 
 def _disrupted_pods(budget: Budget) -> list[str]:
     return [f"{budget.namespace}/{name}" for name in budget.status.disrupted_pods or ()]
+
+
+def _differs(_pod: Pod, old: Budget, new: Budget | None) -> bool:
+    return new is None or (old.spec, old.status) != (new.spec, new.status)

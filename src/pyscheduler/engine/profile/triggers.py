@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from pyscheduler.framework import NODES, OWN_POD, Action, ClusterEvent, Resource, Sieve
-from pyscheduler.queue import Waker
+from pyscheduler.queue import Trigger
 
 
 def any_change(watched: Iterable[Resource[Any]]) -> list[ClusterEvent]:
     """What a plugin that lists no events is retried on."""
-    return [ClusterEvent(resource, Action.ALL) for resource in (OWN_POD, *watched)]
+    return [
+        ClusterEvent(resource, Action.ALL)
+        for resource in dict.fromkeys((OWN_POD, *(each.narrows or each for each in watched)))
+    ]
 
 
-def wakers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Waker]:
+def triggers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Trigger]:
     registered = list(events)
     node_actions, sieve = Action(0), None
     for event in registered:
@@ -25,4 +28,4 @@ def wakers_of(plugin: str, events: Iterable[ClusterEvent]) -> list[Waker]:
     if Action.ADD in node_actions and Action.UPDATE_NODE_TAINT not in node_actions:
         sieve = sieve and Sieve(sieve.shape, local=sieve.local)
         registered.append(ClusterEvent(NODES, Action.UPDATE_NODE_TAINT, sieve=sieve))
-    return [Waker(plugin, event) for event in registered]
+    return [Trigger(plugin, event) for event in registered]

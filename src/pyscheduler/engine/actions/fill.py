@@ -1,0 +1,183 @@
+"""Places members in a plan until there are enough. Every action on a gang is built on this."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgspec
+
+from pyscheduler.engine.actions.setback import Obstacle, Setback
+from pyscheduler.engine.plan.attempt import Attempt
+from pyscheduler.engine.plan.plan import Plan, Refusal
+from pyscheduler.engine.state.gangs import Quorum
+from pyscheduler.framework import Gang, Nodes, Placement, Pod, Workload
+
+MakeRoom = Callable[[Pod, Refusal], Awaitable[Attempt | None]]
+"""Given a member that was refused, it may change the plan and place the member after all."""
+
+# The labels and annotations by which controllers number their replicas.
+_ORDINALS = ("-index", "/pod-name")
+_ALONE = Gang("alone", "", 1)
+
+
+@dataclass
+class PodsToPlace:
+    pods: Sequence[Pod]
+    """The largest first."""
+    quorum: Quorum
+    gang: Gang | None = None
+    promised: dict[Pod, str] = field(default_factory=dict)
+    """The nodes where room was kept for them, which are tried first."""
+
+    @classmethod
+    def alone(cls, pod: Pod) -> "PodsToPlace":
+        return cls([pod], Quorum(_ALONE))
+
+    @classmethod
+    def of_gang(cls, gang: Gang, pods: Collection[Pod], quorum: Quorum) -> "PodsToPlace":
+        return cls(sorted(pods, key=_size, reverse=True), quorum, gang)
+
+    @cached_property
+    def shapes(self) -> dict[Pod, Hashable]:
+        return {pod: shape_of(pod) for pod in self.pods}
+
+    @property
+    def present(self) -> int:
+        """How many members count already."""
+        return Quorum(self.gang).missing - self.quorum.missing if self.gang else 0
+
+    @cached_property
+    def workload(self) -> Workload:
+        """With the least that its minimum can ask for."""
+        quorum, requests = self.quorum.copy(), Counter[str]()
+        for pod in reversed(self.pods):
+            if quorum.wants(pod):
+                quorum.add(pod)
+                requests.update(pod.requests)
+        return Workload(self.pods[0], requests, self.gang)
+
+
+async def fill(
+    plan: Plan, wanted: PodsToPlace, placement: Placement | None, make_room: MakeRoom | None = None
+) -> Setback | None:
+    """After a setback the plan is as it was. If members differ, the refused get a go in front."""
+    start, order = plan.checkpoint(), wanted.pods
+    best: Setback | None = None
+    for _ in range(2):
+        attempt = _Filling(plan, wanted, placement, make_room)
+        setback = await attempt.in_order(order)
+        if setback is None:
+            return None
+        await plan.roll_back(start)
+        if best:
+            best.also_blame(setback)
+            setback.also_blame(best)
+        best = setback if best is None or setback.placed > best.placed else best
+        earlier, order = order, sorted(order, key=lambda pod: pod not in attempt.refused)
+        if list(map(_rough_shape, earlier)) == list(map(_rough_shape, order)):
+            break
+    return best
+
+
+class _Filling:
+    def __init__(
+        self,
+        plan: Plan,
+        wanted: PodsToPlace,
+        placement: Placement | None,
+        make_room: MakeRoom | None,
+    ) -> None:
+        self._plan = plan
+        self._wanted = wanted
+        self._placement = placement
+        self._confined = frozenset((placement and placement.members) or ())
+        self._make_room = make_room
+        self._quorum = wanted.quorum.copy()
+        self._blame = Setback("")
+        self.refused: dict[Pod, Obstacle] = {}
+
+    async def in_order(self, pods: Sequence[Pod]) -> Setback | None:
+        quorum, needed = self._quorum, self._quorum.missing
+        while pods:
+            missing = quorum.missing
+            await self._try_each(pods)
+            if not quorum.missing:
+                return None
+            # A member may have failed only because one that it wants beside it came later.
+            pods = [pod for pod in self.refused if quorum.missing < missing and needs_company(pod)]
+        obstacles = Counter(why for pod, why in self.refused.items() if quorum.wants(pod))
+        setback = Setback.of_members(
+            needed - quorum.missing, needed, obstacles, self._wanted.present
+        )
+        setback.rejectors, setback.may_pass = self._blame.rejectors, self._blame.may_pass
+        return setback
+
+    async def _try_each(self, pods: Sequence[Pod]) -> None:
+        """A member is not tried if one just like it has been refused."""
+        spare = len(self._wanted.pods) - self._wanted.quorum.missing
+        by_shape: dict[Hashable, Obstacle] = {}
+        by_rough_shape: dict[Hashable, Obstacle] = {}
+        for pod in filter(self._quorum.wants, pods):
+            known = by_shape.get(self._wanted.shapes[pod]) if by_shape else None
+            if by_rough_shape and len(self.refused) > spare:  # so it is only to word the setback
+                known = known or by_rough_shape.get(_rough_shape(pod))
+            if obstacle := known or await self._try(pod):
+                self.refused[pod] = obstacle
+                by_shape[self._wanted.shapes[pod]] = by_rough_shape[_rough_shape(pod)] = obstacle
+            else:
+                self.refused.pop(pod, None)
+                self._quorum.add(pod)
+
+    async def _try(self, pod: Pod) -> Obstacle | None:
+        plan, workload = self._plan, self._wanted.workload
+        within = self._nodes_for(pod)
+        if promised := self._wanted.promised.get(pod):
+            nodes = plan.profile.cache.nodes if within is None else within
+            there = nodes.subset(nodes.named([promised]))
+            if len(there) and isinstance(await plan.place(pod, there, workload), Attempt):
+                return None
+        result = await plan.place(pod, within, workload)
+        if isinstance(result, Attempt):
+            return None
+        obstacle, rejectors = Obstacle.of(result), result.rejectors
+        if self._make_room and not result.by_reserve and await self._make_room(pod, result):
+            return None
+        self._blame.blame(pod, rejectors)
+        self._blame.may_pass |= result.by_reserve is not None
+        return obstacle
+
+    def _nodes_for(self, pod: Pod) -> Nodes | None:
+        if self._placement is None or (self._confined and pod not in self._confined):
+            return None
+        nodes = self._placement.nodes
+        return None if nodes is nodes.all else nodes
+
+
+def needs_company(pod: Pod) -> bool:
+    """Whether another member's placement could open a node to it."""
+    return bool(pod.spec.affinity.pod_affinity.required or pod.spec.topology_spread_constraints)
+
+
+def shape_of(pod: Pod) -> Hashable:
+    """Equal for replicas, unless each has claims of its own."""
+    spec = pod.spec
+    if spec.resource_claims or any(volume.ephemeral for volume in spec.volumes):
+        return pod.uid
+    claims = [each.persistent_volume_claim for each in spec.volumes if each.persistent_volume_claim]
+    marks = [
+        each
+        for each in (*pod.labels.items(), *pod.annotations.items())
+        if not each[0].endswith(_ORDINALS)
+    ]
+    return msgspec.json.encode((msgspec.structs.replace(spec, volumes=()), claims, marks))
+
+
+def _rough_shape(pod: Pod) -> Hashable:
+    spec = pod.spec
+    return msgspec.json.encode((pod.requests, spec.node_selector, spec.affinity, spec.tolerations))
+
+
+def _size(pod: Pod) -> tuple[int, ...]:
+    devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
+    return pod.priority, devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)

@@ -1,0 +1,87 @@
+"""Why a gang was not placed. The reasons are kept as data, and worded here."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from pyscheduler.engine.plan.plan import Refusal
+from pyscheduler.framework import Pod, Verdicts
+
+_INSUFFICIENT = "Insufficient "
+
+
+class _Kind(Enum):
+    """How it is said of one member, and of several."""
+
+    LACK = "lacks {}", "lack {}"
+    NO_NODE = "finds no node ({})", "find no node ({})"
+    REFUSED = "is refused ({})", "are refused ({})"
+
+
+class Obstacle(NamedTuple):
+    kind: _Kind
+    detail: str
+
+    @classmethod
+    def lack_of(cls, resource: str) -> "Obstacle":
+        return cls(_Kind.LACK, resource)
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "Obstacle":
+        status = refusal.by_reserve[1] if refusal.by_reserve else refusal.verdicts.pre_filter_status
+        if status:
+            return cls(_Kind.REFUSED, status.message)
+        reason = _likeliest_reason(refusal.verdicts)
+        if reason.startswith(_INSUFFICIENT):
+            return cls.lack_of(reason.removeprefix(_INSUFFICIENT))
+        return cls(_Kind.NO_NODE, reason)
+
+
+@dataclass
+class Setback:
+    message: str
+    rejectors: dict[Pod, frozenset[str]] = field(default_factory=dict)
+    """For a member of each kind that was refused, the plugins whose events could help it."""
+    condition_reason: str = "Unschedulable"
+    is_error: bool = False
+    may_pass: bool = False
+    """It came from Reserve or Permit, whose refusals may end with no event to say so."""
+    placed: int = 0
+    missing: int = 0
+    """If counts rule the gang out, for how many members there can be no room."""
+
+    @classmethod
+    def of_members(
+        cls, placed: int, needed: int, obstacles: Mapping[Obstacle, int], present: int
+    ) -> "Setback":
+        """`present` are the members that counted already."""
+        commonest = Counter(obstacles).most_common(3)
+        reasons = ", ".join(f"{n} {kind.value[n > 1].format(it)}" for (kind, it), n in commonest)
+        return cls(f"{present + placed} of {present + needed} fit: {reasons}", placed=placed)
+
+    def blame(self, pod: Pod, plugins: Iterable[str]) -> None:
+        self.rejectors[pod] = self.rejectors.get(pod, frozenset()).union(plugins)
+
+    def add(self, preemption: "Setback") -> None:
+        """Take in why preemption did not help either."""
+        self.also_blame(preemption)
+        self.missing = preemption.missing
+        if preemption.message:
+            self.message += f". {preemption.message}"
+
+    def also_blame(self, other: "Setback") -> None:
+        for pod, plugins in other.rejectors.items():
+            self.blame(pod, plugins)
+
+
+def _likeliest_reason(verdicts: Verdicts) -> str:
+    """The commonest among the nodes that came closest. Devices are scarcer than CPU or memory."""
+    closest, anywhere = Counter[str](), Counter[str]()
+    for _, positions, status in verdicts.blamed:
+        count = int(verdicts.resolvable[positions].sum())
+        for reason in status.reasons:
+            closest[reason] += count
+            anywhere[reason] += len(positions)
+    return max(anywhere, key=lambda r: (closest[r], anywhere[r], "/" in r), default="none fits")

@@ -1,0 +1,130 @@
+"""A gang's `min_resources`: what must be free when it starts, and is then kept for its members.
+
+Spark's driver, for one, starts alone and only then creates its executors.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pyscheduler.cache import Cache
+from pyscheduler.engine.state.gangs import Gangs, Members
+from pyscheduler.engine.state.room import Room
+from pyscheduler.framework import Clock, Gang, Ints, Nodes, Pod, Workload
+
+
+class _Kept(NamedTuple):
+    gang: Gang
+    until: float
+    amounts: Mapping[str, int] = {}
+
+
+@dataclass
+class MinResources:
+    cache: Cache
+    room: Room
+    gangs: Gangs
+    clock: Clock
+    _kept: dict[str, _Kept] = field(default_factory=dict)
+
+    def lacking(self, gang: Gang, workload: Workload) -> list[str]:
+        if not gang.min_resources:
+            return []
+        held = self.room.kept_from(workload.pod, workload)
+        nodes = self.cache.nodes if held is None else self.cache.nodes.with_pods(held)
+        return [
+            resource
+            for resource, amount in _unused(gang, self.gangs.by_key[gang.key]).items()
+            if _free(nodes, resource).sum(dtype=float) < amount - workload.placed[resource]
+        ]
+
+    def keep(self, gang: Gang, since_start: float = 0.0) -> None:
+        if gang.min_resources and gang.key not in self._kept:
+            until = self.clock.monotonic() + gang.keep_resources - since_start
+            self._kept[gang.key] = _Kept(gang, until)
+            self._update(gang.key)
+
+    def resume(self) -> None:
+        """For the gangs that an earlier leader started."""
+        now = self.clock.now().timestamp()
+        for members in list(self.gangs.by_key.values()):
+            pods = list(members.placed.values())
+            if pods and (gang := self.gangs.read(pods[0])):
+                began = self.cache.pods(members.placed).start_time.min(initial=now)
+                self.keep(gang, now - began)
+
+    def update(self) -> None:
+        """Call each second, to let go of what the members have taken since."""
+        for key in list(self._kept):
+            self._update(key)
+
+    def _update(self, key: str) -> None:
+        kept, members = self._kept[key], self.gangs.by_key.get(key)
+        amounts: dict[str, int] = {}
+        if members and members.placed and self.clock.monotonic() < kept.until:
+            amounts = _unused(kept.gang, members)
+            amounts.pop("pods", None)
+        if amounts != kept.amounts:
+            for placeholder in self.room.placeholders.pop(key, ()):
+                self.room.nominate(placeholder, "")
+            if members and amounts:
+                self._hold(key, members, amounts)
+        if amounts:
+            self._kept[key] = kept._replace(amounts=amounts)
+        else:
+            del self._kept[key]
+
+    def _hold(self, key: str, members: Members, amounts: Mapping[str, int]) -> None:
+        sample = next(iter(members.placed.values()))
+        homes = [pod.spec.node_name for pod in self.cache.pods(members.placed)]
+        placeholders = self.room.placeholders[key] = []
+        for node_name, shares in self._shares(amounts, homes).items():
+            placeholders.append(_placeholder(f"{key} on {node_name}", sample, shares))
+            self.room.hold(placeholders[-1], node_name)
+
+    def _shares(self, amounts: Mapping[str, int], homes: list[str]) -> dict[str, dict[str, int]]:
+        """On the members' own nodes first, and then on those with the most room."""
+        nodes = self.cache.nodes.with_pods(self.cache.nominees())
+        is_closed = nodes.memo("cordoned or tainted", _cordoned_or_tainted)
+        shares: dict[str, dict[str, int]] = {}
+        for resource, amount in amounts.items():
+            free = _free(nodes, resource)
+            order = np.lexsort((-free, is_closed, ~nodes.named(homes)))
+            for row, share in _first_of(free, order, amount):
+                shares.setdefault(nodes.all[row].name, {})[resource] = share
+        return shares
+
+
+def _unused(gang: Gang, members: Members) -> dict[str, int]:
+    unused = Counter(gang.min_resources)
+    for uid, pod in members.placed.items():
+        if uid not in members.former:
+            unused.subtract({**pod.requests, "pods": 1})
+    return dict(+unused)
+
+
+def _free(nodes: Nodes, resource: str) -> Ints:
+    return (nodes.allocatable(resource) - nodes.requested(resource)).clip(min=0)
+
+
+def _first_of(free: Ints, order: Ints, amount: int) -> Iterator[tuple[int, int]]:
+    for row in order[free[order] > 0].tolist():
+        share = min(int(free[row]), amount)
+        yield row, share
+        if not (amount := amount - share):
+            return
+
+
+def _cordoned_or_tainted(nodes: Nodes) -> Ints:
+    return np.array([node.spec.unschedulable or bool(node.spec.taints) for node in nodes], np.int64)
+
+
+def _placeholder(uid: str, member: Pod, amounts: Mapping[str, int]) -> Pod:
+    requests = {name: f"{amount}{'m' * (name == 'cpu')}" for name, amount in amounts.items()}
+    metadata = {"namespace": member.namespace, "name": f"room-for-{member.name}", "uid": uid}
+    container = {"name": "room", "resources": {"requests": requests}}
+    spec = {"priority": member.priority, "containers": [container]}
+    return Pod.from_dict({"metadata": metadata, "spec": spec})

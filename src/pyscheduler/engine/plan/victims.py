@@ -1,0 +1,181 @@
+"""Who may be evicted for a workload, and who must go with them.
+
+A victim is a lone pod, a spare member of a gang, or a whole gang.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pyscheduler.cache import Cache
+from pyscheduler.engine.plan.evictor import Evictor
+from pyscheduler.engine.profile.policies import Guard
+from pyscheduler.engine.profile.profile import VictimPolicy
+from pyscheduler.engine.state.gangs import Gangs, Members, Quorum
+from pyscheduler.framework import Gang, Guarantees, Ints, Mask, Nodes, Pod, Pods, Workload
+
+_ALONE, _SPARE, _NEEDED = range(3)
+
+
+class _RunningGang(NamedTuple):
+    gang: Gang
+    members: Members
+    staying: list[Pod]
+    gone: list[Pod]
+    """Those that are being evicted, or that the plan has removed."""
+
+    def breaks_without(self, victims: Iterable[Pod]) -> bool:
+        return self.members.quorum(self.gang, without=(*self.gone, *victims)).missing > 0
+
+
+@dataclass
+class Victims:
+    workload: Workload
+    policy: VictimPolicy
+    guards: Sequence[Guard]
+    cache: Cache
+    gangs: Gangs
+    evictor: Evictor
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """By pod, why some that the policy allows are of no use."""
+    _running: dict[Members, _RunningGang | None] = field(default_factory=dict)
+    _unbreakable: set[Members] = field(default_factory=set)
+
+    @property
+    def as_upstream(self) -> bool:
+        """With no gang or guarantee about, victims are chosen exactly as kube-scheduler would."""
+        return not (self.gangs or self.guards)
+
+    def evictable(self, nodes: Nodes, *, together: bool = False) -> Pods:
+        """The most that may go from each node, if it alone lost pods, or from all `together`."""
+        pods = nodes.pods()
+        pods = pods.subset(self._allowed(pods))
+        if self.gangs:
+            pods = self._without_unbreakable(pods)
+        for guard in self.guards:
+            protection = self._ask(guard, pods)
+            if isinstance(protection, Guarantees):
+                groups = np.zeros(len(pods), np.int64) if together else nodes.positions(pods)
+                protection = ~self._within_surplus(protection, pods, groups)
+            pods = pods if protection is None else pods.subset(~protection | pods.leaving)
+        return pods
+
+    def by_importance(self, pods: Pods, groups: Ints) -> Ints:
+        """An order in which each group's pods come together, the most important first."""
+        if self.as_upstream:
+            return np.lexsort((pods.leaving, pods.start_time, -pods.priority, groups))
+        return np.lexsort(
+            (pods.start_time, -self._ties(pods), -pods.priority, pods.leaving, groups)
+        )
+
+    def broken_by(self, victims: Iterable[Pod]) -> list[list[Pod]] | None:
+        """The gangs that must go whole with these victims. None if one of them may not."""
+        hit: dict[Members, list[Pod]] = {}
+        for victim in victims if self.gangs else ():
+            members = self.gangs.by_member.get(victim.uid)
+            if members and self._is_staying(victim) and victim.uid not in members.former:
+                hit.setdefault(members, []).append(victim)
+        broken = []
+        for members, lost in hit.items():
+            if (running := self._running_gang(members)) and running.breaks_without(lost):
+                if members in self._unbreakable:
+                    return None
+                broken.append(running.staying)
+        return broken
+
+    def _allowed(self, pods: Pods) -> Mask:
+        allowed = self.policy.evictable.ask(self.workload, pods)
+        if allowed is None:
+            return np.zeros(len(pods), bool)
+        self.policy.evictable.check_length(len(pods), allowed)
+        overdue, refused = self.cache.pod_table.overdue, self.evictor.refused
+        if overdue or refused:
+            useless = allowed & np.isin(pods.slots, self.cache.pods((*overdue, *refused)).slots)
+            for pod in pods.subset(useless):
+                why = refused.get(pod.uid, "it has outstayed its grace period")
+                self.passed_over[pod.key] = why
+            allowed = allowed & ~useless
+        if own := self.gangs.by_member.get(self.workload.pod.uid):
+            is_sibling = [
+                self.gangs.by_member.get(p.uid) is own and p.uid not in own.former for p in pods
+            ]
+            allowed = allowed & ~np.array(is_sibling, bool)
+        return allowed
+
+    def _ask(self, guard: Guard, pods: Pods) -> Mask | Guarantees | None:
+        answer = guard.ask(self.workload, pods) if len(pods) else None
+        if isinstance(answer, Guarantees):
+            guard.check_length(len(pods), answer.owners, *answer.surplus.values())
+        elif answer is not None:
+            guard.check_length(len(pods), answer)
+        return answer
+
+    def _within_surplus(self, guarantees: Guarantees, pods: Pods, groups: Ints) -> Mask:
+        """In each group, each owner's least important pods, until it is down to its guarantee."""
+        owners = guarantees.owners
+        groups = groups * (int(owners.max()) + 2) + owners + 1
+        order = self.by_importance(pods, -groups)[::-1]
+        first = np.searchsorted(groups[order], groups[order])
+        within: Mask = owners < 0
+        for resource, surplus in guarantees.surplus.items():
+            amounts = (pods.requests(resource) * ~pods.leaving)[order]
+            before = np.cumsum(amounts) - amounts
+            within[order] |= (amounts > 0) & (before - before[first] < surplus[order])
+        return within
+
+    # Gangs.
+
+    def _without_unbreakable(self, pods: Pods) -> Pods:
+        """A gang may be broken only if each of its members may be evicted."""
+        self._running.clear()  # the plan may have changed since
+        gang_of = [self.gangs.by_member.get(pod.uid) for pod in pods]
+        touched = filter(None, map(self._running_gang, filter(None, dict.fromkeys(gang_of))))
+        everyone = self.cache.pods(pod.uid for running in touched for pod in running.staying)
+        if not len(everyone):
+            return pods
+        allowed = self._allowed(everyone)
+        for guard in self.guards:
+            if isinstance(protected := self._ask(guard, everyone), np.ndarray):
+                allowed = allowed & ~protected
+        self._unbreakable |= {self.gangs.by_member[pod.uid] for pod in everyone.subset(~allowed)}
+        of_those = np.array([members in self._unbreakable for members in gang_of], bool)
+        return pods.subset(~(of_those & (self._ties(pods) == _NEEDED)) | pods.leaving)
+
+    def _ties(self, pods: Pods) -> Ints:
+        """How much each pod's loss would matter to a gang."""
+        ties: dict[Members | None, int] = {None: _ALONE}
+        gang_of = [self.gangs.by_member.get(pod.uid) for pod in pods]
+        for members in filter(None, set(gang_of)):
+            running = self._running_gang(members)
+            if running is None:
+                ties[members] = _ALONE
+            else:
+                has_spare = any(not running.breaks_without([m]) for m in _one_of_each_role(running))
+                ties[members] = _SPARE if has_spare else _NEEDED
+        return np.array([ties[members] for members in gang_of], np.int64)
+
+    def _running_gang(self, members: Members) -> _RunningGang | None:
+        """None if its pods are as good as lone ones."""
+        if members not in self._running:
+            staying, gone = list[Pod](), list[Pod]()
+            for uid, pod in members.placed.items():
+                entry = self.cache.entry(uid)
+                is_staying = entry and self._is_staying(pod) and uid not in members.former
+                (staying if is_staying else gone).append(entry.pod if entry else pod)
+            gang = self.gangs.read(staying[0]) if len(staying) > 1 else None
+            is_gang = gang is not None and Quorum(gang).missing > 1
+            self._running[members] = (
+                _RunningGang(gang, members, staying, gone) if gang and is_gang else None
+            )
+        return self._running[members]
+
+    def _is_staying(self, pod: Pod) -> bool:
+        return pod.uid not in self.evictor.under_way
+
+
+def _one_of_each_role(running: _RunningGang) -> Iterable[Pod]:
+    if not running.gang.min_roles:
+        return running.staying[:1]
+    return {running.gang.role_of(pod): pod for pod in running.staying}.values()

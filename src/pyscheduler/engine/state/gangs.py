@@ -1,0 +1,188 @@
+"""Each gang's members, whichever profile they name, and what the gang still lacks."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from pyscheduler.framework import Gang, Pod
+from pyscheduler.model.succeeded import SucceededPod
+
+
+class Quorum:
+    """How many more members a gang needs."""
+
+    def __init__(self, gang: Gang) -> None:
+        self._role_of = gang.role_of
+        self._roles = +Counter(gang.min_roles)
+        self._others = max(gang.min_members - self._roles.total(), 0)
+
+    @property
+    def missing(self) -> int:
+        return self._others + self._roles.total()
+
+    @property
+    def missing_roles(self) -> list[str]:
+        return sorted(+self._roles)
+
+    def wants(self, pod: Pod) -> bool:
+        return self._others > 0 or bool(self._roles and self._roles[self._role_of(pod)])
+
+    def add(self, pod: Pod) -> None:
+        if self._roles and self._roles[role := self._role_of(pod)]:
+            self._roles[role] -= 1
+        else:
+            self.add_any(1)
+
+    def add_any(self, count: int) -> None:
+        self._others = max(self._others - count, 0)
+
+    def copy(self) -> "Quorum":
+        clone = copy.copy(self)
+        clone._roles = self._roles.copy()
+        return clone
+
+
+@dataclass(eq=False)
+class Members:
+    """The pods that name one gang. Terminating ones are not among them."""
+
+    key: str
+    gang_uid: str = ""
+    pending: dict[str, Pod] = field(default_factory=dict)
+    placed: dict[str, Pod] = field(default_factory=dict)
+    """Bound or assumed."""
+    succeeded: dict[str, SucceededPod] = field(default_factory=dict)
+    former: set[str] = field(default_factory=set)
+    """Those of an earlier gang of this name, which count for nothing."""
+    was_whole: bool = False
+
+    def quorum(self, gang: Gang, without: Iterable[Pod] = ()) -> Quorum:
+        quorum = Quorum(gang)
+        absent = self.former.union(pod.uid for pod in without)
+        counted = self._succeeded_in_this_run()
+        if gang.min_roles:
+            counted = chain(self.placed.values(), counted)
+        else:
+            quorum.add_any(len(self.placed) - len(self.placed.keys() & absent))
+        for pod in counted if quorum.missing else ():
+            if pod.uid not in absent:
+                quorum.add(pod)
+                if not quorum.missing:
+                    break
+        return quorum
+
+    def _succeeded_in_this_run(self) -> Iterator[Pod]:
+        """A CronJob's runs may share one gang, so the last run's pods must not count."""
+        live = [*self.pending.values(), *self.placed.values()] if self.succeeded else []
+        controllers = set(map(_controller_uid, live))
+        began = min(filter(None, (pod.metadata.creation_timestamp for pod in live)), default=None)
+        for pod, finished in self.succeeded.values():
+            overlapped = began is not None and finished is not None and finished > began
+            if pod.uid not in self.placed and (overlapped or _controller_uid(pod) in controllers):
+                yield pod
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self._read: Callable[[Pod], Gang | None] | None = None
+        self.by_key: dict[str, Members] = {}
+        self.by_member: dict[str, Members] = {}
+        """By the UID of a pod that is pending or placed."""
+        self._by_succeeded: dict[str, Members] = {}
+
+    def __bool__(self) -> bool:
+        """Whether any profile has gangs."""
+        return self._read is not None
+
+    def read(self, pod: Pod) -> Gang | None:
+        gang = self._read(pod) if self._read else None
+        members = self.by_key.get(gang.key) if gang else None
+        if gang and members and gang.uid not in ("", members.gang_uid):
+            if members.gang_uid:
+                members.former = {*members.placed, *members.succeeded}
+            members.gang_uid = gang.uid
+        return gang
+
+    def short_gang_of(self, pod: Pod) -> str:
+        """The key of the pod's gang, unless the pod may be scheduled alone."""
+        members = self.by_member.get(pod.uid)
+        gang = self.read(pod) if members else None
+        if members is None or gang is None:
+            return ""
+        is_trivial = gang.min_members <= 1 and not (gang.min_roles or gang.min_resources)
+        members.was_whole = not gang.problem and (is_trivial or not members.quorum(gang).missing)
+        return "" if members.was_whole else members.key
+
+    def regroup(
+        self,
+        read: Callable[[Pod], Gang | None] | None,
+        pods: Iterable[Pod],
+        succeeded: Iterable[SucceededPod],
+    ) -> None:
+        """With other readers, or once theirs have seen all their objects."""
+        self._read = read
+        for pod in pods if read or self.by_key else ():
+            self.pod_changed(pod, pod)
+        for uid in list(self._by_succeeded):
+            self._forget_succeeded(uid)
+        for each in succeeded:
+            self.succeeded_changed(None, each)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> Members | None:
+        """Returns the gang whose placed members have changed, if there is one."""
+        pod = new or old
+        assert pod is not None
+        before = self.by_member.pop(pod.uid, None)
+        after = self._members_of(new) if new and not new.terminating else None
+        was_placed = before is not None and pod.uid in before.placed
+        if before:
+            before.pending.pop(pod.uid, None)
+        if before and before is not after:
+            before.placed.pop(pod.uid, None)
+            before.former.discard(pod.uid)
+            self._drop_if_empty(before)
+        if after:
+            self.by_member[pod.uid] = after
+            (after.placed if pod.spec.node_name else after.pending)[pod.uid] = pod
+        is_placed = after is not None and pod.uid in after.placed
+        return (before or after) if was_placed != is_placed else None
+
+    def succeeded_changed(
+        self, old: SucceededPod | None, new: SucceededPod | None
+    ) -> Members | None:
+        if old:
+            self._forget_succeeded(old.pod.uid)
+        members = self._members_of(new.pod) if new and not new.pod.terminating else None
+        if new and members:
+            members.succeeded[new.pod.uid] = new
+            self._by_succeeded[new.pod.uid] = members
+        return members
+
+    def set_assumed(self, pod: Pod, assumed: bool) -> None:
+        if members := self.by_member.get(pod.uid):
+            if assumed:
+                members.placed[pod.uid] = pod
+            else:
+                members.placed.pop(pod.uid, None)
+
+    def _members_of(self, pod: Pod) -> Members | None:
+        gang = self.read(pod)
+        if gang and gang.key not in self.by_key:
+            self.by_key[gang.key] = Members(gang.key, gang.uid)
+        return self.by_key[gang.key] if gang else None
+
+    def _forget_succeeded(self, uid: str) -> None:
+        if members := self._by_succeeded.pop(uid, None):
+            del members.succeeded[uid]
+            self._drop_if_empty(members)
+
+    def _drop_if_empty(self, members: Members) -> None:
+        if not (members.pending or members.placed or members.succeeded):
+            del self.by_key[members.key]
+
+
+def _controller_uid(pod: Pod) -> str:
+    controller = pod.metadata.controller
+    return controller.uid if controller else ""

@@ -1,0 +1,155 @@
+"""Room that pods hold before they are bound, whom it is kept from, and who hears when it is free.
+
+| A pod that is | Holds room because                | Shown as `nominatedNodeName` |
+| assumed       | its Binding is under way          | no                           |
+| nominated     | evictions are freeing it          | yes                          |
+| held for      | it is waiting for it to fall free | no, or autoscalers skip it   |
+"""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from pyscheduler.cache import Cache, Entry, PodState
+from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.reservations import Reservations
+from pyscheduler.framework import PODS, Action, HeldRoom, Mask, Pod, Pods, Workload
+from pyscheduler.framework.backend import PendingStatus, Reporter
+from pyscheduler.queue import Event, SchedulingQueue
+from pyscheduler.telemetry.metrics import Metrics
+
+RoomRule = Callable[[Workload, HeldRoom], Mask]
+
+
+class Room:
+    def __init__(
+        self,
+        cache: Cache,
+        queue: SchedulingQueue,
+        gangs: Gangs,
+        reservations: Reservations,
+        reporter: Reporter,
+        metrics: Metrics,
+    ) -> None:
+        self._cache = cache
+        self._queue = queue
+        self._gangs = gangs
+        self._reservations = reservations
+        self._reporter = reporter
+        self._metrics = metrics
+        self.rules: Sequence[RoomRule] = ()
+        self.held_for: set[str] = set()
+        """The UIDs of those of the cache's nominees that are only held for."""
+        self.placeholders: dict[str, list[Pod]] = {}
+        """By a gang's key, the made-up nominees that keep its `min_resources`."""
+        self._asked: tuple[Pod, int, int, Pods | None] | None = None
+
+    # Assumed pods.
+
+    def assume(self, pod: Pod, node_name: str) -> None:
+        before = self._cache.entry(pod.uid)
+        self._cache.assume(pod, node_name)
+        self.note_assumed(pod, node_name, before)
+
+    def note_assumed(self, pod: Pod, node_name: str, before: Entry | None) -> None:
+        if self._gangs:
+            self._gangs.set_assumed(pod, True)
+        if before:
+            self.held_for.discard(pod.uid)
+            self.released(before, node_name)
+
+    def forget(self, pod: Pod, *, seen_by_others: bool) -> None:
+        entry = self._cache.entry(pod.uid)
+        if entry and entry.state is PodState.ASSUMED:
+            self._reservations.release(pod.uid)
+            self._cache.remove(pod.uid)
+            self._gangs.set_assumed(pod, False)
+            if seen_by_others:
+                self.released(entry)
+
+    # Waiting pods.
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Set or, with "", clear a nomination. A pod that is placed has no use for one."""
+        before = self._cache.entry(pod.uid)
+        if before and before.state is not PodState.NOMINATED:
+            return
+        if node_name:
+            self._cache.nominate(pod, node_name)
+        elif before:
+            self._cache.remove(pod.uid)
+            self.held_for.discard(pod.uid)
+        self.released(before, node_name)
+
+    def publish(self, pod: Pod, node_name: str) -> None:
+        """As `nominate`, and write it to the pod's status."""
+        if pod.uid not in self._cache.assumed:
+            shown = self._shown(pod)
+            self.held_for.discard(pod.uid)
+            self.nominate(pod, node_name)
+            if shown != node_name:
+                self._reporter.report_status(PendingStatus(pod, nominated_node_name=node_name))
+
+    def give_up(self, pod: Pod, before: Entry) -> None:
+        """For a spare member whose room a committed plan has taken out of the cache."""
+        if pod.uid not in self.held_for:
+            self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
+        self.held_for.discard(pod.uid)
+        self.released(before)
+
+    def hold(self, pod: Pod, node_name: str) -> None:
+        if self._shown(pod):
+            self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
+        self.held_for.add(pod.uid)
+        self.nominate(pod, node_name)
+
+    def kept_from(self, pod: Pod, workload: Workload | None = None) -> Pods | None:
+        """The waiting pods whose room this one must leave free."""
+        cache = self._cache
+        if not cache.nominated:
+            return None
+        question = pod, cache.pod_table.version, cache.node_table.layout
+        if self._asked is None or self._asked[:3] != question:  # preemption asks many times
+            self._asked = *question, self._kept_from(pod, workload or Workload.of(pod))
+        return self._asked[3]
+
+    def _kept_from(self, pod: Pod, workload: Workload) -> Pods | None:
+        members = self._gangs.by_member.get(pod.uid)
+        own = self.placeholders.get(members.key, []) if members else []
+        pods = self._cache.nominees()
+        pods = pods.subset(~pods.isin([pod, *own]))
+        kept = pods.priority >= pod.priority
+        if self.rules:
+            nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
+            for rule in self.rules:
+                kept = rule(workload, HeldRoom(pods, nominated, kept))
+        return pods.subset(kept) if kept.any() else None
+
+    def _shown(self, pod: Pod) -> str:
+        return "" if pod.uid in self.held_for else self._cache.nominated_node(pod.uid)
+
+    # Telling the queue.
+
+    def released(self, before: Entry | None, now_on: str = "") -> None:
+        """Tell parked pods if a pod no longer holds the room that it did."""
+        if before and before.pod.spec.node_name != now_on:
+            was_waiting = before.state is PodState.NOMINATED
+            self.announce_freed(Action.DELETE, before.pod, None, was_waiting=was_waiting)
+            if was_waiting:
+                self._queue.exempt_from_sieves([before.pod.uid])  # it has to look elsewhere now
+
+    def announce_freed(
+        self, action: Action, old: Pod, new: Pod | None, *, was_waiting: bool = False
+    ) -> None:
+        name, nominated = old.spec.node_name, self._cache.nominated
+        if not was_waiting and name in nominated:
+            self._queue.exempt_from_sieves(nominated[name])  # it may be their victim
+        limit = old.priority if was_waiting and not self.rules else None
+        info = self._cache.node_table.get(name)
+        self.announce(Event(PODS, action, old, new, limit, info.node if info else None))
+
+    def announce(self, event: Event) -> None:
+        started = perf_counter()
+        self._queue.on_event(event)
+        self._metrics.event_duration[event.label].observe(perf_counter() - started)

@@ -1,0 +1,120 @@
+"""What the hooks about gangs, victims and limits are given, and what they return."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
+
+from pyscheduler.cache.arrays import Floats, Ints, Mask
+from pyscheduler.cache.pod_sets import PodSet
+from pyscheduler.cache.view import Nodes, Pods
+from pyscheduler.model import Pod
+
+
+def _no_role(_pod: Pod) -> str:
+    return ""
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Pods that start together, and are evicted together. Times are in seconds."""
+
+    key: str
+    """Tells it from every other gang of the cluster. It must depend on the pod alone."""
+    name: str
+    min_members: int
+    _: KW_ONLY
+    uid: str = ""
+    """When this changes, the members that were placed before no longer count."""
+    problem: str = ""
+    """Why it cannot be scheduled at all. Its members stay pending with this message."""
+    min_roles: Mapping[str, int] = field(default_factory=dict)
+    """How many members it needs of each role, by `role_of`."""
+    role_of: Callable[[Pod], str] = _no_role
+    min_resources: Mapping[str, int] = field(default_factory=dict)
+    """What must be free for it to start, for members that do not exist yet too."""
+    keep_resources: float = 600.0
+    """For how long after its start the unused part of `min_resources` is kept for it."""
+    permit_timeout: float = 60.0
+    """The longest that members hold nodes while one of them waits at Permit."""
+    backoff: float = 0.0
+    """The least time between two attempts."""
+    reserve_after: float = 60.0
+    """When it has waited this long, room is kept from the pods that overtake it."""
+    release_broken_after: float | None = None
+    """When it has lacked members for this long, the rest are evicted. None is never."""
+
+    def __post_init__(self) -> None:
+        # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
+        texts = all(isinstance(each, str) for each in (self.key, self.name, self.problem))
+        counts = self.min_members, *self.min_roles.values(), *self.min_resources.values()
+        times = self.keep_resources, self.permit_timeout, self.backoff, self.reserve_after
+        numbers = all(isinstance(t, int | float) for t in (*times, self.release_broken_after or 0))
+        if not (texts and self.key and numbers and all(isinstance(n, int) for n in counts)):
+            raise TypeError("Gang takes a key and a name, whole numbers as minimums, and seconds")
+
+
+@dataclass(eq=False)
+class Workload:
+    """What one decision is for: a lone pod, or the members that a gang needs."""
+
+    pod: Pod
+    """The one that is being placed."""
+    requests: Mapping[str, int]
+    """Of them all."""
+    gang: Gang | None = None
+    placed: Counter[str] = field(default_factory=Counter)
+    """The part of `requests` that the plan has placed, and that the cluster's sums now include."""
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Workload":
+        return cls(pod, pod.requests)
+
+
+class Placement(NamedTuple):
+    """Nodes to try a gang on."""
+
+    nodes: Nodes
+    members: Collection[Pod] | None = None
+    """Those that must go there, if not all."""
+
+
+class Excess(NamedTuple):
+    """By how much a workload would pass a limit, and whose eviction would make up for that."""
+
+    message: str
+    resource: str
+    amount: int
+    among: PodSet
+    condition_reason: str = "Unschedulable"
+
+
+class Guarantees(NamedTuple):
+    """How much may be taken from each owner. The arrays have an entry per pod."""
+
+    owners: Ints
+    """A number for each team, or -1 for a pod that is not protected."""
+    surplus: Mapping[str, Floats]
+    """By resource, what the pod's owner may still lose. The last victim may be larger."""
+
+
+class HeldRoom(NamedTuple):
+    """The waiting pods for which room is kept. The arrays have an entry per pod."""
+
+    pods: Pods
+    nominated: Mask
+    """Those whose room is being freed by evictions. The others wait for it to fall free."""
+    kept: Mask
+    """Those whose room is kept from the workload so far. At first, priority decides."""
+
+
+class EvictionRules(NamedTuple):
+    """How victims are searched for and evicted. The defaults are kube-scheduler's."""
+
+    min_candidate_nodes_percentage: int = 10
+    min_candidate_nodes_absolute: int = 100
+    respect_disruption_budgets: bool = False
+
+
+Turns = Mapping[str, Pod]
+"""By the name of a queue, the pod that is first in it, perhaps for its whole gang."""

@@ -1,0 +1,363 @@
+"""What a gang needs in order to start, and what counts once it has."""
+
+import pytest
+
+from pyscheduler.framework import Status
+from pyscheduler.plugins import (
+    CapacityScheduling,
+    Coscheduling,
+    DefaultPreemption,
+    NodeResourcesFit,
+)
+from pyscheduler.testing import make_node, make_pod
+from tests.support import volumes
+from tests.support.batch import (
+    GPU,
+    GROUP_LABEL,
+    born,
+    bound,
+    evicted,
+    gang,
+    gpu_pod,
+    member,
+    nominated,
+    pod_group,
+    quota,
+    slots,
+)
+from tests.support.engine import plugin
+from tests.support.rules import ZONE, near, term
+
+VOLCANO = "scheduling.volcano.sh/v1beta1"
+
+
+def of_job(pod, job="job", **fields):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": True}
+    pod["metadata"]["ownerReferences"] = [owner]
+    return pod | fields
+
+
+def succeeded(pod, at="2025-01-01T00:00:05Z"):
+    container = {"name": "main", "state": {"terminated": {"finishedAt": at}}}
+    return pod | {"status": {"phase": "Succeeded", "containerStatuses": [container]}}
+
+
+def test_a_retried_member_joins_those_that_run_or_have_succeeded(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abcd"), *gang("g", 4))
+    scheduler.patch("Pod", "g-1", {"status": {"phase": "Failed"}})
+    scheduler.patch("Pod", "g-0", {"status": {"phase": "Succeeded"}})
+    scheduler.add(member("g", 4))
+    assert scheduler.node_of("g-4")
+
+
+@pytest.mark.parametrize(
+    ("job", "created", "counts"),
+    [("job", 9, True), ("other", 1, True), ("other", 9, False)],
+    ids=["of its Job", "of another that ran beside it", "of an earlier run"],
+)
+def test_which_succeeded_members_count_after_a_restart(start_batch, job, created, counts):
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), pod_group("g", 3), born(of_job(member("g", 9)), created))
+    scheduler.add(*(succeeded(of_job(member("g", n, node="a"), job)) for n in range(2)))
+    assert bool(scheduler.node_of("g-9")) == counts
+
+
+def test_a_spare_member_waits_with_the_gang_once_that_is_short(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), *gang("g", 4), pod_group("g", 2))
+    for name in sorted(bound(scheduler)):
+        scheduler.patch("Node", scheduler.node_of(name), {"spec": {"unschedulable": True}})
+        scheduler.delete("Pod", name)
+    scheduler.add(*slots("c"))
+    assert not bound(scheduler)
+    scheduler.add(*slots("d"))
+    assert len(bound(scheduler)) == 2
+
+
+@pytest.mark.parametrize("occupied", [False, True])
+def test_other_domains_are_tried(start_batch, occupied):
+    scheduler = start_batch()
+    scheduler.add(make_node("a1", zone="a", cpu=6), *(make_node(n, zone="b") for n in ("b1", "b2")))
+    scheduler.add(*[make_pod("low", cpu=4, node="b2")] * occupied, pod_group("g", 2))
+    rules = {"labels": {GROUP_LABEL: "g", "app": "g"}, "affinity": near(term("g", ZONE))}
+    scheduler.add(*(make_pod(f"g-{n}", cpu=4, priority=1, **rules) for n in range(2)))
+    for name in evicted(scheduler):
+        scheduler.delete("Pod", name)
+    assert {scheduler.node_of(f"g-{n}") for n in range(2)} == {"b1", "b2"}
+
+
+@pytest.mark.parametrize(
+    ("modes", "keys", "placed"),
+    [("ReadWriteMany", [], 2), ("ReadWriteMany", [ZONE], 0), ("ReadWriteOnce", [], 0)],
+    ids=["shared", "zonal", "for one node"],
+)
+def test_members_share_a_claim_that_binds_late(start_batch, modes, keys, placed):
+    scheduler = start_batch()
+    spec = {"drivers": [{"name": volumes.DRIVER, "topologyKeys": keys}]}
+    for name in "ab":
+        scheduler.add(make_node(name, zone=name, resources={GPU: 1}))
+        scheduler.add(volumes.storage_object("CSINode", name, spec=spec))
+    scheduler.add(volumes.storage_class("files", volumes.DRIVER), pod_group("g", 2))
+    scheduler.add(volumes.claim("data", of="files", accessModes=[modes]))
+    mounts = volumes.user("", "data")["spec"]["volumes"]
+    scheduler.add(*(member("g", number, volumes=mounts) for number in range(2)))
+    assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == placed
+    if placed:
+        uid = scheduler.get("PersistentVolumeClaim", "data")["metadata"]["uid"]
+        scheduler.add(volumes.volume("v", 2, "files", claimRef=volumes.meant_for("data", uid=uid)))
+        done = {"metadata": {"annotations": volumes.BIND_COMPLETED}, "spec": {"volumeName": "v"}}
+        scheduler.patch("PersistentVolumeClaim", "data", done)
+    assert len(bound(scheduler)) == placed
+
+
+def volcano_pod(name, task, cpu=1):
+    marks = {"scheduling.k8s.io/group-name": "g", "volcano.sh/task-spec": task}
+    return make_pod(name, cpu=cpu, annotations=marks)
+
+
+@pytest.mark.parametrize(("cpu", "placed"), [("2", 2), ("9", 0)])
+def test_min_resources_in_the_words_of_a_resource_quota(start_batch, cpu, placed):
+    wanted = {"count/pods": "2", "pods": "2", "requests.cpu": cpu, "limits.cpu": "99"}
+    wanted |= {"requests.storage": "1Ti", f"limits.{GPU}": "8", "count/services": "1"}
+    scheduler = start_batch()
+    scheduler.add(make_node("a"), pod_group("g", 2, minResources=wanted) | {"apiVersion": VOLCANO})
+    scheduler.add(volcano_pod("x", ""), volcano_pod("y", ""))
+    assert len(bound(scheduler)) == placed
+
+
+def test_each_task_needs_its_minimum(start_batch):
+    scheduler = start_batch()
+    group = pod_group("g", 2, minTaskMember={"launcher": 1, "worker": 1}) | {"apiVersion": VOLCANO}
+    scheduler.add(make_node("a"), group, volcano_pod("w0", "worker"), volcano_pod("w1", "worker"))
+    assert "too few members of launcher" in scheduler.message("w0")
+    scheduler.add(volcano_pod("launcher", "launcher", cpu=50))
+    assert "1 of 2 fit: 1 lacks cpu" in scheduler.message("w0")
+    assert not bound(scheduler)
+    scheduler.add(make_node("b", cpu=50))
+    assert len(bound(scheduler)) == 3
+
+
+def spark(name, number=0, cpu="500m"):
+    driver = make_pod(f"{name}-{number}", cpu=cpu, labels={GROUP_LABEL: name})
+    return [pod_group(name, 1, minResources={"cpu": "3500m"}), driver]
+
+
+def test_min_resources_are_kept_for_the_members_to_come(start_batch):
+    scheduler = start_batch()
+    scheduler.add(make_node("a", cpu=4), make_node("b", cpu=3))
+    scheduler.add(*spark("x"), *spark("y"), *spark("z"), make_pod("other", cpu=1))
+    assert (bound(scheduler), nominated(scheduler)) == ({"x-0", "y-0"}, set())
+    for number in range(1, 7):
+        scheduler.add(spark("x", number)[1])
+        scheduler.advance(1)
+    assert (len(bound(scheduler, "x")), bound(scheduler, "z")) == (7, set())
+    scheduler.advance(600)
+    assert (bound(scheduler, "other"), bound(scheduler, "z")) == ({"other"}, set())
+
+
+def test_min_resources_are_let_go_with_the_last_member(start_batch):
+    scheduler = start_batch()
+    scheduler.add(make_node("a"), *spark("x"), *spark("y"))
+    scheduler.delete("Pod", "x-0")
+    scheduler.advance(2)
+    assert bound(scheduler) == {"y-0"}
+
+
+def test_room_is_kept_for_a_starving_gang_where_autoscalers_still_see_it(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), born(gpu_pod("late", node="a"), 9))
+    scheduler.add(*(born(each, 1) for each in gang("g", 2)))
+    scheduler.advance(70)
+    scheduler.add(born(gpu_pod("later"), 70))
+    assert (bound(scheduler), nominated(scheduler)) == ({"late"}, set())
+    assert scheduler.reason("g-0") == "Unschedulable"
+    scheduler.add(*slots("c"))
+    assert bound(scheduler) == {"late", "g-0", "g-1"}
+
+
+@pytest.mark.parametrize("preemptor", [gang("g", 2, priority=9), [gpu_pod("p", priority=9)]])
+def test_a_nomination_ends_with_its_node(start_batch, preemptor):
+    scheduler = start_batch()
+    scheduler.add(*slots("a", gpus=2), gpu_pod("x", 2, node="a"), *preemptor)
+    assert nominated(scheduler)
+    scheduler.delete("Node", "a")
+    assert not nominated(scheduler)
+
+
+def test_the_shortage_that_matters_is_named(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), make_node("b", resources={GPU: 1}, taints=["busy"]))
+    scheduler.add(gpu_pod("holder", cpu=4, node="a"), *gang("g", 2, cpu=1))
+    assert scheduler.message("g-0").endswith(f"0 of 2 fit: 2 lack {GPU}.")
+
+
+def test_metrics_count_a_gangs_pods(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), *gang("g", 3))
+    assert scheduler.metric("scheduler_pending_pods", queue="unschedulable") == 3
+    assert scheduler.metric("scheduler_unschedulable_pods", plugin="Coscheduling") == 3
+    assert scheduler.queue_of("g-2") == "unschedulable"
+    scheduler.add(*slots(*"bc"))
+    assert scheduler.metric("scheduler_pending_pods") == 0
+    assert scheduler.metric("scheduler_unschedulable_pods") == 0
+
+
+# Bounded work.
+
+
+def counting():
+    tried = []
+    return tried, plugin("Counter", pre_filter=lambda _, pod: tried.append(pod.name))
+
+
+def test_counts_rule_a_gang_out_before_its_members_are_tried(start_batch):
+    tried, counter = counting()
+    scheduler = start_batch(counter)
+    scheduler.add(*slots(*map(str, range(49))), *gang("g", 50))
+    assert len(tried) == 1
+    assert "49 of 50 fit" in scheduler.message("g-49")
+
+
+def test_members_that_are_alike_are_refused_once_and_placed_once(start_batch):
+    tried, counter = counting()
+    scheduler, members = start_batch(counter), gang("g", 50)
+    for pod in members[1:]:
+        pod["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+    scheduler.add(*slots("a", gpus=50), *members)
+    assert len(tried) == 3  # the sample, the one that fits, and the first that does not
+    tried.clear()
+    scheduler.add(*slots(*map(str, range(49))))
+    assert (len(tried), len(bound(scheduler))) == (1 + 50, 50)
+
+
+def test_a_freed_node_wakes_only_the_gangs_that_it_could_complete(start_batch):
+    tried, counter = counting()
+    scheduler = start_batch(counter)
+    scheduler.add(*slots(*"abcd"), *(gpu_pod(on * 2, node=on) for on in "abcd"))
+    scheduler.add(*gang("large", 4), *gang("small", 2))
+    tried.clear()
+    scheduler.delete("Pod", "aa")
+    assert not tried
+    scheduler.delete("Pod", "bb")
+    assert set(tried) == bound(scheduler, "small") == {"small-0", "small-1"}
+
+
+def test_a_long_plan_keeps_the_heartbeat_and_is_given_up_for_a_while(start_batch):
+    def take_a_second(_, pod):
+        if pod.name != "plain":
+            signs_of_life.add(engine.last_sign_of_life)
+            scheduler._offline.loop._now += 1
+
+    scheduler, signs_of_life = start_batch(plugin("Slow", pre_filter=take_a_second)), set()
+    engine = scheduler._offline.scheduler
+    scheduler.add(*slots("a", gpus=9), *gang("g", 8), make_pod("plain"))
+    assert (bound(scheduler), len(signs_of_life) > 3) == ({"plain"}, True)
+    assert "planning was given up after 5s" in scheduler.message("g-0")
+    scheduler.advance(60)
+    assert len(bound(scheduler, "g")) == 8
+
+
+def test_gangs_that_keep_failing_leave_turns_to_other_pods(start_batch):
+    def take_a_while(_, pod):
+        tried.append(pod.name)
+        scheduler._offline.loop._now += 0.05 * (pod.name != "plain")
+
+    tried, scheduler = [], start_batch(plugin("Slow", pre_filter=take_a_while))
+    scheduler.add(*slots("a"), *(each for n in range(50) for each in gang(f"g{n}", 2, priority=9)))
+    scheduler.advance(30)
+    tried.clear()
+    scheduler.add(make_node("b", resources={GPU: 1}, taints=["x"]), make_pod("plain"))
+    assert tried.index("plain") < 10
+    scheduler.advance(30)
+    assert len(set(tried)) == 51
+
+
+# What was released.
+
+
+def at(*points):
+    return {point: {"enabled": [{"name": "Coscheduling"}]} for point in points}
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        ("preFilter", "postFilter", "permit", "reserve"),
+        ("preFilter", "filter", "postFilter", "permit", "reserve", "postBind"),
+        ("preFilter", "permit"),
+        ("permit",),
+        ("preFilter",),
+    ],
+    ids=" ".join,
+)
+def test_coscheduling_may_be_enabled_point_by_point(pyscheduler_in_process, points):
+    scheduler = pyscheduler_in_process(config={"profiles": [{"plugins": at(*points)}]})
+    scheduler.add(*slots("a"), *gang("g", 2))
+    assert not bound(scheduler)
+    scheduler.add(*slots("b"))
+    assert len(bound(scheduler)) == 2
+
+
+def test_subclasses_call_the_hooks_of_built_ins_through_super(pyscheduler_in_process):
+    seen = set()
+
+    class Gangs(Coscheduling):
+        async def pre_filter(self, state, pod):
+            seen.add("pre_filter")
+            return await super().pre_filter(state, pod)
+
+        def post_filter(self, state, pod, verdicts):
+            seen.add("post_filter")
+            return super().post_filter(state, pod, verdicts)
+
+        def permit(self, state, pod, node_name):
+            seen.add("permit")
+            return super().permit(state, pod, node_name)
+
+        def unreserve(self, state, pod, node_name):
+            super().unreserve(state, pod, node_name)
+
+    class Quotas(CapacityScheduling):
+        async def post_filter(self, state, pod, verdicts):
+            if pod.name == "meek":
+                return Status.unschedulable()
+            return await super().post_filter(state, pod, verdicts)
+
+    off = [{"name": name} for name in ("PrioritySort", DefaultPreemption.name)]
+    plugins = {"multiPoint": {"enabled": [{"name": "Gangs"}, {"name": "Quotas"}], "disabled": off}}
+    config = {"profiles": [{"plugins": plugins}]}
+    scheduler = pyscheduler_in_process(Gangs, Quotas, config=config, graceful_deletion=True)
+    scheduler.add(*slots("a"), quota("default", 2), *gang("g", 2))
+    scheduler.add(*slots("b"))
+    scheduler.add(gpu_pod("meek", priority=9))
+    assert (len(bound(scheduler)), evicted(scheduler), len(seen)) == (2, set(), 3)
+    scheduler.add(gpu_pod("bold", priority=9))
+    assert evicted(scheduler) == {"g-0", "g-1"}
+
+
+def test_counts_do_not_overrule_a_filter_that_overcommits(pyscheduler_in_process):
+    class Overcommit(NodeResourcesFit):
+        def filter_nodes(self, state, pod, nodes):
+            return []
+
+    swap = {"enabled": [{"name": "Overcommit"}], "disabled": [{"name": "NodeResourcesFit"}]}
+    config = {"profiles": [{"plugins": {"multiPoint": swap, **at("permit")}}]}
+    scheduler = pyscheduler_in_process(Overcommit, config=config)
+    scheduler.add(*slots("a"), *gang("g", 3))
+    assert len(bound(scheduler)) == 3
+
+
+def test_a_reserve_that_keeps_its_own_books_sees_earlier_members(start_batch):
+    taken = {}
+    books = plugin(
+        "Books",
+        filter=lambda _, pod, node: Status.unschedulable("taken") if node.name in taken else None,
+        reserve=lambda _, pod, node: taken.update({node: pod.name}),
+        unreserve=lambda _, pod, node: taken.pop(node),
+    )
+    scheduler = start_batch(books)
+    scheduler.add(*slots("a", gpus=8), *gang("g", 2))
+    assert (bound(scheduler), taken) == (set(), {})
+    scheduler.add(*slots("b"))
+    assert {scheduler.node_of("g-0"), scheduler.node_of("g-1")} == taken.keys() == {"a", "b"}

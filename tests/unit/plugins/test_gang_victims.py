@@ -1,0 +1,202 @@
+"""Gangs as victims, and gangs whose victims or Bindings give trouble."""
+
+import pytest
+
+from pyscheduler.testing import make_node, make_pod
+from tests.support.batch import (
+    BATCH_PLUGINS,
+    born,
+    bound,
+    evicted,
+    finish_evictions,
+    gang,
+    gpu_pod,
+    member,
+    nominated,
+    quota,
+    refuse,
+    running_gang,
+    slots,
+)
+from tests.support.rules import budget
+
+
+def names(group, count):
+    return {f"{group}-{number}" for number in range(count)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_pod_goes_before_a_gang_of_its_priority(start_batch, seed):
+    scheduler = start_batch(seed=seed)
+    scheduler.add(*slots(*"abcd"), *running_gang("g", "abc"), gpu_pod("lone", node="d"))
+    scheduler.add(gpu_pod("p", priority=9))
+    assert evicted(scheduler) == {"lone"}
+
+
+def test_priority_comes_before_being_in_a_gang(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abc"), *running_gang("g", "ab"), gpu_pod("lone", node="c", priority=5))
+    scheduler.add(gpu_pod("p", priority=9))
+    assert evicted(scheduler) == names("g", 2)
+
+
+def test_spare_members_go_first_and_then_the_whole_gang(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abcd"), *running_gang("g", "abcd", minimum=3))
+    scheduler.add(gpu_pod("p", priority=9))
+    assert len(evicted(scheduler)) == 1
+    scheduler.add(gpu_pod("q", priority=9))
+    assert evicted(scheduler) == names("g", 4)
+
+
+def test_a_reclaim_takes_a_gang_whole_and_the_next_pod_uses_its_room(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abcde"), quota("a", 5), quota("b", 0))
+    scheduler.add(*running_gang("g", "ab", namespace="b"), *running_gang("h", "cde", namespace="b"))
+    scheduler.add(gpu_pod("p", namespace="a"), gpu_pod("q", namespace="a"))
+    assert finish_evictions(scheduler) == names("g", 2)
+    assert bound(scheduler) == {"p", "q", *names("h", 3)}
+
+
+def test_as_few_gangs_as_will_do_and_no_lone_pod_beside_them(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abcdefghi"), gpu_pod("lone", node="i"))
+    scheduler.add(*running_gang("x", "ab"), *running_gang("y", "cd"), *running_gang("z", "efgh"))
+    scheduler.add(*gang("g", 4, priority=9))
+    assert finish_evictions(scheduler) == names("z", 4)
+    assert bound(scheduler, "g") == names("g", 4)
+
+
+def test_a_lone_pod_on_the_node_is_spared_if_the_gang_has_to_go_anyway(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a", gpus=5), *running_gang("g", "aaaa"), gpu_pod("lone", node="a"))
+    scheduler.add(gpu_pod("p", 2, priority=9))
+    assert evicted(scheduler) == names("g", 4)
+
+
+def test_a_gang_with_a_member_that_may_not_be_evicted_is_left_whole(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), *running_gang("g", "ab"), member("g", 1, node="b", priority=20))
+    scheduler.add(gpu_pod("p", priority=9))
+    assert not evicted(scheduler)
+
+
+def test_a_respected_budget_counts_the_whole_gang(start_batch):
+    scheduler = start_batch(args={"CapacityScheduling": {"respectDisruptionBudgets": True}})
+    scheduler.add(*slots(*"ab"), budget("db", 1), *running_gang("g", "ab", labels={"app": "db"}))
+    scheduler.add(gpu_pod("p", priority=9))
+    assert not evicted(scheduler)
+    scheduler.add(budget("db", 2))
+    assert evicted(scheduler) == names("g", 2)
+
+
+def test_a_preemptor_of_another_profile_sees_gangs_too(pyscheduler_in_process):
+    sort = {"queueSort": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "*"}]}}
+    profiles = [
+        {"schedulerName": "pyscheduler", "plugins": BATCH_PLUGINS},
+        {"schedulerName": "plain", "plugins": sort},
+    ]
+    scheduler = pyscheduler_in_process(config={"profiles": profiles}, graceful_deletion=True)
+    scheduler.add(*slots(*"ab"), *gang("g", 2))
+    scheduler.add(gpu_pod("p", priority=9, schedulerName="plain"))
+    assert evicted(scheduler) == names("g", 2)
+
+
+def test_the_rest_of_a_broken_gang_is_evicted_once_admission_allows_it(start_batch):
+    scheduler, protected = start_batch(), {"g-1"}
+    refuse(scheduler, "delete", protected.__contains__)
+    scheduler.add(*slots(*"ab"), *running_gang("g", "ab"), gpu_pod("p", priority=9))
+    assert finish_evictions(scheduler) == {"g-0"}
+    protected.clear()
+    scheduler.advance(10)
+    assert (evicted(scheduler), scheduler.node_of("p")) == ({"g-1"}, "a")
+
+
+PREEMPTORS = {"a gang": gang("g", 2, priority=9), "a lone pod": [gpu_pod("g-0", priority=9)]}
+
+
+def crowded(scheduler):
+    scheduler.add(*slots(*"abc"))
+    scheduler.add(*(gpu_pod(on * 2, node=on, priority=rank) for rank, on in enumerate("abc")))
+
+
+@pytest.mark.parametrize("preemptor", PREEMPTORS.values(), ids=PREEMPTORS)
+def test_a_victim_that_never_leaves_is_given_up_after_its_grace_period(start_batch, preemptor):
+    crowded(scheduler := start_batch())
+    scheduler.add(*preemptor)
+    first = evicted(scheduler)
+    for name in first - {"aa"}:
+        scheduler.delete("Pod", name)
+    scheduler.advance(30)
+    assert evicted(scheduler) == {"aa"}
+    scheduler.advance(15)
+    (other,) = evicted(scheduler) - first
+    assert "default/aa is passed over as a victim, since it has outstayed" in scheduler.message(
+        "g-0"
+    )
+    scheduler.delete("Pod", other)
+    assert len(bound(scheduler, "g-")) == len(first)
+
+
+@pytest.mark.parametrize("preemptor", PREEMPTORS.values(), ids=PREEMPTORS)
+def test_a_victim_whose_deletion_is_refused_is_passed_over(start_batch, preemptor):
+    crowded(scheduler := start_batch())
+    deletions = refuse(scheduler, "delete", "aa".__eq__)
+    scheduler.add(*preemptor)
+    scheduler.advance(20)
+    assert "its eviction failed (denied by policy)" in scheduler.message("g-0")
+    gone = finish_evictions(scheduler)
+    assert (deletions.count("aa"), len(bound(scheduler, "g-"))) == (1, len(gone))
+    assert gone
+
+
+def test_no_one_is_evicted_for_a_gang_whose_bindings_would_be_refused(start_batch):
+    crowded(scheduler := start_batch())
+    refused = {"g-0", "g-1"}
+    refuse(scheduler, "check_binding", refused.__contains__)
+    scheduler.add(*gang("g", 2, priority=9))
+    scheduler.advance(100)
+    assert not evicted(scheduler) | nominated(scheduler)
+    assert "its Binding is refused (denied by policy)" in scheduler.message("g-0")
+    refused.clear()
+    scheduler.advance(115)
+    assert finish_evictions(scheduler) == {"aa", "bb"}
+    assert bound(scheduler, "g-") == names("g", 2)
+
+
+@pytest.mark.parametrize("preemptor", PREEMPTORS.values(), ids=PREEMPTORS)
+def test_nor_for_an_entry_that_lost_its_room_to_refused_bindings(start_batch, preemptor):
+    scheduler = start_batch()
+    for method in ("bind", "check_binding"):
+        refuse(scheduler, method, lambda name: name.startswith("g-"))
+    scheduler.add(*slots(*"ab"), *preemptor)
+    scheduler.add(gpu_pod("x"), gpu_pod("y"))
+    scheduler.advance(3600)
+    assert (bound(scheduler), evicted(scheduler)) == ({"x", "y"}, set())
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("nodes", [2, 300])
+def test_room_that_is_being_freed_wins_among_equals(pyscheduler_in_process, seed, nodes):
+    scheduler = pyscheduler_in_process(seed=seed, graceful_deletion=True)
+    scheduler.add(*(make_node(f"n{n}", cpu=2) for n in range(nodes)))
+    scheduler.add(*(make_pod(f"x{n}", cpu=2, node=f"n{n}") for n in range(nodes)))
+    for name in "pq":
+        scheduler.add(make_pod(name, cpu=1, priority=9))
+    assert len(evicted(scheduler)) == 1
+
+
+@pytest.mark.parametrize("args", [{"releaseBrokenAfterSeconds": 120}, {}], ids=["on", "off"])
+def test_one_of_two_broken_gangs_lets_go(start_batch, args):
+    scheduler = start_batch(args={"Coscheduling": args})
+    old, young = running_gang("g", "abc"), running_gang("h", "def")
+    scheduler.add(*slots(*"abcdef"), *(born(x, 0) for x in old), *(born(x, 1) for x in young))
+    for node, pod in (("c", "g-2"), ("f", "h-2")):
+        scheduler.delete("Node", node)
+        scheduler.delete("Pod", pod)
+    scheduler.add(member("g", 3), member("h", 3))
+    scheduler.advance(110)
+    assert not evicted(scheduler)
+    scheduler.advance(30)
+    assert finish_evictions(scheduler, 600) == ({"h-0", "h-1"} if args else set())
+    assert (len(bound(scheduler, "g")), evicted(scheduler)) == (3 if args else 2, set())

@@ -1,0 +1,269 @@
+"""Gangs and quotas, with volumes and devices, through all that can go wrong around an eviction."""
+
+import asyncio
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+from random import Random
+
+import pytest
+from structlog.testing import capture_logs
+
+from pyscheduler.framework import Plugin, Status
+from pyscheduler.plugins import DynamicResources, VolumeBinding
+from pyscheduler.testing import InProcessScheduler, make_pod
+from tests.support import devices, volumes
+from tests.support.batch import BATCH_PLUGINS, GPU, GROUP_LABEL, pod_group, quota, slots
+
+SEEDS = int(os.environ.get("HISTORY_SEEDS", "25"))
+NODES, GPUS = "wxyz", 3
+MIN = {"a": 5, "b": 4, "c": 3}
+MULTI_POINT = BATCH_PLUGINS["multiPoint"]
+ENABLED = [*MULTI_POINT["enabled"], {"name": "Unreliable"}]
+CONFIG = {"profiles": [{"plugins": {"multiPoint": MULTI_POINT | {"enabled": ENABLED}}}]}
+PV, PVC = "PersistentVolume", "PersistentVolumeClaim"
+
+
+class Unreliable(Plugin):
+    failure_rate = 0.0
+
+    async def pre_bind(self, state, pod, node_name):
+        await asyncio.sleep(self.handle.random.random() * self.failure_rate)
+        return Status.error("injected") if self.handle.random.random() < self.failure_rate else None
+
+
+@dataclass(eq=False)
+class Job:
+    """Its controller replaces each pod as soon as that is terminating or gone."""
+
+    name: str
+    team: str
+    size: int
+    minimum: int
+    priority: int
+    extra: str
+    pods: set = field(default_factory=set)
+
+
+class World:
+    def __init__(self, seed):
+        self.rng, self.seed, self.serial = Random(seed), seed, count()
+        self.jobs, self.job_of, self.leave_at = [], {}, {}
+        self.now, self.is_calm = 0, False
+        self.evictions, self.preemptors, self.started = [], set(), set()
+        self.start(
+            [
+                *slots(*NODES, gpus=GPUS),
+                *(quota(team, at_least) for team, at_least in MIN.items()),
+                devices.device_class(),
+                *(devices.gpus(node, 2) for node in NODES),
+                volumes.storage_class("dynamic", volumes.DRIVER),
+            ]
+        )
+
+    def start(self, objects, epoch=None):
+        self.scheduler = InProcessScheduler(
+            Unreliable, config=CONFIG, seed=self.seed, graceful_deletion=True
+        )
+        self.cluster, loop = self.scheduler._cluster, self.scheduler._offline.loop
+        loop.epoch = epoch or loop.epoch
+        for each in objects:
+            self.put(each)
+        self.cluster.listeners.append(self.changed)
+        self.cluster.on_event = self.announced
+
+    def put(self, manifest):
+        manifest["metadata"].setdefault("uid", f"object-{next(self.serial)}")
+        manifest["metadata"].setdefault("creationTimestamp", self.scheduler.now().isoformat())
+        self.cluster.put(manifest)
+
+    def pod(self, name):
+        return self.cluster.find("Pod", self.job_of[name].team, name)
+
+    def running(self, job):
+        pods = filter(None, map(self.pod, job.pods))
+        live = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
+        return {pod["metadata"]["name"] for pod in live if "nodeName" in pod["spec"]}
+
+    # What the scheduler does.
+
+    def changed(self, old, new):
+        if not (old and old["kind"] == "Pod"):
+            return
+        name = old["metadata"]["name"]
+        job = self.job_of[name]
+        if new and "nodeName" in new["spec"] and len(self.running(job)) >= job.minimum:
+            self.started.add(job)
+        was_staying = "deletionTimestamp" not in old["metadata"]
+        if was_staying and new and "deletionTimestamp" in new["metadata"]:
+            is_stuck = not self.is_calm and self.rng.random() < 0.15
+            self.leave_at[name] = self.now + (200 if is_stuck else self.rng.choice([0, 5, 25]))
+
+    def announced(self, event):
+        if event.reason == "Preempted":
+            self.evictions.append(self.job_of[event.pod.name])
+            self.preemptors.add(self.job_of[event.related.name])
+
+    # What the rest of the cluster does.
+
+    def advance(self, seconds, step=2):
+        for _ in range(max(seconds // step, 1)):
+            self.run_controllers()
+            before, evictions = {job: self.running(job) for job in self.jobs}, len(self.evictions)
+            self.scheduler.advance(step if seconds else 0)
+            self.now += step if seconds else 0
+            for job in set(self.evictions[evictions:]) & before.keys():
+                left = self.running(job)
+                assert len(left) >= job.minimum or not left & before[job], f"we broke {job}"
+
+    def run_controllers(self):
+        for name in [name for name, at in self.leave_at.items() if at <= self.now]:
+            self.remove(name)
+        for job in self.jobs:
+            job.pods -= self.leave_at.keys()
+            while len(job.pods) < job.size:
+                self.create_pod(job)
+        for claim in [
+            each for each in self.cluster.objects(PVC) if "volumeName" not in each["spec"]
+        ]:
+            metadata = claim["metadata"]
+            if node := metadata.get("annotations", {}).get(volumes.SELECTED_NODE):
+                owner = {key: metadata[key] for key in ("namespace", "name", "uid")}
+                self.put(volumes.volume(metadata["name"], 1, "dynamic", on=node, claimRef=owner))
+                done = {"metadata": {"annotations": volumes.BIND_COMPLETED}}
+                self.cluster.merge(claim, done | {"spec": {"volumeName": metadata["name"]}})
+
+    def create_pod(self, job):
+        name, fields = f"{job.name}-{next(self.serial)}", {}
+        job.pods.add(name)
+        self.job_of[name] = job
+        if job.extra == "volume":
+            self.put(volumes.claim(name, of="dynamic", meta={"namespace": job.team}))
+            fields["volumes"] = volumes.user(name, name)["spec"]["volumes"]
+        elif job.extra == "device":
+            claim = devices.claim(name)
+            self.put(claim | {"metadata": claim["metadata"] | {"namespace": job.team}})
+            fields["resourceClaims"] = devices.user(name, name)["spec"]["resourceClaims"]
+        labels = {GROUP_LABEL: job.name} if job.size > 1 else {}
+        self.put(
+            make_pod(
+                name,
+                namespace=job.team,
+                labels=labels,
+                priority=job.priority,
+                resources={GPU: 1},
+                **fields,
+            )
+        )
+
+    def remove(self, name):
+        job = self.job_of[name]
+        job.pods.discard(name)
+        self.leave_at.pop(name, None)
+        for kind in ("Pod", "ResourceClaim", PVC):
+            if self.cluster.find(kind, job.team, name):
+                self.cluster.remove(kind, job.team, name)
+
+    def submit(self):
+        rng, size = self.rng, self.rng.choice([1, 1, 1, 2, 3, 4, 6])
+        teams = [*MIN, "free"] if self.seed % 3 == 0 else list(MIN)
+        minimum = size - (size > 2 and rng.random() < 0.3)
+        extra = rng.choice(["", "", "", "volume", "device"])
+        job = Job(
+            f"j{next(self.serial)}",
+            rng.choice(teams),
+            size,
+            minimum,
+            rng.choice([0, 0, 5, 9]),
+            extra,
+        )
+        self.jobs.append(job)
+        self.put(pod_group(job.name, minimum, job.team))
+
+    def end_a_job(self):
+        if self.jobs:
+            for name in sorted(self.jobs.pop(self.rng.randrange(len(self.jobs))).pods):
+                self.remove(name)
+
+    def delete_a_pod(self):
+        if self.jobs and (pods := sorted(self.rng.choice(self.jobs).pods)):
+            self.remove(self.rng.choice(pods))
+
+    def restart(self):
+        objects = [
+            each for kind in list(self.cluster._objects) for each in self.cluster.objects(kind)
+        ]
+        epoch = self.scheduler.now()
+        self.scheduler.close()
+        self.start(objects, epoch)
+
+    # What must hold.
+
+    def settle(self):
+        self.scheduler.plugin(Unreliable).failure_rate, self.is_calm = 0, True
+        for _ in range(8):
+            evictions = len(self.evictions)
+            self.advance(130, step=10)
+            if evictions == len(self.evictions) and not self.leave_at:
+                return
+        raise AssertionError(f"an eviction loop: {Counter(self.evictions)}")
+
+    def check_settled(self):
+        scheduler = self.scheduler
+        assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 0
+        assert not scheduler.plugin(VolumeBinding).handle.ledger("by claim")
+        assert not scheduler.plugin(DynamicResources).handle.ledger("holds")
+        assert not any(
+            p.get("status", {}).get("nominatedNodeName")
+            for p in self.cluster.objects("Pod")
+            if "nodeName" not in p["spec"]
+        )
+        running = {job: self.running(job) for job in self.jobs}
+        used = Counter(job.team for job, pods in running.items() for _ in pods)
+        on_node = Counter(
+            self.pod(name)["spec"]["nodeName"] for pods in running.values() for name in pods
+        )
+        assert max(on_node.values(), default=0) <= GPUS
+        for job, pods in running.items():
+            missing = job.minimum - len(pods)
+            rivals = [other for other in self.jobs if other.team == job.team and other is not job]
+            # Room may be kept for a gang of its own team.
+            is_first = all(
+                len(running[other]) >= other.minimum or other.size == 1 for other in rivals
+            )
+            if missing > 0 and is_first and not (job.extra or used["free"]):
+                assert used[job.team] + missing > MIN.get(job.team, 0), f"{job} is owed its room"
+
+        # No deadlock, and no missed event: trying everything again achieves nothing.
+        queue, evictions = scheduler._offline.scheduler.queue, len(self.evictions)
+        queue.activate([queued.pod.uid for queued in queue])
+        self.advance(4)
+        assert {job: self.running(job) for job in self.jobs} == running
+        assert len(self.evictions) == evictions
+
+    def check_that_evictions_start_something(self):
+        self.preemptors, self.started = set(), set()
+        self.submit()
+        self.settle()
+        assert self.preemptors <= self.started
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_teams_and_jobs(seed):
+    with capture_logs() as logs:
+        world = World(seed)
+        steps = [world.submit, world.end_a_job, world.delete_a_pod, world.restart]
+        try:
+            for _ in range(3):
+                world.is_calm = False
+                for step in world.rng.choices(steps, [6, 2, 2, 1], k=8):
+                    step()
+                    world.scheduler.plugin(Unreliable).failure_rate = 0.2
+                    world.advance(world.rng.choice([0, 2, 10, 50]))
+                world.settle()
+                world.check_settled()
+                world.check_that_evictions_start_something()
+        finally:
+            world.scheduler.close()
+    assert [entry for entry in logs if entry.get("exc_info")] == []
