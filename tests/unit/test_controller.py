@@ -15,7 +15,13 @@ NOW = datetime(2030, 1, 2, tzinfo=UTC)
 
 def pod(state, name="a", owner="Job"):
     """`state` is a phase, or a reason to have no node, or `bound`, or `deleted`."""
-    unbound = state in ("new", "Unschedulable", "SchedulerError", "SchedulingGated")
+    unbound = state in (
+        "new",
+        "Unschedulable",
+        "QuotaExceeded",
+        "SchedulerError",
+        "SchedulingGated",
+    )
     labels = {"scheduling.x-k8s.io/pod-group": "gang"}
     manifest = make_pod(name, cpu=1, labels=labels, node=None if unbound else "node")
     owners = [{"kind": owner, "name": "train", "controller": True}]
@@ -44,12 +50,24 @@ def changes(states, **status):
         ("bound new", "Scheduling"),
         ("bound SchedulingGated", "Scheduling"),
         ("bound bound Unschedulable", "Scheduling"),
-        ("Failed Unschedulable", "Scheduling"),
+        ("Failed Unschedulable", "Pending"),
+        ("Running Failed", "Pending"),
+        ("Running Failed new", "Scheduling"),
+        ("Failed Failed new new", "Scheduling"),
+        ("QuotaExceeded QuotaExceeded", "Scheduling"),
+        ("bound QuotaExceeded", "Unknown"),
+        ("Running Failed Unschedulable", "Unknown"),
         ("bound Unschedulable", "Unknown"),
         ("Running SchedulerError", "Unknown"),
         ("Running Succeeded Unschedulable", "Running"),
         ("Running Running deleted", "Running"),
-        ("Running Failed", "Failed"),
+        ("Running Running Failed", "Running"),
+        ("Running Succeeded Failed", "Running"),
+        ("Succeeded Succeeded Running", "Running"),
+        ("Succeeded Succeeded new", "Running"),
+        ("Succeeded Failed", "Failed"),
+        ("Failed deleted", "Failed"),
+        ("Succeeded Succeeded deleted", "Finished"),
         ("Succeeded Succeeded Failed", "Finished"),
     ],
 )
@@ -67,6 +85,34 @@ def test_a_current_status_is_not_written_again():
 
 def test_a_result_outlives_the_pods():
     assert changes("", phase="Failed", running=1, succeeded=1, failed=1) == {"running": 0}
+
+
+@pytest.mark.parametrize(
+    ("history", "phase", "succeeded", "failed"),
+    [
+        # New members reopen a result.
+        (["Failed Failed", "Failed Failed Running Running"], "Running", 0, 2),
+        (["Failed Failed", "", "new new"], "Scheduling", 0, 0),
+        (["Succeeded Succeeded", "", "Running Running"], "Running", 0, 0),
+        # So do those that nobody saw alive.
+        (["Succeeded Failed", "Succeeded Failed Succeeded"], "Finished", 2, 1),
+        (["Succeeded Succeeded", "Failed Failed"], "Failed", 0, 2),
+        # The pods go, in any order.
+        (["Succeeded Succeeded Failed", "Failed", "deleted", ""], "Finished", 2, 1),
+        (["Succeeded Failed", "Succeeded", ""], "Failed", 1, 1),
+        (["Running Failed", "deleted Failed", ""], "Failed", 0, 1),
+        (["Running Failed", ""], "Failed", 0, 1),
+        (["Succeeded Succeeded Running", ""], "Finished", 2, 0),
+        (["Running Running Failed", ""], "Pending", 0, 0),
+    ],
+)
+def test_a_result_holds_only_while_no_member_lives(history, phase, succeeded, failed):
+    status = {}
+    for states in history:
+        status |= changes(states, **status)
+        assert changes(states, **status) == {}
+
+    assert (status["phase"], status["succeeded"], status["failed"]) == (phase, succeeded, failed)
 
 
 def test_used_has_what_is_limited_or_requested_and_nothing_else():

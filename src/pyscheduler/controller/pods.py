@@ -56,7 +56,7 @@ def facts_of(json: bytes) -> PodFacts:
         pod.requests,
         not pod.spec.node_name
         and scheduled is not None
-        and scheduled.reason in ("Unschedulable", "SchedulerError"),
+        and scheduled.reason in ("Unschedulable", "QuotaExceeded", "SchedulerError"),
         pod.annotations.get(OPT_IN) == "true",
         pod.annotations.get(DELETION_COST),
     )

@@ -9,7 +9,7 @@ from pyscheduler.controller.pods import PodFacts
 
 Json = Mapping[str, Any]
 
-_FINAL_PHASES = ("Finished", "Failed")
+_RESULTS = ("Finished", "Failed")
 
 
 def pod_group_changes(group: Json, pods: Iterable[PodFacts], now: datetime) -> dict[str, Any]:
@@ -19,10 +19,8 @@ def pod_group_changes(group: Json, pods: Iterable[PodFacts], now: datetime) -> d
     members = [pod for pod in pods if not pod.terminating]
     phases = Counter(pod.phase for pod in members)
     wanted: dict[str, Any] = {"running": phases["Running"]}
-    if status.get("phase") in _FINAL_PHASES:
-        # The result outlives the pods.
-        wanted["succeeded"] = max(phases["Succeeded"], status.get("succeeded", 0))
-        wanted["failed"] = max(phases["Failed"], status.get("failed", 0))
+    if result := _recorded_result(status, phases, min_member):
+        wanted["phase"] = result
     else:
         wanted["succeeded"], wanted["failed"] = phases["Succeeded"], phases["Failed"]
         wanted["phase"] = _phase(members, phases, min_member)
@@ -34,18 +32,37 @@ def pod_group_changes(group: Json, pods: Iterable[PodFacts], now: datetime) -> d
     return _differing(wanted, status)
 
 
-def _phase(members: list[PodFacts], phases: Counter[str], min_member: int) -> str:
-    started = phases["Running"] + phases["Succeeded"]
-    if phases["Succeeded"] >= min_member:
+def _any_live(phases: Counter[str]) -> bool:
+    return phases.total() > phases["Succeeded"] + phases["Failed"]
+
+
+def _recorded_result(status: Json, phases: Counter[str], min_member: int) -> str | None:
+    """The result outlives the pods, until there are members that the status has not counted."""
+    succeeded, failed = status.get("succeeded") or 0, status.get("failed") or 0
+    if _any_live(phases) or phases["Succeeded"] > succeeded or phases["Failed"] > failed:
+        return None
+    phase: str | None = status.get("phase")
+    if phase in _RESULTS:
+        return phase
+    # The pods that had ended may have gone together with the last live ones.
+    if succeeded >= min_member:
         return "Finished"
-    if phases["Failed"] and phases["Failed"] + started >= min_member:
-        return "Failed"
-    if started >= min_member:
+    return "Failed" if failed and phase != "Running" else None
+
+
+def _phase(members: list[PodFacts], phases: Counter[str], min_member: int) -> str:
+    if not _any_live(phases):
+        if phases["Succeeded"] >= min_member:
+            return "Finished"
+        if phases["Failed"]:
+            return "Failed"
+    if phases["Running"] + phases["Succeeded"] >= min_member:
         return "Running"
-    bound = sum(bool(pod.node_name) and pod.phase != "Failed" for pod in members)
-    if 0 < bound < min_member and any(pod.unplaceable for pod in members):
+    sound = [pod for pod in members if pod.phase != "Failed"]
+    bound = sum(bool(pod.node_name) for pod in sound)
+    if 0 < bound < min_member and any(pod.unplaceable for pod in sound):
         return "Unknown"
-    return "Scheduling" if len(members) >= min_member else "Pending"
+    return "Scheduling" if len(sound) >= min_member else "Pending"
 
 
 def _owners(members: list[PodFacts]) -> str:

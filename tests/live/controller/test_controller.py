@@ -75,6 +75,27 @@ def test_a_gang_is_followed_to_its_end_and_nothing_is_left_on_it(controller, cli
     assert controller.proxy.seen("POST", "/events") == []
 
 
+def test_a_gang_runs_again_once_its_failed_members_are_replaced(controller, client):
+    def start(*numbers):
+        for number in numbers:
+            client.create(member("retry", number, node="a"))
+            set_phase(client, f"retry-{number}", "Running")
+
+    client.create(custom(GROUP, "retry", minMember=2))
+    start(0, 1, 2)
+    set_phase(client, "retry-0", "Failed")
+    wait_for_status(client, GROUP, "retry", phase="Running", running=2, failed=1)
+    for name in ("retry-1", "retry-2"):
+        set_phase(client, name, "Failed")
+    wait_for_status(client, GROUP, "retry", phase="Failed", running=0, failed=3)
+
+    start(3, 4)
+    wait_for_status(client, GROUP, "retry", phase="Running", running=2, failed=3)
+    for name in ("retry-3", "retry-4"):
+        set_phase(client, name, "Succeeded")
+    wait_for_status(client, GROUP, "retry", phase="Finished", succeeded=2, failed=3)
+
+
 def test_status_is_right_after_deletions_that_the_watches_missed(controller, client):
     proxy = controller.proxy
     client.create(custom(QUOTA, "team", min={"cpu": 4}, max={"memory": "8Gi"}))
