@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from e2e.tools import DEPLOY
 from pyscheduler.loader import load_plugins
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.reader import read_manifests
@@ -202,3 +203,25 @@ def test_a_snapshot_is_paged_and_names_what_it_may_not_read(cluster, proxy):
     assert sum(each["kind"] == "Node" for each in json.loads(result.stdout)["items"]) == 501
     assert len(proxy.seen("GET", "/nodes")) == 2
     assert result.stderr.endswith("results may differ from the cluster's: priorityclasses\n")
+
+
+def test_a_default_snapshot_holds_the_quotas_of_both_groups(proxy):
+    versions = ["scheduling.sigs.k8s.io/v1alpha1", "scheduling.x-k8s.io/v1alpha1"]
+    quotas = {"metadata": {}, "items": [{"metadata": {"name": "team", "namespace": "default"}}]}
+    for version in versions:
+        proxy.on("GET", f"{version}/elasticquotas").respond(200, quotas)
+
+    items = json.loads(pyscheduler("snapshot", "--kubeconfig", proxy.kubeconfig))["items"]
+
+    assert sorted(e["apiVersion"] for e in items if e["kind"] == "ElasticQuota") == versions
+
+
+def test_forbidden_quotas_are_named_only_if_a_plugin_needs_them(proxy):
+    proxy.on("GET", "sigs.k8s.io/v1alpha1/elasticquotas", times=None).respond(403)
+    command = [sys.executable, "-m", "pyscheduler", "snapshot", "--kubeconfig", proxy.kubeconfig]
+
+    def warnings(*args):
+        return subprocess.run([*command, *args], capture_output=True, text=True, check=True).stderr
+
+    assert warnings() == ""
+    assert warnings("--config", DEPLOY / "batch" / "config.yaml").endswith(": elasticquotas\n")

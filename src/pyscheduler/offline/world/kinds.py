@@ -1,6 +1,7 @@
 """The kinds that a simulation reads itself, beside those that the configured plugins watch."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Any
 
 import msgspec
@@ -10,7 +11,15 @@ from pyscheduler.model import ObjectMeta
 from pyscheduler.model.podspec import PodSpec, Toleration
 from pyscheduler.model.quantity import Quantity
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.plugins.dynamic_resources.objects import ResourceClaimSpec
+from pyscheduler.plugins.capacity_scheduling.quotas import ELASTIC_QUOTAS
+from pyscheduler.plugins.coscheduling.groups import POD_GROUPS
+from pyscheduler.plugins.dynamic_resources.objects import (
+    DEVICE_CLASSES,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
+    ResourceClaimSpec,
+)
+from pyscheduler.plugins.numa.topology import TOPOLOGIES
 
 MAX_COPIES = 1_000_000
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
@@ -154,22 +163,22 @@ NEEDED: tuple[Resource[Any], ...] = (
     ),
 )
 
-OPTIONAL: tuple[Resource[Any], ...] = tuple(
-    Resource(api_version, kind, plural, ApiObject.from_json, namespaced)
-    for api_version, kind, plural, namespaced in (
-        ("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", True),
-        ("scheduling.sigs.k8s.io/v1alpha1", "PodGroup", "podgroups", True),
-        ("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", True),
-        ("scheduling.k8s.io/v1beta1", "PodGroup", "podgroups", True),
-        ("scheduling.k8s.io/v1alpha2", "PodGroup", "podgroups", True),
-        ("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", True),
-        ("topology.node.k8s.io/v1alpha2", "NodeResourceTopology", "noderesourcetopologies", False),
-        ("resource.k8s.io/v1", "DeviceClass", "deviceclasses", False),
-        ("resource.k8s.io/v1", "ResourceSlice", "resourceslices", False),
-        ("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", True),
-    )
+_WATCHED_IF_ENABLED: tuple[Resource[Any], ...] = (
+    *POD_GROUPS,
+    *ELASTIC_QUOTAS,
+    TOPOLOGIES,
+    DEVICE_CLASSES,
+    RESOURCE_SLICES,
+    RESOURCE_CLAIMS,
 )
-"""A snapshot keeps these too, for plugins that were off when it was made."""
+
+OPTIONAL: tuple[Resource[Any], ...] = tuple(
+    replace(resource, decode=ApiObject.from_json) for resource in _WATCHED_IF_ENABLED
+)
+"""A snapshot keeps these too, for plugins that were off when it was made.
+
+None equals a plugin's own `Resource`, so a kind that an enabled plugin needs can be told apart.
+"""
 
 
 def type_of(manifest: Manifest) -> tuple[str, str]:
