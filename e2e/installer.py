@@ -1,6 +1,7 @@
 """Installs what deploy/ ships, with the commands that the manual gives."""
 
 import contextlib
+import functools
 import json
 import os
 
@@ -52,17 +53,22 @@ class Installer:
 
     @contextlib.contextmanager
     def release(self, name, values):
-        """The chart, in a namespace of the release's name."""
+        """The chart, in a namespace of the release's name. Gives a function that upgrades it."""
         repository, _, tag = self._image.rpartition(":")
         if not repository or "/" in tag:
             repository, tag = self._image, "latest"
+        values = {"image": {"repository": repository, "tag": tag}, **values}
         file = self._scratch / "values.json"
-        file.write_text(json.dumps({"image": {"repository": repository, "tag": tag}, **values}))
         flags = [*self._cluster.flags("--kube-context"), f"--namespace={name}"]
-        try:
-            run("helm", "install", name, DEPLOY / "chart", "--create-namespace", "-f", file, *flags)
+
+        def helm(*command, **changes):
+            file.write_text(json.dumps(values | changes))
+            run("helm", *command, name, DEPLOY / "chart", "-f", file, *flags)
             self._wait_for_rollout(name)
-            yield
+
+        try:
+            helm("install", "--create-namespace")
+            yield functools.partial(helm, "upgrade")
         finally:
             self._scale_to_zero(name, self._deployments(name))
             run("helm", "uninstall", "--ignore-not-found", name, *flags)

@@ -27,6 +27,10 @@ config:
       args:
         defaultingType: List
 
+# Your own plugins, as file names and their texts. Enable them in config or batch.profile.
+# An edit restarts no pod. From a file: --set-file 'plugins.my_plugin\.py=my_plugin.py'
+plugins: {}
+
 resources:
   requests:
     cpu: 250m
@@ -56,6 +60,9 @@ batch:
   # plugins, and the controller. Every profile then sorts the queue with Coscheduling.
   # The added profile takes the first profile's addedAffinity, and so keeps to the same nodes.
   enabled: false
+  # More for the added profile: plugins, pluginConfig and percentageOfNodesToScore. Lists are
+  # added to its own, as in {plugins: {multiPoint: {enabled: [{name: MyPlugin}]}}}.
+  profile: {}
   # Turn on those that the cluster lacks. They stay when the release is removed.
   crds:
     podgroups: false

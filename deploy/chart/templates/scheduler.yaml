@@ -71,6 +71,9 @@ spec:
         args:
         - run
         - --config=/etc/pyscheduler/config/config.yaml
+        {{- if include "pyscheduler.hasPlugins" . }}
+        - --plugin-dir=/etc/pyscheduler/plugin-files
+        {{- end }}
         {{- with .Values.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -100,6 +103,11 @@ spec:
         - name: config
           mountPath: /etc/pyscheduler/config
           readOnly: true
+        {{- if include "pyscheduler.hasPlugins" . }}
+        - name: plugin-files
+          mountPath: /etc/pyscheduler/plugin-files
+          readOnly: true
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -107,6 +115,11 @@ spec:
       - name: config
         configMap:
           name: {{ .Release.Name }}-config
+      {{- if include "pyscheduler.hasPlugins" . }}
+      - name: plugin-files
+        configMap:
+          name: {{ .Release.Name }}-plugin-files
+      {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
