@@ -7,7 +7,13 @@ import click
 
 from pyscheduler.cli import offline, options
 from pyscheduler.loader import load_plugins
-from pyscheduler.offline.manifests.snapshot import as_json, as_yaml, may_be_saved, scrub
+from pyscheduler.offline.manifests.snapshot import (
+    as_json,
+    as_yaml,
+    may_be_saved,
+    scrub,
+    without_irrelevant,
+)
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.setup import Setup
 
@@ -43,6 +49,6 @@ def snapshot(
             if not may_be_saved(each):
                 offline.warn(f"a plugin watches {each.plural}, which a snapshot never holds")
         resources = filter(may_be_saved, (*setup.resources, *kinds.OPTIONAL))
-        objects = offline.read_live(kubeconfig, context, resources)
+        objects = without_irrelevant(offline.read_live(kubeconfig, context, resources))
     scrub(objects)
     sys.stdout.buffer.writelines(as_json(objects) if output == "json" else as_yaml(objects))

@@ -85,8 +85,12 @@ class Rehearsal:
             for pod in list(setback.rejectors):
                 setback.blame(pod, self._rejectors)
             return setback
-        evicted = set(plan.victims)
-        broken = {gang[0].uid: gang for gang in self._broken if evicted.issuperset(gang)}
+        evicted = {victim.uid for victim in plan.victims}
+        broken = {
+            frozenset(pod.uid for pod in gang): gang
+            for gang in self._broken
+            if all(pod.uid in evicted for pod in gang)
+        }
         nodes = {attempt.pod: attempt.node_name for attempt in plan.placed}
         return Outcome(nodes, list(plan.victims), list(broken.values()))
 
@@ -147,7 +151,7 @@ class Rehearsal:
 
     def _evict(self, pods: Sequence[Pod], broken: Sequence[Sequence[Pod]]) -> None:
         self._broken += broken
-        for victim in pods:
+        for victim in list(self.victims.cache.pods(pod.uid for pod in pods)):
             self.plan.evict(victim)
 
     # Room under a limit, which victims on any node can make.

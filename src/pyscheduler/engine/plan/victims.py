@@ -71,7 +71,10 @@ class Victims:
         )
 
     def broken_by(self, victims: Iterable[Pod]) -> list[list[Pod]] | None:
-        """The gangs that must go whole with these victims. None if one of them may not."""
+        """The gangs that must go whole with these victims. None if one of them may not.
+
+        A gang includes the spare members that the plan has evicted already.
+        """
         hit: dict[Members, list[Pod]] = {}
         for victim in victims if self.gangs else ():
             members = self.gangs.by_member.get(victim.uid)
@@ -82,7 +85,10 @@ class Victims:
             if (running := self._running_gang(members)) and running.breaks_without(lost):
                 if members in self._unbreakable:
                     return None
-                broken.append(running.staying)
+                removed = (pod for pod in running.gone if not self.cache.entry(pod.uid))
+                broken.append(
+                    [*running.staying, *(p for p in removed if p.uid not in members.former)]
+                )
         return broken
 
     def _allowed(self, pods: Pods) -> Mask:

@@ -7,6 +7,7 @@ from typing import Any
 from pyscheduler.framework import Resource
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
+from pyscheduler.offline.world.kinds import has_succeeded
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import from_template, key_of
 from pyscheduler.offline.world.workloads import is_workload, spec_of
@@ -55,7 +56,9 @@ def existing_pod(
     objects: Iterable[Manifest], namespace: str, name: str, qualified: bool
 ) -> Manifest:
     """`qualified` is whether the user wrote NAMESPACE/NAME, which a suggestion then does too."""
-    pods = {key_of(each): each for each in objects if each["kind"] == "Pod"}
+    pods = {
+        key_of(each): each for each in objects if each["kind"] == "Pod" and not has_succeeded(each)
+    }
     if (namespace, name) in pods:
         return pods[namespace, name]
     message = f'there is no pod "{name}" in namespace "{namespace}", or it has finished'

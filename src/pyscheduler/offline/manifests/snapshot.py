@@ -7,8 +7,10 @@ import msgspec
 import yaml
 
 from pyscheduler.config.syntax import resolve_scalar
-from pyscheduler.framework import Resource
+from pyscheduler.framework import Pod, Resource
+from pyscheduler.offline.world.kinds import has_succeeded
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.plugins.coscheduling.groups import group_of
 
 _NEVER = {("", "Secret"), ("", "ConfigMap")}
 _PRIVATE_IN_CONTAINER = (
@@ -29,6 +31,11 @@ _COPIES = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/app
 
 def may_be_saved(resource: Resource[Any]) -> bool:
     return (resource.group, resource.kind) not in _NEVER
+
+
+def without_irrelevant(objects: Iterable[Manifest]) -> list[Manifest]:
+    """A pod that has succeeded matters only to its gang."""
+    return [each for each in objects if not has_succeeded(each) or group_of(Pod.from_dict(each))]
 
 
 def scrub(value: Any) -> None:

@@ -10,6 +10,7 @@ from pyscheduler.framework import NODES, PODS, ApiObject, Fields, LabelSelector,
 from pyscheduler.model import ObjectMeta
 from pyscheduler.model.podspec import PodSpec, Toleration
 from pyscheduler.model.quantity import Quantity
+from pyscheduler.model.succeeded import SUCCEEDED_PODS
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.plugins.capacity_scheduling.quotas import ELASTIC_QUOTAS
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS
@@ -170,6 +171,7 @@ _WATCHED_IF_ENABLED: tuple[Resource[Any], ...] = (
     DEVICE_CLASSES,
     RESOURCE_SLICES,
     RESOURCE_CLAIMS,
+    SUCCEEDED_PODS,
 )
 
 OPTIONAL: tuple[Resource[Any], ...] = tuple(
@@ -183,6 +185,13 @@ None equals a plugin's own `Resource`, so a kind that an enabled plugin needs ca
 
 def type_of(manifest: Manifest) -> tuple[str, str]:
     return manifest["apiVersion"], manifest["kind"]
+
+
+def has_succeeded(manifest: Manifest) -> bool:
+    return (
+        type_of(manifest) == ("v1", "Pod")
+        and manifest.get("status", {}).get("phase") == "Succeeded"
+    )
 
 
 def name_of(manifest: Manifest) -> str:
