@@ -120,6 +120,9 @@ class Room:
         pods = self._cache.nominees()
         pods = pods.subset(~pods.isin([pod, *own]))
         kept = pods.priority >= pod.priority
+        if there := self._cache.nominated.get(pod.status.nominated_node_name):
+            # Room that its own evictions have freed is not held from it, or they were in vain.
+            kept &= ~np.isin(pods.slots, self._cache.pods(self.held_for & there.keys()).slots)
         if self.rules:
             nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
             for rule in self.rules:

@@ -169,10 +169,15 @@ class CapacityScheduling(DefaultPreemption):
         return all(self._quotas.used(quota, n) + promised[n] <= quota.min[n] for n in names)
 
     def _promised_at_home(self, workload: Workload) -> Counter[str]:
-        """To the waiting pods of its namespace that come before it."""
+        """To the waiting pods of its namespace that come before it.
+
+        One that has preempted comes before those for which room is only held.
+        """
         pod, promised = workload.pod, Counter[str]()
         for other in self.handle.nominated_pods():
             is_ahead = other.namespace == pod.namespace and other.priority >= pod.priority
+            if pod.status.nominated_node_name and not other.status.nominated_node_name:
+                is_ahead = False
             if is_ahead and other.uid != pod.uid:
                 promised.update(other.requests)
         return promised
