@@ -86,6 +86,13 @@ class World:
         live = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
         return {pod["metadata"]["name"] for pod in live if "nodeName" in pod["spec"]}
 
+    def used_by(self, team):
+        return sum(len(self.running(job)) for job in self.jobs if job.team == team)
+
+    def borrows(self, waiting, owner):
+        needs = self.used_by(waiting.team) + waiting.minimum - len(self.running(waiting))
+        return waiting.team != owner.team and needs > MIN.get(waiting.team, 0)
+
     # What the scheduler does.
 
     def changed(self, old, new):
@@ -95,6 +102,9 @@ class World:
         job = self.job_of[name]
         if new and "nodeName" in new["spec"] and len(self.running(job)) >= job.minimum:
             self.started.add(job)
+            if self.used_by(job.team) <= MIN.get(job.team, 0):
+                # A guarantee comes before a borrower, even one that has made the room.
+                self.preemptors -= {each for each in self.preemptors if self.borrows(each, job)}
         was_staying = "deletionTimestamp" not in old["metadata"]
         if was_staying and new and "deletionTimestamp" in new["metadata"]:
             is_stuck = not self.is_calm and self.rng.random() < 0.15

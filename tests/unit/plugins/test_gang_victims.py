@@ -1,8 +1,11 @@
 """Gangs as victims, and gangs whose victims or Bindings give trouble."""
 
+import asyncio
+
 import pytest
 
 from pyscheduler.testing import make_node, make_pod
+from tests.support import devices
 from tests.support.batch import (
     BATCH_PLUGINS,
     born,
@@ -13,11 +16,13 @@ from tests.support.batch import (
     gpu_pod,
     member,
     nominated,
+    pod_group,
     quota,
     refuse,
     running_gang,
     slots,
 )
+from tests.support.engine import plugin
 from tests.support.rules import budget
 
 
@@ -200,3 +205,50 @@ def test_one_of_two_broken_gangs_lets_go(start_batch, args):
     scheduler.advance(30)
     assert finish_evictions(scheduler, 600) == ({"h-0", "h-1"} if args else set())
     assert (len(bound(scheduler, "g")), evicted(scheduler)) == (3 if args else 2, set())
+
+
+def test_a_member_that_is_not_bound_yet_makes_no_other_one_spare(start_batch):
+    async def never_done(state, pod, node_name):
+        await asyncio.Event().wait()
+
+    scheduler = start_batch(plugin("Slow", pre_bind=never_done))
+    scheduler.add(*slots(*"abc"), *running_gang("g", "ab"), member("g", 2))
+    scheduler.add(gpu_pod("urgent", priority=9, nodeSelector={"kubernetes.io/hostname": "a"}))
+    assert {"g-0", "g-1"} <= evicted(scheduler)
+
+
+def test_a_borrower_does_not_take_the_room_that_another_team_has_made_at_home(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), quota("default", 1), quota("rival", 1))
+    scheduler.add(*running_gang("low", "ab"))
+    scheduler.add(*gang("rival", 2, "rival", priority=9), *gang("g", 2, priority=5))
+    assert finish_evictions(scheduler) == {"low-0", "low-1"}
+    assert bound(scheduler) == {"g-0", "g-1"}
+
+
+def test_a_hold_does_not_take_the_room_that_a_preemptor_has_made(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a", gpus=2), *slots("b"), born(gpu_pod("low", node="a"), 9))
+    scheduler.add(*(born(gpu_pod(f"late-{on}", node=on, priority=5), 9) for on in "ab"))
+    scheduler.add(*(born(each, 1) for each in gang("g", 2, priority=5)))
+    scheduler.advance(50)
+    scheduler.add(born(gpu_pod("urgent", priority=5), 50))
+    scheduler.advance(20)
+    assert finish_evictions(scheduler) == {"low"}
+    assert scheduler.node_of("urgent") == "a"
+
+
+def test_devices_are_kept_with_the_nodes_that_a_gang_has_cleared(start_batch):
+    def user(pod):
+        name = pod["metadata"]["name"]
+        pod["spec"]["resourceClaims"] = devices.user(name, name)["spec"]["resourceClaims"]
+        return devices.claim(name), pod
+
+    scheduler = start_batch()
+    scheduler.add(*slots("a", gpus=2), devices.device_class(), devices.gpus("a", 3))
+    scheduler.add(gpu_pod("low", 2, node="a"), pod_group("g", 2))
+    scheduler.add(*user(member("g", 0, priority=9)), *user(member("g", 1, priority=9)))
+    scheduler.add(*user(make_pod("first")), *user(make_pod("second")))
+    assert "devices that are kept for a gang" in scheduler.message("second")
+    finish_evictions(scheduler)
+    assert bound(scheduler) == {"g-0", "g-1", "first"}

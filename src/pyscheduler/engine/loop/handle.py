@@ -277,11 +277,12 @@ class PluginHandle:
     def nominated_node(self, pod: Pod) -> str:
         return self._cache.nominated_node(pod.uid)
 
-    def nominated_pods(self, node_name: str | None = None) -> Collection[Pod]:
-        nominated = self._cache.nominated
+    def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:
+        nominated, left_out = self._cache.nominated, () if held else self._room.held_for
         on_nodes = nominated.values() if node_name is None else [nominated.get(node_name, {})]
         # The placeholders of a gang's `min_resources` are no pods of the cluster.
-        return [pod for pods in on_nodes for uid, pod in pods.items() if uid in self._pending]
+        real = (pod for pods in on_nodes for uid, pod in pods.items() if uid in self._pending)
+        return [pod for pod in real if pod.uid not in left_out]
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         def publish() -> None:

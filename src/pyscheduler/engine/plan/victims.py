@@ -3,7 +3,7 @@
 A victim is a lone pod, a spare member of a gang, or a whole gang.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,8 +26,13 @@ class _RunningGang(NamedTuple):
     gone: list[Pod]
     """Those that are being evicted, or that the plan has removed."""
 
-    def breaks_without(self, victims: Iterable[Pod]) -> bool:
-        return self.members.quorum(self.gang, without=(*self.gone, *victims)).missing > 0
+    unbound: list[Pod]
+    """Their Bindings may yet fail, so they make no bound member spare."""
+
+    def breaks_without(self, victims: Collection[Pod]) -> bool:
+        is_any_bound = not {pod.uid for pod in self.unbound}.issuperset(v.uid for v in victims)
+        absent = *self.gone, *victims, *(self.unbound if is_any_bound else ())
+        return self.members.quorum(self.gang, without=absent).missing > 0
 
 
 @dataclass
@@ -172,8 +177,9 @@ class Victims:
                 (staying if is_staying else gone).append(entry.pod if entry else pod)
             gang = self.gangs.read(staying[0]) if len(staying) > 1 else None
             is_gang = gang is not None and Quorum(gang).missing > 1
+            unbound = [pod for pod in staying if pod.uid in self.cache.assumed]
             self._running[members] = (
-                _RunningGang(gang, members, staying, gone) if gang and is_gang else None
+                _RunningGang(gang, members, staying, gone, unbound) if gang and is_gang else None
             )
         return self._running[members]
 
@@ -183,5 +189,5 @@ class Victims:
 
 def _one_of_each_role(running: _RunningGang) -> Iterable[Pod]:
     if not running.gang.min_roles:
-        return running.staying[:1]
-    return {running.gang.role_of(pod): pod for pod in running.staying}.values()
+        return (running.unbound or running.staying)[:1]
+    return {running.gang.role_of(pod): pod for pod in (*running.staying, *running.unbound)}.values()

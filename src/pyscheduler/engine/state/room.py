@@ -120,13 +120,13 @@ class Room:
         pods = self._cache.nominees()
         pods = pods.subset(~pods.isin([pod, *own]))
         kept = pods.priority >= pod.priority
-        if there := self._cache.nominated.get(pod.status.nominated_node_name):
-            # Room that its own evictions have freed is not held from it, or they were in vain.
-            kept &= ~np.isin(pods.slots, self._cache.pods(self.held_for & there.keys()).slots)
-        if self.rules:
+        has_preempted = bool(pod.status.nominated_node_name)
+        if self.rules or (has_preempted and self.held_for):
             nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
             for rule in self.rules:
                 kept = rule(workload, HeldRoom(pods, nominated, kept))
+            if has_preempted:  # a hold must not make its evictions be in vain
+                kept = kept & nominated
         return pods.subset(kept) if kept.any() else None
 
     def _shown(self, pod: Pod) -> str:

@@ -87,7 +87,7 @@ class CapacityScheduling(DefaultPreemption):
         limits: list[tuple[Quota | Pool, str, int, int]] = [
             (quota, name, quota.max[name], own[name]) for name in needs if name in quota.max
         ]
-        others = self._promised_to_other_owners(workload)
+        others = self._promised_elsewhere(workload)
         for name in (name for name in needs if name in quotas.pools):
             borrows_it = name in quota.max and not self._is_within_min(workload)
             if name in quota.min or borrows_it:
@@ -147,14 +147,14 @@ class CapacityScheduling(DefaultPreemption):
         foreign = np.array([pod.namespace != workload.pod.namespace for pod in pods], bool)
         if not (by_namespace and foreign.any()):
             return held.kept
-        nominees = self._owed(held.pods.subset(held.nominated))
-        is_owed = held.nominated & np.array([pod.namespace in nominees for pod in pods], bool)
+        has_quota = np.array([pod.namespace in by_namespace for pod in pods], bool)
         if not self._is_within_min(workload):
-            return np.where(foreign & is_owed, True, held.kept)
-        everyone = self._owed(pods)
+            # Priority gives no right to evict across namespaces, nor to what such evictions free.
+            return np.where(foreign & held.nominated & has_quota, True, held.kept)
+        nominees, everyone = self._owed(held.pods.subset(held.nominated)), self._owed(pods)
+        is_owed = held.nominated & np.array([pod.namespace in nominees for pod in pods], bool)
         is_owed |= np.array([pod.namespace in everyone for pod in pods], bool)
-        has_no_quota = np.array([pod.namespace not in by_namespace for pod in pods], bool)
-        return np.where(~foreign | is_owed | (held.nominated & has_no_quota), held.kept, False)
+        return np.where(~foreign | is_owed | (held.nominated & ~has_quota), held.kept, False)
 
     # Who is within a guarantee.
 
@@ -174,18 +174,24 @@ class CapacityScheduling(DefaultPreemption):
         One that has preempted comes before those for which room is only held.
         """
         pod, promised = workload.pod, Counter[str]()
-        for other in self.handle.nominated_pods():
+        for other in self.handle.nominated_pods(held=not pod.status.nominated_node_name):
             is_ahead = other.namespace == pod.namespace and other.priority >= pod.priority
-            if pod.status.nominated_node_name and not other.status.nominated_node_name:
-                is_ahead = False
             if is_ahead and other.uid != pod.uid:
                 promised.update(other.requests)
         return promised
 
-    def _promised_to_other_owners(self, workload: Workload) -> Counter[str]:
-        home = workload.pod.namespace
-        nominees = (pod for pod in self.handle.nominated_pods() if pod.namespace != home)
-        return sum(self._owed(nominees).values(), Counter[str]())
+    def _promised_elsewhere(self, workload: Workload) -> Counter[str]:
+        """To other namespaces: what they are owed, and from a borrower what they preempted for."""
+        home, promised = workload.pod.namespace, dict[str, Counter[str]]()
+        nominees = [
+            pod
+            for pod in self.handle.nominated_pods(held=False)
+            if pod.namespace != home and pod.namespace in self._quotas.by_namespace
+        ]
+        for pod in nominees if nominees and not self._is_within_min(workload) else ():
+            promised.setdefault(pod.namespace, Counter()).update(pod.requests)
+        promised |= self._owed(pod for pod in self.handle.nominated_pods() if pod.namespace != home)
+        return sum(promised.values(), Counter[str]())
 
     def _owed(self, waiting: Iterable[Pod]) -> dict[str, Counter[str]]:
         """What these pods ask for, in each namespace whose `min` has room for them all."""

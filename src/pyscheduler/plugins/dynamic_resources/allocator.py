@@ -1,16 +1,26 @@
 """From claims to the nodes that can serve them, and to an allocation on one of those."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
+import numpy as np
 
-from pyscheduler.framework import Handle, NodeInfo, Nodes, NodeSelector, Pod, Rejections, Status
+from pyscheduler.framework import (
+    Handle,
+    Mask,
+    NodeInfo,
+    Nodes,
+    NodeSelector,
+    Pod,
+    Rejections,
+    Status,
+)
 from pyscheduler.plugins.dynamic_resources.backlog import Backlog
 from pyscheduler.plugins.dynamic_resources.budget import Budget
-from pyscheduler.plugins.dynamic_resources.demand import Demand, Refusal, Wish
+from pyscheduler.plugins.dynamic_resources.demand import NO_FIT, Demand, Refusal, Wish
 from pyscheduler.plugins.dynamic_resources.devices import Device
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
@@ -31,6 +41,7 @@ from pyscheduler.plugins.dynamic_resources.selection import Answers, Selection
 T = TypeVar("T")
 
 _RECENT = 128
+_SHORT_SEARCH = 0.02
 # Whatever time it is given, a pod's first attempt and its memory grow with this.
 _MAX_REQUESTS_AND_SELECTORS = 512
 
@@ -89,6 +100,17 @@ class Allocator:
         """On all of those nodes, however long it takes to tell."""
         refusals = self.demand(claims).refusals(nodes, Budget(self._handle.clock))
         return not any(mask.any() for mask, _ in refusals)
+
+    def lacking(self, claims_at: Mapping[int, Sequence[ResourceClaim]], nodes: Nodes) -> Mask:
+        """The positions where a short search shows that their claims cannot all be served."""
+        lacking, alike = np.zeros(len(nodes), bool), dict[Demand, list[int]]()
+        for position, claims in claims_at.items():
+            alike.setdefault(self.demand(claims), []).append(position)
+        budget = Budget(self._handle.clock, _SHORT_SEARCH, allows_slow_steps=False)
+        for demand, positions in alike.items():
+            for mask, refusal in demand.refusals(nodes.subset(np.array(positions)), budget):
+                lacking[positions] |= mask & (refusal.trouble is NO_FIT)
+        return lacking
 
     def may_offer(self, class_name: str, names: Iterable[DeviceId]) -> bool:
         """Whether any of the devices can be of that class. No selector is evaluated to tell."""

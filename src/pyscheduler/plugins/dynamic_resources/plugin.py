@@ -34,6 +34,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 from pyscheduler.plugins.dynamic_resources.writer import ClaimChanged, Writer
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_KEPT = Status.unschedulable("node(s) had devices that are kept for a gang")
 _NOTHING_TO_ADD = Status.unschedulable()
 _UNFINISHED = Status.unresolvable(UNFINISHED.text)
 
@@ -110,10 +111,28 @@ class DynamicResources(Plugin):
             unreachable = np.zeros(len(nodes), bool)
             for _, allocation in needs.allocated:
                 unreachable |= _out_of_reach(allocation, nodes)
-            for rejected, _ in rejections:
-                unreachable &= ~rejected
-            rejections.append((unreachable, _NOT_AVAILABLE))
+            _reject_too(rejections, unreachable, _NOT_AVAILABLE)
+        if needs.unallocated and nodes.is_changed:
+            _reject_too(rejections, self._kept_for_gangs(needs.unallocated, nodes), _KEPT)
         return rejections
+
+    def _kept_for_gangs(self, claims: list[ResourceClaim], nodes: Nodes) -> Mask:
+        """Where the claims would take devices from the members for which the node is kept."""
+        waiting = (pod for pod in self.handle.nominated_pods() if pod.spec.resource_claims)
+        members = {pod.uid: pod for pod in waiting if self.handle.gang_of(pod)}
+        together = {}
+        kept = nodes.named(pod.spec.node_name for pod in members.values())
+        for position in np.flatnonzero(kept).tolist():
+            added = [pod for pod, sign in nodes.changes_at(position) if sign > 0]
+            theirs = [c for p in added if p.uid in members for c in self._unallocated(p)]
+            if theirs:
+                together[position] = list({each.key: each for each in (*theirs, *claims)}.values())
+        return self._allocator.lacking(together, nodes)
+
+    def _unallocated(self, pod: Pod) -> list[ResourceClaim]:
+        claims, problem = self._claims.of(pod), self._allocator.problem
+        usable = [] if isinstance(claims, str) else [each for each in claims if not problem(each)]
+        return [claim for claim in usable if not self._claims.allocation(claim)]
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         if needs := state.get(self):
@@ -176,6 +195,12 @@ class DynamicResources(Plugin):
             except ClaimChanged as change:
                 return Status.error(str(change))
         return None
+
+
+def _reject_too(rejections: list[tuple[Mask, Status]], where: Mask, status: Status) -> None:
+    for rejected, _ in rejections:
+        where &= ~rejected
+    rejections.append((where, status))
 
 
 def _why_unusable(claim: ResourceClaim, allocation: Allocation, pod: Pod) -> str | None:
