@@ -5,7 +5,18 @@ from pathlib import Path
 import pytest
 
 from pyscheduler.testing import wait_for
-from tests.support.batch import BATCH_CONFIG, GPU, gang, gpu_pod, member, pod_group, quota, slots
+from pyscheduler.testing.client import ApiError
+from tests.support.batch import (
+    BATCH_CONFIG,
+    GPU,
+    gang,
+    gpu_pod,
+    member,
+    pod_group,
+    quota,
+    running_gang,
+    slots,
+)
 from tests.support.rules import namespace, priority_class
 
 CRDS = Path(__file__).parents[3] / "deploy" / "batch" / "crds"
@@ -26,6 +37,39 @@ def bound(client, prefix="", namespace="default"):
 def create(client, *manifests):
     for manifest in manifests:
         client.create(manifest)
+
+
+@pytest.fixture
+def deny(client):
+    """Has real admission refuse an operation on the pods whose names begin with `prefix`."""
+
+    def deny(operation, resource, prefix, probe):
+        def is_in_force():
+            try:
+                probe()
+            except ApiError as error:
+                return "not today" in error.message
+            return False
+
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation]}
+        check = {"expression": f"!request.name.startsWith('{prefix}')", "message": "not today"}
+        specs = [
+            {
+                "matchConstraints": {"resourceRules": [rule | {"resources": [resource]}]},
+                "validations": [check],
+            },
+            {"policyName": "deny", "validationActions": ["Deny"]},
+        ]
+        for kind, spec in zip(kinds, specs, strict=True):
+            client.create({"kind": kind, "metadata": {"name": "deny"}, "spec": spec})
+        wait_for(is_in_force, 60, "the policy to be in force")
+        checks.append(is_in_force)
+
+    kinds, checks = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"), []
+    yield deny
+    for kind in kinds:
+        client.delete(kind, "deny")
+    wait_for(lambda: not any(check() for check in checks), 60, "the policy to be lifted")
 
 
 def test_competing_and_impossible_gangs(client, pods, start):
@@ -118,3 +162,54 @@ def test_the_definitions_may_be_installed_later(cluster, pods, start):
     cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
     create(cluster.client, pod_group("g", 2))
     wait_for(lambda: len(bound(cluster.client)) == 2, 45)
+
+
+def test_a_small_preemptor_takes_a_gang_whole(client, pods, start, kubelet):
+    create(client, priority_class("urgent", 1000), *slots(*"abc"), *running_gang("low", "abc"))
+    start(BATCH_CONFIG)
+    create(client, gpu_pod("notebook", priorityClassName="urgent"))
+    pods.wait_until_bound("notebook")
+    wait_for(lambda: bound(client) == {"notebook"})
+
+
+def test_a_victim_that_admission_protects_is_passed_over(client, pods, start, kubelet, deny):
+    create(client, priority_class("urgent", 1000), priority_class("some", 1), *slots(*"abc"))
+    create(client, gpu_pod("protected", node="a"))
+    create(client, *(gpu_pod(f"other-{on}", node=on, priorityClassName="some") for on in "bc"))
+    path = client.path("Pod", "protected", "default") + "?dryRun=All"
+    deny("DELETE", "pods", "protected", lambda: client.request("DELETE", path))
+    scheduler = start(BATCH_CONFIG)
+    create(client, *gang("g", 2, priorityClassName="urgent"))
+    wait_for(lambda: bound(client) == {"protected", "g-0", "g-1"})
+    assert scheduler.log_entries("Could not evict a pod")
+
+
+def test_no_one_is_evicted_for_a_gang_whose_bindings_admission_refuses(client, pods, start, deny):
+    create(client, priority_class("urgent", 1000), *slots("a", "b"), *running_gang("low", "ab"))
+    create(client, *gang("g", 2, priorityClassName="urgent"))
+    binding = {"metadata": {"name": "g-0"}, "target": {"name": "a"}}
+    path = client.path("Pod", "g-0", "default", "binding") + "?dryRun=All"
+    deny("CREATE", "pods/binding", "g-", lambda: client.request("POST", path, binding))
+    start(BATCH_CONFIG)
+    pods.wait_until_pending("g-0", "not today")
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in client.list("Pod"))
+
+
+def test_a_job_runs_all_its_completions_across_a_restart(cluster, client, start):
+    """The last two pods come when four have succeeded, which no running scheduler has seen."""
+    template = member("train", 0)
+    template = {
+        "metadata": {"labels": template["metadata"]["labels"]},
+        "spec": template["spec"] | {"restartPolicy": "Never"},
+    }
+    spec = {"completions": 6, "parallelism": 4, "template": template}
+    create(client, *slots(*"abcd"), pod_group("train", 4))
+    create(client, {"kind": "Job", "metadata": {"name": "train"}, "spec": spec})
+    cluster.start_controllers(["job"])
+    scheduler = start(BATCH_CONFIG)
+    wait_for(lambda: len(bound(client)) == 4)
+    scheduler.kill()
+    cluster.kubelet.start()
+    wait_for(lambda: client.get("Job", "train")["status"].get("succeeded") == 4)
+    start(BATCH_CONFIG)
+    wait_for(lambda: client.get("Job", "train")["status"].get("succeeded") == 6)

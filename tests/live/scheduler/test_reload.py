@@ -43,6 +43,20 @@ class Only(Plugin):
 COULD_NOT_RELOAD = "Could not reload; the last good configuration stays"
 
 
+READS_ONE_CONFIG_MAP = """
+from pyscheduler.framework import ApiObject, Plugin, Resource, Status
+
+class Only(Plugin):
+    def __init__(self):
+        resource = Resource("v1", "ConfigMap", "configmaps", ApiObject.from_json)
+        self.settings = self.handle.watch(resource, namespace="default", name="settings")
+
+    def filter(self, state, pod, node):
+        (settings,) = self.settings.values()
+        return None if node.name == settings.labels["node"] else Status.unschedulable("no")
+"""
+
+
 class Files:
     def __init__(self, folder):
         self.plugins, self.config = folder / "plugins", folder / "config.yaml"
@@ -115,21 +129,44 @@ def test_good_changes_apply_and_bad_ones_do_not(cluster, files, scheduler):
     )
 
 
-def test_a_reload_that_lacked_a_permission_is_retried_once_it_is_granted(
-    cluster, files, run_scheduler
-):
+def account_without_config_maps(cluster):
     token = new_account(cluster, "scheduler")
     groups = [group["name"] for group in cluster.client.request("GET", "/apis").json()["groups"]]
     core = ["pods", "pods/status", "pods/binding", "nodes", "namespaces", "services", "events"]
     core += ["persistentvolumes", "persistentvolumeclaims", "replicationcontrollers"]
     grant(cluster, "scheduler", apiGroups=groups, resources=["*"], verbs=["*"])
+    allow(cluster, *core)
+    return token
 
-    def allow(*resources):
-        rule = {"apiGroups": [""], "resources": resources, "verbs": ["*"]}
-        addition = [{"op": "add", "path": "/rules/-", "value": rule}]
-        cluster.client.patch("ClusterRole", "scheduler", addition, strategy="json")
 
-    allow(*core)
+def allow(cluster, *resources):
+    rule = {"apiGroups": [""], "resources": resources, "verbs": ["*"]}
+    addition = [{"op": "add", "path": "/rules/-", "value": rule}]
+    cluster.client.patch("ClusterRole", "scheduler", addition, strategy="json")
+
+
+def test_a_plugin_reads_one_config_map_with_the_right_to_that_alone(cluster, files, run_scheduler):
+    token = account_without_config_maps(cluster)
+    role = "--verb=list,watch", "--resource=configmaps", "--resource-name=settings"
+    cluster.kubectl("create", "role", "settings", *role)
+    binding = "--role=settings", "--serviceaccount=default:scheduler"
+    cluster.kubectl("create", "rolebinding", "settings", *binding)
+    for name, node in {"settings": "b", "other": "a"}.items():
+        metadata = {"name": name, "labels": {"node": node}}
+        cluster.client.create({"kind": "ConfigMap", "metadata": metadata})
+    cluster.client.create_all([make_node("a"), make_node("b"), make_pod("p")])
+    files.write_plugin(READS_ONE_CONFIG_MAP)
+    run_scheduler(
+        args=["--config", files.config, "--plugin-dir", files.plugins],
+        kubeconfig=cluster.write_kubeconfig(token=token),
+    )
+    assert node_of(cluster, "p") == "b"
+
+
+def test_a_reload_that_lacked_a_permission_is_retried_once_it_is_granted(
+    cluster, files, run_scheduler
+):
+    token = account_without_config_maps(cluster)
     cluster.client.create_all([make_node("a"), make_pod("p")])
     scheduler = run_scheduler(
         args=["--config", files.config, "--plugin-dir", files.plugins],
@@ -138,7 +175,7 @@ def test_a_reload_that_lacked_a_permission_is_retried_once_it_is_granted(
     files.write_plugin(READS_CONFIG_MAPS.format(patience=0.5))
     (failure, *_) = wait_for(lambda: scheduler.log_entries(COULD_NOT_RELOAD))
     assert "could not list configmaps" in failure["err"]
-    allow("configmaps")
+    allow(cluster, "configmaps")
     assert node_of(cluster, "p") == "a"
     wait_for(lambda: scheduler.metric("scheduler_config_last_reload_successful"))
 

@@ -192,6 +192,15 @@ def test_the_shortage_that_matters_is_named(start_batch):
     assert scheduler.message("g-0").endswith(f"0 of 2 fit: 2 lack {GPU}.")
 
 
+def test_a_gang_waits_for_the_first_node(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*gang("g", 2))
+    assert "the cluster has no nodes" in scheduler.message("g-0")
+    scheduler.add(*slots("a", gpus=2))
+    scheduler.advance(10)
+    assert len(bound(scheduler)) == 2
+
+
 def test_metrics_count_a_gangs_pods(start_batch):
     scheduler = start_batch()
     scheduler.add(*slots("a"), *gang("g", 3))

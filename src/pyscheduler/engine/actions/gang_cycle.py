@@ -145,6 +145,8 @@ class GangCycle:
         now = self.clock.monotonic()
         wait.since = now if wait.since is None else wait.since
         setback.missing = counts.missing()
+        if not len(cache.nodes):
+            setback.message = "the cluster has no nodes"
         if self._victims_are_leaving(wait, wanted):
             return self._wait_for_victims(entry, wait, setback)
         wait.preemption = None
