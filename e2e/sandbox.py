@@ -134,15 +134,15 @@ class Sandbox:
 
         return wait_for(placed, patience, f"{count} running pod(s) of {app}")
 
-    def refused(self, name, why=""):
-        """Waits for the pod to be told that it is unschedulable, and gives the message."""
+    def refused(self, name, why="", reasons=("Unschedulable",)):
+        """Waits for the pod to be told that it cannot be placed, and gives the message."""
 
         def told():
             pod = self.get("Pod", name)
             assert "nodeName" not in pod["spec"], f"{name} was placed"
             scheduled = condition(pod, "PodScheduled")
             message = scheduled.get("message", "")
-            return scheduled.get("reason") == "Unschedulable" and why in message and message
+            return scheduled.get("reason") in reasons and why in message and message
 
         return self.wait(told, f"{name} to be unschedulable with {why!r}")
 

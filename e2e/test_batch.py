@@ -45,7 +45,7 @@ def wait_until_the_scheduler_knows_the_quota(sandbox):
     def refused_for_it():
         name = f"probe-{secrets.token_hex(3)}"
         sandbox.pod(name, 1000, schedulerName=BATCH, nodeSelector={sandbox.name: "nowhere"})
-        return OVER_MAX in sandbox.refused(name)
+        return OVER_MAX in sandbox.refused(name, reasons=("Unschedulable", "QuotaExceeded"))
 
     sandbox.wait(refused_for_it, "the scheduler to know the quota")
 
@@ -59,7 +59,7 @@ def test_a_quota_holds_a_namespace_to_its_max_and_shows_its_use(sandbox):
     sandbox.status("ElasticQuota", "team", used={"cpu": "20m", "memory": "8Mi"})
 
     sandbox.pod("beyond", 25, schedulerName=BATCH)
-    sandbox.refused("beyond", OVER_MAX)
+    sandbox.refused("beyond", OVER_MAX, reasons=("QuotaExceeded",))
     sandbox.delete("Pod", "within")
 
     sandbox.running("beyond")

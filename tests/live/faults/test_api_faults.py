@@ -40,10 +40,19 @@ def test_with_default_settings_cut_and_silent_watches_resume_without_a_list(
 
 def test_only_the_watches_of_pods_and_nodes_are_short(proxy, run_scheduler):
     run_scheduler(BATCH_CONFIG, kubeconfig=proxy.kubeconfig)
-    wait_for(lambda: len({each.path for each in proxy.seen(watch=True)}) >= 18)
-    seconds = {each.path: int(each.query["timeoutSeconds"]) for each in proxy.seen(watch=True)}
-    assert seconds.pop("/api/v1/pods") < 25
-    assert seconds.pop("/api/v1/nodes") < 25
+
+    def timeouts():
+        return {
+            (each.path, each.query.get("fieldSelector") == "status.phase=Succeeded"): int(
+                each.query["timeoutSeconds"]
+            )
+            for each in proxy.seen(watch=True)
+        }
+
+    wait_for(lambda: len(timeouts()) >= 19)
+    seconds = timeouts()
+    assert seconds.pop(("/api/v1/pods", False)) < 25
+    assert seconds.pop(("/api/v1/nodes", False)) < 25
     assert min(seconds.values()) > 120
 
 

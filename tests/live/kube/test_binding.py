@@ -4,7 +4,8 @@ import socket
 import pytest
 
 from pyscheduler.framework.backend import ApiError
-from pyscheduler.kube import ClusterApi, slots
+from pyscheduler.kube import ClusterApi
+from pyscheduler.kube.transport import slots
 from pyscheduler.model import Pod
 from pyscheduler.testing.client import ApiError as AdminError
 from pyscheduler.testing.waiting import wait_for

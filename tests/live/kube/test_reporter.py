@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from pyscheduler.framework.backend import PendingStatus, PodEvent
-from pyscheduler.kube import ClusterApi, ClusterReporter, ReporterOptions, slots
+from pyscheduler.kube import ClusterApi, ClusterReporter, ReporterOptions
+from pyscheduler.kube.transport import slots
 from pyscheduler.model import Pod
 from tests.live.kube.support import create_pod, label, until
 

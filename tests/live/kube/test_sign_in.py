@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from pyscheduler.kube import Credentials, CredentialsError, exec_plugin
+from pyscheduler.kube import Credentials, CredentialsError
+from pyscheduler.kube.auth import exec_plugin
 from pyscheduler.testing import make_node, make_pod, wait_for
 
 VERSION = "client.authentication.k8s.io/v1"
@@ -129,7 +130,8 @@ def test_a_sign_in_can_be_interrupted(kubeconfig):
 
 RENEW = """
 import sys
-from pyscheduler.kube import Credentials, exec_plugin
+from pyscheduler.kube import Credentials
+from pyscheduler.kube.auth import exec_plugin
 credentials = Credentials(sys.argv[1])
 exec_plugin._TIMEOUT = 600
 credentials.reload(rejected=credentials.identity)

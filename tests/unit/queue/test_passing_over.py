@@ -73,5 +73,6 @@ def test_slow_cycles_give_way_to_other_namespaces(pyscheduler_in_process, monkey
     monkeypatch.setattr(main_loop, "perf_counter", count(step=1e6).__next__)  # a real clock agrees
     slow = [make_pod(f"slow-{n}", namespace=f"team-{n % namespaces}") for n in range(30)]
     scheduler.add(make_node("a"), *slow, *(make_pod(f"plain-{n}") for n in range(50)))
+    scheduler.advance(200)
     assert tried[namespaces : namespaces + 50] == [f"plain-{n}" for n in range(50)]
     assert [name for name in tried if "slow" in name][:30] == [f"slow-{n}" for n in range(30)]
