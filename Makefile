@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-tenants bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
 
 # Three workers, each with a control plane, fill two cores: the live tests spend half their time
 # waiting. GOGC lets the Go servers use memory in place of CPU.
@@ -61,6 +61,9 @@ bench-memory: $(INSTALLED)  ## Memory and collector pauses with 7 KB pods
 
 bench-tenants: $(INSTALLED)  ## What one tenant's objects cost the others, case by case
 	$(BIN)/python -m bench.tenants $(ARGS)
+
+bench-gangs: $(INSTALLED)  ## A gang of thousands, and hundreds of gangs that wait
+	$(BIN)/python -m bench.gangs $(ARGS)
 
 bench-slow-replies: $(INSTALLED)  ## A distant API server, and a webhook that never answers
 	$(BIN)/python -m bench.slow_replies $(ARGS)

@@ -1,0 +1,1 @@
+"""Large gangs, and many waiting ones."""
