@@ -10,7 +10,7 @@ from pyscheduler.plugins import (
     NodeResourcesFit,
 )
 from pyscheduler.testing import make_node, make_pod
-from tests.support import volumes
+from tests.support import devices, volumes
 from tests.support.batch import (
     GPU,
     GROUP_LABEL,
@@ -370,3 +370,15 @@ def test_a_reserve_that_keeps_its_own_books_sees_earlier_members(start_batch):
     assert (bound(scheduler), taken) == (set(), {})
     scheduler.add(*slots("b"))
     assert {scheduler.node_of("g-0"), scheduler.node_of("g-1")} == taken.keys() == {"a", "b"}
+
+
+def test_an_idle_allocation_does_not_tie_a_member_to_a_full_node(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abc"), devices.device_class(), devices.gpus("a"))
+    scheduler.add(devices.claim("old"), devices.user("earlier", "old"), gpu_pod("full", node="a"))
+    scheduler.patch("ResourceClaim", "old", {"status": {"reservedFor": None}})
+    claims = devices.user("g-0", "old")["spec"]["resourceClaims"]
+    scheduler.add(devices.gpus("b"), pod_group("g", 2), member("g", 1))
+    scheduler.add(member("g", 0, resourceClaims=claims))
+    scheduler.advance(15)
+    assert (scheduler.node_of("g-0"), scheduler.node_of("g-1")) == ("b", "c")

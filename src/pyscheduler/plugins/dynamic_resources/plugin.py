@@ -146,6 +146,8 @@ class DynamicResources(Plugin):
         """Give up an allocation that no one uses, if it keeps the pod off a node."""
         needs: _Needs | None = state.get(self)
         if needs is None:
+            if pod.spec.resource_claims and self.handle.gang_of(pod):
+                self._untie(pod)
             return _NOTHING_TO_ADD
         blocked = [each.where for each in verdicts.blamed if each.status == _NOT_AVAILABLE]
         idle = [
@@ -159,6 +161,18 @@ class DynamicResources(Plugin):
             return Status.unschedulable("still not schedulable")
         self._writer.deallocate(self.handle.random.choice(idle), pod)
         return Status.unschedulable("deallocation of ResourceClaim completed")
+
+    def _untie(self, member: Pod) -> None:
+        """Its gang waits, perhaps because an allocation that no one uses ties it to a node."""
+        claims = self._claims.of(member)
+        for claim in () if isinstance(claims, str) or self.handle.in_what_if else claims:
+            is_tied = claim.status.allocation and claim.status.allocation.node_selector
+            if (
+                is_tied
+                and not claim.other_consumers(member.uid)
+                and claim.key not in self._claims.holds
+            ):
+                self._writer.deallocate(claim, member)
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         needs: _Needs | None = state.get(self)
