@@ -2,7 +2,7 @@
 
 import pytest
 
-from pyscheduler.framework import Status
+from pyscheduler.framework import Gang, Plugin, Status
 from pyscheduler.plugins import (
     CapacityScheduling,
     Coscheduling,
@@ -12,6 +12,7 @@ from pyscheduler.plugins import (
 from pyscheduler.testing import make_node, make_pod
 from tests.support import devices, volumes
 from tests.support.batch import (
+    BATCH_PLUGINS,
     GPU,
     GROUP_LABEL,
     born,
@@ -44,11 +45,26 @@ def succeeded(pod, at="2025-01-01T00:00:05Z"):
 
 def test_a_retried_member_joins_those_that_run_or_have_succeeded(start_batch):
     scheduler = start_batch()
-    scheduler.add(*slots(*"abcd"), *gang("g", 4))
+    scheduler.add(*slots(*"abcd"), pod_group("g", 4), *(of_job(member("g", n)) for n in range(4)))
     scheduler.patch("Pod", "g-1", {"status": {"phase": "Failed"}})
     scheduler.patch("Pod", "g-0", {"status": {"phase": "Succeeded"}})
-    scheduler.add(member("g", 4))
+    scheduler.add(of_job(member("g", 4)))
     assert scheduler.node_of("g-4")
+
+
+def test_bare_pods_of_an_earlier_run_do_not_count(start_batch):
+    scheduler = start_batch()
+    earlier = (succeeded(member("g", n, node="a")) for n in range(2))
+    scheduler.add(*slots("a"), pod_group("g", 2), *earlier)
+    scheduler.add(born(member("g", 2), 9), born(member("g", 3), 9))
+    assert "1 of 2 fit" in scheduler.message("g-2")
+
+
+def test_a_bound_pod_that_is_relabelled_completes_its_new_gang(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), *gang("g", 1, node="a"), pod_group("h", 2), member("h", 0))
+    scheduler.patch("Pod", "g-0", {"metadata": {"labels": {GROUP_LABEL: "h"}}})
+    assert scheduler.node_of("h-0") == "b"
 
 
 @pytest.mark.parametrize(
@@ -382,3 +398,119 @@ def test_an_idle_allocation_does_not_tie_a_member_to_a_full_node(start_batch):
     scheduler.add(member("g", 0, resourceClaims=claims))
     scheduler.advance(15)
     assert (scheduler.node_of("g-0"), scheduler.node_of("g-1")) == ("b", "c")
+
+
+def test_a_filter_may_tell_members_apart_by_their_numbers(start_batch):
+    index = "batch.kubernetes.io/job-completion-index"
+
+    def by_rank(state, pod, node):
+        return None if node.name == f"n{pod.labels[index]}" else Status.unresolvable("wrong rank")
+
+    scheduler = start_batch(plugin("Rank", filter=by_rank))
+    scheduler.add(*slots("n0", "n1", "n2"), pod_group("g", 3))
+    scheduler.add(*(member("g", n, labels={index: str(n)}) for n in range(3)))
+    assert [scheduler.node_of(f"g-{n}") for n in range(3)] == ["n0", "n1", "n2"]
+
+
+def test_the_smallest_members_start_if_only_they_fit_the_quota(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab", gpus=2), quota("default", 2, 2), pod_group("g", 2))
+    scheduler.add(member("g", 0, gpus=2), member("g", 1), member("g", 2))
+    assert bound(scheduler) == {"g-1", "g-2"}
+
+
+def test_a_replacement_needs_only_its_own_room_and_not_the_min_resources(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), pod_group("g", 3, minResources={GPU: "3"}))
+    scheduler.add(*(succeeded(of_job(member("g", n, node="a"))) for n in range(2)))
+    scheduler.add(of_job(member("g", 2)))
+    assert scheduler.node_of("g-2") == "a"
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        quota("default", 1, 1),
+        make_node("b", resources={GPU: 1}, unschedulable=True),
+        make_node("b", resources={GPU: 1}, taints=["node.kubernetes.io/unreachable:NoExecute"]),
+    ],
+    ids=["a quota", "a cordon", "a dead node"],
+)
+def test_min_resources_must_be_of_use_to_the_gang(start_batch, obstacle):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"ab"), obstacle, pod_group("g", 1, minResources={GPU: "2"}))
+    scheduler.add(member("g", 0))
+    assert not bound(scheduler)
+
+
+def test_min_resources_that_no_member_asks_for_are_looked_at_again(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots("a"), pod_group("g", 1, minResources={GPU: "2"}))
+    scheduler.add(make_pod("driver", labels={GROUP_LABEL: "g"}))
+    scheduler.advance(100)
+    scheduler.patch("Node", "a", {"status": {"allocatable": {GPU: "2"}}})
+    scheduler.advance(31)
+    assert scheduler.node_of("driver")
+
+
+def test_min_resources_are_let_go_as_the_pod_group_shrinks_or_goes(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abc"), pod_group("g", 1, minResources={GPU: "3"}), member("g", 0))
+    scheduler.add(gpu_pod("x"), gpu_pod("y"))
+    scheduler.patch("PodGroup", "g", {"spec": {"minResources": {GPU: "2"}}})
+    scheduler.advance(3)
+    assert len(bound(scheduler)) == 2
+    scheduler.delete("PodGroup", "g")
+    scheduler.advance(3)
+    assert len(bound(scheduler)) == 3
+
+
+def test_a_members_permit_finds_those_that_wait_already(start_batch):
+    class Pairs(Plugin):
+        def permit(self, state, pod, node_name):
+            waiting = list(self.handle.waiting_pods.values())
+            for other in waiting:
+                other.allow(self.name)
+            return None if waiting else Status.wait(10)
+
+    scheduler = start_batch(Pairs)
+    scheduler.add(*slots(*"ab"), *gang("g", 2))
+    assert bound(scheduler) == {"g-0", "g-1"}
+
+
+def test_a_subclass_may_exempt_a_gang_from_its_quota(pyscheduler_in_process):
+    class Lenient(CapacityScheduling):
+        def pre_filter(self, state, pod):
+            return None if "exempt" in pod.labels else super().pre_filter(state, pod)
+
+    enabled = [{"name": "Coscheduling"}, {"name": "Lenient"}]
+    plugins = {"multiPoint": BATCH_PLUGINS["multiPoint"] | {"enabled": enabled}}
+    scheduler = pyscheduler_in_process(Lenient, config={"profiles": [{"plugins": plugins}]})
+    scheduler.add(*slots(*"abcd"), quota("default", 1, 1), *gang("held", 2))
+    scheduler.add(*gang("free", 2, labels={"exempt": ""}))
+    assert bound(scheduler) == {"free-0", "free-1"}
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_gang_starts_once_its_reader_has_recovered(start_batch, is_updated):
+    def read_gang(pod):
+        return Gang("pair", "pair", sizes["pair"])
+
+    sizes = {}
+    scheduler = start_batch(plugin("Reader", read_gang=read_gang))
+    scheduler.add(*slots(*"abc"), gpu_pod("bound", node="a"), gpu_pod("p"), gpu_pod("q"))
+    assert "KeyError" in scheduler.message("p")
+    sizes["pair"] = 3
+    for name in ("p", "q") if is_updated else ():
+        scheduler.patch("Pod", name, {"status": {"message": "seen"}})
+    scheduler.advance(2)
+    assert bound(scheduler) == {"bound", "p", "q"}
+
+
+def test_a_member_whose_role_cannot_be_read_has_none(start_batch):
+    pair = Gang("pair", "pair", 2, min_roles={"head": 1}, role_of=lambda pod: pod.labels["role"])
+    scheduler = start_batch(plugin("Reader", read_gang=lambda pod: pair))
+    scheduler.add(*slots(*"abc"), gpu_pod("p"), gpu_pod("q"))
+    assert "too few members of head" in scheduler.message("p")
+    scheduler.add(gpu_pod("head", labels={"role": "head"}))
+    assert len(bound(scheduler)) == 3

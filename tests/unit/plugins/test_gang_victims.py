@@ -252,3 +252,16 @@ def test_devices_are_kept_with_the_nodes_that_a_gang_has_cleared(start_batch):
     assert "devices that are kept for a gang" in scheduler.message("second")
     finish_evictions(scheduler)
     assert bound(scheduler) == {"g-0", "g-1", "first"}
+
+
+@pytest.mark.parametrize(("priority", "victims"), [(10**9, set()), (2 * 10**9, {"owner"})])
+def test_a_guarantee_gives_way_only_to_the_system(pyscheduler_in_process, priority, victims):
+    order = {"queueSort": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "*"}]}}
+    profiles = [
+        {"schedulerName": "pyscheduler", "plugins": order},
+        {"schedulerName": "batch", "plugins": BATCH_PLUGINS},
+    ]
+    scheduler = pyscheduler_in_process(config={"profiles": profiles}, graceful_deletion=True)
+    scheduler.add(*slots("a"), quota("team", 1), gpu_pod("owner", namespace="team", node="a"))
+    scheduler.add(gpu_pod("p", priority=priority))
+    assert evicted(scheduler) == victims

@@ -6,16 +6,19 @@ from time import perf_counter
 
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
+from pyscheduler.engine.actions.gang_attempt import GangAttempt
+from pyscheduler.engine.actions.limits import over_a_limit
 from pyscheduler.engine.actions.post_filter import run_post_filters
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.plan.attempt import Attempt, Failure
+from pyscheduler.engine.plan.min_resources import MinResources
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.profile.algorithm import Choice, Decision, Observer, choose_node
 from pyscheduler.engine.profile.profile import FRAMEWORK
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.waiting import Barrier, WaitingPod
-from pyscheduler.framework import Gang, Placement
+from pyscheduler.framework import Gang, Placement, Pod
 from pyscheduler.telemetry.metrics import Metrics
 
 _TOGETHER = FRAMEWORK
@@ -25,6 +28,7 @@ _TOGETHER = FRAMEWORK
 @dataclass
 class Allocation:
     pending: PendingPods
+    min_resources: MinResources
     observers: Sequence[Observer]
     metrics: Metrics
 
@@ -50,42 +54,61 @@ class Allocation:
             self.pending.waiting[pod.uid] = WaitingPod(pod, attempt.node_name, timeouts)
         return None
 
-    async def for_gang(
-        self,
-        plan: Plan,
-        gang: Gang,
-        wanted: PodsToPlace,
-        counts: Counts,
-        placements: Sequence[Placement],
-    ) -> Setback | None:
-        """On success the plan has the gang's minimum, and is ready to be committed."""
-        best = counts.setback() if counts.missing() else None
-        for placement in () if best else placements:
-            if best is None or not counts.missing(placement):  # the first one words the setback
-                setback = await fill(plan, wanted, placement)
+    async def for_gang(self, attempt: GangAttempt) -> list[Attempt] | Setback:
+        """On success its minimum is assumed and reserved, and may wait at Permit."""
+        with attempt.plan(rehearsal=False) as plan:
+            try:
+                attempt.counts = await Counts.of(plan, attempt.wanted)
+                setback = (
+                    over_a_limit(plan.profile, attempt.wanted.workload)
+                    or self._lacks_min_resources(attempt)
+                    or await _fill_a_placement(plan, attempt)
+                    or await self._permit_together(plan, attempt.gang)
+                )
                 if setback is None:
-                    return None
-                best = best or setback
-                best.also_blame(setback)
-        return best or Setback(f"no plugin offers {gang.name} any nodes")
+                    placed = plan.commit()
+                    if not attempt.wanted.quorum.present:
+                        self.min_resources.keep(attempt.entry.key, attempt.gang)
+                    return placed
+            finally:
+                await plan.roll_back()
+        setback.missing = attempt.counts.missing()
+        if not len(attempt.profile.cache.nodes):
+            setback.message = "the cluster has no nodes"
+        return setback
 
-    async def permit_together(self, plan: Plan, gang: Gang) -> Setback | None:
+    def _lacks_min_resources(self, attempt: GangAttempt) -> Setback | None:
+        workload = attempt.wanted.workload
+        if lacking := self.min_resources.lacking(workload):
+            message = f"the cluster has less free {', '.join(lacking)} than its minResources"
+            rejectors = frozenset(hook.plugin for hook in attempt.profile.counted_requests)
+            return Setback(message, {workload.pod: rejectors})
+        return None
+
+    async def _permit_together(self, plan: Plan, gang: Gang) -> Setback | None:
         """If any member has to wait at Permit, they all do."""
-        waits = []
-        for attempt in plan.placed:
-            timeouts = await attempt.permit()
+        waiting, together = self.pending.waiting, {_TOGETHER: gang.permit_timeout}
+        setback = None
+        for each in plan.placed:
+            timeouts = await each.permit()
             if isinstance(timeouts, Failure):
-                message = f"{attempt.pod.name} was not permitted ({timeouts.message})"
-                blame = {attempt.pod: timeouts.rejectors}
-                return Setback(message, blame, is_error=timeouts.is_error, may_pass=True)
-            waits.append(timeouts)
-        if any(waits):
-            members = [
-                WaitingPod(each.pod, each.node_name, timeouts | {_TOGETHER: gang.permit_timeout})
-                for each, timeouts in zip(plan.placed, waits, strict=True)
-            ]
-            Barrier(members, _TOGETHER, gang.name)
-            self.pending.waiting.update((each.pod.uid, each) for each in members)
+                setback = _not_permitted(each.pod, timeouts)
+                break
+            if timeouts:  # at once, since the next member's Permit may look for it
+                waiting[each.pod.uid] = WaitingPod(each.pod, each.node_name, timeouts | together)
+        members = [waiting[each.pod.uid] for each in plan.placed if each.pod.uid in waiting]
+        for member in members:
+            if setback is None and (refusal := member.refusal):
+                failure = Failure(refusal[1].message, rejectors=frozenset([refusal[0]]))
+                setback = _not_permitted(member.pod, failure)
+        if setback or all(len(member.pending_plugins) == 1 for member in members):
+            for member in members:
+                self.pending.stop_waiting(member.pod.uid)
+            return setback
+        for each in plan.placed:
+            if each.pod.uid not in waiting:
+                waiting[each.pod.uid] = WaitingPod(each.pod, each.node_name, together)
+        Barrier([waiting[each.pod.uid] for each in plan.placed], _TOGETHER, gang.name)
         return None
 
     async def _decide(self, attempt: Attempt) -> tuple[Choice | None, Failure | None]:
@@ -98,6 +121,38 @@ class Allocation:
             return None, Failure(str(error), is_error=True)
         finally:
             self.metrics.algorithm_duration.observe(perf_counter() - attempt.started)
+
+
+async def _fill_a_placement(plan: Plan, attempt: GangAttempt) -> Setback | None:
+    counts, wanted = attempt.counts, attempt.wanted
+    best = counts.setback() if counts.missing() else None
+    for placement in () if best else attempt.placements:
+        if best is None or not counts.missing(placement):  # the first is tried for its message
+            setback = await _fill_within_limits(plan, wanted, placement)
+            if setback is None:
+                return None
+            best = best or setback
+            best.also_blame(setback)
+    return best or Setback(f"no plugin offers {attempt.gang.name} any nodes")
+
+
+async def _fill_within_limits(
+    plan: Plan, wanted: PodsToPlace, placement: Placement
+) -> Setback | None:
+    """The largest members pack best. But if some are spare, only the smallest may fit a quota."""
+    for order in wanted.pods, wanted.pods[::-1]:
+        if setback := await fill(plan, wanted, placement, order=order):
+            break
+        if (setback := over_a_limit(plan.profile, wanted.workload)) is None:
+            break
+        await plan.roll_back()
+    return setback
+
+
+def _not_permitted(member: Pod, failure: Failure) -> Setback:
+    message = f"{member.name} was not permitted ({failure.message})"
+    blame = {member: failure.rejectors}
+    return Setback(message, blame, is_error=failure.is_error, is_transient=True)
 
 
 def _unsupported(attempt: Attempt, sort_failure: str) -> Failure | None:

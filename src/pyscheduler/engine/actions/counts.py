@@ -86,7 +86,7 @@ class Counts:
                 blame[kind.pods[0]] = kind.rejectors
         needed = self._wanted.quorum.missing
         setback = Setback.of_members(
-            needed - self.missing(), needed, obstacles, self._wanted.present
+            needed - self.missing(), needed, obstacles, self._wanted.quorum.present
         )
         setback.rejectors = blame
         return setback

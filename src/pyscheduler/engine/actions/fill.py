@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
@@ -10,6 +10,7 @@ import msgspec
 from pyscheduler.engine.actions.setback import Obstacle, Setback
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan, Refusal
+from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Quorum
 from pyscheduler.framework import Gang, Nodes, Placement, Pod, Workload
 
@@ -26,43 +27,47 @@ class PodsToPlace:
     pods: Sequence[Pod]
     """The largest first."""
     quorum: Quorum
-    gang: Gang | None = None
-    promised: dict[Pod, str] = field(default_factory=dict)
-    """The nodes where room was kept for them, which are tried first."""
+    workload: Workload
+    profile: Profile
+
+    def __post_init__(self) -> None:
+        node_of = self.profile.cache.nominated_node
+        self.promised = {pod: node for pod in self.pods if (node := node_of(pod.uid))}
+        """The nodes where room was kept for them, which are tried first."""
 
     @classmethod
-    def alone(cls, pod: Pod) -> "PodsToPlace":
-        return cls([pod], Quorum(_ALONE))
+    def alone(cls, workload: Workload, profile: Profile) -> "PodsToPlace":
+        return cls([workload.pod], Quorum(_ALONE), workload, profile)
 
     @classmethod
-    def of_gang(cls, gang: Gang, pods: Collection[Pod], quorum: Quorum) -> "PodsToPlace":
-        return cls(sorted(pods, key=_size, reverse=True), quorum, gang)
+    def of_gang(
+        cls, gang: Gang, pods: Collection[Pod], quorum: Quorum, profile: Profile
+    ) -> "PodsToPlace":
+        """Its workload asks for the least with which it can start."""
+        pods = sorted(pods, key=_size, reverse=True)
+        missing, requests = quorum.copy(), Counter[str]()
+        for pod in reversed(pods):
+            if missing.wants(pod):
+                missing.add(pod)
+                requests.update(pod.requests)
+        if not quorum.present:
+            requests |= Counter(gang.min_resources)
+        return cls(pods, quorum, Workload(pods[0], requests, gang), profile)
 
     @cached_property
     def shapes(self) -> dict[Pod, Hashable]:
-        return {pod: shape_of(pod) for pod in self.pods}
-
-    @property
-    def present(self) -> int:
-        """How many members count already."""
-        return Quorum(self.gang).missing - self.quorum.missing if self.gang else 0
-
-    @cached_property
-    def workload(self) -> Workload:
-        """With the least that its minimum can ask for."""
-        quorum, requests = self.quorum.copy(), Counter[str]()
-        for pod in reversed(self.pods):
-            if quorum.wants(pod):
-                quorum.add(pod)
-                requests.update(pod.requests)
-        return Workload(self.pods[0], requests, self.gang)
+        return {pod: shape_of(pod, self.profile) for pod in self.pods}
 
 
 async def fill(
-    plan: Plan, wanted: PodsToPlace, placement: Placement | None, make_room: MakeRoom | None = None
+    plan: Plan,
+    wanted: PodsToPlace,
+    placement: Placement | None,
+    make_room: MakeRoom | None = None,
+    order: Sequence[Pod] = (),
 ) -> Setback | None:
     """After a setback the plan is as it was. If members differ, the refused get a go in front."""
-    start, order = plan.checkpoint(), wanted.pods
+    start, order = plan.checkpoint(), order or wanted.pods
     best: Setback | None = None
     for _ in range(2):
         attempt = _Filling(plan, wanted, placement, make_room)
@@ -108,9 +113,9 @@ class _Filling:
             pods = [pod for pod in self.refused if quorum.missing < missing and needs_company(pod)]
         obstacles = Counter(why for pod, why in self.refused.items() if quorum.wants(pod))
         setback = Setback.of_members(
-            needed - quorum.missing, needed, obstacles, self._wanted.present
+            needed - quorum.missing, needed, obstacles, self._wanted.quorum.present
         )
-        setback.rejectors, setback.may_pass = self._blame.rejectors, self._blame.may_pass
+        setback.rejectors, setback.is_transient = self._blame.rejectors, self._blame.is_transient
         return setback
 
     async def _try_each(self, pods: Sequence[Pod]) -> None:
@@ -120,7 +125,8 @@ class _Filling:
         by_rough_shape: dict[Hashable, Obstacle] = {}
         for pod in filter(self._quorum.wants, pods):
             known = by_shape.get(self._wanted.shapes[pod]) if by_shape else None
-            if by_rough_shape and len(self.refused) > spare:  # so it is only to word the setback
+            # Once the gang has failed, a rough likeness will do: only its message is at stake.
+            if by_rough_shape and len(self.refused) > spare:
                 known = known or by_rough_shape.get(_rough_shape(pod))
             if obstacle := known or await self._try(pod):
                 self.refused[pod] = obstacle
@@ -144,7 +150,7 @@ class _Filling:
         if self._make_room and not result.by_reserve and await self._make_room(pod, result):
             return None
         self._blame.blame(pod, rejectors)
-        self._blame.may_pass |= result.by_reserve is not None
+        self._blame.is_transient |= result.by_reserve is not None
         return obstacle
 
     def _nodes_for(self, pod: Pod) -> Nodes | None:
@@ -159,16 +165,16 @@ def needs_company(pod: Pod) -> bool:
     return bool(pod.spec.affinity.pod_affinity.required or pod.spec.topology_spread_constraints)
 
 
-def shape_of(pod: Pod) -> Hashable:
-    """Equal for replicas, unless each has claims of its own."""
-    spec = pod.spec
+def shape_of(pod: Pod, profile: Profile) -> Hashable:
+    """Equal for replicas, unless each has claims of its own or a filter may read its number."""
+    spec, ignored = pod.spec, _ORDINALS if profile.has_only_built_in_filters else ()
     if spec.resource_claims or any(volume.ephemeral for volume in spec.volumes):
         return pod.uid
     claims = [each.persistent_volume_claim for each in spec.volumes if each.persistent_volume_claim]
     marks = [
         each
         for each in (*pod.labels.items(), *pod.annotations.items())
-        if not each[0].endswith(_ORDINALS)
+        if not each[0].endswith(ignored)
     ]
     return msgspec.json.encode((msgspec.structs.replace(spec, volumes=()), claims, marks))
 

@@ -35,11 +35,10 @@ class GangReports:
 
     async def tell(self, entry: QueuedGang, profile: Profile, gang: Gang, setback: Setback) -> None:
         verdicts = verdicts_on(profile, gang, setback)
-        rejectors = frozenset[str]().union(*setback.rejectors.values())
         failure = Failure(
             verdicts.message(),
             setback.is_error,
-            rejectors | {hook.plugin for hook in profile.read_gang},
+            setback.plugins | {hook.plugin for hook in profile.read_gang},
             nomination=None,
             condition_reason=setback.condition_reason,
         )
@@ -51,7 +50,7 @@ class GangReports:
             attempt = Attempt(member.pod, profile)
             for observer in self.observers:
                 observer(Decision(member.pod, profile.name, None))
-            if not setback.is_error:  # plugins hear of each pod that waits, but it is decided
+            if not setback.is_error:  # PostFilter may take note of it, but not preempt for it
                 attempt.state[NO_PREEMPTION] = True
                 await run_post_filters(attempt, verdicts)
             self.outcomes.report(member, attempt, failure)

@@ -1,199 +1,178 @@
-"""Preempt and reclaim: evict so that a pod or a whole gang can start. Only the policy differs.
+"""Preempt and reclaim: evict so that a whole gang can start. Only the policy differs.
 
-1. A `Rehearsal` places each pod in turn. Where one does not fit, it takes the cheapest
-   candidate's victims out of the plan. Then it takes out whoever a limit still demands.
-2. If that has worked, `_carry_out` starts the evictions. If not, no one is evicted.
-3. The caller nominates the pods, which keeps their room until the victims have left.
+A rehearsal places each member in turn. Where one does not fit, the victims of the cheapest node
+are taken out of the plan, and at the end so is whoever a quota still demands. If all that works,
+the plan is committed: its victims are evicted and the members are nominated. If not, no one goes.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 
 from pyscheduler.cache import Cache
+from pyscheduler.engine.actions import limits
 from pyscheduler.engine.actions.counts import Counts
-from pyscheduler.engine.actions.fill import PodsToPlace
-from pyscheduler.engine.actions.rehearsal import MAY_PREEMPT, Outcome, Rehearsal
+from pyscheduler.engine.actions.fill import PodsToPlace, fill
+from pyscheduler.engine.actions.gang_attempt import GangAttempt, Preempted
 from pyscheduler.engine.actions.setback import Setback
-from pyscheduler.engine.plan.candidates import (
-    find_candidates,
-)
-from pyscheduler.engine.plan.dry_run import NO_VICTIMS, DryRun
-from pyscheduler.engine.plan.evictor import Eviction, Evictor
+from pyscheduler.engine.plan.attempt import Attempt
+from pyscheduler.engine.plan.candidates import Candidate, find_candidates, overdraws_a_budget
+from pyscheduler.engine.plan.dry_run import DryRun
+from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.plan.min_resources import MinResources
-from pyscheduler.engine.plan.plan import Plan, Planner
+from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.plan.restraint import Restraint
-from pyscheduler.engine.plan.victims import Victims
+from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
 from pyscheduler.engine.profile.policies import Guard
-from pyscheduler.engine.profile.profile import Profile, VictimPolicy
+from pyscheduler.engine.profile.profile import VictimPolicy
 from pyscheduler.engine.state.gangs import Gangs
-from pyscheduler.engine.state.inbox import Inbox
-from pyscheduler.engine.state.pending import PendingPods
-from pyscheduler.engine.state.room import Room
-from pyscheduler.framework import (
-    Code,
-    CycleState,
-    Placement,
-    PostFilterResult,
-    Status,
-    Verdicts,
-    Workload,
-    no_nodes_message,
-)
-from pyscheduler.queue import QueuedPod
-
-_SECONDS_FOR_A_POD = 5.0
+from pyscheduler.framework import NO_PREEMPTION, Placement, Pod, PostFilterResult, Status, Workload
 
 
 @dataclass
 class Preemption:
     cache: Cache
-    room: Room
     gangs: Gangs
-    pending: PendingPods
-    inbox: Inbox
-    planner: Planner
     evictor: Evictor
     restraint: Restraint
     min_resources: MinResources
     guards: Sequence[Guard] = ()
 
-    async def for_pod(
-        self,
-        entry: QueuedPod,
-        profile: Profile,
-        policy: VictimPolicy,
-        state: CycleState,
-        verdicts: Verdicts,
-    ) -> PostFilterResult | Status:
-        pod = entry.pod
-        if reason := self._why_not_eligible(entry, policy, verdicts):
-            return Status.unschedulable(f"preemption: not eligible due to {reason}.")
-        if objection := self.restraint.objection(entry):
-            return PostFilterResult("", Status.unschedulable(f"preemption: {objection}."))
-        wanted = PodsToPlace.alone(pod)
-        victims = self.victims(wanted.workload, policy)
-        found = await self._plan_for_pod(profile, wanted, victims, state, verdicts)
-        notes = tuple(_passed_over(victims))
-        if isinstance(found, PostFilterResult):
-            rejectors = found.rejectors | {guard.plugin for guard in self.guards}
-            status = Status(found.status.code, found.status.reasons + notes)
-            return PostFilterResult("", status, rejectors)
-        self._carry_out(entry, profile, found, victims)
-        return PostFilterResult(found.nodes[pod], Status(Code.SUCCESS, notes))
-
-    async def for_gang(
-        self,
-        entry: QueuedPod,
-        plan: Plan,
-        wanted: PodsToPlace,
-        counts: Counts,
-        placements: Sequence[Placement],
-    ) -> Outcome | Setback:
-        """`plan` is a rehearsal, in which the members hold no room."""
-        failed = Setback("", missing=counts.missing())
-        for policy in plan.profile.victim_policies.values():
-            victims = self.victims(wanted.workload, policy)
-            evictable = victims.evictable(self.cache.nodes)
-            reach = counts.without(evictable)
-            failed.missing = min(failed.missing, reach.missing())
-            failed.blame(wanted.pods[0], [policy.plugin, *(guard.plugin for guard in self.guards)])
-            for placement in (each for each in placements if evictable and not reach.missing(each)):
-                start = plan.checkpoint()
-                outcome = await Rehearsal(plan, wanted, victims, counts).run(placement)
-                lacking = wanted.gang and self.min_resources.lacking(wanted.gang, wanted.workload)
-                await plan.roll_back(start)
-                if isinstance(outcome, Setback):
-                    failed.also_blame(outcome)
-                elif outcome.victims and not lacking:
-                    self._carry_out(entry, plan.profile, outcome, victims)
-                    return outcome._replace(note=" ".join(_passed_over(victims)))
-            failed.message = " ".join(_passed_over(victims))
-        return failed
+    async def for_gang(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
+        """The evictions that are making room for it. If there are none, `setback` learns why."""
+        if self._earlier_victims_are_leaving(attempt):
+            return attempt.wait.preempted
+        if objection := self.restraint.objection(attempt.entry):
+            setback.message += f"; preemption is {objection}"
+            return None
+        for policy in () if setback.is_transient else attempt.profile.victim_policies.values():
+            victims = self.victims(attempt.wanted.workload, policy)
+            with attempt.plan(rehearsal=True) as plan:
+                if await self._fill(plan, attempt, victims, setback):
+                    preempted = Preempted(plan.nodes, list(plan.victims), victims.note)
+                    plan.commit_evictions(attempt.entry, victims)
+                    return preempted
+            setback.blame(attempt.wanted.pods[0], victims.plugins)
+            setback.message += f". {victims.note}" if victims.note else ""
+        return None
 
     def victims(self, workload: Workload, policy: VictimPolicy) -> Victims:
         return Victims(workload, policy, self.guards, self.cache, self.gangs, self.evictor)
 
-    async def _plan_for_pod(
-        self,
-        profile: Profile,
-        wanted: PodsToPlace,
-        victims: Victims,
-        state: CycleState,
-        verdicts: Verdicts,
-    ) -> Outcome | PostFilterResult:
-        (pod,) = wanted.pods
-        early = verdicts.pre_filter_status
-        if early is None or early.code is not Code.UNSCHEDULABLE:
-            found = await find_candidates(DryRun(profile, state, pod, victims), verdicts)
-            if isinstance(found, PostFilterResult):
-                return found
-            best = min(found, key=lambda candidate: candidate.cost)
-            if not best.broken:  # the usual case: the dry run on one node is the whole plan
-                return Outcome({pod: best.node_name}, best.victims())
-        with self.planner.open(profile, rehearsal=True, seconds=_SECONDS_FOR_A_POD) as plan:
-            if nominated := self.cache.nominated_node(pod.uid):
-                wanted.promised[pod] = nominated
-                plan.remove(pod)
-            rehearsal = Rehearsal(plan, wanted, victims)
-            outcome = await rehearsal.run(None)
-        if isinstance(outcome, Outcome) and outcome.victims:
-            return outcome
-        count = len(verdicts.nodes)
-        no_victims = Status.unschedulable(
-            f"preemption: {no_nodes_message(count, {NO_VICTIMS: count})}"
-        )
-        blamed = outcome.rejectors.values() if isinstance(outcome, Setback) else ()
-        return PostFilterResult(
-            "", rehearsal.why_not or no_victims, frozenset[str]().union(*blamed)
+    async def _fill(
+        self, plan: Plan, attempt: GangAttempt, victims: Victims, setback: Setback
+    ) -> bool:
+        """In the first placement where evictions help. Counts rule out those where they cannot."""
+        evictable = victims.evictable(self.cache.nodes)
+        at_best = attempt.counts.without(evictable)
+        setback.missing = min(setback.missing, at_best.missing())
+        search = VictimSearch(plan, attempt.wanted, victims, attempt.counts)
+        for placement in attempt.placements:
+            if not evictable or at_best.missing(placement):
+                continue
+            if failure := await search.fill(placement):
+                setback.also_blame(failure)
+            elif plan.victims and not self.min_resources.lacking(attempt.wanted.workload):
+                return True
+            await plan.roll_back()
+        return False
+
+    def _earlier_victims_are_leaving(self, attempt: GangAttempt) -> bool:
+        """And whether the room that they leave is still the members'."""
+        if attempt.wait.preempted is None:
+            return False
+        nodes, victims, _ = attempt.wait.preempted
+        promised = {pod.uid: node for pod, node in attempt.wanted.promised.items()}
+        left = [victim.uid for victim in victims if victim.uid in self.cache.pod_table.slot_of]
+        return (
+            bool(left)
+            and all(map(self.evictor.is_on_its_way, left))
+            and all(promised.get(pod.uid) == node for pod, node in nodes.items())
+            and all(map(self.cache.node_table.get, promised.values()))
         )
 
-    def _carry_out(
-        self, entry: QueuedPod, profile: Profile, outcome: Outcome, victims: Victims
-    ) -> None:
-        pod, node_name = next(iter(outcome.nodes.items()))
-        # A refused Binding costs a lone pod one node's victims, so only a doubt is worth a request.
-        is_in_doubt = victims.workload.gang is not None or entry.refused_bindings > 0
-        has_own_binder = profile.extenders.binder_of(pod) is not None
-        self.evictor.evict(
-            Eviction(
-                entry,
-                outcome.victims,
-                victims.policy.plugin,
-                victims.policy.rules.respect_disruption_budgets,
-                outcome.broken,
-                dry_run=(pod, node_name) if is_in_doubt and not has_own_binder else None,
-            )
-        )
-        # Those whose room was not kept from us may have lost it, so they must look again.
-        ahead = {other.uid for other in self.room.kept_from(pod, victims.workload) or ()}
-        ahead.update(each.uid for each in outcome.nodes)
-        for name in set(outcome.nodes.values()):
-            for uid in self.cache.nominated.get(name, {}).keys() - ahead:
-                self.inbox.put(self._displace, uid)
 
-    def _displace(self, uid: str) -> None:
-        if pod := self.pending.get(uid):
-            self.room.publish(pod, "")
+@dataclass
+class VictimSearch:
+    """Puts into a plan who must go for some pods to fit."""
 
-    def _why_not_eligible(
-        self, entry: QueuedPod, policy: VictimPolicy, verdicts: Verdicts
-    ) -> str | None:
-        pod = entry.pod
-        if pod.spec.preemption_policy != MAY_PREEMPT:
-            return f"preemptionPolicy={pod.spec.preemption_policy}"
-        node = self.cache.node_table.get(self.cache.nominated_node(pod.uid))
-        if node is None or verdicts.status_at(node.row).code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+    plan: Plan
+    wanted: PodsToPlace
+    victims: Victims
+    counts: Counts | None = None
+    why_not: Status | None = None
+    _rejectors: set[str] = field(default_factory=set)
+    _runners_up: dict[Hashable, list[Candidate]] = field(default_factory=dict)
+    """By a pod's requests, the last search's other nodes that do no more harm than the best."""
+
+    async def fill(self, placement: Placement | None) -> Setback | None:
+        plan = self.plan
+        if setback := await self._fill_once(placement):
+            return setback
+        top = max((gang[0].priority for gang in plan.broken), default=None)
+        doomed, count = [g for g in plan.broken if g[0].priority == top], len(plan.victims)
+        if not doomed or sum(map(len, doomed)) == count:
             return None
-        through_api, overdue = policy.rules.respect_disruption_budgets, self.cache.pod_table.overdue
-        is_making_room = self.evictor.is_evicting_for(entry) or any(
-            (other.priority < pod.priority or self.guards)
-            and other.uid not in overdue
-            and self.evictor.was_preempted(other, through_api)
-            for other in node.pods
+        # A broken gang frees more than was asked for. Starting with that may spare the others.
+        await plan.roll_back()
+        plan.evict([pod for gang in doomed for pod in gang], doomed)
+        if await self._fill_once(placement) is None and len(plan.victims) <= count:
+            return None
+        await plan.roll_back()
+        return await self._fill_once(placement)
+
+    async def _fill_once(self, placement: Placement | None) -> Setback | None:
+        self._runners_up.clear()
+        setback = (
+            limits.beyond_reach(self.plan.profile, self.victims)
+            or await fill(self.plan, self.wanted, placement, self._make_room)
+            or limits.evict_to_stay_within(self.plan, self.victims)
         )
-        return "a terminating pod on the nominated node" if is_making_room else None
+        if setback:
+            setback.blame(self.wanted.pods[0], self._rejectors)
+        return setback
 
+    async def _make_room(self, pod: Pod, refusal: Refusal) -> Attempt | None:
+        """For a member that does not fit: evict on the cheapest node, and place it there."""
+        if NO_PREEMPTION in refusal.state or pod.spec.preemption_policy != MAY_PREEMPT:
+            return None
+        runners_up = self._runners_up.setdefault(tuple(pod.requests.items()), [])
+        while runners_up:
+            candidate = runners_up.pop()
+            if self._is_still_allowed(candidate) and (placed := await self._take(pod, candidate)):
+                return placed
+        dry_run = DryRun(self.plan.profile, refusal.state, pod, self.victims)
+        found = await find_candidates(dry_run, refusal.verdicts, self.plan.victims)
+        if isinstance(found, PostFilterResult):
+            self.why_not = found.status
+            self._rejectors |= found.rejectors
+            return None
+        found.sort(key=self._rank, reverse=True)
+        while found:
+            best = found.pop()
+            if placed := await self._take(pod, best):
+                runners_up += [each for each in found if each.harm == best.harm and not best.broken]
+                return placed
+        return None
 
-def _passed_over(victims: Victims) -> Iterator[str]:
-    for key, why in list(victims.passed_over.items())[:1]:
-        yield f"Pod {key} is passed over as a victim, since {why}."
+    async def _take(self, pod: Pod, candidate: Candidate) -> Attempt | None:
+        return await self.plan.place_instead_of(
+            candidate.everyone(), pod, candidate.node_name, self.wanted.workload, candidate.broken
+        )
+
+    def _rank(self, candidate: Candidate) -> tuple[object, ...]:
+        """Of gangs that are equally dear, the one whose room goes furthest, so that few break."""
+        missing = 0
+        if self.counts and candidate.broken:
+            lost = self.victims.cache.pods(pod.uid for pod in candidate.everyone())
+            missing = max(self.counts.without(lost).missing() - len(self.plan.placed), 0)
+        return candidate.harm, missing, candidate.cost
+
+    def _is_still_allowed(self, candidate: Candidate) -> bool:
+        """The victims chosen since may have used up a surplus, a budget or a gang's spares."""
+        victims, pods, nodes = self.victims, candidate.everyone(), self.victims.cache.nodes
+        there = nodes.subset(nodes.named([candidate.node_name]))
+        return (
+            set(victims.evictable(there)).issuperset(pods)
+            and victims.broken_by(pods) == []
+            and not overdraws_a_budget(victims, pods, self.plan.victims)
+        )

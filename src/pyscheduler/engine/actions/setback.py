@@ -46,7 +46,7 @@ class Setback:
     """For a member of each kind that was refused, the plugins whose events could help it."""
     condition_reason: str = "Unschedulable"
     is_error: bool = False
-    may_pass: bool = False
+    is_transient: bool = False
     """It came from Reserve or Permit, whose refusals may end with no event to say so."""
     placed: int = 0
     missing: int = 0
@@ -61,15 +61,12 @@ class Setback:
         reasons = ", ".join(f"{n} {kind.value[n > 1].format(it)}" for (kind, it), n in commonest)
         return cls(f"{present + placed} of {present + needed} fit: {reasons}", placed=placed)
 
+    @property
+    def plugins(self) -> frozenset[str]:
+        return frozenset[str]().union(*self.rejectors.values())
+
     def blame(self, pod: Pod, plugins: Iterable[str]) -> None:
         self.rejectors[pod] = self.rejectors.get(pod, frozenset()).union(plugins)
-
-    def add(self, preemption: "Setback") -> None:
-        """Take in why preemption did not help either."""
-        self.also_blame(preemption)
-        self.missing = preemption.missing
-        if preemption.message:
-            self.message += f". {preemption.message}"
 
     def also_blame(self, other: "Setback") -> None:
         for pod, plugins in other.rejectors.items():

@@ -18,7 +18,7 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeVar
 
 from pyscheduler.cache import Cache
-from pyscheduler.engine.actions.preempt import Preemption
+from pyscheduler.engine.actions.preempt_pod import PodPreemption
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders import preempt
 from pyscheduler.engine.plan.evictor import Evictor
@@ -88,7 +88,7 @@ class PluginHandle:
         reservations: Reservations,
         planner: Planner,
         evictor: Evictor,
-        preemption: Preemption,
+        preemption: PodPreemption,
     ) -> None:
         self.holders = 1
         """How many generations of the profile have the plugin."""
@@ -258,7 +258,7 @@ class PluginHandle:
         # `explain` may ask about another scheduler's pod.
         entry = self._queue.get(pod.uid) or QueuedPod(pod, self.profile, 0.0, 0)
         try:
-            return await self._preemption.for_pod(entry, self.profile, policy, state, verdicts)
+            return await self._preemption.run(entry, self.profile, policy, state, verdicts)
         except PluginError as error:
             return Status.error(f"preemption: {error}")
 

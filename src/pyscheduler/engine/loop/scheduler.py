@@ -14,6 +14,7 @@ from pyscheduler.engine.actions.diagnose import Diagnosis
 from pyscheduler.engine.actions.gang_cycle import GangCycle
 from pyscheduler.engine.actions.gang_reports import GangReports
 from pyscheduler.engine.actions.preempt import Preemption
+from pyscheduler.engine.actions.preempt_pod import PodPreemption
 from pyscheduler.engine.actions.release import Release
 from pyscheduler.engine.extenders import Extenders, Monitor
 from pyscheduler.engine.loop.decision_log import log_decision
@@ -75,37 +76,29 @@ class Scheduler:
             clock, metrics, Timing(max_parked=max_parked), gangs.short_gang_of
         )
         self.history = history = History(clock, queue)
-        self._room = room = Room(cache, queue, gangs, reservations, reporter, metrics)
+        self._room = room = Room(
+            cache, queue, gangs, pending, inbox, reservations, reporter, metrics
+        )
         self._changes = Changes(
             cache, queue, room, gangs, pending, reservations, history, reporter, profiles
         )
         self.watches = watches = Watches(backend.source, inbox, self._changes.apply)
         self._monitor = Monitor(clock, metrics)
 
-        planner = Planner(cache, reservations, profiles, observers, clock, self._beat)
         restraint = Restraint(queue, inbox, clock)
         outcomes = Outcomes(cache, queue, room, gangs, history, profiles, reporter, clock, metrics)
         self._bindings = Bindings(pending, queue, inbox, outcomes, restraint, clock, metrics)
         self._evictor = evictor = Evictor(cache, queue, pending, inbox, restraint, backend, metrics)
         self._min_resources = min_resources = MinResources(cache, room, gangs, clock)
-
-        allocation = Allocation(pending, observers, metrics)
-        self._preemption = preemption = Preemption(
-            cache, room, gangs, pending, inbox, planner, evictor, restraint, min_resources
+        planner = Planner(
+            cache, room, reservations, evictor, profiles, observers, clock, self._beat
         )
+
+        allocation = Allocation(pending, min_resources, observers, metrics)
+        self._preemption = preemption = Preemption(cache, gangs, evictor, restraint, min_resources)
+        release, reports = Release(cache, gangs, evictor), GangReports(outcomes, observers, clock)
         gang_cycle = GangCycle(
-            queue,
-            gangs,
-            room,
-            planner,
-            allocation,
-            preemption,
-            Release(cache, gangs, evictor),
-            min_resources,
-            evictor,
-            restraint,
-            GangReports(outcomes, observers, clock),
-            clock,
+            queue, gangs, room, planner, allocation, preemption, release, reports, clock
         )
         self._loop = MainLoop(
             cache,
@@ -148,7 +141,7 @@ class Scheduler:
             reservations=reservations,
             planner=planner,
             evictor=evictor,
-            preemption=preemption,
+            preemption=PodPreemption(preemption, planner),
         )
         new_profile = partial(
             Profile, cache=cache, room=room, watches=watches, metrics=metrics, random=backend.random
@@ -271,6 +264,7 @@ class Scheduler:
 
     def _each_second(self) -> None:
         self._changes.find_overdue(self._clock.now())
+        self._changes.reread_gangs()
         self._min_resources.update()
         self.queue.flush()
         running = self._bindings.running.values()

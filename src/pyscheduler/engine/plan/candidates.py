@@ -36,6 +36,15 @@ class Candidate(NamedTuple):
     broken: Sequence[Sequence[Pod]] = ()
     """The gangs that go whole with them."""
 
+    @property
+    def harm(self) -> tuple[float, ...]:
+        """The start of its cost. The rest only breaks ties."""
+        return self.cost[:3]
+
+    def everyone(self) -> list[Pod]:
+        members = (pod for gang in self.broken for pod in gang)
+        return list({pod.uid: pod for pod in (*self.victims(), *members)}.values())
+
     def described(self) -> PreemptionCandidate:
         return PreemptionCandidate(self.node_name, self.victims(), int(self.cost[0]))
 
@@ -116,16 +125,11 @@ def _candidates(
             yield Candidate(cost, name, pods)
         elif (candidate := _costed(victims, name, pods(), int(cost[0]))) is None:
             dry_run.reasons[_UNBREAKABLE] += 1
-        elif candidate.broken and overdraws_a_budget(victims, everyone(candidate), already_chosen):
+        elif candidate.broken and overdraws_a_budget(victims, candidate.everyone(), already_chosen):
             dry_run.reasons[_OVER_BUDGET] += 1
             dry_run.rejectors.add(victims.policy.plugin)
         else:
             yield candidate
-
-
-def everyone(candidate: Candidate) -> list[Pod]:
-    members = (pod for gang in candidate.broken for pod in gang)
-    return list({pod.uid: pod for pod in (*candidate.victims(), *members)}.values())
 
 
 def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -> Candidate | None:
@@ -134,7 +138,7 @@ def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -
     if broken is None:
         return None
     candidate = Candidate((), node, lambda: pods, broken)
-    lost = victims.cache.pods(pod.uid for pod in everyone(candidate))
+    lost = victims.cache.pods(pod.uid for pod in candidate.everyone())
     if broken:
         violations = _violations(victims, list(lost))
     if not victims.as_upstream:

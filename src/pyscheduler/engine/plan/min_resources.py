@@ -15,9 +15,10 @@ from pyscheduler.engine.state.gangs import Gangs, Members
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, Gang, Ints, Nodes, Pod, Workload
 
+_OUT_OF_SERVICE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
+
 
 class _Kept(NamedTuple):
-    gang: Gang
     until: float
     amounts: Mapping[str, int] = {}
 
@@ -30,22 +31,23 @@ class MinResources:
     clock: Clock
     _kept: dict[str, _Kept] = field(default_factory=dict)
 
-    def lacking(self, gang: Gang, workload: Workload) -> list[str]:
-        if not gang.min_resources:
+    def lacking(self, workload: Workload) -> list[str]:
+        """Nothing, once the gang has started: a replacement needs only its own room."""
+        gang, members = workload.gang, self.gangs.by_member.get(workload.pod.uid)
+        if not (gang and gang.min_resources and members) or members.quorum(gang).present:
             return []
         held = self.room.kept_from(workload.pod, workload)
         nodes = self.cache.nodes if held is None else self.cache.nodes.with_pods(held)
         return [
             resource
-            for resource, amount in _unused(gang, self.gangs.by_key[gang.key]).items()
+            for resource, amount in gang.min_resources.items()
             if _free(nodes, resource).sum(dtype=float) < amount - workload.placed[resource]
         ]
 
-    def keep(self, gang: Gang, since_start: float = 0.0) -> None:
-        if gang.min_resources and gang.key not in self._kept:
-            until = self.clock.monotonic() + gang.keep_resources - since_start
-            self._kept[gang.key] = _Kept(gang, until)
-            self._update(gang.key)
+    def keep(self, key: str, gang: Gang, since_start: float = 0.0) -> None:
+        if gang.min_resources and key not in self._kept:
+            self._kept[key] = _Kept(self.clock.monotonic() + gang.keep_resources - since_start)
+            self._update(key)
 
     def resume(self) -> None:
         """For the gangs that an earlier leader started."""
@@ -54,7 +56,7 @@ class MinResources:
             pods = list(members.placed.values())
             if pods and (gang := self.gangs.read(pods[0])):
                 began = self.cache.pods(members.placed).start_time.min(initial=now)
-                self.keep(gang, now - began)
+                self.keep(members.key, gang, now - began)
 
     def update(self) -> None:
         """Call each second, to let go of what the members have taken since."""
@@ -65,7 +67,8 @@ class MinResources:
         kept, members = self._kept[key], self.gangs.by_key.get(key)
         amounts: dict[str, int] = {}
         if members and members.placed and self.clock.monotonic() < kept.until:
-            amounts = _unused(kept.gang, members)
+            gang = self.gangs.read(next(iter(members.placed.values())))  # it may have shrunk
+            amounts = _unused(gang, members) if gang else {}
             amounts.pop("pods", None)
         if amounts != kept.amounts:
             for placeholder in self.room.placeholders.pop(key, ()):
@@ -88,11 +91,11 @@ class MinResources:
     def _shares(self, amounts: Mapping[str, int], homes: list[str]) -> dict[str, dict[str, int]]:
         """On the members' own nodes first, and then on those with the most room."""
         nodes = self.cache.nodes.with_pods(self.cache.nominees())
-        is_closed = nodes.memo("cordoned or tainted", _cordoned_or_tainted)
+        is_tainted = nodes.memo("tainted", _tainted)
         shares: dict[str, dict[str, int]] = {}
         for resource, amount in amounts.items():
             free = _free(nodes, resource)
-            order = np.lexsort((-free, is_closed, ~nodes.named(homes)))
+            order = np.lexsort((-free, is_tainted, ~nodes.named(homes)))
             for row, share in _first_of(free, order, amount):
                 shares.setdefault(nodes.all[row].name, {})[resource] = share
         return shares
@@ -107,7 +110,8 @@ def _unused(gang: Gang, members: Members) -> dict[str, int]:
 
 
 def _free(nodes: Nodes, resource: str) -> Ints:
-    return (nodes.allocatable(resource) - nodes.requested(resource)).clip(min=0)
+    free = (nodes.allocatable(resource) - nodes.requested(resource)).clip(min=0)
+    return np.where(nodes.memo("in service", _in_service), free, 0)
 
 
 def _first_of(free: Ints, order: Ints, amount: int) -> Iterator[tuple[int, int]]:
@@ -118,8 +122,17 @@ def _first_of(free: Ints, order: Ints, amount: int) -> Iterator[tuple[int, int]]
             return
 
 
-def _cordoned_or_tainted(nodes: Nodes) -> Ints:
-    return np.array([node.spec.unschedulable or bool(node.spec.taints) for node in nodes], np.int64)
+def _in_service(nodes: Nodes) -> Ints:
+    """Other taints are no bar, since the members to come may tolerate them."""
+    closed = (
+        node.spec.unschedulable or any(taint.key in _OUT_OF_SERVICE for taint in node.spec.taints)
+        for node in nodes
+    )
+    return np.array([not each for each in closed], np.int64)
+
+
+def _tainted(nodes: Nodes) -> Ints:
+    return np.array([bool(node.spec.taints) for node in nodes], np.int64)
 
 
 def _placeholder(uid: str, member: Pod, amounts: Mapping[str, int]) -> Pod:

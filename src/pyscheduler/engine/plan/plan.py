@@ -1,13 +1,18 @@
 """A plan: pods placed and evicted on the real cache, under a journal that can take it all back.
 
-What a *real* plan has placed has been through every Reserve, and is bound if the plan is
-committed. A *rehearsal* is never committed, so plugins are told that it is a what-if.
+What a *real* plan has placed has been through every Reserve. In a *rehearsal*, plugins are told
+that it is a what-if. A plan is dropped, unless it ends in one of these:
+
+| `commit`           | A real plan | The pods stay assumed and reserved, to be bound      |
+| `commit_evictions` | A rehearsal | The victims are evicted, and the pods are nominated  |
+| `commit_hold`      | A rehearsal | The pods' nodes are kept for them, and no one leaves |
 """
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,11 +20,15 @@ from typing import NamedTuple
 from pyscheduler.cache import Cache
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.plan.attempt import Attempt
+from pyscheduler.engine.plan.evictor import Eviction, Evictor
+from pyscheduler.engine.plan.victims import Victims
 from pyscheduler.engine.profile.algorithm import Decision, Observer, choose_node, find_feasible
 from pyscheduler.engine.profile.hooks import plugin_error
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.reservations import Reservations
+from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, CycleState, Nodes, Pod, Status, Verdicts, Workload
+from pyscheduler.queue import QueuedPod
 
 # This often, a plan lets the event loop go round, so that replies are read and timers fire.
 _TURN_PERIOD = 0.05
@@ -48,15 +57,15 @@ class Checkpoint(NamedTuple):
     changes: int
     placed: int
     victims: int
-
-
-_START = Checkpoint(0, 0, 0)
+    broken: int
 
 
 @dataclass
 class Planner:
     cache: Cache
+    room: Room
     reservations: Reservations
+    evictor: Evictor
     profiles: Mapping[str, Profile]
     observers: Sequence[Observer]
     clock: Clock
@@ -64,28 +73,72 @@ class Planner:
 
     @contextmanager
     def open(
-        self, profile: Profile, *, rehearsal: bool, seconds: float = math.inf
+        self,
+        profile: Profile,
+        *,
+        rehearsal: bool,
+        seconds: float = math.inf,
+        withdraw: Iterable[Pod] = (),
     ) -> Iterator["Plan"]:
-        """Raises `RuntimeError` outside a cycle. The plan raises `PlanTimeout` after `seconds`."""
-        with self.cache.journal.trial(rehearsal=rehearsal):
-            plan = Plan(self, profile, rehearsal, seconds)
-            try:
-                yield plan
-            finally:
-                plan.is_open = False
+        """Raises `RuntimeError` outside a cycle. The plan raises `PlanTimeout` after `seconds`.
+
+        The room that is kept for the pods to `withdraw` is theirs to use in the plan.
+        """
+        with ExitStack() as trial:
+            trial.enter_context(self.cache.journal.trial(rehearsal=rehearsal))
+            yield Plan(self, profile, trial, rehearsal, seconds, withdraw)
+
+    def evict_for(
+        self,
+        entry: QueuedPod,
+        profile: Profile,
+        victims: Victims,
+        nodes: Mapping[Pod, str],
+        chosen: Sequence[Pod],
+        broken: Sequence[Sequence[Pod]] = (),
+    ) -> None:
+        """Start the evictions that make room for these pods on these nodes."""
+        pod, node_name = next(iter(nodes.items()))
+        # A refused Binding wastes a lone pod's few victims, but all of a gang's. So ask first.
+        asks_first = victims.workload.gang is not None or entry.refused_bindings > 0
+        dry_run = (pod, node_name) if asks_first and not profile.extenders.binder_of(pod) else None
+        plugin, strict = victims.policy.plugin, victims.policy.rules.respect_disruption_budgets
+        self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run))
+        self.room.displace(victims.workload, nodes)
 
 
 class Plan:
-    def __init__(self, planner: Planner, profile: Profile, rehearsal: bool, seconds: float) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        profile: Profile,
+        trial: ExitStack,
+        rehearsal: bool,
+        seconds: float,
+        withdraw: Iterable[Pod],
+    ) -> None:
         self.profile = profile
-        self.is_open = True
         self.placed: list[Attempt] = []
         self.victims: list[Pod] = []
+        self.broken: list[Sequence[Pod]] = []
+        """The gangs that are among the victims, whole."""
         self._planner = planner
         self._cache = planner.cache
         self._is_rehearsal = rehearsal
         self._seconds = seconds
         self._began = self._last_turn = planner.clock.monotonic()
+        self._trial, self._is_open = trial, True
+        trial.callback(setattr, self, "_is_open", False)
+        self._withdrawn = {pod: entry for pod in withdraw if (entry := self._cache.entry(pod.uid))}
+        for pod in self._withdrawn:
+            self.remove(pod)
+        self._start = self.checkpoint()
+
+    @property
+    def nodes(self) -> dict[Pod, str]:
+        return {attempt.pod: attempt.node_name for attempt in self.placed}
+
+    # Building it.
 
     def remove(self, pod: Pod) -> None:
         """Take a placed or nominated pod off its node, with all that it has reserved."""
@@ -93,9 +146,11 @@ class Plan:
         self._planner.reservations.release(pod.uid)
         self._cache.remove(pod.uid)
 
-    def evict(self, victim: Pod) -> None:
-        self.remove(victim)
-        self.victims.append(victim)
+    def evict(self, pods: Iterable[Pod], broken: Iterable[Sequence[Pod]] = ()) -> None:
+        for victim in list(self._cache.pods(pod.uid for pod in pods)):
+            self.remove(victim)
+            self.victims.append(victim)
+        self.broken += broken
 
     async def filter(self, pod: Pod, state: CycleState) -> Verdicts:
         return await find_feasible(self._profile_of(pod), state, pod, stop_early=False)
@@ -104,7 +159,7 @@ class Plan:
         self, pod: Pod, within: Nodes | None = None, workload: Workload | None = None
     ) -> Attempt | Refusal:
         """Choose a node, assume the pod there and reserve. Raises `PluginError`."""
-        await self.pace()
+        await self._pace()
         attempt = Attempt(pod, self._profile_of(pod))
         attempt.state.workload = workload
         if workload:
@@ -127,24 +182,69 @@ class Plan:
             return Refusal(attempt.state, choice.verdicts, refused)
         return attempt
 
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(len(self._cache.journal), len(self.placed), len(self.victims))
+    async def place_instead_of(
+        self,
+        victims: Iterable[Pod],
+        pod: Pod,
+        node_name: str,
+        workload: Workload,
+        broken: Iterable[Sequence[Pod]] = (),
+    ) -> Attempt | None:
+        """If the pod does not fit there even so, the victims stay."""
+        before, nodes = self.checkpoint(), self._cache.nodes
+        self.evict(victims, broken)
+        result = await self.place(pod, nodes.subset(nodes.named([node_name])), workload)
+        if isinstance(result, Attempt):
+            return result
+        await self.roll_back(before)
+        return None
 
-    async def roll_back(self, to: Checkpoint = _START) -> None:
-        for attempt in () if self._is_rehearsal else reversed(self.placed[to.placed :]):
-            await attempt.unreserve()
-        self._cache.journal.undo_to(to.changes)
-        del self.placed[to.placed :], self.victims[to.victims :]
+    def checkpoint(self) -> Checkpoint:
+        changes = len(self._cache.journal)
+        return Checkpoint(changes, len(self.placed), len(self.victims), len(self.broken))
+
+    async def roll_back(self, to: Checkpoint | None = None) -> None:
+        """By default to its start. After a commit there is nothing to take back."""
+        if self._is_open:
+            to = to or self._start
+            for attempt in () if self._is_rehearsal else reversed(self.placed[to.placed :]):
+                await attempt.unreserve()
+            self._cache.journal.undo_to(to.changes)
+            del self.placed[to.placed :], self.victims[to.victims :], self.broken[to.broken :]
+
+    # Ending it.
 
     def commit(self) -> list[Attempt]:
-        """The pods stay assumed and reserved, and are now the caller's to bind."""
         assert not self._is_rehearsal
         assert not self.victims, "victims hold their room until they leave"
         self._cache.journal.keep()
-        placed, self.placed = self.placed, []
-        return placed
+        self._trial.close()
+        room, withdrawn = self._planner.room, self._withdrawn
+        for attempt in self.placed:
+            room.note_assumed(attempt.pod, attempt.node_name, withdrawn.pop(attempt.pod, None))
+        for spare, before in withdrawn.items():
+            room.give_up(spare, before)
+        return self.placed
 
-    async def pace(self) -> None:
+    def commit_evictions(self, entry: QueuedPod, victims: Victims) -> None:
+        """The cache goes back to what it was, since victims hold their room until they leave."""
+        self._trial.close()
+        self._planner.evict_for(entry, self.profile, victims, self.nodes, self.victims, self.broken)
+        self._keep_room(self._planner.room.publish)
+
+    def commit_hold(self) -> None:
+        self._trial.close()
+        self._keep_room(self._planner.room.hold)
+
+    def _keep_room(self, keep: Callable[[Pod, str], None]) -> None:
+        nodes = self.nodes
+        for pod in self._withdrawn:
+            if pod not in nodes:
+                self._planner.room.publish(pod, "")
+        for pod, node_name in nodes.items():
+            keep(pod, node_name)
+
+    async def _pace(self) -> None:
         now = self._planner.clock.monotonic()
         if now - self._began > self._seconds:
             raise PlanTimeout(f"planning was given up after {self._seconds:g}s")
@@ -159,11 +259,17 @@ class Plan:
         self._cache.assume(attempt.pod, attempt.node_name)
         self.placed.append(attempt)
         if workload:
+            record = self._cache.journal.record
             workload.placed.update(attempt.pod.requests)
-            self._cache.journal.record(partial(workload.placed.subtract, attempt.pod.requests))
+            record(partial(workload.placed.subtract, attempt.pod.requests))
+            # If members differ and some are spare, those that are placed may not be the smallest.
+            asked = workload.requests
+            if any(workload.placed[name] > asked.get(name, 0) for name in attempt.pod.requests):
+                workload.requests = Counter(asked) | workload.placed
+                record(partial(setattr, workload, "requests", asked))
 
     def _require_open(self) -> None:
-        if not (self.is_open and self._cache.journal.recording):
+        if not (self._is_open and self._cache.journal.recording):
             raise RuntimeError("this what-if has ended, so the change could not be taken back")
 
     def _profile_of(self, pod: Pod) -> Profile:

@@ -13,9 +13,10 @@ from pyscheduler.cache import Cache
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
-from pyscheduler.engine.state.gangs import Gangs, Members, Quorum
+from pyscheduler.engine.state.gangs import Gangs, Members, Quorum, role_of
 from pyscheduler.framework import Gang, Guarantees, Ints, Mask, Nodes, Pod, Pods, Workload
 
+MAY_PREEMPT = "PreemptLowerPriority"
 _ALONE, _SPARE, _NEEDED = range(3)
 
 
@@ -43,8 +44,8 @@ class Victims:
     cache: Cache
     gangs: Gangs
     evictor: Evictor
-    passed_over: dict[str, str] = field(default_factory=dict)
-    """By pod, why some that the policy allows are of no use."""
+    note: str = ""
+    """For users: why one of the pods that the policy allows is of no use."""
     _running: dict[Members, _RunningGang | None] = field(default_factory=dict)
     _unbreakable: set[Members] = field(default_factory=set)
 
@@ -52,6 +53,11 @@ class Victims:
     def as_upstream(self) -> bool:
         """With no gang or guarantee about, victims are chosen exactly as kube-scheduler would."""
         return not (self.gangs or self.guards)
+
+    @property
+    def plugins(self) -> list[str]:
+        """Those whose events may change who can be evicted."""
+        return [self.policy.plugin, *(guard.plugin for guard in self.guards)]
 
     def evictable(self, nodes: Nodes, *, together: bool = False) -> Pods:
         """The most that may go from each node, if it alone lost pods, or from all `together`."""
@@ -104,9 +110,9 @@ class Victims:
         overdue, refused = self.cache.pod_table.overdue, self.evictor.refused
         if overdue or refused:
             useless = allowed & np.isin(pods.slots, self.cache.pods((*overdue, *refused)).slots)
-            for pod in pods.subset(useless):
+            if not self.note and (pod := next(iter(pods.subset(useless)), None)):
                 why = refused.get(pod.uid, "it has outstayed its grace period")
-                self.passed_over[pod.key] = why
+                self.note = f"Pod {pod.key} is passed over as a victim, since {why}."
             allowed = allowed & ~useless
         if own := self.gangs.by_member.get(self.workload.pod.uid):
             is_sibling = [
@@ -190,4 +196,6 @@ class Victims:
 def _one_of_each_role(running: _RunningGang) -> Iterable[Pod]:
     if not running.gang.min_roles:
         return (running.unbound or running.staying)[:1]
-    return {running.gang.role_of(pod): pod for pod in (*running.staying, *running.unbound)}.values()
+    return {
+        role_of(running.gang, pod): pod for pod in (*running.staying, *running.unbound)
+    }.values()

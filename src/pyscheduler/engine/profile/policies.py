@@ -43,11 +43,8 @@ class Policies:
 
     def _read_gang(self, pod: Pod) -> Gang | None:
         for hook in self._own_readers.get(pod.spec.scheduler_name, self._readers):
-            try:
-                if gang := hook.ask(pod):
-                    return gang
-            except PluginError as error:  # it may be a member, so it must not start alone
-                return Gang(pod.uid, pod.name, 1, problem=str(error))
+            if gang := hook.ask(pod):
+                return gang
         return None
 
 

@@ -110,6 +110,10 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
+        filters = map(self.plugins.get, (*spec.plugins["preFilter"], *spec.plugins["filter"]))
+        self.has_only_built_in_filters = not extenders and all(
+            type(plugin).__module__.startswith("pyscheduler.plugins.") for plugin in filters
+        )
 
         # Configurations enable a gang plugin at either of these points, or at both.
         for_gangs = dict.fromkeys((*spec.plugins["preFilter"], *spec.plugins["permit"]))

@@ -42,14 +42,15 @@ class Changes:
             if old and new and old.spec.node_name and not new.spec.node_name:
                 self.apply(PODS, old, None)  # only a restored etcd unbinds a pod
                 old = None
-            changed_gang = self.gangs.pod_changed(old, new) if self.gangs else None
+            changed_gangs = self.gangs.pod_changed(old, new) if self.gangs else ()
             if new is None:
                 self._pod_deleted(old)
             elif new.spec.node_name:
                 self._pod_bound(new)
             else:
                 self._pod_pending(old, new)
-            self._gang_changed(changed_gang)
+            for members in changed_gangs:
+                self._gang_changed(members)
         elif resource is NODES:
             self._node_changed(old, new)
         elif resource is SUCCEEDED_PODS:
@@ -65,6 +66,12 @@ class Changes:
                 self.cache.pod_table.overdue.add(uid)
                 self.queue.activate(self.cache.nominated.get(entry.pod.spec.node_name, ()))
                 self.room.announce(Event(PODS, Action.UPDATE_POD_OVERDUE, entry.pod, entry.pod))
+
+    def reread_gangs(self) -> None:
+        uids, changed = self.gangs.reread()
+        self.queue.activate(uids)
+        for members in changed:
+            self._gang_changed(members)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         actions = [Action.ADD if new else Action.DELETE]
@@ -96,6 +103,9 @@ class Changes:
 
         if queued := self.queue.get(pod.uid):
             self.queue.update(queued, pod)
+            members = self.gangs.by_member.get(pod.uid)
+            if queued.gang and not (members and members.key == queued.gang.key):
+                self.queue.activate([pod.uid])  # its reader now names another gang, or none
         elif old is None and (profile := self.profiles.get(pod.spec.scheduler_name)):
             self.queue.add(pod, profile)
 

@@ -4,19 +4,45 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
+from pyscheduler.engine.errors import PluginError
 from pyscheduler.framework import Gang, Pod
 from pyscheduler.model.succeeded import SucceededPod
+from pyscheduler.telemetry.logs import get_logger
+
+log = get_logger()
+
+_UNREAD = "unread "
+_REREADS_AT_A_TIME = 100
+
+
+def is_unread(gang: Gang) -> bool:
+    """Whether it only stands in for the gang of a pod whose reader has failed."""
+    return gang.key.startswith(_UNREAD)
+
+
+def role_of(gang: Gang, pod: Pod) -> str:
+    try:
+        return str(gang.role_of(pod))
+    except Exception as error:  # it is a plugin's function
+        log.error("Could not tell a member's role", pod=pod.key, gang=gang.name, err=repr(error))
+        return ""
 
 
 class Quorum:
     """How many more members a gang needs."""
 
     def __init__(self, gang: Gang) -> None:
-        self._role_of = gang.role_of
+        self._role_of = partial(role_of, gang)
         self._roles = +Counter(gang.min_roles)
         self._others = max(gang.min_members - self._roles.total(), 0)
+        self._minimum = self.missing
+
+    @property
+    def present(self) -> int:
+        return self._minimum - self.missing
 
     @property
     def missing(self) -> int:
@@ -76,7 +102,7 @@ class Members:
     def _succeeded_in_this_run(self) -> Iterator[Pod]:
         """A CronJob's runs may share one gang, so the last run's pods must not count."""
         live = [*self.pending.values(), *self.placed.values()] if self.succeeded else []
-        controllers = set(map(_controller_uid, live))
+        controllers = set(map(_controller_uid, live)) - {""}
         began = min(filter(None, (pod.metadata.creation_timestamp for pod in live)), default=None)
         for pod, finished in self.succeeded.values():
             overlapped = began is not None and finished is not None and finished > began
@@ -91,13 +117,17 @@ class Gangs:
         self.by_member: dict[str, Members] = {}
         """By the UID of a pod that is pending or placed."""
         self._by_succeeded: dict[str, Members] = {}
+        self._unread: dict[str, Pod] = {}
 
     def __bool__(self) -> bool:
         """Whether any profile has gangs."""
         return self._read is not None
 
     def read(self, pod: Pod) -> Gang | None:
-        gang = self._read(pod) if self._read else None
+        try:
+            gang = self._read(pod) if self._read else None
+        except PluginError as error:  # it may be a member, so it must not start alone
+            return Gang(f"{_UNREAD}{pod.uid}", pod.name, 1, problem=str(error))
         members = self.by_key.get(gang.key) if gang else None
         if gang and members and gang.uid not in ("", members.gang_uid):
             if members.gang_uid:
@@ -130,11 +160,12 @@ class Gangs:
         for each in succeeded:
             self.succeeded_changed(None, each)
 
-    def pod_changed(self, old: Pod | None, new: Pod | None) -> Members | None:
-        """Returns the gang whose placed members have changed, if there is one."""
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> list[Members]:
+        """Returns the gangs whose placed members have changed."""
         pod = new or old
         assert pod is not None
         before = self.by_member.pop(pod.uid, None)
+        self._unread.pop(pod.uid, None)
         after = self._members_of(new) if new and not new.terminating else None
         was_placed = before is not None and pod.uid in before.placed
         if before:
@@ -146,8 +177,17 @@ class Gangs:
         if after:
             self.by_member[pod.uid] = after
             (after.placed if pod.spec.node_name else after.pending)[pod.uid] = pod
-        is_placed = after is not None and pod.uid in after.placed
-        return (before or after) if was_placed != is_placed else None
+            if after.key.startswith(_UNREAD):
+                self._unread[pod.uid] = pod
+        left = before if was_placed else None
+        joined = after if after and pod.uid in after.placed else None
+        return [] if left is joined else list(filter(None, (left, joined)))
+
+    def reread(self) -> tuple[list[str], list[Members]]:
+        """Of some pods whose reader has failed: the UIDs that it now reads, and changed gangs."""
+        pods = list(islice(self._unread.values(), _REREADS_AT_A_TIME))
+        changed = [members for pod in pods for members in self.pod_changed(pod, pod)]
+        return [pod.uid for pod in pods if pod.uid not in self._unread], changed
 
     def succeeded_changed(
         self, old: SucceededPod | None, new: SucceededPod | None

@@ -6,13 +6,15 @@
 | held for      | it is waiting for it to fall free | no, or autoscalers skip it   |
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 
 import numpy as np
 
 from pyscheduler.cache import Cache, Entry, PodState
 from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.framework import PODS, Action, HeldRoom, Mask, Pod, Pods, Workload
 from pyscheduler.framework.backend import PendingStatus, Reporter
@@ -28,6 +30,8 @@ class Room:
         cache: Cache,
         queue: SchedulingQueue,
         gangs: Gangs,
+        pending: PendingPods,
+        inbox: Inbox,
         reservations: Reservations,
         reporter: Reporter,
         metrics: Metrics,
@@ -35,6 +39,8 @@ class Room:
         self._cache = cache
         self._queue = queue
         self._gangs = gangs
+        self._pending = pending
+        self._inbox = inbox
         self._reservations = reservations
         self._reporter = reporter
         self._metrics = metrics
@@ -103,6 +109,18 @@ class Room:
             self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
         self.held_for.add(pod.uid)
         self.nominate(pod, node_name)
+
+    def displace(self, workload: Workload, nodes: Mapping[Pod, str]) -> None:
+        """These pods have preempted. Those whose room was not kept from them must look again."""
+        ahead = {other.uid for other in self.kept_from(next(iter(nodes)), workload) or ()}
+        ahead.update(pod.uid for pod in nodes)
+        for name in set(nodes.values()):
+            for uid in self._cache.nominated.get(name, {}).keys() - ahead:
+                self._inbox.put(self._clear, uid)
+
+    def _clear(self, uid: str) -> None:
+        if pod := self._pending.get(uid):
+            self.publish(pod, "")
 
     def kept_from(self, pod: Pod, workload: Workload | None = None) -> Pods | None:
         """The waiting pods whose room this one must leave free."""

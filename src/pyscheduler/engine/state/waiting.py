@@ -31,6 +31,11 @@ class WaitingPod:
     def pending_plugins(self) -> Collection[str]:
         return tuple(self._timers)
 
+    @property
+    def refusal(self) -> tuple[str, Status] | None:
+        is_settled = self.outcome.done() and not self.outcome.cancelled()
+        return self.outcome.result() if is_settled else None
+
     def allow(self, plugin: str) -> None:
         if timer := self._timers.pop(plugin, None):
             timer.cancel()
@@ -71,12 +76,13 @@ class Barrier:
             self._held_up.discard(member)
         if pending and self._held_up:
             return
+        why = f'gang "{self._gang_name}" lets go, as {member.pod.name} was not permitted'
+        why += f" ({member.refusal[1].message})" if member.refusal else ""
         for each in self._members:
             each.on_change = lambda _: None
             if pending:
                 each.allow(self._plugin)
             else:
-                why = f'gang "{self._gang_name}" lets go, as {member.pod.name} was not permitted'
                 each.reject(self._plugin, why)
 
 

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from pyscheduler.plugins.wording import quantity
 
 # Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a quota.
 _OVER_QUOTA = "QuotaExceeded"
+_SYSTEM_CRITICAL = 2_000_000_000
 
 
 class _Limit(NamedTuple):
@@ -49,6 +51,8 @@ class CapacityScheduling(DefaultPreemption):
     def __init__(self) -> None:
         super().__init__()
         self._quotas = Quotas(self.handle)
+        self._seen = WeakSet[Workload]()
+        """Those whose pods have come by this class's `pre_filter`."""
 
     def events(self) -> list[ClusterEvent]:
         return Hints(self.handle, self._quotas).events()
@@ -56,8 +60,10 @@ class CapacityScheduling(DefaultPreemption):
     # Limits.
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        is_checked_by_plan = state.workload is not None
-        for limit in () if is_checked_by_plan else self._passed_limits(Workload.of(pod)):
+        if state.workload is not None:  # its plan checks it as a whole
+            self._seen.add(state.workload)
+            return None
+        for limit in self._passed_limits(Workload.of(pod)):
             why = "total ElasticQuota used is more than min"
             if isinstance(limit.scope, Quota):
                 why = f"ElasticQuota {pod.namespace} is more than Max"
@@ -66,11 +72,16 @@ class CapacityScheduling(DefaultPreemption):
         return None
 
     def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
+        may_be_exempt = type(self).pre_filter is not CapacityScheduling.pre_filter
+        if may_be_exempt and workload not in self._seen:  # a subclass has not passed it on
+            return
         for limit in self._passed_limits(workload):
             key = self._quotas.by_namespace[workload.pod.namespace].key
-            what = "is at its max of" if isinstance(limit.scope, Quota) else "can borrow no more"
+            what = f"is at its max of {limit.figures()}"
+            if isinstance(limit.scope, Pool):
+                what = f"can borrow no more {limit.figures()}, over all quotas"
             yield Excess(
-                f"ElasticQuota {key} {what} {limit.figures()}",
+                f"ElasticQuota {key} {what}",
                 limit.resource,
                 limit.asked + limit.used - limit.allowed,
                 self._quotas.pods_in(limit.scope),
@@ -114,8 +125,10 @@ class CapacityScheduling(DefaultPreemption):
             return pods.isin(quotas.pods_in_any()) & ~at_home
         return lower & at_home
 
-    def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees:
-        """Another namespace loses only what it has above its `min`."""
+    def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees | None:
+        """Another namespace loses only what it has above its `min`, except to the system."""
+        if workload.pod.priority >= _SYSTEM_CRITICAL:
+            return None
         by_namespace, home = self._quotas.by_namespace, workload.pod.namespace
         namespaces = [pod.namespace for pod in pods]
         present = [
@@ -145,7 +158,7 @@ class CapacityScheduling(DefaultPreemption):
         """Between namespaces, a claim within a `min` comes before priority."""
         by_namespace, pods = self._quotas.by_namespace, list(held.pods)
         foreign = np.array([pod.namespace != workload.pod.namespace for pod in pods], bool)
-        if not (by_namespace and foreign.any()):
+        if not (by_namespace and foreign.any()) or workload.pod.priority >= _SYSTEM_CRITICAL:
             return held.kept
         has_quota = np.array([pod.namespace in by_namespace for pod in pods], bool)
         if not self._is_within_min(workload):

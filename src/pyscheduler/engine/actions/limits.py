@@ -1,0 +1,74 @@
+"""Limits such as quotas, and the victims that make room under one. Those may be on any node."""
+
+import numpy as np
+
+from pyscheduler.engine.actions.setback import Setback
+from pyscheduler.engine.plan.candidates import overdraws_a_budget
+from pyscheduler.engine.plan.plan import Plan
+from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
+from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.framework import Excess, Pod, Workload
+
+
+def over_a_limit(profile: Profile, workload: Workload) -> Setback | None:
+    found = _first_excess(profile, workload)
+    return _as_setback(workload, *found) if found else None
+
+
+def beyond_reach(profile: Profile, victims: Victims) -> Setback | None:
+    """Whether it would pass a limit even if everyone went who may."""
+    if found := _first_excess(profile, victims.workload):
+        _, excess = found
+        most = sum(pod.requests[excess.resource] for pod in _least_first(victims, excess))
+        if most < excess.amount:
+            return _as_setback(victims.workload, *found)
+    return None
+
+
+def evict_to_stay_within(plan: Plan, victims: Victims) -> Setback | None:
+    while found := _first_excess(plan.profile, victims.workload):
+        if not _make_up_for(plan, victims, found[1]):
+            return _as_setback(victims.workload, *found)
+    return None
+
+
+def _make_up_for(plan: Plan, victims: Victims, excess: Excess) -> bool:
+    """Evict some, and say whether there were any."""
+    chosen, lacking = list[Pod](), excess.amount
+    for pod in _least_first(victims, excess):
+        broken = victims.broken_by([*chosen, pod])
+        members = [member for gang in broken or () for member in gang]
+        pods = list({each.uid: each for each in (*chosen, pod, *members)}.values())
+        if broken is None or overdraws_a_budget(victims, pods, plan.victims):
+            continue
+        if broken:
+            plan.evict(pods, broken)
+            return True
+        chosen, lacking = pods, lacking - pod.requests[excess.resource]
+        if lacking <= 0:
+            break
+    for pod in reversed(chosen.copy()):  # a large one may have made small ones needless
+        if lacking + pod.requests[excess.resource] <= 0:
+            lacking += pod.requests[excess.resource]
+            chosen.remove(pod)
+    plan.evict(chosen)
+    return bool(chosen)
+
+
+def _least_first(victims: Victims, excess: Excess) -> list[Pod]:
+    if victims.workload.pod.spec.preemption_policy != MAY_PREEMPT:
+        return []
+    pods = victims.evictable(victims.cache.nodes, together=True)
+    pods = pods.subset(pods.isin(excess.among) & (pods.requests(excess.resource) > 0))
+    order = victims.by_importance(pods, np.zeros(len(pods), np.int64))
+    return list(pods.subset(order[::-1]))
+
+
+def _first_excess(profile: Profile, workload: Workload) -> tuple[str, Excess] | None:
+    """With the plugin whose limit it is."""
+    excesses = ((hook.plugin, each) for hook in profile.limits for each in hook.ask(workload))
+    return next(excesses, None)
+
+
+def _as_setback(workload: Workload, plugin: str, excess: Excess) -> Setback:
+    return Setback(excess.message, {workload.pod: frozenset([plugin])}, excess.condition_reason)
