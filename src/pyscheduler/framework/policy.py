@@ -42,7 +42,7 @@ class Gang:
     reserve_after: float = 60.0
     """When it has waited this long, room is kept from the pods that overtake it."""
     release_broken_after: float | None = None
-    """When it has lacked members for this long, the rest are evicted. None is never."""
+    """When its missing members have waited this long, the rest are evicted. None is never."""
 
     def __post_init__(self) -> None:
         # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
