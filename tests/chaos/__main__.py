@@ -1,4 +1,4 @@
-"""Churns pods and nodes under faults, then checks the cluster's whole history."""
+"""Churns pods, gangs and nodes under faults, then checks the cluster's whole history."""
 
 import argparse
 import shutil
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from pyscheduler.testing import ControlPlane, make_pod
-from tests.chaos import checks
+from tests.chaos import checks, jobs
 from tests.chaos.faults import FAULTS, Faults, Schedulers
 from tests.chaos.workload import NODES, Workload
 from tests.support import history
@@ -29,16 +29,25 @@ def main():
     with ControlPlane(apiserver_args=apiserver_args) as cluster, FaultProxy(cluster) as proxy:
         client = cluster.client
         since = client.request("GET", "/api/v1/pods").json()["metadata"]["resourceVersion"]
-        workload = Workload(client, Random(options.seed))
+        workload = Workload(cluster, Random(options.seed))
         schedulers = Schedulers(cluster, proxy)
-        schedulers.single.wait_until_ready()
+        for scheduler in schedulers.all:
+            scheduler.wait_until_ready()
         memory = disturb(cluster, proxy, schedulers, workload, options)
 
         def stranded():
             schedulers.replace_exited()
             return checks.stranded_pods(client)
 
+        def unjust():
+            workload.jobs.reconcile()
+            pods = client.list("Pod")
+            return checks.partial_gangs(pods) + checks.owed_teams(pods)
+
         results = {"No pod that fits is pending": checks.once_settled(stranded, RECOVERY_SECONDS)}
+        results["No gang runs in part, and no team waits within its min"] = checks.once_settled(
+            unjust, RECOVERY_SECONDS
+        )
         results["No reservation has leaked"] = checks.leaked_reservations(client, RECOVERY_SECONDS)
         results["Memory is flat"] = checks.rising_memory(memory)
         results["Nothing crashed"] = checks.crashes(each.process for each in schedulers.all)
@@ -51,8 +60,9 @@ def main():
         client.create(make_pod("the-end"))
         events = list(history.read_history(client, "Pod", since, "the-end"))
         results["No node was ever overfilled, and no hard constraint broken"] = (
-            history.broken_rules(events, NODES)
+            history.broken_rules(events, NODES + jobs.NODES)
         )
+        results["No team was ever past its max"] = checks.teams_past_their_max(events)
         summarize(events, schedulers, memory)
         return report(results, schedulers)
 
@@ -95,10 +105,14 @@ def summarize(events, schedulers, memory):
         conditions = pod["status"].get("conditions", ())
         return any(each.get("reason") == "PreemptionByScheduler" for each in conditions)
 
+    def of_teams(condition):
+        return count(lambda pod: pod["metadata"]["namespace"] in jobs.MIN and condition(pod))
+
     leaders = sum("Acquired the leader Lease" in each.log() for each in schedulers.all)
     print(
         f"\n{len(memory)} faults, {leaders} leaders, {len(events)} pod events: "
         f"{count(bool)} pods, {count(history.node_of)} bound, {count(preempted)} preempted.\n"
+        f"Of those, in gangs: {of_teams(history.node_of)} bound, {of_teams(preempted)} preempted.\n"
         f"MiB through the run: {' '.join(f'{each / 2**20:.0f}' for each in memory[::4])}; "
         f"{checks.memory_growth(memory):+.1f} since the middle."
     )

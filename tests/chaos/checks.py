@@ -2,9 +2,12 @@
 
 import statistics
 import time
+from collections import Counter, defaultdict
 
 from pyscheduler.testing import make_pod
+from tests.chaos import jobs
 from tests.support import history
+from tests.support.batch import GROUP_LABEL
 
 MEMORY_GROWTH_MIB = 6
 
@@ -18,13 +21,63 @@ def once_settled(check, timeout):
 
 
 def stranded_pods(client):
-    return history.pending_though_they_fit(client.list("Pod"), client.list("Node"))
+    """Among those that belong to no gang, and so may be judged alone."""
+    pods = client.list("Pod")
+    lone = [pod for pod in pods if history.node_of(pod) or not _is_member(pod)]
+    return history.pending_though_they_fit(lone, client.list("Node"))
+
+
+def partial_gangs(pods):
+    return [
+        f"{gang} runs with {running} of {size} members"
+        for gang, members in history.by_gang(filter(_is_member, pods)).items()
+        if 0 < (running := _running(members)) < (size := int(history.labels_of(members[0])["size"]))
+    ]
+
+
+def owed_teams(pods):
+    """Whichever of a team's waiting gangs is first, there must be no room for it within its min."""
+    used, largest = Counter(), Counter()
+    for members in history.by_gang(filter(_is_member, pods)).values():
+        team, running = members[0]["metadata"]["namespace"], _running(members)
+        used[team] += running
+        largest[team] = max(largest[team], len(members) - running)
+    return [
+        f"{team} uses {used[team]} of its min of {jobs.MIN[team]}, and waits for {missing}"
+        for team, missing in (+largest).items()
+        if used[team] + missing <= jobs.MIN[team]
+    ]
+
+
+def teams_past_their_max(events):
+    running, problems = defaultdict(set), []
+    for event in (each for each in events if _is_member(each["object"])):
+        pod, metadata = event["object"], event["object"]["metadata"]
+        team = running[metadata["namespace"]]
+        team.discard(metadata["uid"])
+        if (
+            history.node_of(pod)
+            and event["type"] != "DELETED"
+            and "deletionTimestamp" not in metadata
+        ):
+            team.add(metadata["uid"])
+            if len(team) > jobs.MAX:
+                problems.append(f"{metadata['namespace']} has {len(team)} with {metadata['name']}")
+    return problems
+
+
+def _is_member(pod):
+    return GROUP_LABEL in history.labels_of(pod)
+
+
+def _running(members):
+    return sum(bool(history.node_of(pod)) for pod in members)
 
 
 def leaked_reservations(client, timeout):
     """Ask for exactly the CPU that is free on each node. Room that is still held is refused."""
     for pod in client.list("Pod", fields="spec.nodeName="):
-        client.delete("Pod", history.name_of(pod))
+        client.delete("Pod", history.name_of(pod), pod["metadata"]["namespace"])
     pods = client.list("Pod")
     client.create_all(
         make_pod(

@@ -6,6 +6,7 @@ import time
 
 from urllib3.exceptions import HTTPError
 
+from tests.chaos import jobs
 from tests.support.mounted_credentials import MountedCredentials
 from tests.support.scheduler_process import SchedulerProcess
 
@@ -17,7 +18,8 @@ NO_FLUSH = ("--pod-max-in-unschedulable-pods-duration", "1000h")
 class Schedulers:
     """Two replicas that are replaced when they exit, as by a Deployment, and a single scheduler.
 
-    That one has no Lease to lose and is never killed, so a leak has the whole run to show in it.
+    The replicas also place the teams' gangs. The single one has no Lease to lose and is never
+    killed, so a leak has the whole run to show in it.
     """
 
     def __init__(self, cluster, proxy):
@@ -41,9 +43,10 @@ class Schedulers:
         return None
 
     def _start(self, name, kubeconfig):
+        profiles = jobs.profiles(name) if name == "replicated" else [{"schedulerName": name}]
         scheduler = SchedulerProcess(
             self._cluster,
-            {"profiles": [{"schedulerName": name}], "leaderElection": ELECTION},
+            {"profiles": profiles, "leaderElection": ELECTION},
             args=NO_FLUSH,  # which would hide a lost wake-up
             kubeconfig=kubeconfig,
             leader_elect=name == "replicated",

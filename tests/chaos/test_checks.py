@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos import checks
+from tests.chaos import checks, jobs
 from tests.chaos.workload import NODES, group
 from tests.support.history import broken_rules, pending_though_they_fit
 
@@ -58,6 +58,31 @@ def test_room_may_be_taken_again_only_after_it_is_left():
 def test_a_pending_pod_is_a_fault_only_if_it_fits(fits, does_not):
     assert len(pending_though_they_fit(fits, NODES)) == 1
     assert pending_though_they_fit(does_not, NODES) == []
+
+
+def job(name, size, running, team="team-c"):
+    pods = [jobs.member(name, team, size, number) for number in range(size)]
+    for number, pod in enumerate(pods):
+        pod["metadata"]["uid"] = pod["metadata"]["name"]
+        if number < running:
+            pod["spec"]["nodeName"] = "somewhere"
+    return pods
+
+
+def test_a_gang_runs_whole_or_not_at_all():
+    assert not checks.partial_gangs(job("runs", 4, 4) + job("waits", 4, 0))
+    assert checks.partial_gangs(job("broken", 4, 3))
+
+
+def test_a_team_waits_only_beyond_its_min():
+    assert not checks.owed_teams(job("runs", 4, 4) + job("waits", 3, 0))
+    assert checks.owed_teams(job("runs", 4, 4) + job("waits", 2, 0))
+
+
+def test_a_team_never_passes_its_max():
+    full, more = job("full", jobs.MAX, jobs.MAX), events("ADDED", job("more", 1, 1))
+    assert not checks.teams_past_their_max(events("ADDED", full) + events("DELETED", full) + more)
+    assert checks.teams_past_their_max(events("ADDED", full) + more)
 
 
 def test_memory_may_warm_up_but_not_go_on_rising():

@@ -8,6 +8,7 @@ from urllib3.exceptions import HTTPError
 from pyscheduler.testing import make_node, make_pod
 from pyscheduler.testing.client import ApiError
 from pyscheduler.testing.kubelet import RUN_SECONDS
+from tests.chaos.jobs import Jobs
 from tests.support.history import ZONE
 
 POOLS = ("replicated", "single")
@@ -52,8 +53,9 @@ def group(name, pool, rule, size, **fields):
 class Workload:
     """Its choices depend on the seed alone, and not on what the cluster answers."""
 
-    def __init__(self, client, random):
-        self._client = client
+    def __init__(self, cluster, random):
+        self._client = client = cluster.client
+        self.jobs = Jobs(cluster, random)
         self._random = random
         self._serial = itertools.count()
         self._pods = []
@@ -72,6 +74,10 @@ class Workload:
             self._add_group()
         else:
             self._doomed += [self._pods.pop(random.randrange(len(self._pods))) for _ in range(6)]
+        if random.random() < 0.3:
+            self.jobs.submit_or_end_one(list(PRIORITIES))
+        with _unless_refused():
+            self.jobs.reconcile()
         with _unless_refused():
             while self._doomed:  # They outlast an outage here, or the cluster would only grow.
                 self._delete(self._doomed[-1])

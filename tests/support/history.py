@@ -76,6 +76,15 @@ def pending_though_they_fit(pods, nodes):
     ]
 
 
+def by_gang(pods):
+    """Those that are not terminating, by their `group` label."""
+    gangs = defaultdict(list)
+    for pod in pods:
+        if "deletionTimestamp" not in pod["metadata"]:
+            gangs[labels_of(pod)["group"]].append(pod)
+    return gangs
+
+
 def free_millicores(node, pods):
     used = sum(_cpu(pod) for pod in pods if node_of(pod) == name_of(node) and not has_ended(pod))
     return _millicores(node["status"]["allocatable"]["cpu"]) - used

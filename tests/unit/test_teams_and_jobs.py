@@ -89,9 +89,13 @@ class World:
     def used_by(self, team):
         return sum(len(self.running(job)) for job in self.jobs if job.team == team)
 
-    def borrows(self, waiting, owner):
+    def comes_before(self, started, waiting):
+        """Then it may take room that the other has made: at home by priority, or by a guarantee."""
+        if started.team == waiting.team:
+            return started.priority > waiting.priority
         needs = self.used_by(waiting.team) + waiting.minimum - len(self.running(waiting))
-        return waiting.team != owner.team and needs > MIN.get(waiting.team, 0)
+        is_owed = self.used_by(started.team) <= MIN.get(started.team, 0)
+        return is_owed and needs > MIN.get(waiting.team, 0)
 
     # What the scheduler does.
 
@@ -102,9 +106,7 @@ class World:
         job = self.job_of[name]
         if new and "nodeName" in new["spec"] and len(self.running(job)) >= job.minimum:
             self.started.add(job)
-            if self.used_by(job.team) <= MIN.get(job.team, 0):
-                # A guarantee comes before a borrower, even one that has made the room.
-                self.preemptors -= {each for each in self.preemptors if self.borrows(each, job)}
+            self.preemptors -= {each for each in self.preemptors if self.comes_before(job, each)}
         was_staying = "deletionTimestamp" not in old["metadata"]
         if was_staying and new and "deletionTimestamp" in new["metadata"]:
             is_stuck = not self.is_calm and self.rng.random() < 0.15
@@ -131,7 +133,7 @@ class World:
         for name in [name for name, at in self.leave_at.items() if at <= self.now]:
             self.remove(name)
         for job in self.jobs:
-            job.pods -= self.leave_at.keys()
+            job.pods = {name for name in job.pods - self.leave_at.keys() if self.pod(name)}
             while len(job.pods) < job.size:
                 self.create_pod(job)
         for claim in [
