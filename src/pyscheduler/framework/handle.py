@@ -224,7 +224,7 @@ class Handle(Protocol):
     def nominated_node(self, pod: Pod) -> str: ...
 
     def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:
-        """On one node, or on all. `held=False` leaves out those for which no one was evicted."""
+        """On one node, or on all. `held=False` leaves out those whose room is only held."""
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """After this cycle, keep room for a pending pod there, or with "" stop keeping any."""

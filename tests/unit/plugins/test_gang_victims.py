@@ -4,10 +4,13 @@ import asyncio
 
 import pytest
 
+from pyscheduler.framework import Excess, Gang, Plugin, Pod, Selector, Status
+from pyscheduler.plugins import Coscheduling
 from pyscheduler.testing import make_node, make_pod
 from tests.support import devices
 from tests.support.batch import (
     BATCH_PLUGINS,
+    GPU,
     born,
     bound,
     evicted,
@@ -265,3 +268,64 @@ def test_a_guarantee_gives_way_only_to_the_system(pyscheduler_in_process, priori
     scheduler.add(*slots("a"), quota("team", 1), gpu_pod("owner", namespace="team", node="a"))
     scheduler.add(gpu_pod("p", priority=priority))
     assert evicted(scheduler) == victims
+
+
+@pytest.mark.parametrize("resource", [GPU, "pods"])
+def test_no_one_is_evicted_for_min_resources_alone(start_batch, resource):
+    scheduler = start_batch()
+    limits = quota("default", 0) | {"spec": {"min": {resource: "4"}, "max": {resource: "4"}}}
+    scheduler.add(*slots("a", gpus=16), limits, *(gpu_pod(f"low-{n}", node="a") for n in range(2)))
+    scheduler.add(pod_group("g", 1, minResources={resource: "4"}), member("g", 0, priority=9))
+    assert not evicted(scheduler)
+
+
+def test_a_plugins_limit_may_count_pods(start_batch):
+    class Exclusive(Plugin):
+        def pre_filter(self, state, pod):
+            return None
+
+        def exceeded_limits(self, workload):
+            everyone = self.handle.pods_matching(Selector.EVERYTHING)
+            others = len(self.handle.nodes.pods()) - workload.placed[GPU]
+            return [Excess("too many", "pods", others, everyone)] if others else []
+
+    scheduler = start_batch(Exclusive)
+    scheduler.add(*slots("a", gpus=3), gpu_pod("low", node="a"), *gang("g", 2, priority=9))
+    assert evicted(scheduler) == {"low"}
+
+
+def test_a_preemptor_leaves_alone_the_room_that_is_held_on_other_nodes(start_batch):
+    scheduler = start_batch()
+    scheduler.add(*slots(*"abc"), born(gpu_pod("late", node="b", priority=5), 9))
+    scheduler.add(born(gpu_pod("old", node="c"), 0))
+    scheduler.add(*(born(each, 1) for each in gang("g", 2, priority=5, preemptionPolicy="Never")))
+    scheduler.advance(65)
+    scheduler.add(born(gpu_pod("p", priority=1), 70))
+    scheduler.plugin(Coscheduling).handle.activate([Pod.from_dict(scheduler.get("Pod", "p"))])
+    scheduler.advance(1)
+    assert (scheduler.node_of("p"), nominated(scheduler)) == (None, {"p"})
+
+
+def test_a_gang_whose_plugin_fails_gives_up_its_nominations(start_batch):
+    broken = []
+    scheduler = start_batch(
+        plugin("Flaky", pre_filter=lambda *_: Status.error("no") if broken else None)
+    )
+    scheduler.add(*slots(*"ab"), *running_gang("low", "ab"), *gang("g", 2, priority=9))
+    assert nominated(scheduler) == {"g-0", "g-1"}
+    broken.append(True)
+    finish_evictions(scheduler)
+    assert not nominated(scheduler)
+
+
+def test_a_gang_is_not_split_while_its_reader_fails(start_batch):
+    sizes = {"trio": 3}
+
+    def read_gang(pod):
+        return Gang("trio", "trio", sizes["trio"]) if pod.name != "p" else None
+
+    scheduler = start_batch(plugin("Reader", read_gang=read_gang))
+    scheduler.add(*slots(*"abc"), *(gpu_pod(on, node=on) for on in "abc"))
+    sizes.clear()
+    scheduler.add(gpu_pod("p", priority=9))
+    assert evicted(scheduler) == set("abc")

@@ -7,7 +7,7 @@ from time import perf_counter
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
-from pyscheduler.engine.actions.limits import over_a_limit
+from pyscheduler.engine.actions.limits import lacks_min_resources, over_a_limit
 from pyscheduler.engine.actions.post_filter import run_post_filters
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.errors import PluginError
@@ -56,12 +56,13 @@ class Allocation:
 
     async def for_gang(self, attempt: GangAttempt) -> list[Attempt] | Setback:
         """On success its minimum is assumed and reserved, and may wait at Permit."""
+        workload = attempt.wanted.workload
         with attempt.plan(rehearsal=False) as plan:
             try:
                 attempt.counts = await Counts.of(plan, attempt.wanted)
                 setback = (
-                    over_a_limit(plan.profile, attempt.wanted.workload)
-                    or self._lacks_min_resources(attempt)
+                    over_a_limit(plan.profile, workload)
+                    or lacks_min_resources(plan.profile, self.min_resources, workload)
                     or await _fill_a_placement(plan, attempt)
                     or await self._permit_together(plan, attempt.gang)
                 )
@@ -76,14 +77,6 @@ class Allocation:
         if not len(attempt.profile.cache.nodes):
             setback.message = "the cluster has no nodes"
         return setback
-
-    def _lacks_min_resources(self, attempt: GangAttempt) -> Setback | None:
-        workload = attempt.wanted.workload
-        if lacking := self.min_resources.lacking(workload):
-            message = f"the cluster has less free {', '.join(lacking)} than its minResources"
-            rejectors = frozenset(hook.plugin for hook in attempt.profile.counted_requests)
-            return Setback(message, {workload.pod: rejectors})
-        return None
 
     async def _permit_together(self, plan: Plan, gang: Gang) -> Setback | None:
         """If any member has to wait at Permit, they all do."""

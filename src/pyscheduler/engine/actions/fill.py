@@ -50,8 +50,6 @@ class PodsToPlace:
             if missing.wants(pod):
                 missing.add(pod)
                 requests.update(pod.requests)
-        if not quorum.present:
-            requests |= Counter(gang.min_resources)
         return cls(pods, quorum, Workload(pods[0], requests, gang), profile)
 
     @cached_property
@@ -70,8 +68,8 @@ async def fill(
     start, order = plan.checkpoint(), order or wanted.pods
     best: Setback | None = None
     for _ in range(2):
-        attempt = _Filling(plan, wanted, placement, make_room)
-        setback = await attempt.in_order(order)
+        filling = _Filling(plan, wanted, placement, make_room)
+        setback = await filling.in_order(order)
         if setback is None:
             return None
         await plan.roll_back(start)
@@ -79,7 +77,7 @@ async def fill(
             best.also_blame(setback)
             setback.also_blame(best)
         best = setback if best is None or setback.placed > best.placed else best
-        earlier, order = order, sorted(order, key=lambda pod: pod not in attempt.refused)
+        earlier, order = order, sorted(order, key=lambda pod: pod not in filling.refused)
         if list(map(_rough_shape, earlier)) == list(map(_rough_shape, order)):
             break
     return best

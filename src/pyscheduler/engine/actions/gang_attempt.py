@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.setback import Setback
-from pyscheduler.engine.plan.plan import Plan, Planner
+from pyscheduler.engine.plan.plan import TIME_LIMIT, Plan, Planner
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Members
 from pyscheduler.framework import Gang, Placement, Pod
@@ -32,7 +32,7 @@ class GangWait:
     """Set while its victims are leaving."""
     has_room_kept: bool = True
     """True at first, since an earlier leader may have nominated its members."""
-    time_limit: float = 5.0
+    time_limit: float = TIME_LIMIT
     release_at: float = math.inf
 
 
@@ -47,7 +47,7 @@ class GangAttempt:
     placements: Sequence[Placement]
     planner: Planner
     counts: Counts = field(init=False)
-    """Allocate, which comes first, takes them."""
+    """Set by allocate, which always runs first."""
 
     def plan(self, *, rehearsal: bool) -> AbstractContextManager[Plan]:
         seconds, own = self.wait.time_limit, self.wanted.promised

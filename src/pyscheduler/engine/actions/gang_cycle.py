@@ -62,7 +62,7 @@ class GangCycle:
     async def decide(
         self, entry: QueuedGang, profile: Profile, gang: Gang
     ) -> list[Attempt] | Setback:
-        """No attempts means that this gang lacks nothing, so its members go their own ways."""
+        """The list is empty if the gang has its minimum already, or is no longer theirs."""
         if self.gangs.short_gang_of(entry.pod) != entry.key:
             return []
         wait, members = self._waits.setdefault(entry, GangWait()), self.gangs.by_key[entry.key]
@@ -85,6 +85,8 @@ class GangCycle:
         except PluginError as error:
             if isinstance(error, PlanTimeout):
                 wait.time_limit = min(2 * wait.time_limit, _LONGEST_TIME_LIMIT)
+            wait.preempted = None
+            self._keep_no_room(entry, wait)
             return Setback(str(error), is_error=True)
 
     async def _act(self, attempt: GangAttempt) -> list[Attempt] | Setback:

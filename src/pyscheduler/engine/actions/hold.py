@@ -1,6 +1,6 @@
 """Hold: keep room for a gang that younger pods keep overtaking. No one is evicted for this.
 
-It plans as if no younger pod of at most the gang's priority had come.
+It plans as if no pod of at most the gang's priority had come since its newest member.
 """
 
 import math

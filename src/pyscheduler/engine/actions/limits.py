@@ -1,9 +1,13 @@
 """Limits such as quotas, and the victims that make room under one. Those may be on any node."""
 
+from collections import Counter
+from dataclasses import replace
+
 import numpy as np
 
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.candidates import overdraws_a_budget
+from pyscheduler.engine.plan.min_resources import MinResources
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
 from pyscheduler.engine.profile.profile import Profile
@@ -15,11 +19,24 @@ def over_a_limit(profile: Profile, workload: Workload) -> Setback | None:
     return _as_setback(workload, *found) if found else None
 
 
+def lacks_min_resources(profile: Profile, kept: MinResources, workload: Workload) -> Setback | None:
+    """A gang that starts must find them on the nodes and within its limits."""
+    if not (needed := kept.needed(workload)):
+        return None
+    if lacking := kept.lacking(needed, workload):
+        message = f"the cluster has less free {', '.join(lacking)} than its minResources"
+        rejectors = frozenset(hook.plugin for hook in profile.counted_requests)
+        return Setback(message, {workload.pod: rejectors})
+    requests = Counter(workload.requests) | Counter(needed)
+    del requests["pods"]  # which no pod requests, so no limit counts
+    return over_a_limit(profile, replace(workload, requests=requests))
+
+
 def beyond_reach(profile: Profile, victims: Victims) -> Setback | None:
     """Whether it would pass a limit even if everyone went who may."""
     if found := _first_excess(profile, victims.workload):
         _, excess = found
-        most = sum(pod.requests[excess.resource] for pod in _least_first(victims, excess))
+        most = sum(_frees(pod, excess) for pod in _least_first(victims, excess))
         if most < excess.amount:
             return _as_setback(victims.workload, *found)
     return None
@@ -44,15 +61,19 @@ def _make_up_for(plan: Plan, victims: Victims, excess: Excess) -> bool:
         if broken:
             plan.evict(pods, broken)
             return True
-        chosen, lacking = pods, lacking - pod.requests[excess.resource]
+        chosen, lacking = pods, lacking - _frees(pod, excess)
         if lacking <= 0:
             break
     for pod in reversed(chosen.copy()):  # a large one may have made small ones needless
-        if lacking + pod.requests[excess.resource] <= 0:
-            lacking += pod.requests[excess.resource]
+        if lacking + _frees(pod, excess) <= 0:
+            lacking += _frees(pod, excess)
             chosen.remove(pod)
     plan.evict(chosen)
     return bool(chosen)
+
+
+def _frees(pod: Pod, excess: Excess) -> int:
+    return 1 if excess.resource == "pods" else pod.requests[excess.resource]
 
 
 def _least_first(victims: Victims, excess: Excess) -> list[Pod]:

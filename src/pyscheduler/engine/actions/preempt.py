@@ -1,8 +1,8 @@
 """Preempt and reclaim: evict so that a whole gang can start. Only the policy differs.
 
-A rehearsal places each member in turn. Where one does not fit, the victims of the cheapest node
-are taken out of the plan, and at the end so is whoever a quota still demands. If all that works,
-the plan is committed: its victims are evicted and the members are nominated. If not, no one goes.
+`fill` places each member in turn in a rehearsal. Where one does not fit, the victims of the
+cheapest node are taken out of the plan, and at the end so is whoever a quota still demands. If
+all that works, the plan is committed: its victims are evicted and the members are nominated.
 """
 
 from collections.abc import Hashable, Sequence
@@ -47,7 +47,7 @@ class Preemption:
         for policy in () if setback.is_transient else attempt.profile.victim_policies.values():
             victims = self.victims(attempt.wanted.workload, policy)
             with attempt.plan(rehearsal=True) as plan:
-                if await self._fill(plan, attempt, victims, setback):
+                if await self._find_victims(plan, attempt, victims, setback):
                     preempted = Preempted(plan.nodes, list(plan.victims), victims.note)
                     plan.commit_evictions(attempt.entry, victims)
                     return preempted
@@ -58,7 +58,7 @@ class Preemption:
     def victims(self, workload: Workload, policy: VictimPolicy) -> Victims:
         return Victims(workload, policy, self.guards, self.cache, self.gangs, self.evictor)
 
-    async def _fill(
+    async def _find_victims(
         self, plan: Plan, attempt: GangAttempt, victims: Victims, setback: Setback
     ) -> bool:
         """In the first placement where evictions help. Counts rule out those where they cannot."""
@@ -69,9 +69,11 @@ class Preemption:
         for placement in attempt.placements:
             if not evictable or at_best.missing(placement):
                 continue
-            if failure := await search.fill(placement):
+            if failure := await search.run(placement):
                 setback.also_blame(failure)
-            elif plan.victims and not self.min_resources.lacking(attempt.wanted.workload):
+            elif plan.victims and not limits.lacks_min_resources(
+                plan.profile, self.min_resources, victims.workload
+            ):
                 return True
             await plan.roll_back()
         return False
@@ -104,9 +106,9 @@ class VictimSearch:
     _runners_up: dict[Hashable, list[Candidate]] = field(default_factory=dict)
     """By a pod's requests, the last search's other nodes that do no more harm than the best."""
 
-    async def fill(self, placement: Placement | None) -> Setback | None:
+    async def run(self, placement: Placement | None) -> Setback | None:
         plan = self.plan
-        if setback := await self._fill_once(placement):
+        if setback := await self._place_all(placement):
             return setback
         top = max((gang[0].priority for gang in plan.broken), default=None)
         doomed, count = [g for g in plan.broken if g[0].priority == top], len(plan.victims)
@@ -115,12 +117,12 @@ class VictimSearch:
         # A broken gang frees more than was asked for. Starting with that may spare the others.
         await plan.roll_back()
         plan.evict([pod for gang in doomed for pod in gang], doomed)
-        if await self._fill_once(placement) is None and len(plan.victims) <= count:
+        if await self._place_all(placement) is None and len(plan.victims) <= count:
             return None
         await plan.roll_back()
-        return await self._fill_once(placement)
+        return await self._place_all(placement)
 
-    async def _fill_once(self, placement: Placement | None) -> Setback | None:
+    async def _place_all(self, placement: Placement | None) -> Setback | None:
         self._runners_up.clear()
         setback = (
             limits.beyond_reach(self.plan.profile, self.victims)

@@ -9,7 +9,7 @@ from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.preempt import Preemption, VictimSearch
 from pyscheduler.engine.plan.candidates import find_candidates
 from pyscheduler.engine.plan.dry_run import NO_VICTIMS, DryRun
-from pyscheduler.engine.plan.plan import Planner
+from pyscheduler.engine.plan.plan import TIME_LIMIT, Planner
 from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
 from pyscheduler.engine.profile.profile import Profile, VictimPolicy
 from pyscheduler.framework import (
@@ -22,8 +22,6 @@ from pyscheduler.framework import (
     no_nodes_message,
 )
 from pyscheduler.queue import QueuedPod
-
-_TIME_LIMIT = 5.0
 
 
 @dataclass
@@ -79,10 +77,10 @@ class PodPreemption:
     ) -> str | PostFilterResult:
         wanted = PodsToPlace.alone(victims.workload, profile)
         with self.planner.open(
-            profile, rehearsal=True, seconds=_TIME_LIMIT, withdraw=wanted.promised
+            profile, rehearsal=True, seconds=TIME_LIMIT, withdraw=wanted.promised
         ) as plan:
             search = VictimSearch(plan, wanted, victims)
-            setback = await search.fill(None)
+            setback = await search.run(None)
             if setback is None and plan.victims:
                 node_name = plan.nodes[entry.pod]
                 plan.commit_evictions(entry, victims)

@@ -31,16 +31,19 @@ class MinResources:
     clock: Clock
     _kept: dict[str, _Kept] = field(default_factory=dict)
 
-    def lacking(self, workload: Workload) -> list[str]:
+    def needed(self, workload: Workload) -> Mapping[str, int]:
         """Nothing, once the gang has started: a replacement needs only its own room."""
         gang, members = workload.gang, self.gangs.by_member.get(workload.pod.uid)
         if not (gang and gang.min_resources and members) or members.quorum(gang).present:
-            return []
+            return {}
+        return gang.min_resources
+
+    def lacking(self, needed: Mapping[str, int], workload: Workload) -> list[str]:
         held = self.room.kept_from(workload.pod, workload)
         nodes = self.cache.nodes if held is None else self.cache.nodes.with_pods(held)
         return [
             resource
-            for resource, amount in gang.min_resources.items()
+            for resource, amount in needed.items()
             if _free(nodes, resource).sum(dtype=float) < amount - workload.placed[resource]
         ]
 

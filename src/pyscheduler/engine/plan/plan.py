@@ -30,6 +30,8 @@ from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, CycleState, Nodes, Pod, Status, Verdicts, Workload
 from pyscheduler.queue import QueuedPod
 
+TIME_LIMIT = 5.0
+"""In seconds, for an action's plan."""
 # This often, a plan lets the event loop go round, so that replies are read and timers fire.
 _TURN_PERIOD = 0.05
 _ROUNDS = 8
@@ -103,8 +105,8 @@ class Planner:
         asks_first = victims.workload.gang is not None or entry.refused_bindings > 0
         dry_run = (pod, node_name) if asks_first and not profile.extenders.binder_of(pod) else None
         plugin, strict = victims.policy.plugin, victims.policy.rules.respect_disruption_budgets
+        self.room.displace(victims.workload, nodes)  # first, since it asks plugins, which may fail
         self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run))
-        self.room.displace(victims.workload, nodes)
 
 
 class Plan:

@@ -4,7 +4,7 @@ A victim is a lone pod, a spare member of a gang, or a whole gang.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pyscheduler.cache import Cache
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
-from pyscheduler.engine.state.gangs import Gangs, Members, Quorum, role_of
+from pyscheduler.engine.state.gangs import Gangs, Members, Quorum, is_unread, role_of
 from pyscheduler.framework import Gang, Guarantees, Ints, Mask, Nodes, Pod, Pods, Workload
 
 MAY_PREEMPT = "PreemptLowerPriority"
@@ -182,6 +182,8 @@ class Victims:
                 is_staying = entry and self._is_staying(pod) and uid not in members.former
                 (staying if is_staying else gone).append(entry.pod if entry else pod)
             gang = self.gangs.read(staying[0]) if len(staying) > 1 else None
+            if gang and is_unread(gang):  # it may need them all
+                gang = replace(gang, min_members=len(staying))
             is_gang = gang is not None and Quorum(gang).missing > 1
             unbound = [pod for pod in staying if pod.uid in self.cache.assumed]
             self._running[members] = (

@@ -8,6 +8,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -49,6 +50,7 @@ class Room:
         """The UIDs of those of the cache's nominees that are only held for."""
         self.placeholders: dict[str, list[Pod]] = {}
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
+        self._cleared = WeakKeyDictionary[Workload, set[str]]()
         self._asked: tuple[Pod, int, int, Pods | None] | None = None
 
     # Assumed pods.
@@ -138,14 +140,26 @@ class Room:
         pods = self._cache.nominees()
         pods = pods.subset(~pods.isin([pod, *own]))
         kept = pods.priority >= pod.priority
-        has_preempted = bool(pod.status.nominated_node_name)
-        if self.rules or (has_preempted and self.held_for):
+        has_preempted = bool(self.held_for and pod.status.nominated_node_name)
+        if self.rules or has_preempted:
             nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
             for rule in self.rules:
                 kept = rule(workload, HeldRoom(pods, nominated, kept))
-            if has_preempted:  # a hold must not make its evictions be in vain
-                kept = kept & nominated
+            if has_preempted:  # a hold on a node that it has cleared would waste its evictions
+                nodes = self._cache.nodes
+                cleared = nodes.subset(nodes.named(self._cleared_for(pod, workload)))
+                kept = kept & (nominated | (cleared.positions(pods) < 0))
         return pods.subset(kept) if kept.any() else None
+
+    def _cleared_for(self, pod: Pod, workload: Workload) -> set[str]:
+        members = self._gangs.by_member.get(pod.uid) if workload.gang else None
+        if members is None:
+            return {pod.status.nominated_node_name}
+        if workload not in self._cleared:
+            self._cleared[workload] = {
+                p.status.nominated_node_name for p in members.pending.values()
+            }
+        return self._cleared[workload]
 
     def _shown(self, pod: Pod) -> str:
         return "" if pod.uid in self.held_for else self._cache.nominated_node(pod.uid)

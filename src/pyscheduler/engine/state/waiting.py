@@ -60,7 +60,10 @@ class WaitingPod:
 
 
 class Barrier:
-    """Holds a gang's members until other plugins have allowed them all. `plugin` holds each."""
+    """Holds a gang's members until other plugins have allowed them all.
+
+    Each member also waits for `plugin`, in whose name the barrier allows or rejects it.
+    """
 
     def __init__(self, members: Collection[WaitingPod], plugin: str, gang_name: str) -> None:
         self._members = members

@@ -72,8 +72,9 @@ class CapacityScheduling(DefaultPreemption):
         return None
 
     def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
+        # A subclass exempts a pod by not calling our `pre_filter` for it.
         may_be_exempt = type(self).pre_filter is not CapacityScheduling.pre_filter
-        if may_be_exempt and workload not in self._seen:  # a subclass has not passed it on
+        if may_be_exempt and workload not in self._seen:
             return
         for limit in self._passed_limits(workload):
             key = self._quotas.by_namespace[workload.pod.namespace].key
@@ -194,7 +195,10 @@ class CapacityScheduling(DefaultPreemption):
         return promised
 
     def _promised_elsewhere(self, workload: Workload) -> Counter[str]:
-        """To other namespaces: what they are owed, and from a borrower what they preempted for."""
+        """To other namespaces' waiting pods that are within their `min`.
+
+        A borrower must also leave what any of their pods has preempted for.
+        """
         home, promised = workload.pod.namespace, dict[str, Counter[str]]()
         nominees = [
             pod
