@@ -3,7 +3,6 @@
 Thousands of terms may select one pod. Beyond the first few, none is looked at by itself.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -89,9 +88,9 @@ class _OnOneKey:
 
     def weigh(self, labels: Mapping[str, str], group_count: int) -> dict[int, int] | Ints:
         """Each group's weight for such a pod: of the few that have any, or else of all."""
-        few = Counter[int]()
+        few: dict[int, int] = {}
         for entry in self.shelves.matching(labels):
-            few[entry.group] += entry.weight
+            few[entry.group] = few.get(entry.group, 0) + entry.weight
         if self.table is None or not len(rows := self.table.matching(labels)):
             return few
         weights = np.bincount(self.groups[rows], self.weights[rows], group_count).astype(np.int64)

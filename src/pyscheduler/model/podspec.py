@@ -84,7 +84,9 @@ class PodAffinityTerms(Fields):
     preferred: tuple[WeightedPodAffinityTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
-class Affinity(Fields):
+class Affinity(Fields, cache_hash=True):
+    """Replicas share one, and each cycle looks it up several times."""
+
     node_affinity: NodeAffinityTerms = NodeAffinityTerms()
     pod_affinity: PodAffinityTerms = PodAffinityTerms()
     pod_anti_affinity: PodAffinityTerms = PodAffinityTerms()

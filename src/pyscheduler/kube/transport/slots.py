@@ -96,6 +96,10 @@ class Slots:
         if lane is None:
             lane = self._lanes[slot.namespace] = _Lane(slot.namespace)
         slot.lane = lane
+        if self.held < self.window.size and not self._turns and lane.namespace not in self.stalled:
+            lane.held += 1  # there is room, and no one is ahead
+            self.held += 1
+            return
         granted = asyncio.get_running_loop().create_future()
         lane.waiting.append(granted)
         self._serve(lane)
@@ -122,7 +126,7 @@ class Slots:
         lane.held -= 1
         lane.overdue -= slot.is_overdue
         self.held -= lane.namespace not in self.stalled
-        if was_timely:
+        if was_timely and (lane.overdue or self.stalled):
             self._set_stalled(lane, lane.is_mostly_overdue)
         self._serve(lane)
 
@@ -215,7 +219,7 @@ class Backlog:
 
     @property
     def of_prompt_namespaces(self) -> int:
-        return self._total - sum(self._counts[namespace] for namespace in self.stalled)
+        return self._total - sum(map(self._counts.__getitem__, self.stalled))
 
     def add(self, namespace: str) -> None:
         self._counts[namespace] += 1
