@@ -361,6 +361,16 @@ def test_subclasses_call_the_hooks_of_built_ins_through_super(pyscheduler_in_pro
     assert evicted(scheduler) == {"g-0", "g-1"}
 
 
+def test_a_third_party_post_filter_hears_of_each_member_that_waits(pyscheduler_in_process):
+    heard = set()
+    notifier = plugin("Notifier", post_filter=lambda state, pod, verdicts: heard.add(pod.name))
+    enabled = [*BATCH_PLUGINS["multiPoint"]["enabled"], {"name": "Notifier"}]
+    plugins = {"multiPoint": BATCH_PLUGINS["multiPoint"] | {"enabled": enabled}}
+    scheduler = pyscheduler_in_process(notifier, config={"profiles": [{"plugins": plugins}]})
+    scheduler.add(*slots("a"), *gang("g", 3))
+    assert heard == {"g-0", "g-1", "g-2"}
+
+
 def test_counts_do_not_overrule_a_filter_that_overcommits(pyscheduler_in_process):
     class Overcommit(NodeResourcesFit):
         def filter_nodes(self, state, pod, nodes):

@@ -1,17 +1,18 @@
 """Tells a gang's members why they wait, without a write for each member after each attempt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from pyscheduler.engine.actions.fill import shape_of
 from pyscheduler.engine.actions.post_filter import run_post_filters
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.attempt import Attempt, Failure
 from pyscheduler.engine.plan.outcomes import Outcomes
 from pyscheduler.engine.profile.algorithm import Decision, Observer
 from pyscheduler.engine.profile.profile import Profile
-from pyscheduler.framework import NO_PREEMPTION, Clock, Gang, Status, Verdicts
+from pyscheduler.framework import NO_PREEMPTION, Clock, Gang, Pod, Status, Verdicts
 from pyscheduler.queue import QueuedGang
 
 # New figures in an old reason are passed on to this many members a second, of all gangs.
@@ -45,15 +46,13 @@ class GangReports:
         members = entry.newcomers
         if self._is_news(entry, failure):
             members, self._told[entry] = entry.members, _Told(failure, self.clock.monotonic())
+        if not setback.is_error:
+            await _tell_post_filters((each.pod for each in members.values()), profile, verdicts)
         for member in members.values():
             member.attempts += 1
-            attempt = Attempt(member.pod, profile)
             for observer in self.observers:
                 observer(Decision(member.pod, profile.name, None))
-            if not setback.is_error:  # PostFilter may take note of it, but not preempt for it
-                attempt.state[NO_PREEMPTION] = True
-                await run_post_filters(attempt, verdicts)
-            self.outcomes.report(member, attempt, failure)
+            self.outcomes.report(member, Attempt(member.pod, profile), failure)
 
     def _is_news(self, entry: QueuedGang, failure: Failure) -> bool:
         told, now = self._told.get(entry), self.clock.monotonic()
@@ -74,6 +73,16 @@ def verdicts_on(profile: Profile, gang: Gang, setback: Setback) -> Verdicts:
     verdicts.pre_filter_status = status
     verdicts.reject_nodes(profile.read_gang[0].plugin, verdicts.passed.copy(), status)
     return verdicts
+
+
+async def _tell_post_filters(members: Iterable[Pod], profile: Profile, verdicts: Verdicts) -> None:
+    """They may take note of a member, but not preempt for it."""
+    if profile.has_only_built_in_post_filters:  # to which one replica is as good as all
+        members = {shape_of(pod, profile): pod for pod in members}.values()
+    for pod in members:
+        attempt = Attempt(pod, profile)
+        attempt.state[NO_PREEMPTION] = True
+        await run_post_filters(attempt, verdicts)
 
 
 def _gist(failure: Failure) -> Failure:

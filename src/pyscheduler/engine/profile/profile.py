@@ -110,10 +110,8 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
-        filters = map(self.plugins.get, (*spec.plugins["preFilter"], *spec.plugins["filter"]))
-        self.has_only_built_in_filters = not extenders and all(
-            type(plugin).__module__.startswith("pyscheduler.plugins.") for plugin in filters
-        )
+        self.has_only_built_in_filters = not extenders and self._is_built_in("preFilter", "filter")
+        self.has_only_built_in_post_filters = self._is_built_in("postFilter")
 
         # Configurations enable a gang plugin at either of these points, or at both.
         for_gangs = dict.fromkeys((*spec.plugins["preFilter"], *spec.plugins["permit"]))
@@ -184,6 +182,10 @@ class Profile:
             for plugin in map(self.plugins.__getitem__, plugins)
             if overrides(plugin, method)
         ]
+
+    def _is_built_in(self, *points: str) -> bool:
+        plugins = (self.plugins.get(name) for point in points for name in self.spec.plugins[point])
+        return all(type(each).__module__.startswith("pyscheduler.plugins.") for each in plugins)
 
     def _hooks(
         self, point: str, method: str, label: str, check: Callable[[Any], R | Status]
