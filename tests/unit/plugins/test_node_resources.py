@@ -2,8 +2,10 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 
+from pyscheduler.plugins.node_resources.resources import quotient
 from pyscheduler.testing import make_node, make_pod
 from tests.support.engine import container, plugin, scores, wakes
 
@@ -166,3 +168,12 @@ def test_scores_that_are_kept_from_replica_to_replica_equal_fresh_ones(
     monkeypatch.setattr("pyscheduler.cache.usage_memos.UsageMemos.get", lambda *_: None)
     assert kept == all_scores()
     assert len({str(each[FIT]) for each in kept}) > 10
+
+
+@pytest.mark.parametrize("bits", [8, 44, 45, 46, 50, 56])
+def test_a_quotient_is_exact_just_below_and_at_a_whole_number(bits):
+    rng = Random(bits)
+    divisors = [rng.randrange(2 ** (bits - 1), 2**bits) for _ in range(300)]
+    dividends = [each * rng.randint(1, 100) - rng.randint(0, 1) for each in divisors]
+    expected = [a // b for a, b in zip(dividends, divisors, strict=True)]
+    assert quotient(np.array(dividends), np.array(divisors)).tolist() == expected

@@ -42,5 +42,12 @@ def at_least_one(divisor: PerNode) -> PerNode:
     return np.maximum(divisor, 1) if type(divisor) is np.ndarray else max(divisor, 1)
 
 
+def quotient(dividend: PerNode, divisor: PerNode) -> PerNode:
+    """Rounded down. Floats divide four times as fast, and below 2**52 give the same answer."""
+    if type(dividend) is np.ndarray and not np.count_nonzero(dividend >> 52):
+        return (dividend / at_least_one(divisor)).astype(np.int64)
+    return dividend // at_least_one(divisor)
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource

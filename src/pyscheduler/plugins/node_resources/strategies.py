@@ -12,8 +12,8 @@ from pyscheduler.plugins.node_resources.resources import (
     CPU_AND_MEMORY,
     PerNode,
     ResourceSpec,
-    at_least_one,
     at_most,
+    quotient,
     scored,
 )
 
@@ -66,7 +66,7 @@ class ScoringStrategy(PluginArgs):
             allocatable = nodes.allocatable(name)
             used = at_most(nodes.non_zero_requested(name) + amount, allocatable)
             share = allocatable - used if self.type == "LeastAllocated" else used
-            score = share * MAX_NODE_SCORE // at_least_one(allocatable)
+            score = quotient(share * MAX_NODE_SCORE, allocatable)
             counts = allocatable > 0
             if ratio:
                 score = _tabulate(ratio.shape)[score] * counts
@@ -74,8 +74,8 @@ class ScoringStrategy(PluginArgs):
             total += score if weight == 1 else score * weight
             weights += counts if weight == 1 else counts * weight
         if ratio:  # only this strategy rounds halves up
-            return (2 * total + weights) // (2 * at_least_one(weights))
-        return total // at_least_one(weights)
+            return quotient(2 * total + weights, 2 * weights)
+        return quotient(total, weights)
 
 
 @cache
