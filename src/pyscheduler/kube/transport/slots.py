@@ -126,7 +126,7 @@ class Slots:
         lane.held -= 1
         lane.overdue -= slot.is_overdue
         self.held -= lane.namespace not in self.stalled
-        if was_timely and (lane.overdue or self.stalled):
+        if was_timely:
             self._set_stalled(lane, lane.is_mostly_overdue)
         self._serve(lane)
 
@@ -219,7 +219,7 @@ class Backlog:
 
     @property
     def of_prompt_namespaces(self) -> int:
-        return self._total - sum(map(self._counts.__getitem__, self.stalled))
+        return self._total - sum(self._counts[namespace] for namespace in self.stalled)
 
     def add(self, namespace: str) -> None:
         self._counts[namespace] += 1
