@@ -10,7 +10,7 @@ import pytest
 
 from pyscheduler.config import POINTS, Catalog, ConfigError, PluginSpec, parse
 from pyscheduler.engine.profile import registry
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.plugins import BUILT_IN, default_plugins
 from pyscheduler.testing.binaries import find_binaries
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -89,7 +89,7 @@ def test_random_profiles_merge_to_the_same_order_and_weights(upstream):
     names = UPSTREAM_ORDER.split()
     catalog = Catalog(
         {n: PluginSpec(frozenset(p for p in POINTS if n in dict(defaults[p]))) for n in names},
-        [(name, dict(defaults["score"]).get(name, 0)) for name in names],
+        lambda _: [(name, dict(defaults["score"]).get(name, 0)) for name in names],
     )
     rng = random.Random(1)
     accepted = 0
@@ -186,6 +186,6 @@ REFUSED = [
 
 @pytest.mark.parametrize("body", ACCEPTED + REFUSED)
 def test_both_accept_or_both_refuse(upstream, body):
-    catalog = registry.catalog(BUILT_IN, DEFAULT_PLUGINS)
+    catalog = registry.catalog(BUILT_IN, default_plugins)
     verdicts = upstream(body) is not None, ours(body, catalog) is not None
     assert verdicts == (body in ACCEPTED, body in ACCEPTED)

@@ -7,7 +7,7 @@ from pyscheduler import config
 from pyscheduler.engine.profile.registry import catalog
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.offline.world.scheduler import OfflineScheduler
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.plugins import BUILT_IN, default_plugins
 from tests.parity.allocations import allocation_of, flaws
 from tests.parity.scenario import (
     Outcome,
@@ -43,7 +43,7 @@ class Subject:
         extra = {"plugins": {"multiPoint": enabled, "preFilter": enabled}}
         text = json.dumps(_HEADER | {"profiles": [each | extra for each in profiles]})
         plugins = (*BUILT_IN, OneAttempt)
-        configuration = config.parse(text, "config", catalog(plugins, DEFAULT_PLUGINS))
+        configuration = config.parse(text, "config", catalog(plugins, default_plugins))
         self._offline = OfflineScheduler(configuration, plugins, max_parked=math.inf)
         self._cluster = self._offline.cluster
         self._cluster.graceful_deletion = True

@@ -7,7 +7,7 @@ import pytest
 from pyscheduler import config
 from pyscheduler.engine.profile.registry import catalog
 from pyscheduler.framework import Plugin
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.plugins import BUILT_IN, default_plugins
 from pyscheduler.testing import InProcessScheduler
 
 
@@ -55,7 +55,7 @@ def reload(scheduler, *plugins, profiles=("pyscheduler",), points=None, args=())
         }
     )
     classes = (*BUILT_IN, *plugins)
-    configuration = config.parse(text, "config", catalog(classes, DEFAULT_PLUGINS))
+    configuration = config.parse(text, "config", catalog(classes, default_plugins))
     offline = scheduler._offline
     task = offline.loop.create_task(offline.scheduler.reload(configuration, classes))
     scheduler.advance(0.1)

@@ -1,7 +1,12 @@
 """The plugins that a configuration may name, as plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+from pyscheduler.model.versions import KubernetesVersion
+
+Defaults = Callable[[KubernetesVersion], Sequence[tuple[str, int]]]
+"""Gives a version's default multiPoint list, with each plugin's weight or 0."""
 
 POINTS = (
     "preEnqueue",
@@ -32,5 +37,4 @@ class PluginSpec:
 @dataclass(frozen=True)
 class Catalog:
     plugins: Mapping[str, PluginSpec]
-    defaults: Sequence[tuple[str, int]]
-    """The default multiPoint list, with each plugin's weight or 0."""
+    defaults: Defaults

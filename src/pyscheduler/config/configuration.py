@@ -1,8 +1,8 @@
 """The configuration in effect: defaulted, merged and checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import msgspec
 
@@ -10,6 +10,7 @@ from pyscheduler.config.args import Duration
 from pyscheduler.config.errors import Location
 from pyscheduler.config.redact import redact
 from pyscheduler.config.schema import API_VERSION, KIND, ClientConnection, Extender, LeaderElection
+from pyscheduler.model.versions import KubernetesVersion
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,14 @@ class Configuration:
     extenders: tuple[Extender, ...] = field(repr=False)
     warnings: tuple[str, ...] = field(compare=False)
     missing_files: tuple[MissingFile, ...] = field(compare=False)
+    kubernetes_version: KubernetesVersion
+    _profiles_for: Callable[[KubernetesVersion], tuple[Profile, ...]] = field(
+        compare=False, repr=False
+    )
+
+    def following(self, version: KubernetesVersion) -> Self:
+        """With that version's default plugins. The file is read before the version is known."""
+        return replace(self, kubernetes_version=version, profiles=self._profiles_for(version))
 
     def redacted(self) -> dict[str, Any]:
         """The settings as a file would spell them, with credentials hidden."""

@@ -12,6 +12,7 @@ from pyscheduler.config.document import Value, read_documents, read_file
 from pyscheduler.config.errors import ConfigError, Location, did_you_mean, quote
 from pyscheduler.config.profiles import build_profiles
 from pyscheduler.config.schema import API_VERSION, KIND, OLD_API_VERSIONS, ConfigFile
+from pyscheduler.model.versions import OLDEST
 
 _EMPTY = f"apiVersion: {API_VERSION}\nkind: {KIND}\n"
 _STATES_KIND = re.compile(rf"""^[^#\n]*?\bkind["']?\s*:\s*["']?{KIND}\b""", re.MULTILINE)
@@ -30,7 +31,7 @@ def parse(data: str | bytes, name: str, catalog: Catalog) -> Configuration:
     warnings: list[str] = []
     root = _upgrade(_find_configuration(read_documents(data, name), name), warnings)
     file = decode(root, ConfigFile)
-    profiles = build_profiles(file, root, catalog, warnings)
+    profiles = build_profiles(file, root, catalog, warnings, OLDEST)
     warnings += _clashes_with_default_scheduler(file, root)
     return Configuration(
         profiles=profiles,
@@ -42,6 +43,8 @@ def parse(data: str | bytes, name: str, catalog: Catalog) -> Configuration:
         extenders=file.extenders,
         warnings=tuple(dict.fromkeys(warnings)),
         missing_files=tuple(_missing_files(file, root)),
+        kubernetes_version=OLDEST,
+        _profiles_for=lambda version: build_profiles(file, root, catalog, [], version),
     )
 
 

@@ -18,6 +18,7 @@ from pyscheduler.config.schema import (
     ConfigFile,
     ProfileSection,
 )
+from pyscheduler.model.versions import KubernetesVersion
 
 _MULTI_POINT = "multiPoint"
 
@@ -30,12 +31,12 @@ class _Entry:
 
 
 def build_profiles(
-    file: ConfigFile, root: Value, catalog: Catalog, warnings: list[str]
+    file: ConfigFile, root: Value, catalog: Catalog, warnings: list[str], version: KubernetesVersion
 ) -> tuple[Profile, ...]:
     sections = file.profiles or (ProfileSection(),)
     sources = [root["profiles"][index] for index in range(len(sections))]
     profiles = tuple(
-        _Merge(section, source, catalog, warnings).profile(file)
+        _Merge(section, source, catalog, warnings).profile(file, version)
         for section, source in zip(sections, sources, strict=True)
     )
     # The profiles share one queue.
@@ -81,7 +82,7 @@ class _Merge:
                 self._warn_unknown(item, config.name)
             self._stated_args[config.name] = item["args"]
 
-    def profile(self, file: ConfigFile) -> Profile:
+    def profile(self, file: ConfigFile, version: KubernetesVersion) -> Profile:
         self._resolve_score_aliases()
         if problems := list(self._check_enabled()):
             raise ConfigError(*sorted(problems, key=lambda problem: problem[0].line))
@@ -90,7 +91,7 @@ class _Merge:
                 if entry.name != "*" and entry.name not in self._catalog.plugins:
                     self._warn_unknown(entry.source, entry.name)
 
-        multi_point = self._merge_multi_point()
+        multi_point = self._merge_multi_point(version)
         plugins = {point: self._order(point, multi_point) for point in POINTS}
         self._check_required_points(plugins)
         # A weight that is left out is 1, even if the default plugin's was more.
@@ -150,11 +151,11 @@ class _Merge:
                     yield entry.source["weight"].location, "must not be negative"
                 seen.add(entry.name)
 
-    def _merge_multi_point(self) -> list[_Entry]:
+    def _merge_multi_point(self, version: KubernetesVersion) -> list[_Entry]:
         disabled = {entry.name for entry in self._disabled[_MULTI_POINT]}
         merged = {
             name: _Entry(name, weight, self._source)
-            for name, weight in self._catalog.defaults
+            for name, weight in self._catalog.defaults(version)
             if disabled.isdisjoint((name, "*"))
         }
         # A default that is listed again keeps its place.

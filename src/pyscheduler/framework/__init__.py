@@ -48,6 +48,7 @@ from pyscheduler.model.selectors import (
     UnsupportedConstraint,
     is_qualified_name,
 )
+from pyscheduler.model.versions import Behaviour, KubernetesVersion
 
 __all__ = [
     "HOSTNAME_LABEL",
@@ -65,6 +66,7 @@ __all__ = [
     "ApiError",
     "ApiObject",
     "ArgsError",
+    "Behaviour",
     "Categories",
     "Clock",
     "ClusterEvent",
@@ -81,6 +83,7 @@ __all__ = [
     "Handle",
     "HeldRoom",
     "Ints",
+    "KubernetesVersion",
     "LabelSelector",
     "Ledger",
     "Mask",

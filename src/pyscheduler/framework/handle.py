@@ -17,6 +17,7 @@ from pyscheduler.framework.status import PostFilterResult, Status
 from pyscheduler.framework.verdicts import Verdicts
 from pyscheduler.model import HasMetadata, Pod, Resource
 from pyscheduler.model.selectors import Selector
+from pyscheduler.model.versions import KubernetesVersion
 from pyscheduler.telemetry.logs import Logger
 from pyscheduler.telemetry.metrics import PluginMetrics
 
@@ -79,6 +80,10 @@ class Handle(Protocol):
 
     @property
     def profile_name(self) -> str: ...
+
+    @property
+    def kubernetes_version(self) -> KubernetesVersion:
+        """The release whose behaviour is followed. It stays the same until a restart."""
 
     @property
     def log(self) -> Logger: ...

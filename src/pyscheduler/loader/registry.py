@@ -14,7 +14,7 @@ from pyscheduler.loader import checks
 from pyscheduler.loader.folders import read_sources
 from pyscheduler.loader.package import PrivatePackage
 from pyscheduler.loader.problems import PluginLoadError, Problem, import_problem, locate
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.plugins import BUILT_IN, default_plugins
 
 ENTRY_POINT_GROUP = "pyscheduler.plugins"
 _BUILT_IN_ORIGIN = "built in"
@@ -97,7 +97,7 @@ def _registry(found: _Found, problems: list[Problem], packages: list[PrivatePack
         raise PluginLoadError(*sorted(problems, key=lambda each: (each[0].file, each[0].line)))
     classes = tuple(by_name.values())
     origins = {plugin.name: found.get(plugin, _BUILT_IN_ORIGIN) for plugin in classes}
-    return Registry(classes, catalog(classes, DEFAULT_PLUGINS), origins, packages)
+    return Registry(classes, catalog(classes, default_plugins), origins, packages)
 
 
 def _name_clash(first: type[Plugin]) -> str:

@@ -1,6 +1,6 @@
 """The built-in plugins. They are written on `pyscheduler.framework` alone, as yours can be."""
 
-from pyscheduler.framework import Plugin
+from pyscheduler.framework import KubernetesVersion, Plugin
 from pyscheduler.plugins.capacity_scheduling import CapacityScheduling
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
@@ -58,7 +58,11 @@ _OPT_IN: list[type[Plugin]] = [
 ]
 
 BUILT_IN = (*(plugin for plugin, _ in _DEFAULT_PROFILE), *_OPT_IN)
-DEFAULT_PLUGINS = tuple((plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE)
+
+
+def default_plugins(version: KubernetesVersion) -> list[tuple[str, int]]:
+    return [(plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE]
+
 
 __all__ = [
     "CapacityScheduling",

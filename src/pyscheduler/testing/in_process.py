@@ -12,7 +12,7 @@ import structlog
 
 from pyscheduler import config as config_file
 from pyscheduler.engine import Decision
-from pyscheduler.framework import Plugin
+from pyscheduler.framework import KubernetesVersion, Plugin
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.loader import load_plugins, with_built_ins
 from pyscheduler.offline.world.scheduler import OfflineScheduler
@@ -54,6 +54,7 @@ class InProcessScheduler:
         max_parked: float = math.inf,
         extenders: ExtenderTransport | None = None,
         graceful_deletion: bool = False,
+        kubernetes_version: str = "1.34",
     ) -> None:
         _shorten_tracebacks()
         directories = [Path(each) for each in plugin_dirs]
@@ -75,6 +76,7 @@ class InProcessScheduler:
         else:
             text = config if isinstance(config, str) else json.dumps({**_HEADER, **config})
             configuration = config_file.parse(text, "config", known.catalog)
+        configuration = configuration.following(KubernetesVersion.nearest(kubernetes_version))
         self._offline = OfflineScheduler(
             configuration, known.classes, seed=seed, max_parked=max_parked, extenders=extenders
         )

@@ -69,7 +69,7 @@ CATALOG = Catalog(
         "Extra": spec("filter score"),
         "Probe": spec("score", ProbeArgs),
     },
-    [
+    lambda _: [
         ("PrioritySort", 0),
         ("TaintToleration", 3),
         ("NodeAffinity", 2),

@@ -5,12 +5,13 @@ import json
 import pytest
 
 from pyscheduler.loader import load_plugins
+from pyscheduler.model.versions import OLDEST
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.setup import Setup
-from pyscheduler.plugins import BUILT_IN, DEFAULT_PLUGINS
+from pyscheduler.plugins import BUILT_IN, default_plugins
 from pyscheduler.plugins.load_aware.providers import NODE_METRICS
 
-OPT_IN = sorted({plugin.name for plugin in BUILT_IN} - dict(DEFAULT_PLUGINS).keys())
+OPT_IN = sorted({plugin.name for plugin in BUILT_IN} - dict(default_plugins(OLDEST)).keys())
 
 
 def places(resources):

@@ -40,6 +40,7 @@ from pyscheduler.framework import (
     AffinityTerm,
     CycleState,
     Gang,
+    KubernetesVersion,
     Ledger,
     NodeInfo,
     Nodes,
@@ -76,6 +77,7 @@ class PluginHandle:
         plugin: str,
         profile_name: str,
         *,
+        kubernetes_version: KubernetesVersion,
         backend: Backend,
         metrics: Metrics,
         cache: Cache,
@@ -103,6 +105,7 @@ class PluginHandle:
         self._tasks: set[asyncio.Task[object]] = set()
 
         self.profile_name = profile_name
+        self.kubernetes_version = kubernetes_version
         self.log = get_logger(plugin=plugin, profile=profile_name)
         self.metrics = metrics.for_plugins
         self.clock = backend.clock

@@ -129,6 +129,7 @@ class Scheduler:
         )
         new_handle = partial(
             PluginHandle,
+            kubernetes_version=configuration.kubernetes_version,
             backend=backend,
             metrics=metrics,
             cache=cache,

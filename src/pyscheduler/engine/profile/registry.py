@@ -1,8 +1,9 @@
 """Which extension points a plugin class joins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pyscheduler.config import Catalog, PluginSpec
+from pyscheduler.config.catalog import Defaults
 from pyscheduler.framework import Plugin
 from pyscheduler.framework.plugin import overrides
 
@@ -31,7 +32,7 @@ def points_of(plugin: type[Plugin]) -> frozenset[str]:
     )
 
 
-def catalog(plugins: Iterable[type[Plugin]], defaults: Sequence[tuple[str, int]]) -> Catalog:
+def catalog(plugins: Iterable[type[Plugin]], defaults: Defaults) -> Catalog:
     specs = {}
     for plugin in plugins:
         points = points_of(plugin)
