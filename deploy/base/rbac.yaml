@@ -40,11 +40,15 @@ rules:
   verbs: [list, watch]
 # Devices. Some claims with opaque config take their finalizer only by an update.
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, resourceslices]
+  resources: [deviceclasses, devicetaintrules, resourceslices]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
   verbs: [get, list, watch, patch, update]
+# The claim that stands for a pod's extended resources is the scheduler's own.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [create, delete]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status]
   verbs: [patch]

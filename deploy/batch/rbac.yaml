@@ -1,4 +1,4 @@
-# What the optional plugins read. A rule for a group that the cluster lacks does nothing.
+# What the optional plugins read and write. A rule for a group that the cluster lacks does nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,6 +7,10 @@ rules:
 - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
   resources: [podgroups]
   verbs: [list, watch]
+# Kubernetes' own PodGroups get their conditions from the scheduler.
+- apiGroups: [scheduling.k8s.io]
+  resources: [podgroups/status]
+  verbs: [patch]
 - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io]
   resources: [elasticquotas]
   verbs: [list, watch]
