@@ -35,7 +35,7 @@ def test_it_lists_the_public_names(module):
 
 
 def test_its_table_has_every_hook_as_the_loader_checks_it():
-    rows = re.findall(r"(?m)^\| `(\w+)\((.*?)\)` \| (yes|no) \|", PAGE)
+    rows = re.findall(r"(?m)^\| `(\w+)\((.+?)\)` \| (yes|no) \|", PAGE)
     assert {name: (tuple(names.split(", ")), can == "no") for name, names, can in rows} == {
         name: (names, name in NEVER_ASYNC) for name, names in PARAMETERS.items() if names
     }

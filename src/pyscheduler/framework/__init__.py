@@ -26,6 +26,7 @@ from pyscheduler.framework.policy import (
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
 from pyscheduler.framework.state import NO_PREEMPTION, CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
+from pyscheduler.framework.supply import Supply
 from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
 from pyscheduler.model import NODES, PODS, ApiObject, Fields, Node, Pod, Resource
 from pyscheduler.model.caching import brief_cache
@@ -112,6 +113,7 @@ __all__ = [
     "SelectorIndex",
     "Sieve",
     "Status",
+    "Supply",
     "Taint",
     "TermIndex",
     "Toleration",

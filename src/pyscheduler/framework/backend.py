@@ -53,6 +53,9 @@ class Api(Protocol):
     async def get_all(self, resource: Resource[T]) -> list[T]:
         """All objects of a resource, in one request."""
 
+    async def create(self, resource: Resource[T], manifest: Mapping[str, Any]) -> T:
+        """The manifest's metadata gives the name and the namespace."""
+
     async def patch(
         self,
         resource: Resource[T],

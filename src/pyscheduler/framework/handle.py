@@ -14,6 +14,7 @@ from pyscheduler.framework.backend import Api, Clock
 from pyscheduler.framework.policy import Gang
 from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import PostFilterResult, Status
+from pyscheduler.framework.supply import Supplies
 from pyscheduler.framework.verdicts import Verdicts
 from pyscheduler.model import HasMetadata, Pod, Resource
 from pyscheduler.model.selectors import Selector
@@ -128,6 +129,10 @@ class Handle(Protocol):
     def nodes(self) -> Nodes: ...
 
     def node(self, name: str) -> NodeInfo | None: ...
+
+    @property
+    def supplied_resources(self) -> Supplies:
+        """What the profile's `supplied_resources` hooks say now. Not for `__init__`."""
 
     def pods_matching(self, selector: Selector) -> PodSet: ...
 

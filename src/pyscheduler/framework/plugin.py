@@ -25,6 +25,7 @@ from pyscheduler.framework.policy import (
 )
 from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import PostFilterResult, PreFilterResult, Status
+from pyscheduler.framework.supply import Supplies
 from pyscheduler.framework.verdicts import Rejections, Verdicts
 from pyscheduler.model import Pod
 
@@ -204,6 +205,10 @@ class Plugin:
 
     def counted_requests(self, pod: Pod) -> Mapping[str, int] | None:
         """The amounts for which this plugin's filter demands free allocatable room."""
+        return None
+
+    def supplied_resources(self) -> Supplies | None:
+        """Those that this plugin's filter judges, on the nodes whose allocatable has none."""
         return None
 
     def exceeded_limits(self, workload: Workload) -> Iterable[Excess] | None:

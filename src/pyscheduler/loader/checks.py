@@ -22,7 +22,7 @@ PARAMETERS = {
 
 _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
-    *("protected_pods", "room_kept_from", "queue_name_of", "next_turn"),
+    *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
 )
 NEVER_ASYNC = (
     "__init__",
@@ -39,6 +39,7 @@ _NEEDS_ONE_OF = {
     "pre_bind_pre_flight": ("pre_bind",),
     "explain": ("filter", "filter_nodes", "pre_filter"),
     "counted_requests": ("filter", "filter_nodes"),
+    "supplied_resources": ("filter", "filter_nodes"),
     "exceeded_limits": ("pre_filter",),
     "evictable_pods": ("post_filter",),
     "queue_name_of": ("next_turn",),

@@ -184,6 +184,10 @@ class PodResourceClaimStatus(Fields):
     resource_claim_name: str | None = None
 
 
+class ExtendedResourceClaimStatus(Fields):
+    resource_claim_name: str = ""
+
+
 class PodStatus(Fields):
     phase: str = "Pending"
     nominated_node_name: str = ""
@@ -192,6 +196,7 @@ class PodStatus(Fields):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+    extended_resource_claim_status: ExtendedResourceClaimStatus | None = None
 
     def condition(self, kind: str) -> PodCondition | None:
         for condition in self.conditions:

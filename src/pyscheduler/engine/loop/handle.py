@@ -57,6 +57,7 @@ from pyscheduler.framework import (
     WaitingPod,
 )
 from pyscheduler.framework.backend import HttpRequest, PodEvent
+from pyscheduler.framework.supply import Supplies
 from pyscheduler.model import HasMetadata
 from pyscheduler.queue import QueuedPod, SchedulingQueue
 from pyscheduler.telemetry.logs import get_logger
@@ -138,6 +139,13 @@ class PluginHandle:
 
     def node(self, name: str) -> NodeInfo | None:
         return self._cache.node_table.get(name)
+
+    @property
+    def supplied_resources(self) -> Supplies:
+        supplies: Supplies = {}
+        for hook in self.profile.suppliers:
+            supplies = {**hook.ask(), **supplies} if supplies else hook.ask()
+        return supplies
 
     def pods_matching(self, selector: Selector) -> PodSet:
         return self._cache.pod_sets.matching(selector)

@@ -124,6 +124,9 @@ class Profile:
         self.counted_requests = hooks(
             "filter", "counted_requests", "CountedRequests", results.amounts
         )
+        self.suppliers = hooks(
+            "filter", "supplied_resources", "SuppliedResources", results.supplies
+        )
         self.limits = hooks("preFilter", "exceeded_limits", "ExceededLimits", results.excesses)
         self.victim_policies = {
             hook.plugin: VictimPolicy(hook, self.plugins[hook.plugin].eviction_rules, budgets)

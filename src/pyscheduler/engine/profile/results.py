@@ -23,6 +23,7 @@ from pyscheduler.framework import (
     PreFilterResult,
     Status,
 )
+from pyscheduler.framework.supply import Supplies
 
 Scores = Ints | Floats | float
 
@@ -118,6 +119,12 @@ def amounts(result: object) -> dict[str, int]:
     if not isinstance(result, Mapping | None):
         raise BadResult(f"returned {result!r:.60}, not amounts by resource")
     return {name: int(amount) for name, amount in (result or {}).items() if amount >= 1}
+
+
+def supplies(result: object) -> Supplies:
+    if not isinstance(result, Mapping | None):
+        raise BadResult(f"returned {result!r:.60}, not functions by resource")
+    return result or {}
 
 
 def excesses(result: Any) -> list[Excess]:

@@ -47,6 +47,12 @@ class ClusterApi:
         url = with_query(resource.path(resource.namespace), {**resource.selectors})
         return decoded(await self.client.request("GET", url), decode)
 
+    async def create(self, resource: Resource[T], manifest: Mapping[str, Any]) -> T:
+        namespace = manifest["metadata"].get("namespace", "")
+        typed = {"apiVersion": resource.api_version, "kind": resource.kind, **manifest}
+        path, body = quote(resource.path(namespace)), msgspec.json.encode(typed)
+        return decoded(await self.patcher.post(namespace, path, body), resource.decode)
+
     async def patch(
         self,
         resource: Resource[T],

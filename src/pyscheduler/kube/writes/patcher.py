@@ -1,4 +1,4 @@
-"""Plugins' patches. One may give out a device, so none may commit once another replica leads."""
+"""Plugins' writes. One may give out a device, so none may commit once another replica leads."""
 
 import asyncio
 import math
@@ -20,25 +20,33 @@ class Patcher:
         self._may_commit_until = -math.inf
 
     async def patch(self, namespace: str, path: str, body: bytes, content_type: str) -> bytes:
+        return await self._write("PATCH", namespace, path, body, content_type)
+
+    async def post(self, namespace: str, path: str, body: bytes) -> bytes:
+        return await self._write("POST", namespace, path, body, "application/json")
+
+    async def _write(
+        self, method: str, namespace: str, path: str, body: bytes, content_type: str
+    ) -> bytes:
         slot = self._slots.take(namespace)
         await slot.acquire()
-        task = asyncio.create_task(self._send(path, body, content_type, slot))
+        task = asyncio.create_task(self._send(method, path, body, content_type, slot))
         self._sending.add(task)
         task.add_done_callback(lambda task: self._ended(task, slot))
         # Calling the request off would only lose its reply, not undo it.
         return await asyncio.shield(task)
 
     async def settle(self, timeout: float) -> bool:
-        """Wait for replies, and say whether every patch is now known to be over."""
+        """Wait for replies, and say whether every write is now known to be over."""
         if self._sending:
             await asyncio.wait(self._sending, timeout=timeout)
         return not self._sending and time.monotonic() > self._may_commit_until
 
-    async def _send(self, path: str, body: bytes, content_type: str, slot: Slot) -> bytes:
+    async def _send(self, method: str, path: str, body: bytes, content_type: str, slot: Slot) -> bytes:
         timeout = int(max(min(self._client.timeout, self._client.until_takeover()), 1))
         try:
             return await self._client.request(
-                "PATCH", f"{path}?timeout={timeout}s", body, content_type=content_type, slot=slot
+                method, f"{path}?timeout={timeout}s", body, content_type=content_type, slot=slot
             )
         except ApiError as error:
             if may_have_committed(error):

@@ -174,6 +174,14 @@ class MemoryCluster:
         manifests = self.objects(resource.kind, resource.group)
         return [resource.decode(msgspec.json.encode(each)) for each in manifests]
 
+    async def create(self, resource: Resource[T], manifest: Mapping[str, Any]) -> T:
+        name, namespace = manifest["metadata"]["name"], manifest["metadata"].get("namespace", "")
+        if self.find(resource.kind, namespace, name, resource.group):
+            raise ApiError(409, f'{resource.plural} "{name}" already exists', "AlreadyExists")
+        typed = {"apiVersion": resource.api_version, "kind": resource.kind, **manifest}
+        created = self.put(msgspec.json.decode(msgspec.json.encode(typed)))
+        return resource.decode(msgspec.json.encode(created))
+
     async def patch(
         self,
         resource: Resource[T],
