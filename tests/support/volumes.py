@@ -19,6 +19,14 @@ def storage_object(kind, name, metadata=None, **fields):
     }
 
 
+TRACKING = storage_object("CSIDriver", DRIVER, spec={"storageCapacity": True})
+
+
+def capacity(name, labels, of="dynamic", **sizes):
+    fields = {"storageClassName": of, "nodeTopology": labels and {"matchLabels": labels}, **sizes}
+    return storage_object("CSIStorageCapacity", name, {"namespace": "default"}, **fields)
+
+
 def storage_class(name="local", provisioner="kubernetes.io/no-provisioner", zones=(), **fields):
     if zones:
         fields["allowedTopologies"] = [{"matchLabelExpressions": [{"key": ZONE, "values": zones}]}]

@@ -179,6 +179,10 @@ class CSIStorageCapacity(ApiObject):
         stated = self.maximum_volume_size
         return _bytes(self.capacity if stated is None else stated)
 
+    @property
+    def free_bytes(self) -> int:
+        return _bytes(self.capacity) or 0
+
 
 class VolumeAttachmentSource(Fields):
     persistent_volume_name: str = ""

@@ -38,7 +38,7 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (NodeResourcesFit, 1),
     (VolumeRestrictions, 0),
     (NodeVolumeLimits, 0),
-    (VolumeBinding, 0),
+    (VolumeBinding, 1),
     (VolumeZone, 0),
     (PodTopologySpread, 2),
     (InterPodAffinity, 2),

@@ -12,13 +12,14 @@ from tests.support.volumes import (
     DRIVER,
     HOST,
     SELECTED_NODE,
+    TRACKING,
     ZONE,
     bound,
+    capacity,
     claim,
     inline_user,
     meant_for,
     storage_class,
-    storage_object,
     user,
     volume,
     where,
@@ -30,15 +31,9 @@ NO_SPACE = "node(s) did not have enough free storage"
 UNREACHABLE = "node(s) didn't match PersistentVolume's node affinity"
 IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 DELETING = {"deletionTimestamp": "2025-01-01T00:00:00Z"}
-TRACKING = storage_object("CSIDriver", DRIVER, spec={"storageCapacity": True})
 Hold = plugin(
     "Hold", permit=lambda state, pod, node: Status.wait(60) if "held" in pod.name else None
 )
-
-
-def capacity(name, labels, of="dynamic", **sizes):
-    fields = {"storageClassName": of, "nodeTopology": labels and {"matchLabels": labels}, **sizes}
-    return storage_object("CSIStorageCapacity", name, {"namespace": "default"}, **fields)
 
 
 def dynamic(size=1, **fields):

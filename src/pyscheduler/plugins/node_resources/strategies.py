@@ -1,11 +1,8 @@
 """NodeResourcesFit's scoring strategies."""
 
 from collections.abc import Sequence
-from functools import cache, partial
-from itertools import pairwise
+from functools import partial
 from typing import Literal
-
-import numpy as np
 
 from pyscheduler.framework import MAX_NODE_SCORE, ArgsError, Ints, NodeInfo, Nodes, PluginArgs
 from pyscheduler.plugins.node_resources.resources import (
@@ -16,17 +13,7 @@ from pyscheduler.plugins.node_resources.resources import (
     quotient,
     scored,
 )
-
-
-class ShapePoint(PluginArgs):
-    utilization: int = 0
-    score: int = 0
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.utilization <= 100:
-            raise ArgsError("utilization", "must be from 0 to 100")
-        if not 0 <= self.score <= 10:
-            raise ArgsError("score", "must be from 0 to 10")
+from pyscheduler.plugins.shape import ShapePoint, check_order, tabulate
 
 
 class RequestedToCapacityRatio(PluginArgs):
@@ -35,9 +22,7 @@ class RequestedToCapacityRatio(PluginArgs):
     def __post_init__(self) -> None:
         if not self.shape:
             raise ArgsError("shape", "needs at least one point")
-        for index, (left, right) in enumerate(pairwise(self.shape), start=1):
-            if right.utilization <= left.utilization:
-                raise ArgsError(f"shape[{index}].utilization", "must be above the one before it")
+        check_order(self.shape)
 
 
 class ScoringStrategy(PluginArgs):
@@ -69,22 +54,10 @@ class ScoringStrategy(PluginArgs):
             score = quotient(share * MAX_NODE_SCORE, allocatable)
             counts = allocatable > 0
             if ratio:
-                score = _tabulate(ratio.shape)[score] * counts
+                score = tabulate(ratio.shape)[score] * counts
                 counts = score > 0  # a resource that scores 0 drops out of the mean
             total += score if weight == 1 else score * weight
             weights += counts if weight == 1 else counts * weight
         if ratio:  # only this strategy rounds halves up
             return quotient(2 * total + weights, 2 * weights)
         return quotient(total, weights)
-
-
-@cache
-def _tabulate(shape: tuple[ShapePoint, ...]) -> Ints:
-    """The score for each utilization from 0 to 100: straight between points, flat outside."""
-    table = np.full(101, shape[-1].score * 10, np.int64)
-    table[: shape[0].utilization] = shape[0].score * 10
-    for left, right in pairwise(shape):
-        run, rise = right.utilization - left.utilization, (right.score - left.score) * 10
-        for step in range(run):
-            table[left.utilization + step] = left.score * 10 + int(rise * step / run)
-    return table

@@ -5,9 +5,11 @@ import numpy as np
 from pyscheduler.framework import (
     ApiError,
     ArgsError,
+    Behaviour,
     ClusterEvent,
     CycleState,
     Finding,
+    Ints,
     NodeInfo,
     Nodes,
     Plugin,
@@ -19,7 +21,8 @@ from pyscheduler.framework import (
 from pyscheduler.framework.storage import (
     PersistentVolumeClaim,
 )
-from pyscheduler.plugins.node_resources.strategies import ShapePoint
+from pyscheduler.plugins.shape import ShapePoint, check_order
+from pyscheduler.plugins.volumes import scoring
 from pyscheduler.plugins.volumes.binder import Binder, BindingFailed
 from pyscheduler.plugins.volumes.binding_hints import Hints
 from pyscheduler.plugins.volumes.claims import (
@@ -45,9 +48,9 @@ class VolumeBinding(Plugin):
         def __post_init__(self) -> None:
             if self.bind_timeout_seconds < 0:
                 raise ArgsError("bindTimeoutSeconds", "must not be negative")
+            check_order(self.shape)
 
     args: Args
-    idle_points = ("preScore", "score")
 
     def __init__(self) -> None:
         self.timeout += self.args.bind_timeout_seconds  # the usual limit is left for the writes
@@ -60,8 +63,12 @@ class VolumeBinding(Plugin):
             "Failures to reserve (assume) or to bind a pod's volumes.",
             ["operation"],
         )
-        if self.args.shape:
-            self.handle.log.warning("shape has no effect: nodes are not scored by their storage")
+        version = self.handle.kubernetes_version
+        self._is_scoring = version.has(Behaviour.SCORE_STORAGE_CAPACITY)
+        if self.args.shape and not self._is_scoring:
+            self.handle.log.warning(
+                f"shape has no effect: Kubernetes {version} does not score nodes by their storage"
+            )
 
     def events(self) -> list[ClusterEvent]:
         return Hints(self._storage, self._usable_claims).events()
@@ -90,6 +97,16 @@ class VolumeBinding(Plugin):
             for rejected, status in self._matcher.match([claim], alone).rejections:
                 if np.any(rejected):
                     yield Finding(f"{subject}: {status.message.removeprefix('node(s) ')}")
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        return None if self._scored_claims(pod) else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        if not (claims := self._scored_claims(pod)):
+            return 0
+        match = self._matcher.match(claims, nodes, _is_in_gang(state))
+        shape = self.args.shape or scoring.MOST_FREE_FIRST
+        return scoring.score(self._matcher.backings(match), shape)
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not claims_of(pod):
@@ -124,6 +141,11 @@ class VolumeBinding(Plugin):
             self._errors.labels("bind").inc()
             return Status.error(f"binding volumes: {failure}")
         return None
+
+    def _scored_claims(self, pod: Pod) -> list[PersistentVolumeClaim]:
+        if not (self._is_scoring and pod.spec.volumes):
+            return []
+        return list(filter(self._storage.awaits_scheduler, self._storage.existing_claims(pod)))
 
     def _usable_claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Status:
         """The pod's claims, if each is either bound or waiting for a node to be chosen."""

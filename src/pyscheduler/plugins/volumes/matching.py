@@ -22,6 +22,7 @@ from pyscheduler.plugins.volumes import topology
 from pyscheduler.plugins.volumes.claims import Groups, Storage
 from pyscheduler.plugins.volumes.offers import NO_OFFER, Offer, Offers, Taken
 from pyscheduler.plugins.volumes.reservations import Binding, Reservations
+from pyscheduler.plugins.volumes.scoring import Backing
 
 _UNREACHABLE = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
 _NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
@@ -66,6 +67,8 @@ class _Choice(NamedTuple):
 class Match:
     rejections: list[tuple[Mask, Status]]
     choices: list[_Choice] = field(default_factory=list)
+    capacities: dict[str, Ints] = field(default_factory=dict)
+    """By claim, each node's offer of room to provision it, if its driver reports any."""
 
 
 def is_free(volume: PersistentVolume) -> bool:
@@ -117,6 +120,19 @@ class Matcher:
             bindings.append(Binding(claim, volume if matched[position] else None))
         return bindings
 
+    def backings(self, match: Match) -> list[Backing]:
+        backings = []
+        for claim, matched, volume, offers in match.choices:
+            sizes = np.full(len(matched), volume.size if volume else 0)
+            if offers is not None:
+                sizes = self._free[claim.class_name].capacities(offers)
+            has_capacity, capacity = np.zeros_like(matched), np.zeros_like(sizes)
+            if (found := match.capacities.get(claim.key)) is not None:
+                has_capacity = found != NO_OFFER
+                capacity = self._capacity[claim.class_name].capacities(found)
+            backings.append(Backing(claim, matched, sizes, has_capacity, capacity))
+        return backings
+
     def _check_bound(
         self, claims: list[PersistentVolumeClaim], nodes: Nodes
     ) -> list[tuple[Mask, Status]]:
@@ -152,8 +168,12 @@ class Matcher:
         for choice in match.choices:
             storage_class = self._storage.classes[choice.claim.class_name]
             satisfied &= choice.matched | _can_provision(storage_class, nodes)
-            if (provisioned := satisfied & ~choice.matched).any():
-                short = provisioned & ~self._has_space(choice.claim, storage_class, nodes)
+            short = satisfied & ~choice.matched
+            if short.any() and self._is_tracked(choice.claim, storage_class):
+                if capacity := self._capacity.get(storage_class.name):
+                    found = capacity.smallest(capacity.suitable(choice.claim.size or 0), nodes)
+                    match.capacities[choice.claim.key] = found
+                    short &= found == NO_OFFER
                 no_space |= short
                 satisfied &= ~short
         match.rejections += [(~satisfied & ~no_space, _NO_VOLUME), (no_space, _NO_SPACE)]
@@ -202,16 +222,10 @@ class Matcher:
         usable = (each for each in candidates if each.metadata.deletion_timestamp is None)
         return next((each for each in usable if could_serve(each, claim)), None)
 
-    def _has_space(
-        self, claim: PersistentVolumeClaim, storage_class: StorageClass, nodes: Nodes
-    ) -> Mask:
+    def _is_tracked(self, claim: PersistentVolumeClaim, storage_class: StorageClass) -> bool:
+        """Whether it can be provisioned only where a CSIStorageCapacity has room for it."""
         driver = self._drivers.get(storage_class.provisioner)
-        if claim.size is None or driver is None or not driver.spec.storage_capacity:
-            return np.ones(len(nodes), bool)
-        capacity = self._capacity.get(storage_class.name)
-        if capacity is None:
-            return np.zeros(len(nodes), bool)
-        return np.not_equal(capacity.smallest(capacity.suitable(claim.size), nodes), NO_OFFER)
+        return claim.size is not None and driver is not None and driver.spec.storage_capacity
 
     def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         if old:
@@ -221,7 +235,7 @@ class Matcher:
         if new and new.spec.claim_ref:
             self._set_aside.add(new.spec.claim_ref.key, new.name)
         elif new and is_free(new):
-            offer = Offer(new.size, topology.of_volume(new), _Kind.of(new), new.labels)
+            offer = Offer(new.size, new.size, topology.of_volume(new), _Kind.of(new), new.labels)
             _shelf(self._free, new.class_name).put(new.name, offer)
             self._reservation_changed(new.name)
 
@@ -236,7 +250,7 @@ class Matcher:
         if old:
             _withdraw(self._capacity, old.storage_class_name, old.key)
         if new and new.node_topology and (size := new.largest_volume) is not None:
-            offer = Offer(size, (Selector.of(new.node_topology),))
+            offer = Offer(size, new.free_bytes, (Selector.of(new.node_topology),))
             _shelf(self._capacity, new.storage_class_name).put(new.key, offer)
 
 

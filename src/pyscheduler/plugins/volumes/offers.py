@@ -21,11 +21,14 @@ _MAX_CELLS = 256
 _OUTSIDE = 0
 """The cell of the nodes that no offer of a grid reaches."""
 
-_SIZE, _NUMBER, _KIND, _GRID, _CELL, _HELD = range(6)
+_SIZE, _CAPACITY, _NUMBER, _KIND, _GRID, _CELL, _HELD = range(7)
 
 
 class Offer(NamedTuple):
     size: int
+    """The largest claim that it can serve."""
+    capacity: int
+    """All that it holds."""
     topology: Topology
     kind: Hashable = None
     """Whatever else decides who can use it. There are few distinct ones."""
@@ -111,6 +114,9 @@ class Offers:
     def key_of(self, number: int) -> str:
         return self._keys[number]
 
+    def capacities(self, numbers: Ints) -> Ints:
+        return np.where(numbers == NO_OFFER, 0, self._table[_CAPACITY][numbers])
+
     def suitable(
         self,
         size: int,
@@ -176,7 +182,7 @@ class Offers:
 
     def _rebuild(self) -> None:
         """Start afresh, without the rows, kinds and cells of what has gone."""
-        self._table: Ints = np.zeros((6, 16), np.int64)
+        self._table: Ints = np.zeros((7, 16), np.int64)
         self._keys: list[str] = []
         self._rows: dict[str, range] = {}
         self._dead = 0
@@ -193,7 +199,8 @@ class Offers:
             row = len(self._keys)
             if row == self._table.shape[1]:
                 self._table = np.hstack([self._table, np.zeros_like(self._table)])
-            self._table[:, row] = offer.size, first, kind, grid, cell, key in self._held
+            is_held = key in self._held
+            self._table[:, row] = offer.size, offer.capacity, first, kind, grid, cell, is_held
             self._keys.append(key)
             for label, value in offer.labels.items():
                 self._labelled.setdefault(label, Groups()).add(value, row)
