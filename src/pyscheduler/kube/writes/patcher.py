@@ -42,7 +42,9 @@ class Patcher:
             await asyncio.wait(self._sending, timeout=timeout)
         return not self._sending and time.monotonic() > self._may_commit_until
 
-    async def _send(self, method: str, path: str, body: bytes, content_type: str, slot: Slot) -> bytes:
+    async def _send(
+        self, method: str, path: str, body: bytes, content_type: str, slot: Slot
+    ) -> bytes:
         timeout = int(max(min(self._client.timeout, self._client.until_takeover()), 1))
         try:
             return await self._client.request(
