@@ -27,6 +27,9 @@ config:
       args:
         defaultingType: List
 
+# The release whose scheduling to follow, in quotes, such as "1.36". If empty, the API server's.
+kubernetesVersion: ""
+
 # Your own plugins, as file names and their texts. Enable them in config or batch.profile.
 # An edit restarts no pod. From a file: --set-file 'plugins.my_plugin\.py=my_plugin.py'
 plugins: {}

@@ -74,6 +74,9 @@ spec:
         {{- if include "pyscheduler.hasPlugins" . }}
         - --plugin-dir=/etc/pyscheduler/plugin-files
         {{- end }}
+        {{- with .Values.kubernetesVersion }}
+        - {{ printf "--kubernetes-version=%s" . | quote }}
+        {{- end }}
         {{- with .Values.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -14,6 +14,7 @@ from prometheus_client import GCCollector, PlatformCollector, ProcessCollector
 
 from pyscheduler.app.endpoints import Endpoints
 from pyscheduler.app.health import Health
+from pyscheduler.app.kubernetes_version import choose_version, wait_for_server_version
 from pyscheduler.app.leadership import Leadership
 from pyscheduler.app.options import Options, StartupError
 from pyscheduler.app.reload import Reloader
@@ -115,6 +116,11 @@ class _Application:
             endpoints.add_route("/scheduler/v1/queue", self._queue_contents)
             await side.call(endpoints.start())
             stack.push_async_callback(lambda: side.call(endpoints.stop()))
+
+            # Probes are answered meanwhile, and a signal simply ends the process.
+            server_version = self._start(wait_for_server_version(self._client))
+            version = await choose_version(self._options.kubernetes_version, server_version)
+            self._configuration = self._settings.follow(version)
 
             leadership = Leadership(side, self._client, self._metrics.registry, self._health)
             stack.push_async_callback(leadership.close)

@@ -22,3 +22,5 @@ class Options:
     authorization_kubeconfig: Path | None
     always_allow_paths: tuple[str, ...]
     max_parked: float
+    kubernetes_version: str | None
+    """None leaves it to the API server."""

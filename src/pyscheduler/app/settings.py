@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from pyscheduler import config, loader
 from pyscheduler.app.options import Options, StartupError
+from pyscheduler.model.versions import KubernetesVersion
 from pyscheduler.telemetry.logs import get_logger
 
 log = get_logger()
@@ -36,6 +37,11 @@ class Settings:
         self.registry = loader.load_plugins(options.plugin_dirs)
         self.configuration = self._read_configuration(self.registry)
 
+    def follow(self, version: KubernetesVersion) -> config.Configuration:
+        """From now on, over every reload."""
+        self.configuration = self.configuration.following(version)
+        return self.configuration
+
     def version_on_disk(self) -> Version:
         path, content = self._options.config, None
         with suppress(OSError):
@@ -47,7 +53,8 @@ class Settings:
         """The files as they are now, but for the settings that cannot change while running."""
         registry = loader.load_plugins(self._options.plugin_dirs) if import_again else self.registry
         try:
-            configuration = self._read_configuration(registry)
+            followed = self.configuration.kubernetes_version
+            configuration = self._read_configuration(registry).following(followed)
         except BaseException:
             self.discard(registry)
             raise

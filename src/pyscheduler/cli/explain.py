@@ -7,7 +7,15 @@ import click
 from rich.console import Console
 
 from pyscheduler.cli import options
-from pyscheduler.cli.offline import configure_logs, plain_errors, print_json, read_permitted, warn
+from pyscheduler.cli.offline import (
+    configure_logs,
+    live_version,
+    plain_errors,
+    print_json,
+    read_permitted,
+    warn,
+)
+from pyscheduler.kube import Credentials
 from pyscheduler.kube.auth.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
 from pyscheduler.offline.explain import Report, explain_pod, subject
@@ -37,6 +45,7 @@ _PIPED_WIDTH = 1000  # so that no line is wrapped
 @options.context_option
 @options.config_option
 @options.plugin_dir_option
+@options.kubernetes_version_option("the API server's")
 @options.output_option
 def explain(
     pod: str | None,
@@ -46,6 +55,7 @@ def explain(
     context: str | None,
     config: Path | None,
     plugin_dirs: tuple[Path, ...],
+    kubernetes_version: str | None,
     output: str,
 ) -> None:
     """Say why POD is pending, or why it got its node.
@@ -64,11 +74,13 @@ def explain(
             for warning in setup.configuration.warnings:
                 warn(warning)
             namespace = stated or namespace or default_namespace(kubeconfig, context)
-            given = read_manifests(filter(None, [filename]), setup.resources, namespace, warn)
+            given = read_manifests(filter(None, [filename]), setup.readable, namespace, warn)
             new = subject.pod_among(given, stated, name) if filename else None
+            credentials = Credentials(kubeconfig, context)
+            setup = setup.following(live_version(kubernetes_version, credentials))
             needless = kinds.WORKLOADS if new else kinds.WORKLOADS + kinds.ADMISSION
             wanted = [each for each in setup.resources if each not in needless]
-            objects, forbidden = read_permitted(kubeconfig, context, wanted)
+            objects, forbidden = read_permitted(credentials, wanted)
             configure_logs(0)
             if new:
                 known = kinds.by_type(setup.resources).keys() - {("v1", "Pod")}

@@ -4,18 +4,19 @@ import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
+from pyscheduler.cli.options import version_to_follow
 from pyscheduler.config import ConfigError
 from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import NODES, PODS, ApiError, Resource
-from pyscheduler.kube import CredentialsError
+from pyscheduler.kube import Credentials, CredentialsError
 from pyscheduler.loader import PluginLoadError
-from pyscheduler.offline.manifests.live_state import read_cluster
+from pyscheduler.model.versions import OLDEST, KubernetesVersion
+from pyscheduler.offline.manifests.live_state import read_cluster, read_version
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -63,8 +64,17 @@ def print_json(value: object) -> None:
     click.echo(encoded)
 
 
+def live_version(flag: str | None, credentials: Credentials) -> KubernetesVersion:
+    """The flag's, else the API server's. It leaves the log silenced."""
+    with _reading_cluster():
+        stated = flag or read_version(credentials)
+    if stated is None:
+        warn(f"the API server does not say its version; set --kubernetes-version if not {OLDEST}")
+    return version_to_follow(stated)
+
+
 def read_permitted(
-    kubeconfig: Path | None, context: str | None, resources: Iterable[Resource[Any]]
+    credentials: Credentials, resources: Iterable[Resource[Any]]
 ) -> tuple[list[Manifest], list[Resource[Any]]]:
     """The cluster's objects, and the kinds that may not be listed. It leaves the log silenced."""
     forbidden: list[Resource[Any]] = []
@@ -74,18 +84,22 @@ def read_permitted(
             raise ApiError(403, f"you may not list {resource.plural} across the cluster")
         forbidden.append(resource)
 
+    with _reading_cluster():
+        return read_cluster(credentials, resources, on_forbidden), forbidden
+
+
+@contextmanager
+def _reading_cluster() -> Iterator[None]:
     logs.configure(stream=io.StringIO())  # the client's log would repeat each refusal
     try:
-        return read_cluster(kubeconfig, context, resources, on_forbidden), forbidden
+        yield
     except ApiError as error:
         raise ApiError(error.code, f"cannot read the cluster: {error}") from None
 
 
-def read_live(
-    kubeconfig: Path | None, context: str | None, resources: Iterable[Resource[Any]]
-) -> list[Manifest]:
+def read_live(credentials: Credentials, resources: Iterable[Resource[Any]]) -> list[Manifest]:
     """Warns of the kinds that may not be listed."""
-    objects, forbidden = read_permitted(kubeconfig, context, resources)
+    objects, forbidden = read_permitted(credentials, resources)
     # A server forbids even the kinds that it does not have, and a stored CronJob makes no pods.
     harmless = (*kinds.OPTIONAL, kinds.CRON_JOBS)
     if names := ", ".join(each.plural for each in forbidden if each not in harmless):

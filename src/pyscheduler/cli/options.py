@@ -1,8 +1,45 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+from pyscheduler.model.versions import (
+    NEWEST,
+    OLDEST,
+    KubernetesVersion,
+    is_newer_than_known,
+    release_of,
+)
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _version(text: str) -> str:
+    release_of(text)
+    return text
+
+
+def kubernetes_version_option(default: str) -> Callable[[_Command], _Command]:
+    """Gives the command `kubernetes_version: str | None`. `default` is for the help."""
+    return click.option(
+        "--kubernetes-version",
+        type=_version,
+        metavar="VERSION",
+        help=f"The Kubernetes release to follow, from {OLDEST} to {NEWEST}. By default, {default}.",
+    )
+
+
+def version_to_follow(stated: str | None) -> KubernetesVersion:
+    """For the commands that have no log."""
+    if stated and is_newer_than_known(stated):
+        release = "{}.{}".format(*release_of(stated))
+        message = f"Kubernetes {release} is newer than this release knows, so {NEWEST} is followed"
+        click.echo(f"warning: {message}", err=True)
+    return KubernetesVersion.nearest(stated) if stated else OLDEST
+
 
 plugin_dir_option = click.option(
     "--plugin-dir",

@@ -13,13 +13,14 @@ import click
 import msgspec
 from msgspec import inspect as types
 
-from pyscheduler.cli.options import plugin_dir_option
+from pyscheduler.cli.options import kubernetes_version_option, plugin_dir_option, version_to_follow
 from pyscheduler.config import POINTS, ConfigError, Duration, parse
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.config.schema import API_VERSION
 from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import OWN_POD, PODS, Action, ClusterEvent, Plugin
 from pyscheduler.loader import PluginLoadError, Registry, load_plugins
+from pyscheduler.model.versions import OLDEST, KubernetesVersion
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.telemetry import logs
 
@@ -30,7 +31,10 @@ _BOUNDS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @plugin_dir_option
-def plugins(names: tuple[str, ...], plugin_dirs: tuple[Path, ...]) -> None:
+@kubernetes_version_option(str(OLDEST))
+def plugins(
+    names: tuple[str, ...], plugin_dirs: tuple[Path, ...], kubernetes_version: str | None
+) -> None:
     """List plugins with their extension points, events and args: all, or those named.
 
     No cluster is needed. Events are those of a plugin that is given no args.
@@ -46,18 +50,21 @@ def plugins(names: tuple[str, ...], plugin_dirs: tuple[Path, ...]) -> None:
         if name not in by_name:
             message = f"unknown plugin {quote(name)}{did_you_mean(name, by_name)}"
             raise click.ClickException(logs.printable(message))
-    blocks = (_describe(by_name[name], registry) for name in names or by_name)
+    version = version_to_follow(kubernetes_version)
+    blocks = (_describe(by_name[name], registry, version) for name in names or by_name)
     click.echo("\n\n".join("\n".join(map(logs.printable, block)) for block in blocks))
 
 
-def _describe(plugin: type[Plugin], registry: Registry) -> Iterator[str]:
+def _describe(
+    plugin: type[Plugin], registry: Registry, version: KubernetesVersion
+) -> Iterator[str]:
     yield f"{plugin.name} ({registry.origins[plugin.name]})"
     if plugin.__doc__:
         yield "  " + " ".join(inspect.cleandoc(plugin.__doc__).split("\n\n")[0].split())
     points = registry.catalog.plugins[plugin.name].points
     sections = {
         "points": [", ".join(point for point in POINTS if point in points)],
-        "events": _events(plugin, registry),
+        "events": _events(plugin, registry, version),
         "args": list(_fields(types.type_info(plugin.Args))) if plugin.Args else [],
     }
     for title, lines in sections.items():
@@ -65,7 +72,7 @@ def _describe(plugin: type[Plugin], registry: Registry) -> Iterator[str]:
             yield f"  {'' if index else title:<8}{line}"
 
 
-def _events(plugin: type[Plugin], registry: Registry) -> list[str]:
+def _events(plugin: type[Plugin], registry: Registry, version: KubernetesVersion) -> list[str]:
     """Only an instance can say, so start one in a profile that has little else."""
     points = registry.catalog.plugins[plugin.name].points
     if plugin.events is Plugin.events:
@@ -82,7 +89,7 @@ def _events(plugin: type[Plugin], registry: Registry) -> list[str]:
         "profiles": [{"plugins": {"multiPoint": listed}}],
     }
     try:
-        configuration = parse(json.dumps(config), "", registry.catalog)
+        configuration = parse(json.dumps(config), "", registry.catalog).following(version)
         with contextlib.closing(OfflineScheduler(configuration, registry.classes)) as offline:
             (profile,) = offline.scheduler.profiles.values()
             events = profile.plugins[plugin.name].events()

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pyscheduler import app
-from pyscheduler.cli.options import plugin_dir_option
+from pyscheduler.cli.options import kubernetes_version_option, plugin_dir_option
 from pyscheduler.config import Duration
 from pyscheduler.server import PROBE_PATHS, ServingOptions
 from pyscheduler.telemetry import logs
@@ -24,6 +24,7 @@ class _GoStyleCommand(click.Command):
 @click.command(cls=_GoStyleCommand, context_settings={"show_default": True})
 @click.option("--config", type=Path, metavar="FILE", help="A KubeSchedulerConfiguration.")
 @plugin_dir_option
+@kubernetes_version_option("the API server's")
 @click.option("--kubeconfig", type=_FILE, help="Wins over the one that the configuration names.")
 @click.option(
     "--leader-elect",
@@ -83,6 +84,7 @@ def run(**flags: Any) -> None:
         authorization_kubeconfig=flags["authorization_kubeconfig"],
         always_allow_paths=tuple(flags["authorization_always_allow_paths"].split(",")),
         max_parked=flags["max_parked"],
+        kubernetes_version=flags["kubernetes_version"],
     )
     try:
         sys.exit(app.run(options))

@@ -14,11 +14,12 @@ from rich.progress import Progress
 
 from pyscheduler.cli import offline, options
 from pyscheduler.config.errors import quote, shorten
+from pyscheduler.kube import Credentials
 from pyscheduler.kube.auth.kubeconfig import default_namespace
 from pyscheduler.loader import load_plugins
 from pyscheduler.offline import simulate as package
 from pyscheduler.offline.manifests.hints import config_hints
-from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.inputs import Inputs, newest_kubelet_version
 from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.offline.simulate import what_ifs
 from pyscheduler.offline.simulate.outcome import Outcome
@@ -63,6 +64,7 @@ def _node_counts(_context: object, _option: object, values: Sequence[str]) -> li
 )
 @options.config_option
 @options.plugin_dir_option
+@options.kubernetes_version_option("the live API server's, or else the newest kubelet's")
 @click.option(
     "--add-nodes",
     multiple=True,
@@ -111,7 +113,7 @@ def simulate(**flags: Any) -> None:
         if flags["from_cluster"] and not flags["namespace"]:
             flags["namespace"] = default_namespace(flags["kubeconfig"], flags["context"])
         flags["namespace"] = flags["namespace"] or "default"
-        inputs = _read_inputs(flags, setups)
+        inputs, setups = _read_inputs(flags, setups)
         fit = flags["fit"] and _model(flags["fit"], inputs, flags["namespace"])
         changes = what_ifs.WhatIfs(flags["add_nodes"], flags["drain"], flags["drain_zone"], fit)
         with _progress_bar() as on_progress:
@@ -131,19 +133,28 @@ def simulate(**flags: Any) -> None:
             sys.exit(_PENDING_EXIT_CODE)
 
 
-def _read_inputs(flags: dict[str, Any], setups: Sequence[Setup]) -> Inputs:
-    resources = [resource for setup in setups for resource in setup.resources]
+def _read_inputs(flags: dict[str, Any], setups: list[Setup]) -> tuple[Inputs, list[Setup]]:
+    """Also gives the setups, now following the version that goes with the input."""
     files = [*([EXAMPLE] if flags["example"] else []), *flags["files"]]
-    manifests = read_manifests(files, resources, flags["namespace"], offline.warn)
+    readable = [resource for setup in setups for resource in setup.readable]
+    manifests = read_manifests(files, readable, flags["namespace"], offline.warn)
+    flag = flags["kubernetes_version"]
     if flags["from_cluster"]:
-        manifests[:0] = offline.read_live(flags["kubeconfig"], flags["context"], resources)
+        credentials = Credentials(flags["kubeconfig"], flags["context"])
+        version = offline.live_version(flag, credentials)
+    else:
+        version = options.version_to_follow(flag or newest_kubelet_version(manifests))
+    setups = [setup.following(version) for setup in setups]
+    resources = [resource for setup in setups for resource in setup.resources]
+    if flags["from_cluster"]:
+        manifests[:0] = offline.read_live(credentials, resources)
         offline.configure_logs(flags["verbosity"])
     if not manifests:
         raise click.ClickException("the input holds no objects")
     inputs = Inputs.of(manifests, resources, flags["namespace"])
     has_config = bool(flags["config"] or flags["compare"])
     inputs.notes.extend(config_hints(manifests, resources, has_config=has_config))
-    return inputs
+    return inputs, setups
 
 
 def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:

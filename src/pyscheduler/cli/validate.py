@@ -5,17 +5,19 @@ from pathlib import Path
 
 import click
 
-from pyscheduler.cli.options import plugin_dir_option
+from pyscheduler.cli.options import kubernetes_version_option, plugin_dir_option, version_to_follow
 from pyscheduler.config import POINTS, ConfigError, Configuration, Profile, load, parse
 from pyscheduler.config.document import Limits
 from pyscheduler.loader import PluginLoadError, load_plugins
+from pyscheduler.model.versions import OLDEST
 from pyscheduler.telemetry.logs import printable
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False, allow_dash=True))
 @plugin_dir_option
-def validate(file: Path, plugin_dirs: tuple[Path, ...]) -> None:
+@kubernetes_version_option(str(OLDEST))
+def validate(file: Path, plugin_dirs: tuple[Path, ...], kubernetes_version: str | None) -> None:
     """Check a configuration FILE and print each profile's plugins.
 
     FILE is a KubeSchedulerConfiguration or a ConfigMap that holds one; - is standard input.
@@ -28,6 +30,7 @@ def validate(file: Path, plugin_dirs: tuple[Path, ...]) -> None:
             configuration = parse(sys.stdin.buffer.read(Limits().size + 1), "<stdin>", plugins)
         else:
             configuration = load(file, plugins)
+        configuration = configuration.following(version_to_follow(kubernetes_version))
     except (ConfigError, PluginLoadError) as error:
         click.echo(str(error), err=True)
         sys.exit(1)
@@ -52,7 +55,8 @@ def _summary(configuration: Configuration) -> list[str]:
     for extender in configuration.redacted()["extenders"]:
         verbs = [v for v in ("filter", "prioritize", "preempt", "bind") if extender[f"{v}Verb"]]
         lines += [f"Extender {extender['urlPrefix']}: {', '.join(verbs) or 'never called'}", ""]
-    return [*lines, "The configuration is valid."]
+    followed = f"This follows Kubernetes {configuration.kubernetes_version}."
+    return [*lines, followed, "The configuration is valid."]
 
 
 def _plugin_lines(profile: Profile) -> list[str]:

@@ -85,8 +85,13 @@ def release_of(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def is_version(text: str) -> bool:
+    return bool(_SPELLING.fullmatch(text.strip()))
+
+
 def is_newer_than_known(text: str) -> bool:
     return release_of(text) > (1, max(_NEW_IN))
 
 
 OLDEST = KubernetesVersion.nearest(f"1.{min(_NEW_IN)}")
+NEWEST = KubernetesVersion.nearest(f"1.{max(_NEW_IN)}")

@@ -19,7 +19,7 @@ def explain():
         enabled = [{"name": each.name} for each in plugins]
         fields = {"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}}], **(config or {})}
         configuration = config_file.parse(json.dumps(HEADER | fields), "config", registry.catalog)
-        setup = Setup("config", configuration, tuple(registry.classes), ())
+        setup = Setup("config", configuration, registry.classes)
         before = json.dumps(objects)
         report = explain_pod(setup, objects, objects[-1], extenders)
         assert json.dumps(objects) == before

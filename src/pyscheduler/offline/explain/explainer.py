@@ -47,6 +47,7 @@ def explain_pod(
             time.sleep(_TICK)
             offline.run_for(_TICK)
     report = answer.result()
+    report.kubernetes_version = str(setup.configuration.kubernetes_version)
     report.victims = victims
     if report.result == "unschedulable" and victims:
         report.result = "preempts"

@@ -58,6 +58,7 @@ class Report(_Part):
     name: str
     profile: str
     node_count: int
+    kubernetes_version: str = ""
     result: Result = "unschedulable"
     """Of a gated pod, what would happen without the gate."""
     node: str | None = None

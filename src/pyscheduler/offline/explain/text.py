@@ -46,6 +46,7 @@ def render(report: Report) -> Iterator[RenderableType]:
         yield _plain("No small change was found that would let it fit.")
     if report.notes:
         yield Group(*(_plain(f"Note: {note}", "yellow") for note in report.notes))
+    yield _plain(f"This follows Kubernetes {report.kubernetes_version}.", "dim")
 
 
 def _plain(text: str, style: str = "") -> Text:

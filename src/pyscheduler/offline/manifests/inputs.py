@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pyscheduler.framework import Resource
+from pyscheduler.model.versions import is_version, release_of
 from pyscheduler.offline.manifests import skipped
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.world import kinds
@@ -74,6 +75,16 @@ class Inputs:
                 leaving.append(manifest)
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
         return cls(objects, pods, notes + _doubts(objects, pods), leaving, left_out)
+
+
+def newest_kubelet_version(manifests: Iterable[Manifest]) -> str | None:
+    """The nearest that files come to the API server's version. What is unreadable is ignored."""
+    stated = []
+    for manifest in manifests:
+        match manifest:
+            case {"kind": "Node", "status": {"nodeInfo": {"kubeletVersion": str(version)}}}:
+                stated.append(version)
+    return max(filter(is_version, stated), key=release_of, default=None)
 
 
 def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:

@@ -1,8 +1,8 @@
 """Reads a cluster's objects once. It sends nothing but GET requests."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import msgspec
@@ -10,7 +10,9 @@ from prometheus_client import CollectorRegistry
 
 from pyscheduler.framework import ApiError, Resource
 from pyscheduler.kube import Client, Credentials
+from pyscheduler.kube.server_version import read_server_version
 from pyscheduler.kube.transport.client import decoded
+from pyscheduler.kube.transport.errors import is_transient
 from pyscheduler.kube.watch.paging import read_list
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import key_of
@@ -19,23 +21,38 @@ _TIMEOUT = 60.0
 _decode_object = msgspec.json.Decoder(Manifest).decode
 
 
+def read_version(credentials: Credentials) -> str | None:
+    """The API server's, or None if it will not say. Raises `ApiError` if it cannot be asked."""
+
+    async def read() -> str:
+        async with _client(credentials) as client:
+            return await read_server_version(client)
+
+    try:
+        return asyncio.run(read())
+    except ApiError as error:
+        if is_transient(error):
+            raise
+    except ValueError:
+        pass
+    return None
+
+
 def read_cluster(
-    kubeconfig: Path | str | None,
-    context: str | None,
+    credentials: Credentials,
     resources: Iterable[Resource[Any]],
     on_forbidden: Callable[[Resource[Any]], None] | None = None,
 ) -> list[Manifest]:
-    """The objects of those kinds that the server has. Raises `CredentialsError` or `ApiError`.
+    """The objects of those kinds that the server has. Raises `ApiError`.
 
     A kind that may not be listed goes to `on_forbidden`, and without that is an error. A kind that
     is given in several versions is read in the first that is served.
     """
 
     async def read() -> list[Manifest]:
-        client = Client(credentials, CollectorRegistry(), timeout=_TIMEOUT, may_write=lambda: False)
         objects: list[Manifest] = []
         done: set[tuple[str, ...]] = set()
-        try:
+        async with _client(credentials) as client:
             for resource in resources:
                 kind = resource.group, resource.kind
                 part = *kind, resource.namespace, *resource.selectors.values()
@@ -50,13 +67,19 @@ def read_cluster(
                         raise
                     on_forbidden(resource)
                 done.add(part)
-        finally:
-            await client.close()
         # Parts of one kind may overlap.
         return list({(e["kind"], e["apiVersion"], *key_of(e)): e for e in objects}.values())
 
-    credentials = Credentials(kubeconfig, context)
     return asyncio.run(read())
+
+
+@asynccontextmanager
+async def _client(credentials: Credentials) -> AsyncIterator[Client]:
+    client = Client(credentials, CollectorRegistry(), timeout=_TIMEOUT, may_write=lambda: False)
+    try:
+        yield client
+    finally:
+        await client.close()
 
 
 async def _list(client: Client, resource: Resource[Any]) -> list[Manifest]:

@@ -66,6 +66,7 @@ class Fit(_Record):
 
 class Outcome(_Record):
     config: str
+    kubernetes_version: str
     pods: list[Placement]
     workloads: list[WorkloadPlacement]
     evictions: list[Eviction]

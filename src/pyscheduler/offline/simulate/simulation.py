@@ -188,6 +188,7 @@ class Simulation:
         use = node_use(nodes, pods)
         return Outcome(
             self._setup.name,
+            str(self._setup.configuration.kubernetes_version),
             placements,
             list(workloads.values()),
             sorted(self._evictions, key=lambda each: (each.namespace, each.name)),

@@ -32,8 +32,9 @@ def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
         yield from _table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
         yield from _pending(outcome, "Pending")
         yield _summary(outcome)
-    if notes := dict.fromkeys(outcome.notes + (outcome.compared or outcome).notes):
-        yield Text("\n".join(map(printable, notes)), "dim")
+    notes = dict.fromkeys(outcome.notes + (outcome.compared or outcome).notes)
+    followed = f"This follows Kubernetes {outcome.kubernetes_version}."
+    yield Text("\n".join(map(printable, [*notes, followed])), "dim")
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> Iterator[RenderableType]:

@@ -1,13 +1,15 @@
 """A configuration with its plugins, and the kinds of object that a run with it needs."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from pyscheduler import config
-from pyscheduler.framework import Plugin, Resource
+from pyscheduler.framework import KubernetesVersion, Plugin, Resource
 from pyscheduler.loader import Registry
+from pyscheduler.model.versions import NEWEST
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 
@@ -17,14 +19,25 @@ class Setup:
     name: str
     configuration: config.Configuration
     plugins: tuple[type[Plugin], ...]
-    resources: tuple[Resource[Any], ...]
 
     @classmethod
     def load(cls, path: Path | None, registry: Registry) -> Self:
-        """Raises `ConfigError` or `PluginSetupError`."""
-        configuration = config.load(path, registry.catalog)
-        with closing(OfflineScheduler(configuration, registry.classes)) as offline:
+        """Raises `ConfigError`."""
+        return cls(str(path or "defaults"), config.load(path, registry.catalog), registry.classes)
+
+    def following(self, version: KubernetesVersion) -> Self:
+        if version == self.configuration.kubernetes_version:
+            return self
+        return replace(self, configuration=self.configuration.following(version))
+
+    @cached_property
+    def resources(self) -> tuple[Resource[Any], ...]:
+        """Raises `PluginSetupError`."""
+        with closing(OfflineScheduler(self.configuration, self.plugins)) as offline:
             watches = offline.scheduler.watches
-            read = [*watches.resources, *watches.listed]
-        resources = tuple(dict.fromkeys([*kinds.NEEDED, *read]))
-        return cls(str(path or "defaults"), configuration, tuple(registry.classes), resources)
+            return tuple(dict.fromkeys([*kinds.NEEDED, *watches.resources, *watches.listed]))
+
+    @property
+    def readable(self) -> tuple[Resource[Any], ...]:
+        """For files, which are read before the version is known: what it may turn out to need."""
+        return (*self.resources, *self.following(NEWEST).resources)
