@@ -96,6 +96,8 @@ class PendingStatus(Struct, frozen=True):
     message: str = ""
     nominated_node_name: str | None = None
     """None leaves the nomination as it is, and the empty string clears it."""
+    is_binding: bool = False
+    """The pod is on its way to that node, so the patch is needed only if that takes a while."""
 
 
 class Reporter(Protocol):

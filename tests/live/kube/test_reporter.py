@@ -240,3 +240,43 @@ async def test_the_cycle_waits_while_statuses_are_backed_up(cluster, proxy, new_
     assert not reporter.has_room
     held.release()
     await until(lambda: reporter.has_room)
+
+
+def on_its_way(pod, node="a"):
+    return PendingStatus(pod, nominated_node_name=node, is_binding=True)
+
+
+def nominated(cluster):
+    pods = cluster.client.list("Pod", "default")
+    return {pod["metadata"]["name"] for pod in pods if "nominatedNodeName" in pod["status"]}
+
+
+async def test_only_a_binding_that_lasts_costs_a_nomination(cluster, reporter, pod):
+    bound, failed = create_pod(cluster, "bound"), create_pod(cluster, "failed")
+    for each in bound, failed, pod:
+        reporter.report_status(on_its_way(each))
+    reporter.forget(bound)
+    reporter.report_status(PendingStatus(failed, nominated_node_name=""))
+    await until(lambda: nominated(cluster))
+    assert await reporter.flush(60)
+    assert nominated(cluster) == {"web"}
+
+
+async def test_many_bindings_that_wait_hold_up_no_cycle(cluster, proxy, new_reporter):
+    reporter = new_reporter(status_backlog=4, nomination_delay=0)
+    held = proxy.on("PATCH", "/status$").hold()
+    for pod in [create_pod(cluster, f"p{n}") for n in range(8)]:
+        reporter.report_status(on_its_way(pod))
+    await until(lambda: held.hits)
+    assert reporter.has_room
+    held.release()
+    await until(lambda: len(nominated(cluster)) == 8)
+
+
+async def test_a_patch_that_is_still_waiting_when_its_pod_is_bound_is_dropped(
+    cluster, reporter, pod
+):
+    reporter.report_status(unschedulable(pod))
+    reporter.forget(pod)
+    assert await reporter.flush(60)
+    assert condition(cluster) is None

@@ -39,7 +39,7 @@ from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room
 from pyscheduler.engine.state.watches import Watches
-from pyscheduler.framework import NODES, PODS, Plugin
+from pyscheduler.framework import NODES, PODS, Behaviour, Plugin
 from pyscheduler.model.succeeded import SUCCEEDED_PODS
 from pyscheduler.queue import SchedulingQueue, Tier, Timing
 from pyscheduler.telemetry.logs import verbose
@@ -59,7 +59,7 @@ class Scheduler:
         metrics: Metrics,
         max_parked: float = Timing.max_parked,
     ) -> None:
-        clock, reporter = backend.clock, backend.reporter
+        clock, reporter, version = backend.clock, backend.reporter, configuration.kubernetes_version
         self._clock = clock
         self._scheduling = self._is_leading = False
         self.synced = asyncio.Event()
@@ -87,7 +87,10 @@ class Scheduler:
 
         restraint = Restraint(queue, inbox, clock)
         outcomes = Outcomes(cache, queue, room, gangs, history, profiles, reporter, clock, metrics)
-        self._bindings = Bindings(pending, queue, inbox, outcomes, restraint, clock, metrics)
+        nominates = version.has(Behaviour.NOMINATE_WHILE_BINDING)
+        self._bindings = Bindings(
+            pending, queue, room, inbox, outcomes, restraint, clock, metrics, nominates
+        )
         self._evictor = evictor = Evictor(cache, queue, pending, inbox, restraint, backend, metrics)
         self._min_resources = min_resources = MinResources(cache, room, gangs, clock)
         planner = Planner(
@@ -129,7 +132,7 @@ class Scheduler:
         )
         new_handle = partial(
             PluginHandle,
-            kubernetes_version=configuration.kubernetes_version,
+            kubernetes_version=version,
             backend=backend,
             metrics=metrics,
             cache=cache,

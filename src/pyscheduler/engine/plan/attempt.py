@@ -49,6 +49,8 @@ class Attempt:
     """Set once the pod is assumed."""
     seen_by_others: bool = False
     """Whether other pods' cycles may have run while it held that node, or was nominated."""
+    is_shown: bool = False
+    """Whether that node was written to the pod's `nominatedNodeName`."""
     feasible_nodes: int = 0
     scores: dict[str, int] | None = None
     """Those of the chosen node, by plugin."""

@@ -1,7 +1,7 @@
 """The binding cycle: from a held node to a Binding. Many run at once, beside the main loop."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
 
@@ -9,15 +9,18 @@ from pyscheduler.engine.plan.attempt import Attempt, Failure
 from pyscheduler.engine.plan.extender_bind import bind_through
 from pyscheduler.engine.plan.outcomes import Outcomes
 from pyscheduler.engine.plan.restraint import Restraint
-from pyscheduler.engine.profile.hooks import plugin_error
+from pyscheduler.engine.profile.hooks import Hook, plugin_error
 from pyscheduler.engine.state.inbox import Inbox
 from pyscheduler.engine.state.pending import PendingPods
+from pyscheduler.engine.state.room import Room
 from pyscheduler.engine.state.waiting import WaitingPod
 from pyscheduler.framework import Clock, Code
 from pyscheduler.queue import QueuedPod, SchedulingQueue
 from pyscheduler.telemetry.metrics import Metrics
 
 _CALLED_OFF = Failure("the binding was called off", reported=False)
+_HANDED_OVER = replace(_CALLED_OFF, nomination=None)
+"""When the scheduler stops. The next leader goes on with the node that is shown."""
 
 _Task = asyncio.Task[Failure | None]
 
@@ -26,11 +29,14 @@ _Task = asyncio.Task[Failure | None]
 class Bindings:
     pending: PendingPods
     queue: SchedulingQueue
+    room: Room
     inbox: Inbox
     outcomes: Outcomes
     restraint: Restraint
     clock: Clock
     metrics: Metrics
+    nominates: bool
+    """Whether a pod that has to wait on its node shows it as `nominatedNodeName`."""
     running: dict[_Task, tuple[QueuedPod, Attempt]] = field(default_factory=dict)
 
     def start(self, queued: QueuedPod, attempt: Attempt) -> None:
@@ -52,19 +58,23 @@ class Bindings:
     async def _roll_back(self, queued: QueuedPod, attempt: Attempt, task: _Task) -> None:
         self.pending.preparing.pop(attempt.pod.uid, None)
         self.pending.stop_waiting(attempt.pod.uid)
-        failure = (not task.cancelled() and task.result()) or _CALLED_OFF
+        failure = None if task.cancelled() else task.result()
+        failure = failure or (_CALLED_OFF if queued.pod.terminating else _HANDED_OVER)
         await self.outcomes.fail(queued, attempt, failure)
 
     async def _binding_cycle(
         self, queued: QueuedPod, attempt: Attempt, waiting: WaitingPod | None
     ) -> Failure | None:
         profile = attempt.profile
-        skipped = await _pre_flight(attempt)
-        if isinstance(skipped, Failure):
-            return skipped
+        hooks = await _pre_flight(attempt)
+        if isinstance(hooks, Failure):
+            return hooks
+        if self.nominates and (hooks or (waiting and not waiting.outcome.done())):
+            attempt.is_shown = True
+            self.room.show_assumed(attempt.pod.uid, attempt.node_name)
         if waiting and (failure := await self._wait_on_permit(queued, attempt, waiting)):
             return failure
-        if failure := await _pre_bind(attempt, skipped):
+        if failure := await _pre_bind(attempt, hooks):
             return failure
         # From here the Binding may commit at any moment, so nothing may call it off.
         self.pending.preparing.pop(attempt.pod.uid, None)
@@ -100,8 +110,8 @@ class Bindings:
         return None
 
 
-async def _pre_flight(attempt: Attempt) -> set[str] | Failure:
-    """The plugins whose PreBind is to be left out."""
+async def _pre_flight(attempt: Attempt) -> list[Hook[None]] | Failure:
+    """The PreBind hooks that have work to do."""
     skipped = set()
     for hook in attempt.profile.pre_flight:
         if status := await hook.run(attempt.state, attempt.pod, attempt.node_name):
@@ -109,14 +119,12 @@ async def _pre_flight(attempt: Attempt) -> set[str] | Failure:
                 error = plugin_error("PreBindPreFlight", hook.plugin, status)
                 return Failure(str(error), is_error=True)
             skipped.add(hook.plugin)
-    return skipped
+    return [hook for hook in attempt.profile.pre_bind if hook.plugin not in skipped]
 
 
-async def _pre_bind(attempt: Attempt, skipped: set[str]) -> Failure | None:
+async def _pre_bind(attempt: Attempt, hooks: list[Hook[None]]) -> Failure | None:
     started = perf_counter()
-    for hook in attempt.profile.pre_bind:
-        if hook.plugin in skipped:
-            continue
+    for hook in hooks:
         if status := await hook.run(attempt.state, attempt.pod, attempt.node_name):
             attempt.profile.observe("PreBind", status.code, started)
             return Failure.after_assume("PreBind", hook.plugin, status, parks=False)

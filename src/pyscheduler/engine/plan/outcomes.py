@@ -59,6 +59,8 @@ class Outcomes:
         if attempt.node_name:
             await attempt.unreserve()
             self.room.forget(attempt.pod, seen_by_others=attempt.seen_by_others)
+        if attempt.is_shown and failure.nomination == "":  # whether or not it is reported
+            self.room.show_assumed(pod.uid, "")
         if attempt.profile.name not in self.profiles and queue.holds(queued):
             queue.delete(pod.uid)  # a reload has removed its profile
         if not queue.holds(queued):  # or it has been deleted, or bound by someone else

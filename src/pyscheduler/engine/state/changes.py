@@ -94,7 +94,8 @@ class Changes:
         # The watch lags behind our own nominations, so only a change in it is news.
         nomination, is_held_for = self.cache.nominated_node(pod.uid), pod.uid in room.held_for
         shown = pod.status.nominated_node_name
-        if not is_held_for and (old is None or old.status.nominated_node_name != shown):
+        has_changed = old is None or old.status.nominated_node_name != shown
+        if has_changed and not (room.is_echo(pod) or is_held_for):
             nomination = shown
         if old is not None and any(pod_changes(old, pod)):
             room.nominate(old, "")  # as it was, it may have kept out a pod that it now lets in
@@ -144,7 +145,7 @@ class Changes:
     def _stop_scheduling(self, pod: Pod) -> None:
         if self.pending.pop(pod.uid, None):
             self.reservations.release(pod.uid, as_bound=True)
-            self.room.held_for.discard(pod.uid)
+            self.room.stop_tracking(pod.uid)
             self.reporter.forget(pod)
             self.queue.delete(pod.uid)
             self.pending.call_off_binding(pod.uid)

@@ -1,7 +1,7 @@
 """Room that pods hold before they are bound, whom it is kept from, and who hears when it is free.
 
 | A pod that is | Holds room because                | Shown as `nominatedNodeName` |
-| assumed       | its Binding is under way          | no                           |
+| assumed       | its Binding is under way          | if it waits, from 1.35 on    |
 | nominated     | evictions are freeing it          | yes                          |
 | held for      | it is waiting for it to fall free | no, or autoscalers skip it   |
 """
@@ -50,6 +50,8 @@ class Room:
         """The UIDs of those of the cache's nominees that are only held for."""
         self.placeholders: dict[str, list[Pod]] = {}
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
+        self._unechoed: dict[str, str] = {}
+        """By UID, the node that `show_assumed` has written, until the watch brings it back."""
         self._cleared = WeakKeyDictionary[Workload, set[str]]()
         self._asked: tuple[Pod, int, int, Pods | None] | None = None
 
@@ -66,6 +68,27 @@ class Room:
         if before:
             self.held_for.discard(pod.uid)
             self.released(before, node_name)
+
+    def show_assumed(self, uid: str, node_name: str) -> None:
+        """Tell autoscalers and the next leader where a pod is going or, with "", that it is not."""
+        if pod := self._pending.get(uid):
+            if node_name and node_name != pod.status.nominated_node_name:
+                self._unechoed[uid] = node_name
+            self._reporter.report_status(
+                PendingStatus(pod, nominated_node_name=node_name, is_binding=bool(node_name))
+            )
+
+    def is_echo(self, pod: Pod) -> bool:
+        """Whether its nomination is from `show_assumed`. That attempt may be over by now."""
+        if self._unechoed.get(pod.uid) != pod.status.nominated_node_name:
+            return False
+        del self._unechoed[pod.uid]
+        return True
+
+    def stop_tracking(self, uid: str) -> None:
+        """The pod is bound or gone."""
+        self.held_for.discard(uid)
+        self._unechoed.pop(uid, None)
 
     def forget(self, pod: Pod, *, seen_by_others: bool) -> None:
         entry = self._cache.entry(pod.uid)

@@ -1,5 +1,7 @@
 """Patches the status of pods that stay pending."""
 
+import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -17,13 +19,25 @@ from pyscheduler.model import PODS, ApiObject, Pod
 _VERSIONS_KEPT = 20_000
 _UNKNOWN_VERSION = "?"
 _CONFLICT_RETRIES = 3
+_RELEASE_PERIOD = 0.05
 
 
 class StatusWriter:
     def __init__(
-        self, client: Client, give_way: Callable[[], bool], *, max_delay: float, urgent_length: int
+        self,
+        client: Client,
+        give_way: Callable[[], bool],
+        *,
+        max_delay: float,
+        urgent_length: int,
+        nomination_delay: float,
     ) -> None:
         self._client = client
+        self._nomination_delay = nomination_delay
+        self._spare_length = max(urgent_length // 2, 1)
+        self._binding: OrderedDict[str, tuple[float, PendingStatus]] = OrderedDict()
+        """The nominations of pods whose binding is under way, each with the time it falls due."""
+        self._release_timer: asyncio.TimerHandle | None = None
         self._wanted: dict[str, PendingStatus] = {}
         self._versions: OrderedDict[str, str] = OrderedDict()
         """By UID, the version that our last patch left. Any other copy of the pod may be older."""
@@ -38,6 +52,49 @@ class StatusWriter:
         )
 
     def report(self, status: PendingStatus) -> None:
+        if status.nominated_node_name is not None:
+            self._binding.pop(status.pod.uid, None)
+        if status.is_binding:
+            self._binding[status.pod.uid] = time.monotonic() + self._nomination_delay, status
+            self._release_soon()
+        else:
+            self._enqueue(status)
+
+    def forget(self, uid: str) -> None:
+        self._versions.pop(uid, None)
+        self._binding.pop(uid, None)
+        if self.queue.withdraw(uid):
+            del self._wanted[uid]
+
+    async def flush(self) -> None:
+        while self._binding:
+            self._release_first()
+        await self.queue.flush()
+
+    async def close(self) -> None:
+        if self._release_timer:
+            self._release_timer.cancel()
+        await self.queue.close()
+
+    def _release_soon(self) -> None:
+        if self._binding and not self._release_timer:
+            loop = asyncio.get_running_loop()
+            self._release_timer = loop.call_later(_RELEASE_PERIOD, self._release_due)
+
+    def _release_due(self) -> None:
+        """Never so many that the queue stops giving way to Bindings, or holds up cycles."""
+        self._release_timer, now = None, time.monotonic()
+        while self._binding and self.queue.pressure < self._spare_length:
+            if next(iter(self._binding.values()))[0] > now:
+                break
+            self._release_first()
+        self._release_soon()
+
+    def _release_first(self) -> None:
+        _, (_, status) = self._binding.popitem(last=False)
+        self._enqueue(status)
+
+    def _enqueue(self, status: PendingStatus) -> None:
         pod = status.pod
         if earlier := self._wanted.get(pod.uid):
             status = _combined(earlier, status)
@@ -45,9 +102,6 @@ class StatusWriter:
             return
         self._wanted[pod.uid] = status
         self.queue.add(pod.uid)
-
-    def forget(self, uid: str) -> None:
-        self._versions.pop(uid, None)
 
     def _shows_our_patches(self, pod: Pod) -> bool:
         return self._versions.get(pod.uid) in (None, pod.metadata.resource_version)

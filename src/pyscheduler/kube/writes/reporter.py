@@ -23,6 +23,8 @@ class ReporterOptions:
     """The cycle waits while this many status patches are waiting."""
     status_delay: float = 1.0
     """The longest that a status patch gives way to Bindings."""
+    nomination_delay: float = 0.25
+    """A binding that is over sooner than this costs no patch of `nominatedNodeName`."""
     event_delay: float = 10.0
     """The longest that an event gives way to Bindings."""
     event_limit: int = 30_000
@@ -40,6 +42,7 @@ class ClusterReporter:
             api.binder.in_burst,
             max_delay=options.status_delay,
             urgent_length=options.status_backlog // 2,
+            nomination_delay=options.nomination_delay,
         )
         self._events = EventWriter(
             api.client,
@@ -76,11 +79,11 @@ class ClusterReporter:
         """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await asyncio.gather(self._statuses.queue.flush(), self._events.queue.flush())
+                await asyncio.gather(self._statuses.flush(), self._events.queue.flush())
                 return True
         return False
 
     async def close(self) -> None:
         """Drop what has not been written."""
-        await self._statuses.queue.close()
+        await self._statuses.close()
         await self._events.queue.close()

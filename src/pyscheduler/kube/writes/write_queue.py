@@ -77,6 +77,16 @@ class WriteQueue(Generic[K]):
             self.unwritten.add(self._namespace_of(key))
             self._schedule(key, delay)
 
+    def withdraw(self, key: K) -> bool:
+        """False if there is no such write, or it has started."""
+        if timer := self._postponed.pop(key, None):
+            timer.cancel()
+        elif self._waiting.pop(key, None) is None:
+            return False
+        self._failures.pop(key, None)
+        self.unwritten.remove(self._namespace_of(key))
+        return True
+
     async def flush(self) -> None:
         """Write everything now, and return once nothing is left."""
         self._flushing = True

@@ -161,8 +161,8 @@ class MemoryCluster:
         if manifest["metadata"].get("deletionTimestamp"):
             raise ApiError(409, f"pod {pod.name} is being deleted", "Conflict")
         scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
-        patch = {"spec": {"nodeName": node_name}, "status": {"conditions": [scheduled]}}
-        self.merge(manifest, patch, strategic=True)
+        status = {"conditions": [scheduled], "nominatedNodeName": None}
+        self.merge(manifest, {"spec": {"nodeName": node_name}, "status": status}, strategic=True)
 
     async def check_binding(self, pod: Pod, node_name: str) -> None:
         self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
