@@ -31,7 +31,8 @@ class ControlPlane:
 
     `kubelet` runs the stand-in that starts, completes and removes bound pods. `controllers`
     are run by kube-controller-manager. `version` is passed to `find_binaries`. `snapshot` is
-    a folder from `save_snapshot` to start from.
+    a folder from `save_snapshot` to start from. `feature_gates` are switched on in the API server,
+    the controllers and kube-scheduler.
 
     Its processes and files go when the block ends, or when this process dies in any way.
     """
@@ -55,6 +56,7 @@ class ControlPlane:
         apiserver_args: Sequence[str] = (),
         version: str | None = None,
         snapshot: Path | None = None,
+        feature_gates: Sequence[str] = (),
     ) -> None:
         self.token = secrets.token_hex(16)
         self.binaries = find_binaries(version)
@@ -62,6 +64,7 @@ class ControlPlane:
         self._controllers = controllers
         self._apiserver_args = apiserver_args
         self._snapshot = snapshot
+        self._gate_args = [f"--feature-gates={gate}=true" for gate in feature_gates]
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
@@ -247,7 +250,8 @@ class ControlPlane:
             shutil.copytree(self._snapshot, self.directory / "etcd")
 
     def _run(self, program: str, *args: str) -> Process:
-        return self.spawn(program, [self.binaries.path(program), *args])
+        gates = [] if program == "etcd" else self._gate_args
+        return self.spawn(program, [self.binaries.path(program), *gates, *args])
 
     def _start_etcd(self, port: int) -> None:
         self._etcd_port = port
