@@ -6,6 +6,7 @@ spread constraints that every selected pod carries, so that the final skew is wh
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cache
 
 from kubernetes.utils import parse_quantity
@@ -34,25 +35,43 @@ def violations(nodes: list[Manifest], pods: list[Manifest], backlog: list[str]) 
 def device_violations(
     slices: list[Manifest], claims: list[Manifest], pods: list[Manifest]
 ) -> Iterator[str]:
-    """Each pod's claim is named after it, and asks for one device of any kind."""
-    home = {
-        (spec["driver"], spec["pool"]["name"], device["name"]): spec["nodeName"]
-        for spec in (each["spec"] for each in slices)
-        for device in spec["devices"]
-    }
-    statuses = {claim["metadata"]["name"]: claim.get("status", {}) for claim in claims}
+    """Each pod's claim is named after it, and asks for one device of any kind, or for a share."""
+    home, capacities = {}, {}
+    for spec in (each["spec"] for each in slices):
+        for device in spec["devices"]:
+            key = spec["driver"], spec["pool"]["name"], device["name"]
+            home[key] = spec["nodeName"]
+            if device.get("allowMultipleAllocations"):
+                capacities[key] = device["capacity"]
+    by_name = {claim["metadata"]["name"]: claim for claim in claims}
     holders: dict[tuple[str, str, str], str] = {}
+    consumed: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for pod in pods:
         name = pod["metadata"]["name"]
-        results = statuses[name].get("allocation", {}).get("devices", {}).get("results", ())
+        status = by_name[name].get("status", {})
+        results = status.get("allocation", {}).get("devices", {}).get("results", ())
         given = [(each["driver"], each["pool"], each["device"]) for each in results]
         if [home.get(device, "nowhere") for device in given] != [pod["spec"].get("nodeName")]:
             yield f"{name} should have one device of its node, and has {given}"
-        if [each["name"] for each in statuses[name].get("reservedFor", ())] != [name]:
+        if [each["name"] for each in status.get("reservedFor", ())] != [name]:
             yield f"the claim of {name} is not reserved for it"
-        for device in given:
-            if holders.setdefault(device, name) != name:
+        for device, result in zip(given, results, strict=True):
+            if device in capacities:
+                [request] = by_name[name]["spec"]["devices"]["requests"]
+                share = _amounts(request["exactly"]["capacity"]["requests"])
+                consumed[device].update(share)
+                if "shareID" not in result or _amounts(result.get("consumedCapacity", {})) != share:
+                    yield f"the share of {name} is not the one it asked for, but {result}"
+            elif holders.setdefault(device, name) != name:
                 yield f"{'/'.join(device)} is given to both {holders[device]} and {name}"
+    for device, total in consumed.items():
+        for capacity, amount in total.items():
+            if amount > _amount(whole := capacities[device][capacity]["value"]):
+                yield f"{'/'.join(device)} has {whole} {capacity}, and its shares take {amount}"
+
+
+def _amounts(quantities: dict[str, str]) -> dict[str, Decimal]:
+    return {name: _amount(quantity) for name, quantity in quantities.items()}
 
 
 class _Topology:

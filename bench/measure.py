@@ -4,7 +4,7 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
@@ -48,7 +48,9 @@ class Measurement:
 def create_backlog(workload: Workload, snapshot: Path) -> None:
     """Create the objects once. Every run then starts from its own copy of etcd's data."""
     # Nothing watches yet, so the watch cache would only slow the writes.
-    with ControlPlane(kubelet=False, apiserver_args=["--watch-cache=false"]) as cluster:
+    with ControlPlane(
+        kubelet=False, apiserver_args=["--watch-cache=false"], feature_gates=workload.feature_gates
+    ) as cluster:
         client = cluster.client
         client.create_all(workload.priority_classes)
         if workload.gangs:
@@ -66,9 +68,9 @@ def create_backlog(workload: Workload, snapshot: Path) -> None:
 
 
 @contextlib.contextmanager
-def restored(snapshot: Path) -> Iterator[ControlPlane]:
+def restored(snapshot: Path, feature_gates: Sequence[str] = ()) -> Iterator[ControlPlane]:
     """A control plane on a copy of the snapshot, with its caches full."""
-    with ControlPlane(kubelet=False, snapshot=snapshot) as cluster:
+    with ControlPlane(kubelet=False, snapshot=snapshot, feature_gates=feature_gates) as cluster:
         wait_for(lambda: _cached_version(cluster.client, "nodes"), 300, "the node cache")
         wait_for(lambda: _cached_version(cluster.client, "pods"), 300, "the pod cache")
         yield cluster
@@ -79,7 +81,7 @@ def measure(
 ) -> Measurement:
     """`settle` is how many idle seconds pass before memory is read."""
     backlog = [pod["metadata"]["name"] for pod in workload.pending]
-    with restored(snapshot) as cluster:
+    with restored(snapshot, workload.feature_gates) as cluster:
         client = cluster.client
         with Bindings(client, len(backlog)) as bindings:
             process = contender(cluster, workload)

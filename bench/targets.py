@@ -30,6 +30,7 @@ TARGETS = {
     "python-filter": [Limit("speed", 1, ">")],
     "gangs": [Limit("without-gangs", 1.5, "≤")],
     "devices": [Limit("speed", 1, ">")],
+    "shares": [Limit("speed", 1, ">")],
 }
 PARKED = Limit("throughput", 0.9, "≥")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import cycle
 from random import Random
+from uuid import UUID
 
 from pyscheduler.testing.client import Manifest
 
@@ -14,6 +15,8 @@ ZONES = 3
 POOL = "example.com/pool"
 BACKLOG_LABEL = "backlog"
 DRIVER = "gpu.example.com"
+SHARE = {"memory": "16Gi"}
+SHARE_GATE = "DRAConsumableCapacity"
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Workload:
     """PodGroups, which only pyscheduler heeds."""
     devices: dict[str, list[Manifest]] = field(default_factory=dict)
     """By kind, the objects of dynamic resource allocation. A claim is named after its pod."""
+    feature_gates: list[str] = field(default_factory=list)
+    """For the API server and kube-scheduler. pyscheduler needs none."""
 
     def plan(self) -> list[Manifest]:
         """A legal outcome for the floor: round robin, with each application's pods in a row."""
@@ -42,10 +47,14 @@ class Workload:
             victims = self.victims.get(node, [])
             plan.append({"pod": pod["metadata"]["name"], "node": node, "victims": victims})
             if self.devices:
-                device = f"gpu-{index // len(self.nodes)}"
-                result = {"request": "gpu", "driver": DRIVER, "pool": node, "device": device}
-                plan[-1]["device"] = result
+                result = {"request": "gpu", "driver": DRIVER, "pool": node}
+                plan[-1]["device"] = result | self._device(index)
         return plan
+
+    def _device(self, index: int) -> Manifest:
+        if SHARE_GATE in self.feature_gates:
+            return {"device": "gpu-0", "shareID": str(UUID(int=index)), "consumedCapacity": SHARE}
+        return {"device": f"gpu-{index // len(self.nodes)}"}
 
 
 def plain(rng: Random, scale: float) -> Workload:
@@ -155,26 +164,17 @@ def preemption(_rng: Random, scale: float) -> Workload:
 
 def devices(rng: Random, scale: float) -> Workload:
     """500 nodes with 8 devices each, no two alike, and 2,000 pods with a claim for one."""
-    nodes = _assorted_nodes(rng, _scaled(500, scale))
-    selector = {"cel": {"expression": f'device.driver == "{DRIVER}"'}}
-    classes = [_of_devices("DeviceClass", "gpu", {"selectors": [selector]})]
-    slices = []
-    for name in (node["metadata"]["name"] for node in nodes):
-        gpus = [
-            {"name": f"gpu-{index}", "attributes": {"uuid": {"string": f"{name}-{index}"}}}
-            for index in range(8)
-        ]
-        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
-        spec = {"driver": DRIVER, "nodeName": name, "pool": pool, "devices": gpus}
-        slices.append(_of_devices("ResourceSlice", name, spec))
-    wanted = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
-    pods, claims = [], []
-    for name in (f"pod-{index}" for index in range(4 * len(nodes))):
-        claims.append(_of_devices("ResourceClaim", name, wanted))
-        entries = [{"name": "gpu", "resourceClaimName": name}]
-        pods.append(_pod(name, "trainer", "250m", "512Mi", {"resourceClaims": entries}))
-    objects = {"DeviceClass": classes, "ResourceSlice": slices, "ResourceClaim": claims}
-    return Workload(nodes, pods, devices=objects)
+    return _claimants(rng, scale, cards=8, of_card={}, of_request={})
+
+
+def shares(rng: Random, scale: float) -> Workload:
+    """500 nodes with a card each, and 2,000 pods with a claim for a fifth of one."""
+    # One card, since kube-scheduler 1.34 takes a whole slice for full once its first card is.
+    shared = {"allowMultipleAllocations": True, "capacity": {"memory": {"value": "80Gi"}}}
+    share = {"capacity": {"requests": SHARE}}
+    workload = _claimants(rng, scale, cards=1, of_card=shared, of_request=share)
+    workload.feature_gates = [SHARE_GATE]
+    return workload
 
 
 WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
@@ -187,6 +187,7 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "mixed": mixed,
     "preemption": preemption,
     "devices": devices,
+    "shares": shares,
     "crowded": crowded,
 }
 
@@ -199,6 +200,31 @@ def _one_application(rng: Random, scale: float, rules: Manifest) -> Workload:
     count = _scaled(5000, scale)
     pods = [_pod(f"pod-{index}", "web", "250m", "512Mi", rules) for index in range(count)]
     return Workload(_assorted_nodes(rng, count), pods)
+
+
+def _claimants(
+    rng: Random, scale: float, cards: int, of_card: Manifest, of_request: Manifest
+) -> Workload:
+    nodes = _assorted_nodes(rng, _scaled(500, scale))
+    selector = {"cel": {"expression": f'device.driver == "{DRIVER}"'}}
+    classes = [_of_devices("DeviceClass", "gpu", {"selectors": [selector]})]
+    slices = []
+    for name in (node["metadata"]["name"] for node in nodes):
+        gpus = [
+            {"name": f"gpu-{n}", "attributes": {"uuid": {"string": f"{name}-{n}"}}, **of_card}
+            for n in range(cards)
+        ]
+        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": DRIVER, "nodeName": name, "pool": pool, "devices": gpus}
+        slices.append(_of_devices("ResourceSlice", name, spec))
+    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu", **of_request}}
+    pods, claims = [], []
+    for name in (f"pod-{index}" for index in range(4 * len(nodes))):
+        claims.append(_of_devices("ResourceClaim", name, {"devices": {"requests": [request]}}))
+        entries = [{"name": "gpu", "resourceClaimName": name}]
+        pods.append(_pod(name, "trainer", "250m", "512Mi", {"resourceClaims": entries}))
+    objects = {"DeviceClass": classes, "ResourceSlice": slices, "ResourceClaim": claims}
+    return Workload(nodes, pods, devices=objects)
 
 
 def _mixed_pods(rng: Random, count: int, applications: int) -> list[Manifest]:

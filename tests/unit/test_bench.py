@@ -68,10 +68,32 @@ def test_the_check_finds_a_device_that_is_given_twice_or_out_of_reach(change, ex
     workload = build("devices")
     plan = workload.plan()
     plan[10]["device"] |= change
+    assert device_problems(workload, plan) == expected
+
+
+def test_the_check_finds_the_share_that_overcommits_a_card():
+    workload = build("shares")
+    plan = workload.plan()
+    for moved, expected in [(1, []), (2, ["gpu.example.com/node-0/gpu-0 has 80Gi memory"])]:
+        plan[moved]["node"] = plan[moved]["device"]["pool"] = "node-0"
+        assert device_problems(workload, plan) == expected
+
+
+def test_the_check_finds_a_share_that_is_too_small():
+    workload = build("shares")
+    plan = workload.plan()
+    plan[3]["device"]["consumedCapacity"] = {"memory": "16G"}
+    assert device_problems(workload, plan) == ["the share of pod-3 is not the one it asked for"]
+
+
+def device_problems(workload, plan):
     pods = [{"metadata": {"name": s["pod"]}, "spec": {"nodeName": s["node"]}} for s in plan]
-    claims = [{"metadata": {"name": s["pod"]}, "status": claim_status(s)} for s in plan]
+    claims = [
+        claim | {"status": claim_status(step)}
+        for claim, step in zip(workload.devices["ResourceClaim"], plan, strict=True)
+    ]
     found = device_violations(workload.devices["ResourceSlice"], claims, pods)
-    assert [each.partition(",")[0] for each in found] == expected
+    return [each.partition(",")[0] for each in found]
 
 
 def test_mixed_has_500_applications_and_no_two_requests_alike():
