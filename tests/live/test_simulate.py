@@ -218,6 +218,8 @@ def test_a_default_snapshot_holds_the_quotas_of_both_groups(proxy):
 
 def test_forbidden_quotas_are_named_only_if_a_plugin_needs_them(proxy):
     proxy.on("GET", "sigs.k8s.io/v1alpha1/elasticquotas", times=None).respond(403)
+    served = proxy.on("GET", "sigs.k8s.io/v1alpha1$", times=None)
+    served.respond(200, {"resources": [{"name": "elasticquotas"}]})
     command = [sys.executable, "-m", "pyscheduler", "snapshot", "--kubeconfig", proxy.kubeconfig]
 
     def warnings(*args):
@@ -225,3 +227,5 @@ def test_forbidden_quotas_are_named_only_if_a_plugin_needs_them(proxy):
 
     assert warnings() == ""
     assert warnings("--config", DEPLOY / "batch" / "config.yaml").endswith(": elasticquotas\n")
+    served.remove()  # a server forbids even what it lacks
+    assert warnings("--config", DEPLOY / "batch" / "config.yaml") == ""

@@ -100,7 +100,7 @@ def _reading_cluster() -> Iterator[None]:
 def read_live(credentials: Credentials, resources: Iterable[Resource[Any]]) -> list[Manifest]:
     """Warns of the kinds that may not be listed."""
     objects, forbidden = read_permitted(credentials, resources)
-    # A server forbids even the kinds that it does not have, and a stored CronJob makes no pods.
+    # No enabled plugin reads the optional kinds, and a stored CronJob makes no pods.
     harmless = (*kinds.OPTIONAL, kinds.CRON_JOBS)
     if names := ", ".join(each.plural for each in forbidden if each not in harmless):
         warn(f"you may not list these, so results may differ from the cluster's: {names}")

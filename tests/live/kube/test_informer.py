@@ -326,6 +326,24 @@ async def test_a_forbidden_resource_stays_unsynced_and_names_the_permission(
     assert informers.unsynced() == []
 
 
+@pytest.mark.parametrize("api_version", ["example.com/v1", "resource.k8s.io/v1"])
+async def test_a_resource_that_is_not_served_needs_no_permission(
+    cluster, proxy, connect, new_informers, api_version
+):
+    token = new_account(cluster, "watcher")
+    client = connect(cluster.write_kubeconfig(server=proxy.url, token=token))
+    informers = new_informers(client, absent_interval=0.05)
+    informers.watch(Resource(api_version, "Widget", "widgets", ApiObject.from_json), Recorder())
+    informers.watch(
+        Resource("apps/v1", "Deployment", "deployments", ApiObject.from_json), Recorder()
+    )
+
+    await until(lambda: len(proxy.seen("GET", "^/apis$")) >= 4)
+
+    assert [each.plural for each in informers.unsynced()] == ["deployments"]
+    assert [each.status for each in proxy.seen("GET", "/widgets$")] == [403]
+
+
 async def test_catch_up_delivers_what_a_stalled_watch_has_missed(
     cluster, proxy, connect, new_informers, follow
 ):

@@ -14,7 +14,7 @@ from pyscheduler.framework.backend import ApiError, T
 from pyscheduler.kube.transport.client import Client, with_query
 from pyscheduler.kube.transport.errors import Silence, error_from
 from pyscheduler.kube.transport.pacing import LogLimiter, backoff
-from pyscheduler.kube.watch.discovery import Discovery
+from pyscheduler.kube.watch.discovery import Discovery, is_unserved
 from pyscheduler.kube.watch.paging import PAGE_SIZE, get_page, read_list
 from pyscheduler.kube.watch.store import Relisting, Store, stamp_of
 from pyscheduler.model import Fields, Resource
@@ -133,7 +133,7 @@ class Informer(Generic[T]):
         try:
             async with asyncio.timeout(None) as self._interruption:
                 if self._absent:
-                    await self._discovery.wait_for(self._resource.api_version)
+                    await self._discovery.wait_for(self._resource)
                 else:
                     longest = self._options.watch_seconds
                     await self._watch(random.randint(max(longest // 3, 1), longest))
@@ -177,7 +177,7 @@ class Informer(Generic[T]):
             if not version:
                 raise ApiError(0, "the list has no resourceVersion to watch from")
         except ApiError as error:
-            if error.code != 404 or not await self._is_absent():
+            if not await self._is_absent(error):
                 raise
             relisting, version = Relisting(self.store), ""
         await relisting.deliver()
@@ -189,9 +189,14 @@ class Informer(Generic[T]):
         self._heard_at = time.monotonic()
         self._finish(satisfied)
 
-    async def _is_absent(self) -> bool:
-        """Whether to believe a 404. Every API server has the core group; a proxy may say 404."""
-        if not self._resource.group:
+    async def _is_absent(self, error: ApiError) -> bool:
+        """Whether to believe a 404. Every API server has the core group; a proxy may say 404.
+
+        A server also forbids what it lacks, and no role needs a rule for that.
+        """
+        if error.code == 403:
+            return await is_unserved(self._client, self._resource)
+        if error.code != 404 or not self._resource.group:
             return False
         if self.store.objects:
             await self._client.request("GET", "/api/v1")

@@ -13,6 +13,7 @@ from pyscheduler.kube import Client, Credentials
 from pyscheduler.kube.server_version import read_server_version
 from pyscheduler.kube.transport.client import decoded
 from pyscheduler.kube.transport.errors import is_transient
+from pyscheduler.kube.watch.discovery import is_unserved
 from pyscheduler.kube.watch.paging import read_list
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import key_of
@@ -62,6 +63,8 @@ def read_cluster(
                     objects += await _list(client, resource)
                 except ApiError as error:
                     if error.code == 404 and resource.group:  # every server has the core group
+                        continue
+                    if error.code == 403 and await is_unserved(client, resource):
                         continue
                     if error.code != 403 or on_forbidden is None:
                         raise
