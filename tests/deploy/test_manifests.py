@@ -174,6 +174,7 @@ def test_the_charts_values_reach_the_objects(helm):
     }
     values = {
         "image": {"repository": "example.com/scheduler", "tag": "v2"},
+        "kubernetesVersion": "1.40",
         "extraArgs": ["--v=2"],
         "extraVolumes": [volume],
         "extraVolumeMounts": [mount],
@@ -187,7 +188,7 @@ def test_the_charts_values_reach_the_objects(helm):
     (container,) = pod["containers"]
     assert {key: pod[key] for key in in_pod} == in_pod
     assert container["image"] == "example.com/scheduler:v2"
-    assert container["args"][-1] == "--v=2"
+    assert container["args"][-2:] == ["--kubernetes-version=1.40", "--v=2"]
     assert (pod["volumes"][-1], container["volumeMounts"][-1]) == (volume, mount)
     assert objects["ClusterRole", "pyscheduler"]["rules"][-1] == rule
     assert ("PriorityClass", "pyscheduler") not in objects
@@ -198,6 +199,8 @@ def test_the_charts_values_reach_the_objects(helm):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
+        ({"kubernetesVersion": 1.40}, "kubernetesVersion"),  # which YAML makes 1.4
+        ({"kubernetesVersion": "latest"}, "kubernetesVersion"),
         ({"replicaCount": 3}, "replicaCount"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "replicas must be 1"),
     ],
