@@ -67,4 +67,6 @@ def _plugin_lines(profile: Profile) -> list[str]:
             for name in profile.plugins[point]
         ]
         lines.append(f"  {point:<12}{', '.join(names) or '-'}")
+    if profile.not_for_gangs:
+        lines.append(f"  Not asked for gangs at postFilter: {', '.join(profile.not_for_gangs)}")
     return lines

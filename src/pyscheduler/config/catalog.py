@@ -24,6 +24,9 @@ POINTS = (
 )
 """The extension points by their keys in the file, in the order that a pod meets them."""
 
+GANG_POST_FILTER = "podGroupPostFilter"
+"""It has no hooks of its own, but says which postFilter plugins may evict for a gang."""
+
 
 @dataclass(frozen=True)
 class PluginSpec:
@@ -32,9 +35,13 @@ class PluginSpec:
     idle_points: frozenset[str] = frozenset()
     """Points that upstream's plugin of this name has and ours has no work at. A configuration
     may enable it there, to no effect."""
+    served_by: str = ""
+    """For a name with no class of its own: the plugin that runs in its place."""
 
 
 @dataclass(frozen=True)
 class Catalog:
     plugins: Mapping[str, PluginSpec]
     defaults: Defaults
+    warnings: tuple[str, ...] = ()
+    """On how the plugins were found. Every configuration repeats them."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 import msgspec
 
 from pyscheduler.config.args import Duration
+from pyscheduler.config.catalog import GANG_POST_FILTER
 from pyscheduler.config.errors import Location
 from pyscheduler.config.redact import redact
 from pyscheduler.config.schema import API_VERSION, KIND, ClientConnection, Extender, LeaderElection
@@ -23,6 +24,8 @@ class Profile:
     """The weight of each score plugin."""
     args: Mapping[str, Any]
     """The args of each enabled plugin that has an args type."""
+    not_for_gangs: tuple[str, ...] = ()
+    """The postFilter plugins that are disabled at podGroupPostFilter."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ def _spell_profile(profile: Profile) -> dict[str, Any]:
         weights = profile.weights if point == "score" else {}
         if names:
             plugins[point] = {"enabled": [{"name": n, "weight": weights.get(n)} for n in names]}
+    if profile.not_for_gangs:
+        plugins[GANG_POST_FILTER] = {"disabled": [{"name": n} for n in profile.not_for_gangs]}
     return {
         "schedulerName": profile.scheduler_name,
         "percentageOfNodesToScore": profile.percentage_of_nodes_to_score,

@@ -28,7 +28,7 @@ def load(path: Path | None, catalog: Catalog) -> Configuration:
 
 def parse(data: str | bytes, name: str, catalog: Catalog) -> Configuration:
     """Like `load`, for a file's content. `name` stands for the file in messages."""
-    warnings: list[str] = []
+    warnings = list(catalog.warnings)
     root = _upgrade(_find_configuration(read_documents(data, name), name), warnings)
     file = decode(root, ConfigFile)
     profiles = build_profiles(file, root, catalog, warnings, OLDEST)
@@ -52,6 +52,7 @@ def _find_configuration(documents: list[Value], name: str) -> Value:
     """The one configuration, which may lie in a ConfigMap among other manifests."""
     if not documents:
         raise ConfigError((Location(name), f"the file is empty; expected a {KIND}"))
+    documents = list(map(_without_configz_wrapper, documents))
     found = [root for document in documents for root in _configurations_in(document)]
     if len(found) > 1:
         raise found[1].error(f"a second {KIND}; the first is at {found[0].location}")
@@ -74,6 +75,10 @@ def _find_configuration(documents: list[Value], name: str) -> Value:
     if kind.plain() == "Policy":
         raise kind.error(f"Kubernetes no longer reads Policy files; write a {KIND}")
     raise kind.error(f'must be "{KIND}", got {quote(str(kind.plain()))}')
+
+
+def _without_configz_wrapper(document: Value) -> Value:
+    return document["componentconfig"] if [*document.fields()] == ["componentconfig"] else document
 
 
 def _configurations_in(document: Value) -> Iterator[Value]:

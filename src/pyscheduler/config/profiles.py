@@ -5,12 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyscheduler.config.args import ArgsError
-from pyscheduler.config.catalog import POINTS, Catalog
+from pyscheduler.config.catalog import GANG_POST_FILTER, POINTS, Catalog, PluginSpec
 from pyscheduler.config.configuration import Profile
 from pyscheduler.config.decoder import decode
 from pyscheduler.config.document import Value
 from pyscheduler.config.errors import ConfigError, Location, quote
-from pyscheduler.config.names import FIT, SCORE_ALIASES, STRATEGIES, describe_unknown
+from pyscheduler.config.names import (
+    FIT,
+    NOT_IMPLEMENTED,
+    SCORE_ALIASES,
+    STRATEGIES,
+    describe_unknown,
+    with_gang_alias,
+)
 from pyscheduler.config.schema import (
     API_VERSION,
     DEFAULT_NAME,
@@ -33,6 +40,7 @@ class _Entry:
 def build_profiles(
     file: ConfigFile, root: Value, catalog: Catalog, warnings: list[str], version: KubernetesVersion
 ) -> tuple[Profile, ...]:
+    catalog = with_gang_alias(catalog)
     sections = file.profiles or (ProfileSection(),)
     sources = [root["profiles"][index] for index in range(len(sections))]
     profiles = tuple(
@@ -52,6 +60,14 @@ def build_profiles(
                 f"{sorter} sorts the queue, so it must have the same args in all profiles"
             )
     return profiles
+
+
+def _may_be_enabled(name: str, spec: PluginSpec, key: str) -> bool:
+    if key == GANG_POST_FILTER:
+        return "postFilter" in spec.points
+    if key == "placementScore":
+        return name == FIT
+    return key in (_MULTI_POINT, *spec.points, *spec.idle_points)
 
 
 class _Merge:
@@ -86,14 +102,17 @@ class _Merge:
         self._resolve_score_aliases()
         if problems := list(self._check_enabled()):
             raise ConfigError(*sorted(problems, key=lambda problem: problem[0].line))
+        known = {"*", *self._catalog.plugins, *NOT_IMPLEMENTED}
         for entries in self._disabled.values():
             for entry in entries:
-                if entry.name != "*" and entry.name not in self._catalog.plugins:
+                if entry.name not in known:
                     self._warn_unknown(entry.source, entry.name)
 
         multi_point = self._merge_multi_point(version)
         plugins = {point: self._order(point, multi_point) for point in POINTS}
         self._check_required_points(plugins)
+        for entry in self._enabled["placementScore"]:
+            self._warn(entry.source, "has no effect: a gang takes the first placement that fits")
         # A weight that is left out is 1, even if the default plugin's was more.
         entries = [*multi_point, *self._enabled["score"]]
         weights = {entry.name: entry.weight or 1 for entry in entries}
@@ -106,6 +125,7 @@ class _Merge:
             plugins=plugins,
             weights={name: weights[name] for name in plugins["score"]},
             args=self._decode_args(plugins, file),
+            not_for_gangs=self._not_for_gangs(plugins["postFilter"]),
         )
 
     def _is_alias(self, name: str) -> bool:
@@ -144,7 +164,7 @@ class _Merge:
                     yield location, describe_unknown(entry.name, self._catalog)
                 elif entry.name in seen:
                     yield location, f"{entry.name} is already enabled at {key}"
-                elif key not in (_MULTI_POINT, *spec.points, *spec.idle_points):
+                elif not _may_be_enabled(entry.name, spec, key):
                     has = ", ".join(point for point in POINTS if point in spec.points)
                     yield location, f"{entry.name} does not run at {key}, only at {has}"
                 elif key in (_MULTI_POINT, "score") and entry.weight < 0:
@@ -160,6 +180,10 @@ class _Merge:
         }
         # A default that is listed again keeps its place.
         merged.update((entry.name, entry) for entry in self._enabled[_MULTI_POINT])
+        # Upstream's plugin has other points than the one that serves it, so any stands for all.
+        for entry in (entry for point in POINTS for entry in self._enabled[point]):
+            if self._catalog.plugins[entry.name].served_by:
+                merged.setdefault(entry.name, entry)
         return list(merged.values())
 
     def _order(self, point: str, multi_point: list[_Entry]) -> tuple[str, ...]:
@@ -167,7 +191,19 @@ class _Merge:
         own = [entry.name for entry in self._enabled[point]]
         shared = [entry.name for entry in multi_point if disabled.isdisjoint((entry.name, "*"))]
         ordered = dict.fromkeys([*(name for name in own if name in shared), *shared, *own])
-        return tuple(name for name in ordered if point in self._catalog.plugins[name].points)
+        specs = self._catalog.plugins
+        running = (specs[name].served_by or name for name in ordered if point in specs[name].points)
+        return tuple(dict.fromkeys(running))
+
+    def _not_for_gangs(self, post_filters: tuple[str, ...]) -> tuple[str, ...]:
+        for entry in self._enabled[GANG_POST_FILTER]:
+            if entry.name not in post_filters:
+                self._warn(entry.source, f"has no effect unless {entry.name} is at postFilter too")
+        enabled = {entry.name for entry in self._enabled[GANG_POST_FILTER]}
+        disabled = {entry.name for entry in self._disabled[GANG_POST_FILTER]}
+        return tuple(
+            name for name in post_filters if disabled & {name, "*"} and name not in enabled
+        )
 
     def _check_required_points(self, plugins: dict[str, tuple[str, ...]]) -> None:
         for point in ("queueSort", "bind"):

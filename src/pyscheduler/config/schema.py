@@ -182,6 +182,9 @@ class Plugins(Section):
     pre_bind: PluginSet = PluginSet()
     bind: PluginSet = PluginSet()
     post_bind: PluginSet = PluginSet()
+    placement_generate: PluginSet = PluginSet()
+    placement_score: PluginSet = PluginSet()
+    pod_group_post_filter: PluginSet = PluginSet()
 
     def by_key(self) -> dict[str, PluginSet]:
         return {info.encode_name: getattr(self, info.name) for info in msgspec.structs.fields(self)}

@@ -1,7 +1,7 @@
 """All the plugins that a configuration may name."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +9,7 @@ from types import ModuleType
 from pyscheduler.config import Catalog
 from pyscheduler.config.errors import Location
 from pyscheduler.engine.profile.registry import catalog, points_of
-from pyscheduler.framework import Plugin
+from pyscheduler.framework import KubernetesVersion, Plugin
 from pyscheduler.loader import checks
 from pyscheduler.loader.folders import read_sources
 from pyscheduler.loader.package import PrivatePackage
@@ -18,6 +18,8 @@ from pyscheduler.plugins import BUILT_IN, default_plugins
 
 ENTRY_POINT_GROUP = "pyscheduler.plugins"
 _BUILT_IN_ORIGIN = "built in"
+# Built in since 0.1.0, which let users have these names. Their plugins keep them.
+_YIELDING_NAMES = frozenset(["NodeDeclaredFeatures"])
 
 _Found = dict[type[Plugin], str]
 """Each class with its origin."""
@@ -87,17 +89,37 @@ def _registry(found: _Found, problems: list[Problem], packages: list[PrivatePack
     found = {plugin: origin for plugin, origin in found.items() if plugin not in BUILT_IN}
     problems += checks.problems_of(found)
     by_name = {plugin.name: plugin for plugin in BUILT_IN}
+    taken_over = set[str]()
     for plugin in found:
         is_private = plugin.__name__.startswith("_") or not points_of(plugin)
         if not isinstance(plugin.name, str) or (is_private and checks.is_base(plugin, found)):
             continue
+        if plugin.name in _YIELDING_NAMES and by_name.get(plugin.name) in BUILT_IN:
+            taken_over.add(plugin.name)
+            del by_name[plugin.name]
         if (first := by_name.setdefault(plugin.name, plugin)) is not plugin:
             problems.append((locate(plugin), _name_clash(first)))
     if problems:
         raise PluginLoadError(*sorted(problems, key=lambda each: (each[0].file, each[0].line)))
     classes = tuple(by_name.values())
     origins = {plugin.name: found.get(plugin, _BUILT_IN_ORIGIN) for plugin in classes}
-    return Registry(classes, catalog(classes, default_plugins), origins, packages)
+    return Registry(classes, _catalog(classes, taken_over), origins, packages)
+
+
+def _catalog(classes: Sequence[type[Plugin]], taken_over: set[str]) -> Catalog:
+    """A user's plugin runs only where a profile enables it, even under a default's name."""
+
+    def defaults(version: KubernetesVersion) -> list[tuple[str, int]]:
+        return [
+            (name, weight) for name, weight in default_plugins(version) if name not in taken_over
+        ]
+
+    warnings = tuple(
+        locate(plugin).describe(f"this hides the built-in {plugin.name}; rename it to have both")
+        for plugin in classes
+        if plugin.name in taken_over
+    )
+    return replace(catalog(classes, defaults), warnings=warnings)
 
 
 def _name_clash(first: type[Plugin]) -> str:

@@ -16,6 +16,8 @@ _OTHER_NODE = Status.unresolvable("node(s) didn't match the requested node name"
 class NodeName(Plugin):
     """A pod that names a node fits no other."""
 
+    idle_points = ("preFilter",)
+
     def events(self) -> list[ClusterEvent]:
         return [ClusterEvent(NODES, Action.ADD)]
 

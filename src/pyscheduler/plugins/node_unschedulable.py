@@ -30,6 +30,8 @@ _CORDONED = Status.unresolvable("node(s) were unschedulable")
 class NodeUnschedulable(Plugin):
     """Keeps pods off cordoned nodes, unless they tolerate that."""
 
+    idle_points = ("preFilter",)
+
     def events(self) -> list[ClusterEvent]:
         return [
             ClusterEvent(

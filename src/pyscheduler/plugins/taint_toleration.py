@@ -38,7 +38,7 @@ _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 class TaintToleration(Plugin):
     """Filters on hard taints, and prefers nodes with fewer untolerated PreferNoSchedule ones."""
 
-    idle_points = ("preScore",)
+    idle_points = ("preFilter", "preScore")
 
     def events(self) -> list[ClusterEvent]:
         return [

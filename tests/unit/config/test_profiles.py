@@ -148,7 +148,7 @@ def test_settings_without_effect_load_with_a_warning(fields, warning):
             "enabled[1].name: NodeResourcesFit is already",
         ),
         (f"plugins: {{{at('bind', [TAINT])}}}", "does not run at bind, only at filter, score"),
-        (f"plugins: {{{at('filter', ['InterPodAffinity'])}}}", "kube-scheduler has it, but"),
+        (f"plugins: {{{at('filter', ['PodGroupPodsCount'])}}}", "does not implement it"),
         (f"plugins: {{{at('filter', ['MostAllocated'])}}}", 'works only under "score"'),
         (f"plugins: {{{at('score', ['NodeResourcesMostAllocated'])}}}", "type MostAllocated"),
         (f"plugins: {{{at('score', ['MostAllocated', 'LeastAllocated'])}}}", "already gives"),

@@ -44,7 +44,7 @@ class Preemption:
         if objection := self.restraint.objection(attempt.entry):
             setback.message += f"; preemption is {objection}"
             return None
-        for policy in () if setback.is_transient else attempt.profile.victim_policies.values():
+        for policy in () if setback.is_transient else attempt.profile.gang_victim_policies:
             victims = self.victims(attempt.wanted.workload, policy)
             with attempt.plan(rehearsal=True) as plan:
                 if await self._find_victims(plan, attempt, victims, setback):

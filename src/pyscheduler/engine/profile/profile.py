@@ -133,6 +133,9 @@ class Profile:
             for hook in hooks("postFilter", "evictable_pods", "EvictablePods", results.mask)
             if (budgets := instances[hook.plugin].budgets)
         }
+        self.gang_victim_policies = [
+            each for name, each in self.victim_policies.items() if name not in spec.not_for_gangs
+        ]
         self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
         self.room_rules = hooks("postFilter", "room_kept_from", "RoomKeptFrom", results.mask)
         self.queue_name_of = hooks("preEnqueue", "queue_name_of", "QueueNameOf", results.text)
