@@ -21,6 +21,7 @@ class Behaviour(Enum):
     DECLARED_FEATURES = auto()
     IMPLICIT_EXTENDED_RESOURCES = auto()
     DEVICE_TIMEOUT_IS_ERROR = auto()
+    DEVICES_IN_NAME_ORDER = auto()
     SCORE_STORAGE_CAPACITY = auto()
     IMAGE_VOLUME_COUNT = auto()
     RESIZE_BY_POD_TOTALS = auto()
@@ -42,6 +43,7 @@ _NEW_IN: dict[int, tuple[Behaviour, ...]] = {
         Behaviour.DECLARED_FEATURES,
         Behaviour.IMPLICIT_EXTENDED_RESOURCES,
         Behaviour.DEVICE_TIMEOUT_IS_ERROR,
+        Behaviour.DEVICES_IN_NAME_ORDER,
     ),
     37: (
         Behaviour.SCORE_STORAGE_CAPACITY,

@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from pyscheduler.model.versions import OLDEST
 from pyscheduler.plugins.dynamic_resources.budget import Budget
-from pyscheduler.plugins.dynamic_resources.devices import devices_of
 from pyscheduler.plugins.dynamic_resources.expressions import BATCH, compiled
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import ResourceSlice
+from pyscheduler.plugins.dynamic_resources.pools import devices_of
 from pyscheduler.plugins.dynamic_resources.selection import Answers
 from pyscheduler.testing import make_node
 from tests.support.devices import DRIVER, ask, attribute, claimant, device_class, devices, given
@@ -37,7 +38,10 @@ CONDITIONS = [
 def test_devices_that_are_taken_to_be_alike_get_one_answer(seed):
     """Whatever slices have come and gone, each device gets the answer that it would get alone."""
     dice, listeners, current = random.Random(seed), [], {}
-    inventory = Inventory(SimpleNamespace(watch=lambda _, f: listeners.append(f), submit=id))
+    handle = SimpleNamespace(
+        watch=lambda _, listener: listeners.append(listener), submit=id, kubernetes_version=OLDEST
+    )
+    inventory = Inventory(handle)
     texts = [*CONDITIONS, *(" || ".join(dice.sample(CONDITIONS, 2)) for _ in range(10))]
     kept = [Answers(inventory.table, text) for text in texts]
     values = ["a", "b", "c", "d", 0, 1, 2, 3, True, False]

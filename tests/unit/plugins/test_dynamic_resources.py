@@ -172,12 +172,6 @@ def test_all_waits_until_the_pool_is_complete(start):
     assert got(scheduler) == ["one-0", "two-0"]
 
 
-def tainted():
-    resource_slice = gpus("a")
-    resource_slice["spec"]["devices"][0]["taints"] = [{"key": "k", "effect": "NoSchedule"}]
-    return [resource_slice]
-
-
 def twins():
     first = gpus("a", slices=2)
     return [first, first | {"metadata": {"name": "twin"}}]
@@ -194,15 +188,8 @@ def twins():
         ),
         ([gpus("a", 40)], claim("p", ask("All")), "devices 40 exceeds the claim limit of 32"),
         (twins(), claim("p"), "pool a is invalid: duplicate device name a-0"),
-        (tainted(), claim("p"), "does not support devices with taints"),
-        ([gpus("a")], claim("p", ask(tolerations=[{}])), "does not support tolerations"),
-        ([gpus("a")], claim("p", ask(capacity={"requests": {}})), "does not support capacity"),
         ([gpus("a")], claim("p", ask(allocationMode="Some")), "support allocationMode Some"),
-        (
-            [gpus("a")],
-            claim("p", constraints=[{"distinctAttribute": "a.io/b"}]),
-            "does not support distinctAttribute",
-        ),
+        ([gpus("a")], claim("p", constraints=[{}]), "does not support this constraint"),
     ],
 )
 def test_what_cannot_be_evaluated_keeps_the_pod_pending(start, slices, wanted, message):

@@ -17,7 +17,7 @@ from pyscheduler.offline.simulate.outcome import (
     resource_use,
 )
 from pyscheduler.offline.world.defaults import PodDefaults
-from pyscheduler.offline.world.devices import DeviceClaims
+from pyscheduler.offline.world.devices import DeviceClaims, awaits_driver
 from pyscheduler.offline.world.extenders import OfflineExtenders
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
@@ -131,6 +131,8 @@ class Simulation:
     def _changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if old is None and new and new["kind"] == "Pod" and new["spec"].get("resourceClaims"):
             self._offline.loop.call_soon(self._device_claims.generate, key_of(new))
+        if new and new["kind"] == "ResourceClaim" and awaits_driver(new):
+            self._offline.loop.call_soon(self._device_claims.attach, key_of(new))
         if old is None or old["kind"] != "Pod":
             return
         key, node = key_of(old), old["spec"].get("nodeName")

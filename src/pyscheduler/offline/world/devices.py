@@ -1,10 +1,14 @@
-"""Stands in for the ResourceClaim controller, and for the drivers of nodes that are added."""
+"""Stands in for the ResourceClaim controller, and for drivers."""
 
 from collections.abc import Iterator
 from itertools import count
 
+import msgspec
+
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.offline.world.pods import Key, controller_of, from_template, key_of, owned_by
+from pyscheduler.plugins.dynamic_resources import conditions
+from pyscheduler.plugins.dynamic_resources.objects import ResourceClaim
 
 _CLAIM = "ResourceClaim"
 
@@ -36,6 +40,18 @@ class DeviceClaims:
         if made:
             self._cluster.merge(pod, {"status": {"resourceClaimStatuses": [*known, *made]}})
 
+    def attach(self, claim_key: Key) -> None:
+        """Report that the claim's devices meet their binding conditions."""
+        claim = self._cluster.find(_CLAIM, *claim_key)
+        if claim and awaits_driver(claim):
+            devices = [
+                {key: each[key] for key in ("driver", "pool", "device", "shareID") if key in each}
+                | {"conditions": [{"type": name, "status": "True"} for name in names]}
+                for each in claim["status"]["allocation"]["devices"]["results"]
+                if (names := each.get("bindingConditions"))
+            ]
+            self._cluster.merge(claim, {"status": {"devices": devices}})
+
     def release(self, pod: Manifest) -> None:
         """For a pod that is gone. A claim's devices are freed with its last user."""
         uid = pod["metadata"].get("uid")
@@ -52,10 +68,17 @@ class DeviceClaims:
         entries = [
             *(pod["spec"].get("resourceClaims") or ()),
             *(pod.get("status", {}).get("resourceClaimStatuses") or ()),
+            pod.get("status", {}).get("extendedResourceClaimStatus") or {},
         ]
         for name in dict.fromkeys(each.get("resourceClaimName") for each in entries):
             if claim := self._cluster.find(_CLAIM, key_of(pod)[0], name or ""):
                 yield claim
+
+
+def awaits_driver(claim: Manifest) -> bool:
+    """Whether it has binding conditions that are neither met nor failed."""
+    decoded = msgspec.convert(claim, ResourceClaim)
+    return not (conditions.are_met(decoded) or conditions.failure(decoded))
 
 
 def copy_slices(cluster: MemoryCluster, slices: list[Manifest], node_name: str) -> None:

@@ -5,38 +5,36 @@ from functools import lru_cache, partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-import msgspec
 import numpy as np
 
 from pyscheduler.framework import (
+    Behaviour,
     Handle,
+    Ints,
     Mask,
     NodeInfo,
     Nodes,
-    NodeSelector,
     Pod,
     Rejections,
     Status,
+    Supply,
 )
+from pyscheduler.plugins.dynamic_resources.allocations import allocation_of
 from pyscheduler.plugins.dynamic_resources.backlog import Backlog
 from pyscheduler.plugins.dynamic_resources.budget import Budget
-from pyscheduler.plugins.dynamic_resources.demand import NO_FIT, Demand, Refusal, Wish
+from pyscheduler.plugins.dynamic_resources.demand import Demand, Refusal, Wish
 from pyscheduler.plugins.dynamic_resources.devices import Device
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
     DEVICE_CLASSES,
-    AllocatedDevices,
     Allocation,
-    Config,
     DeviceClass,
     DeviceId,
-    DeviceSelector,
     ExactRequest,
     ResourceClaim,
-    Result,
 )
-from pyscheduler.plugins.dynamic_resources.search import Option
-from pyscheduler.plugins.dynamic_resources.selection import Answers, Selection
+from pyscheduler.plugins.dynamic_resources.search import TIMED_OUT
+from pyscheduler.plugins.dynamic_resources.selection import NO_FIT, Answers, Selection
 
 T = TypeVar("T")
 
@@ -76,13 +74,12 @@ class Allocator:
             for name, exact in request.alternatives.items():
                 if exact.device_class_name not in self._classes:
                     return f"request {name}: device class {exact.device_class_name} does not exist"
-                if feature := _unsupported(exact):
+                if (mode := exact.allocation_mode) not in ("ExactCount", "All"):
                     subject = f"resource claim {claim.key}, request {name}"
-                    return f"{subject}: pyscheduler does not support {feature}"
+                    return f"{subject}: pyscheduler does not support allocationMode {mode}"
         for constraint in claim.spec.devices.constraints:
-            if not constraint.match_attribute:
-                kind = "distinctAttribute" if constraint.distinct_attribute else "this constraint"
-                return f"resource claim {claim.key}: pyscheduler does not support {kind}"
+            if not (constraint.match_attribute or constraint.distinct_attribute):
+                return f"resource claim {claim.key}: pyscheduler does not support this constraint"
         return None
 
     def demand(self, claims: Sequence[ResourceClaim]) -> Demand:
@@ -93,13 +90,40 @@ class Allocator:
     def rejections(
         self, pod: Pod, claims: Sequence[ResourceClaim], nodes: Nodes, in_plan: bool
     ) -> Rejections:
-        for mask, refusal in self._backlog.refusals(pod, self.demand(claims), nodes, in_plan):
-            yield mask, _status(refusal, claims)
+        refusals = self._backlog.refusals(pod, self.demand(claims), nodes, in_plan)
+        for mask, refusal in refusals:
+            if refusal.trouble is TIMED_OUT and self._is_error_to_time_out(refusals):
+                yield mask, Status.error(f"node {nodes[int(mask.argmax())].name}: {TIMED_OUT.text}")
+            else:
+                yield mask, _status(refusal, claims)
+
+    def _is_error_to_time_out(self, refusals: list[tuple[Mask, Refusal]]) -> bool:
+        """Not while another node will do, since the same search would time out on each retry."""
+        return self._handle.kubernetes_version.has(Behaviour.DEVICE_TIMEOUT_IS_ERROR) and bool(
+            np.any([mask for mask, _ in refusals], axis=0).all()
+        )
+
+    def preferences(self, claims: Sequence[ResourceClaim], nodes: Nodes) -> Ints | int:
+        """For nodes that have passed the filter, whose searches are therefore done."""
+        demand = self.demand(claims)
+        return demand.preferences(nodes, Budget(self._handle.clock)) if demand.is_scored else 0
+
+    def supply(self, class_name: str, nodes: Nodes) -> Supply:
+        self._inventory.restock()
+        selection = self._of_class(class_name)
+        selection.update(Budget(self._handle.clock))
+        return selection.supply(nodes)
 
     def fit(self, claims: Sequence[ResourceClaim], nodes: Nodes) -> bool:
         """On all of those nodes, however long it takes to tell."""
         refusals = self.demand(claims).refusals(nodes, Budget(self._handle.clock))
         return not any(mask.any() for mask, _ in refusals)
+
+    def devices_at(self, node: NodeInfo) -> list[Device]:
+        """All that the node reaches."""
+        everywhere = np.ones(len(self._inventory.sites), np.int64)
+        sites = self._inventory.sites_at(node, self._handle.nodes, lambda: everywhere)
+        return [device for site in sites for device in site.devices]
 
     def lacking(self, claims_at: Mapping[int, Sequence[ResourceClaim]], nodes: Nodes) -> Mask:
         """The positions where a short search shows that their claims cannot all be served."""
@@ -113,13 +137,18 @@ class Allocator:
         return lacking
 
     def may_offer(self, class_name: str, names: Iterable[DeviceId]) -> bool:
-        """Whether any of the devices can be of that class. No selector is evaluated to tell."""
+        """Whether any of the devices, or one that overlaps them, can be of that class.
+
+        No selector is evaluated to tell.
+        """
         if class_name not in self._classes:
             return False
         self._inventory.restock()
-        selection = self._selection(class_name, ())
-        devices = filter(None, map(self._inventory.devices.get, names))
-        return not all(map(selection.rules_out, devices))
+        devices = list(filter(None, map(self._inventory.devices.get, names)))
+        overlapping = (
+            each for one in devices for shared, _ in one.consumes for each in shared.devices
+        )
+        return not all(map(self._of_class(class_name).rules_out, (*devices, *overlapping)))
 
     def allocate(
         self, claims: Sequence[ResourceClaim], node: NodeInfo
@@ -127,49 +156,41 @@ class Allocator:
         picks = self.demand(claims).choose(node, self._handle.nodes, Budget(self._handle.clock))
         if isinstance(picks, Refusal):
             return _status(picks, claims)
+        own = ([pick for pick in picks if pick[0].claim == n] for n in range(len(claims)))
         return [
-            self._allocation(claim, [pick for pick in picks if pick[0].claim == number])
-            for number, claim in enumerate(claims)
+            allocation_of(claim, its_picks, node.name, self._classes, self._handle.random)
+            for claim, its_picks in zip(claims, own, strict=True)
         ]
 
-    def _allocation(self, claim: ResourceClaim, picks: list[tuple[Option, Device]]) -> Allocation:
-        results = tuple(
-            Result(option.name, *device.id, admin_access=option.admin_access)
-            for option, device in picks
-        )
-        chosen = dict.fromkeys(option for option, _ in picks)
-        config = [
-            Config(source="FromClass", requests=(option.name,), opaque=each.opaque)
-            for option in chosen
-            for each in self._classes[option.class_name].spec.config
-        ]
-        names = {name for option in chosen for name in (option.name, option.name.partition("/")[0])}
-        config += [
-            Config(source="FromClaim", requests=each.requests, opaque=each.opaque)
-            for each in claim.spec.devices.config
-            if not each.requests or not names.isdisjoint(each.requests)
-        ]
-        return Allocation(
-            devices=AllocatedDevices(results=results, config=tuple(config)),
-            node_selector=_common_reach(device for _, device in picks),
-        )
+    def _of_class(self, class_name: str) -> Selection:
+        return self._select(ExactRequest(device_class_name=class_name))
 
-    def _new_selection(self, class_name: str, selectors: tuple[DeviceSelector, ...]) -> Selection:
+    def _select(self, request: ExactRequest) -> Selection:
+        """Requests that differ only in how many devices they want share one."""
+        criteria = ExactRequest(
+            device_class_name=request.device_class_name,
+            selectors=request.selectors,
+            tolerations=request.tolerations,
+            capacity=request.capacity,
+        )
+        return self._selection(criteria)
+
+    def _new_selection(self, request: ExactRequest) -> Selection:
         of_class, of_request = (
             [self._answers(selector.cel.expression) for selector in each]
-            for each in (self._classes[class_name].spec.selectors, selectors)
+            for each in (self._classes[request.device_class_name].spec.selectors, request.selectors)
         )
-        return Selection(self._inventory, class_name, of_class, of_request)
+        return Selection(self._inventory, request, of_class, of_request)
 
     def _new_demand(self, wishes: tuple[Wish, ...]) -> Demand:
-        return Demand(self._inventory, wishes, self._selection, self._timeout)
+        return Demand(self._inventory, wishes, self._select, self._timeout)
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
         if old and (new is None or old.spec.selectors != new.spec.selectors):
             self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._selection = _shared(self._new_selection)
+        self._selection: Callable[[ExactRequest], Selection] = _shared(self._new_selection)
         self._demand = _shared(self._new_demand)
 
 
@@ -184,35 +205,7 @@ def _shared(make: Callable[..., T]) -> Callable[..., T]:
     return find
 
 
-def _unsupported(request: ExactRequest) -> str | None:
-    if request.allocation_mode not in ("ExactCount", "All"):
-        return f"allocationMode {request.allocation_mode}"
-    if request.tolerations:
-        return "tolerations"
-    return "capacity" if request.capacity is not None else None
-
-
 def _status(refusal: Refusal, claims: Sequence[ResourceClaim]) -> Status:
     text, names_claim, is_error = refusal.trouble
     text = f"claim {claims[refusal.claim].key}{text}" if names_claim else text
     return Status.error(text) if is_error else Status.unresolvable(text)
-
-
-def _common_reach(devices: Iterable[Device]) -> NodeSelector | None:
-    reaches = dict.fromkeys(device.reach for device in devices)
-    for reach in reaches:
-        if isinstance(reach, str):
-            is_named = {"key": "metadata.name", "operator": "In", "values": [reach]}
-            return _selector({"matchFields": [is_named]})
-    # The API allows a slice only one term, so all of them must hold.
-    selectors = [reach for reach in reaches if isinstance(reach, NodeSelector)]
-    terms = [term for selector in selectors for term in selector.node_selector_terms]
-    if not terms:
-        return None
-    expressions = dict.fromkeys(each for term in terms for each in term.match_expressions)
-    fields = dict.fromkeys(each for term in terms for each in term.match_fields)
-    return _selector({"matchExpressions": list(expressions), "matchFields": list(fields)})
-
-
-def _selector(term: object) -> NodeSelector:
-    return msgspec.convert({"nodeSelectorTerms": [term]}, NodeSelector)

@@ -1,9 +1,11 @@
 """The cluster's claims, and the allocations that we hold for them until the watch shows those."""
 
+import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from pyscheduler.framework import Handle, Ledger, Pod
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
@@ -39,6 +41,9 @@ class Claims:
         self.holds: Ledger[str, Hold] = handle.ledger("holds", self._hold_changed)
         """By the claim's key."""
         self.shown = handle.watch(RESOURCE_CLAIMS)
+        self._extended: dict[str, set[str]] = {}
+        """The keys of the claims that were made for each pod's extended resources, by its UID."""
+        self._changes = WeakValueDictionary[str, asyncio.Event]()
         handle.watch(RESOURCE_CLAIMS, self._claim_changed)
 
     def of(self, pod: Pod) -> list[ResourceClaim] | str:
@@ -57,6 +62,13 @@ class Claims:
                 return f"ResourceClaim {key} was not created for pod {pod.key} (pod is not owner)"
         return list(filter(None, claims.values()))
 
+    def left_over(self, pod: Pod) -> list[ResourceClaim]:
+        """Those that earlier attempts made for a pending pod's extended resources."""
+        return [self.shown[key] for key in sorted(self._extended.get(pod.uid, ()))]
+
+    async def next_change(self, key: str) -> None:
+        await self._changes.setdefault(key, asyncio.Event()).wait()
+
     def allocation(self, claim: ResourceClaim) -> Allocation | None:
         hold = self.holds.get(claim.key)
         return claim.status.allocation or (hold.allocation if hold else None)
@@ -73,9 +85,9 @@ class Claims:
             self._drop_if_settled(key)
 
     def _drop_if_settled(self, key: str) -> None:
-        hold, shown = self.holds[key], self.shown[key]
-        is_needed = hold.pods and not hold.allocation.is_same(shown.status.allocation)
-        if not (is_needed or hold.writes.unseen(shown)):
+        hold, shown = self.holds[key], self.shown.get(key)  # PreBind may have yet to create it
+        is_needed = hold.pods and not (shown and hold.allocation.is_same(shown.status.allocation))
+        if not (is_needed or (shown and hold.writes.unseen(shown))):
             del self.holds[key]
 
     def _hold_changed(self, _key: str, old: Hold | None, new: Hold | None) -> None:
@@ -93,6 +105,14 @@ class Claims:
                 del self.holds[old.key]
             else:
                 self._drop_if_settled(old.key)
+        if old and (uid := old.extended_resources_for):
+            self._extended[uid].discard(old.key)
+            if not self._extended[uid]:
+                del self._extended[uid]
+        if new and (uid := new.extended_resources_for):
+            self._extended.setdefault(uid, set()).add(new.key)
+        if (claim := new or old) and (change := self._changes.pop(claim.key, None)):
+            change.set()
 
 
 def version(claim: ResourceClaim) -> int:

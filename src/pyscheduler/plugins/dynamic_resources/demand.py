@@ -1,26 +1,27 @@
 """What a pod's unallocated claims ask for, and the nodes that can supply it.
 
-Counts rule nodes out, and for a single request without constraints they also rule them in. The
-nodes that are left are searched, one for each distinct shape.
+Counts rule nodes out, and for a single request without constraints they mostly rule them in too.
+The nodes that are left are searched, one for each distinct shape.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import Ints, Mask, NodeInfo, Nodes
+from pyscheduler.framework import Behaviour, Ints, Mask, NodeInfo, Nodes
 from pyscheduler.plugins.dynamic_resources.budget import Budget, OutOfTime
+from pyscheduler.plugins.dynamic_resources.candidates import describe
 from pyscheduler.plugins.dynamic_resources.columns import UNKNOWN, Column
 from pyscheduler.plugins.dynamic_resources.devices import Device, Field
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory, Site
 from pyscheduler.plugins.dynamic_resources.objects import (
     MAX_DEVICES_PER_CLAIM,
     Constraint,
-    DeviceSelector,
+    ExactRequest,
     Request,
 )
 from pyscheduler.plugins.dynamic_resources.search import (
@@ -31,7 +32,7 @@ from pyscheduler.plugins.dynamic_resources.search import (
     Search,
     Stuck,
 )
-from pyscheduler.plugins.dynamic_resources.selection import Selection, Trouble
+from pyscheduler.plugins.dynamic_resources.selection import NO_FIT, Selection, Trouble
 from pyscheduler.plugins.dynamic_resources.table import paired
 
 # filterTimeout is spent in steps, not read off a clock, so that a search ends at the same point
@@ -41,9 +42,9 @@ _LEAST_STEPS_PER_SHAPE = 500
 _SPARE_ENTRIES = 8192
 _FEW_SITES = 16
 
-NO_FIT = Trouble("cannot allocate all claims", is_error=False)
 UNFINISHED = Trouble("still working out which devices can be allocated", is_error=False)
 
+_Select = Callable[[ExactRequest], Selection]
 _Shape = tuple[Candidate, ...]
 _Key = tuple[int, ...]
 """The codes of the shapes that a node reaches, but for the empty one."""
@@ -61,6 +62,9 @@ class Refusal(NamedTuple):
     claim: int = 0
 
 
+_Outcome = list[Pick] | Refusal
+
+
 class Demand:
     """Pods whose claims are alike share one."""
 
@@ -68,7 +72,7 @@ class Demand:
         self,
         inventory: Inventory,
         wishes: Sequence[Wish],
-        select: Callable[[str, tuple[DeviceSelector, ...]], Selection],
+        select: _Select,
         timeout: float,
     ) -> None:
         self.requests: list[list[Option]] = []
@@ -78,27 +82,18 @@ class Demand:
         self._attributes: list[str] = []
         for claim, wish in enumerate(wishes):
             constraints = dict(enumerate(wish.constraints, len(self._attributes)))
-            self._attributes += [each.match_attribute for each in wish.constraints]
+            self._attributes += [
+                c.match_attribute or c.distinct_attribute for c in wish.constraints
+            ]
             for request in wish.requests:
-                self.requests.append([])
-                for name, exact in request.alternatives.items():
-                    option = Option(
-                        index=len(self._options),
-                        claim=claim,
-                        name=name,
-                        class_name=exact.device_class_name,
-                        selection=select(exact.device_class_name, exact.selectors),
-                        count=None if exact.allocation_mode == "All" else exact.count,
-                        admin_access=exact.admin_access,
-                        constraints=tuple(
-                            number
-                            for number, each in constraints.items()
-                            if not each.requests or {name, request.name} & {*each.requests}
-                        ),
-                    )
-                    self._options.append(option)
-                    self.requests[-1].append(option)
-        self._counts_suffice = len(self.requests) <= 1 and not self._attributes
+                options = list(_options_of(claim, request, constraints, select, len(self._options)))
+                self.requests.append(options)
+                self._options += options
+        # A score needs to know which subrequests a node meets, and only a search tells.
+        self.is_scored = inventory.kubernetes_version.has(
+            Behaviour.SCORE_DEVICE_PREFERENCES
+        ) and any(option.preference for option in self._options)
+        self._is_simple = len(self.requests) <= 1 and not self._attributes and not self.is_scored
         self._most_keys = 0
         self._forget_shapes()
 
@@ -115,10 +110,10 @@ class Demand:
             self._update(budget)
             enough, unclear = self._count(nodes)
             refusals = [(~(enough | unclear), Refusal(NO_FIT))]
-            if not self._counts_suffice:
+            if not (self._is_simple and all(map(_counts_decide, self._options))):
                 unclear |= enough
             if unclear.any():
-                refusals += self._search_shapes(nodes, np.flatnonzero(unclear), budget)
+                refusals += self._refusals_at(nodes, np.flatnonzero(unclear), budget)
         except OutOfTime:
             return [(np.ones(len(nodes), bool), Refusal(UNFINISHED))]
         return refusals
@@ -126,11 +121,42 @@ class Demand:
     def choose(
         self, node: NodeInfo, cluster: Nodes, budget: Budget
     ) -> list[tuple[Option, Device]] | Refusal:
-        """For a node that has not been refused, this repeats no search."""
+        """For a node with one site that has not been refused, this repeats no search."""
         self._update(budget)
         sites = self._inventory.sites_at(node, cluster, self._relevant_slots)
         described = [self._describe(site) for site in sites]
-        key = tuple(self._code(tuple(each.values())) for each in described if each)
+        described = [each for each in described if each]
+        if len(described) > 1:
+            merged = self._in_order(described)
+            # In this order the search may run out of steps, where the filter's did not.
+            if not isinstance(picks := self._choose_among([merged], budget), Refusal):
+                return picks
+        return self._choose_among(described, budget)
+
+    def preferences(self, nodes: Nodes, budget: Budget) -> Ints:
+        """For each node, the sum over the subrequests that it would meet."""
+        self._update(budget)
+        outcomes, of_node = self._outcomes_at(nodes, np.arange(len(nodes)), budget)
+        sums = [
+            0
+            if isinstance(picks, Refusal)
+            else sum(o.preference for o in {p.option for p in picks})
+            for picks in outcomes
+        ]
+        return np.array(sums, np.int64)[of_node]
+
+    def _in_order(self, described: list[dict[Device, Candidate]]) -> dict[Device, Candidate]:
+        merged = {device: candidate for each in described for device, candidate in each.items()}
+        if self._inventory.kubernetes_version.has(Behaviour.DEVICES_IN_NAME_ORDER):
+            order = sorted(merged, key=lambda device: device.rank)
+        else:
+            order = sorted(merged, key=lambda device: device.pool.has_binding_conditions)
+        return {device: merged[device] for device in order}
+
+    def _choose_among(
+        self, described: list[dict[Device, Candidate]], budget: Budget
+    ) -> list[tuple[Option, Device]] | Refusal:
+        key = tuple(self._code(tuple(each.values())) for each in described)
         if key not in self._outcomes:
             self._search([key], budget)
         picks = self._outcomes[key]
@@ -157,7 +183,9 @@ class Demand:
                 matching, free, troubled = option.selection.counts(nodes)
                 usable = matching if option.admin_access else free
                 if option.count is None:
-                    met |= (usable == matching) & (matching > 0)
+                    # Shareable devices that are full are passed over.
+                    needed = 1 if option.selection.has_shareable else np.maximum(matching, 1)
+                    met |= usable >= needed
                     unclear |= matching > MAX_DEVICES_PER_CLAIM
                 else:
                     met |= usable >= option.count
@@ -166,9 +194,19 @@ class Demand:
             enough &= met
         return enough, unclear
 
-    def _search_shapes(
+    def _refusals_at(
         self, nodes: Nodes, positions: Ints, budget: Budget
     ) -> Iterator[tuple[Mask, Refusal]]:
+        outcomes, of_node = self._outcomes_at(nodes, positions, budget)
+        for refusal in dict.fromkeys(each for each in outcomes if isinstance(each, Refusal)):
+            mask = np.zeros(len(nodes), bool)
+            mask[positions] = np.array([each == refusal for each in outcomes])[of_node]
+            yield mask, refusal
+
+    def _outcomes_at(
+        self, nodes: Nodes, positions: Ints, budget: Budget
+    ) -> tuple[list[_Outcome], Ints]:
+        """One for each shape, and which of them each of those nodes has."""
         # A node's shape is that of its own devices, followed by those of the sites that it shares.
         slots = self._inventory.slots(nodes)[positions]
         shared = list(self._inventory.shared(nodes, self._relevant_slots))
@@ -185,11 +223,7 @@ class Demand:
         self._most_keys = max(self._most_keys, len(keys))
         with suppress(OutOfTime):
             self._search([key for key in dict.fromkeys(keys) if key not in self._outcomes], budget)
-        outcomes = [self._outcomes.get(key, Refusal(UNFINISHED)) for key in keys]
-        for refusal in dict.fromkeys(each for each in outcomes if isinstance(each, Refusal)):
-            mask = np.zeros(len(nodes), bool)
-            mask[positions] = np.array([each == refusal for each in outcomes])[key_of_node]
-            yield mask, refusal
+        return [self._outcomes.get(key, Refusal(UNFINISHED)) for key in keys], key_of_node
 
     def _find_shapes(self, slots: list[int], budget: Budget) -> None:
         """Of many sites, only those that differ in their devices' looks are described."""
@@ -206,7 +240,8 @@ class Demand:
     def _looks(self, budget: Budget) -> Ints:
         """A number for each row. Devices with the same one make equal candidates."""
         table = self._inventory.table
-        looks = np.where(table.is_in_flux, 2 + np.arange(len(table.slot)), table.is_free)
+        is_particular = table.is_in_flux | table.is_shareable | table.is_partition
+        looks = np.where(is_particular, 2 + np.arange(len(table.slot)), table.is_free)
         if self._attributes and len(rows := np.flatnonzero(table.slot)):
             fields = (Field("attributes", each.partition("/")[2]) for each in self._attributes)
             _, groups = table.group(rows, dict.fromkeys(fields), budget)
@@ -243,7 +278,7 @@ class Demand:
         self._shapes: list[_Shape] = [()]
         self._candidates = 0
         self._code_of_shape: dict[_Shape, int] = {(): 0}
-        self._outcomes: dict[_Key, list[Pick] | Refusal] = {}
+        self._outcomes: dict[_Key, _Outcome] = {}
         self._searches: dict[_Key, Pausing[list[Pick] | None]] = {}
 
     def _code(self, shape: _Shape) -> int:
@@ -254,23 +289,41 @@ class Demand:
         return code
 
     def _describe(self, site: Site) -> dict[Device, Candidate]:
-        """Leaves out the devices that no request has a use for."""
-        described, taken = {}, self._inventory.taken
-        for device in site.devices:
-            verdicts = tuple([_verdict(option, device) for option in self._options])
-            if any(verdicts):
-                attributes = tuple(map(device.traits.attributes.get, self._attributes))
-                described[device] = Candidate(verdicts, device.id not in taken, attributes)
-        return described
+        return describe(site.devices, self._options, self._attributes)
 
 
 def _extended(key: _Key, code: int) -> _Key:
     return (*key, code) if code else key
 
 
-def _verdict(option: Option, device: Device) -> bool | Trouble:
-    if option.count is None and not device.pool_is_complete:
-        driver, pool, _ = device.id
-        text = f"asks for all devices, but resource pool {driver}/{pool} is currently being updated"
-        return Trouble(f", request {option.name}: {text}", names_claim=True)
-    return option.selection.accepts(device)
+def _options_of(
+    claim: int, request: Request, constraints: Mapping[int, Constraint], select: _Select, first: int
+) -> Iterator[Option]:
+    for index, (name, exact) in enumerate(request.alternatives.items(), first):
+        applying = {
+            number: each
+            for number, each in constraints.items()
+            if not each.requests or {name, request.name} & {*each.requests}
+        }
+        yield Option(
+            index=index,
+            claim=claim,
+            name=name,
+            request=exact,
+            preference=request.preferences.get(name, 0),
+            selection=select(exact),
+            count=None if exact.allocation_mode == "All" else exact.count,
+            admin_access=exact.admin_access,
+            matching=tuple(number for number, each in applying.items() if each.match_attribute),
+            distinct=tuple(number for number, each in applying.items() if each.distinct_attribute),
+        )
+
+
+def _counts_decide(option: Option) -> bool:
+    """Whether a node that has enough by the counts is sure to meet the option."""
+    selection = option.selection
+    if option.admin_access:
+        return not (selection.has_partitions or selection.has_shareable or selection.has_tainted)
+    if option.count is None:
+        return not (selection.has_partitions or selection.has_shareable)
+    return option.count == 1 or not selection.has_partitions  # two may overlap

@@ -80,6 +80,7 @@ class Expression:
     def _variable(self, traits: Traits) -> dict[str, Any]:
         """Only what is read, since the library converts all that it is given."""
         device: dict[str, Any] = {"driver": traits.driver, "attributes": {}, "capacity": {}}
+        device["allowMultipleAllocations"] = traits.terms.is_shareable
         for section, domain in traits.layout.domains:
             device[section][domain] = {}
         for field in traits.layout.fields if self.reads is None else self.reads:

@@ -1,21 +1,25 @@
 """Where the cluster's devices are, and which are taken."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyscheduler.framework import Handle, Ints, Mask, NodeInfo, Nodes, NodeSelector
+from pyscheduler.framework import Behaviour, Handle, Ints, Mask, NodeInfo, Nodes, NodeSelector
 from pyscheduler.plugins.dynamic_resources.columns import Changes
-from pyscheduler.plugins.dynamic_resources.devices import Device, Reach, devices_of
+from pyscheduler.plugins.dynamic_resources.devices import Device, Reach
 from pyscheduler.plugins.dynamic_resources.objects import (
     RESOURCE_SLICES,
     Allocation,
     DeviceId,
     ResourceSlice,
+    TaintSelector,
 )
+from pyscheduler.plugins.dynamic_resources.pools import devices_of
 from pyscheduler.plugins.dynamic_resources.table import DeviceTable
+from pyscheduler.plugins.dynamic_resources.taint_rules import TaintRules
+from pyscheduler.plugins.dynamic_resources.usage import Usage
 
 _PoolId = tuple[str, str]
 
@@ -34,10 +38,10 @@ class Inventory:
     """Call `restock` before reading it."""
 
     def __init__(self, handle: Handle) -> None:
-        self.taken = Counter[DeviceId]()
-        self.table = DeviceTable()
+        self.kubernetes_version = handle.kubernetes_version
+        self.table = DeviceTable(self.kubernetes_version.has(Behaviour.COMPLETE_POOLS_ONLY))
         self.version = 0
-        """Changes with the slices."""
+        """Changes with the slices, and with their taints."""
         self.sites = [Site(0)]
         """By slot. The first stays empty, and stands for the nodes with no devices of their own."""
         self.site_changes = Changes()
@@ -52,18 +56,17 @@ class Inventory:
         self._slices: dict[_PoolId, dict[str, ResourceSlice]] = {}
         self._pools: dict[_PoolId, list[Device]] = {}
         self._changed_pools: dict[_PoolId, None] = {}
+        self._usage = Usage()
         handle.watch(RESOURCE_SLICES, self._slice_changed)
+        self._taint_rules = TaintRules(handle, self._taints_changed)
 
     def replace(self, old: Allocation | None, new: Allocation | None) -> None:
         """Free the devices of one allocation, and take those of another."""
-        for allocation, change in ((old, -1), (new, +1)):
-            for name in allocation.taken if allocation else ():
-                self.taken[name] += change
-                if not self.taken[name]:
-                    del self.taken[name]
-                if device := self.devices.get(name):
-                    self.site_changes.touch(self.table.slot.item(device.row))
-                    self.table.is_free[device.row] = name not in self.taken
+        for allocation, sign in ((old, -1), (new, +1)):
+            for result in allocation.taken if allocation else ():
+                self._usage.count(result, sign)
+                if device := self.devices.get(result.device_id):
+                    self._apply_usage(device)
 
     def slots(self, nodes: Nodes) -> Ints:
         """For each node, the slot of its own devices."""
@@ -102,19 +105,36 @@ class Inventory:
             self._shared_slots = np.array([each.slot for each in self.shared_sites.values()], int)
             self.version += 1
 
+    def _apply_usage(self, device: Device) -> None:
+        for each in self._usage.apply_to(device):
+            self.site_changes.touch(self.table.slot.item(each.row))
+            self.table.update(each)
+
+    def _mark_changed(self, pools: Iterable[_PoolId]) -> None:
+        was_stocked = not self._changed_pools
+        self._changed_pools.update(dict.fromkeys(pools))
+        if was_stocked and self._changed_pools:
+            self._handle.submit(self.restock)
+
+    def _taints_changed(self, selector: TaintSelector) -> None:
+        self._mark_changed(
+            (driver, name)
+            for driver, name in self._slices
+            if selector.pool in ("", name) and selector.driver in ("", driver)
+        )
+
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         if old and new and old.spec == new.spec:
             return
-        if not self._changed_pools:
-            self._handle.submit(self.restock)
         if old:
             del self._slices[_pool_of(old)][old.name]
         if new:
             self._slices.setdefault(_pool_of(new), {})[new.name] = new
-        self._changed_pools.update((_pool_of(each), None) for each in (old, new) if each)
+        self._mark_changed(_pool_of(each) for each in (old, new) if each)
 
     def _restock(self, pool: _PoolId) -> None:
-        old, new = self._pools.pop(pool, []), list(devices_of(self._slices[pool].values()))
+        old = self._pools.pop(pool, [])
+        new = devices_of(self._slices[pool].values(), self._taint_rules.taints_of)
         if self._slices[pool]:
             self._pools[pool] = new
         else:
@@ -127,13 +147,15 @@ class Inventory:
             site = self._stock(reach, pool, devices)
             for device in devices:
                 self.table.add(device, site.slot, earlier.pop(device.id, None))
-                self.table.is_free[device.row] = device.id not in self.taken
                 self.devices[device.id] = device
             site.rows = np.array([device.row for device in site.devices], np.int64)
         rows = {device.row for device in new}
         for device in old:
             if device.row not in rows:
                 self.table.remove(device)
+        for device in new:
+            if device.id in self._usage:
+                self._apply_usage(device)
 
     def _stock(self, reach: Reach, pool: _PoolId, devices: list[Device]) -> Site:
         sites = self.local_sites if isinstance(reach, str) else self.shared_sites
@@ -146,7 +168,7 @@ class Inventory:
             site.reach = reach
             self._layout += 1
         others = [device for device in site.devices if device.id[:2] != pool]
-        site.devices = sorted([*others, *devices], key=lambda device: device.id[:2])
+        site.devices = sorted([*others, *devices], key=lambda device: device.rank)
         if not site.devices:
             self._vacant.append(sites.pop(reach))
             self._layout += 1

@@ -1,15 +1,19 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from pyscheduler.framework import (
     NO_PREEMPTION,
     ArgsError,
+    Behaviour,
     ClusterEvent,
     CycleState,
     Duration,
     Finding,
+    Floats,
+    Ints,
     Mask,
     NodeInfo,
     Nodes,
@@ -18,12 +22,15 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Status,
+    Supply,
     Verdicts,
+    scale_to_max,
 )
-from pyscheduler.plugins.dynamic_resources import findings
+from pyscheduler.plugins.dynamic_resources import conditions, findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
+from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources
 from pyscheduler.plugins.dynamic_resources.hints import Hints
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
@@ -31,9 +38,11 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     Allocation,
     ResourceClaim,
 )
-from pyscheduler.plugins.dynamic_resources.writer import ClaimChanged, Writer
+from pyscheduler.plugins.dynamic_resources.prebind import PreBind, Reservation
+from pyscheduler.plugins.dynamic_resources.writer import Writer
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_LEFT_OVER = Status.unresolvable("cannot schedule extended resource claim")
 _KEPT = Status.unschedulable("node(s) had devices that are kept for a gang")
 _NOTHING_TO_ADD = Status.unschedulable()
 _UNFINISHED = Status.unresolvable(UNFINISHED.text)
@@ -41,34 +50,51 @@ _UNFINISHED = Status.unresolvable(UNFINISHED.text)
 
 @dataclass
 class _Needs:
-    """A pod's claims during one attempt. Reserve moves them all to `allocated`."""
+    """A pod's claims during one attempt."""
 
     unallocated: list[ResourceClaim] = field(default_factory=list)
     allocated: list[tuple[ResourceClaim, Allocation]] = field(default_factory=list)
-    written: list[ResourceClaim] = field(default_factory=list)
+    left_over: list[ResourceClaim] = field(default_factory=list)
+    reservation: Reservation | None = None
 
 
 class DynamicResources(Plugin):
-    """Allocates devices to a pod's ResourceClaims, within reach of its node."""
+    """Allocates devices to a pod's ResourceClaims and extended resources, in reach of its node."""
 
     class Args(PluginArgs):
         filter_timeout: Duration = Duration(10)
+        binding_timeout: Duration = Duration(600)
 
         def __post_init__(self) -> None:
             if self.filter_timeout < 0:
                 raise ArgsError("filterTimeout", "must be zero or positive")
+            if self.binding_timeout < 1:
+                raise ArgsError("bindingTimeout", "must be at least 1 second")
 
     args: Args
 
     def __init__(self) -> None:
-        inventory = Inventory(self.handle)
-        self._claims = Claims(self.handle, inventory)
-        self._allocator = Allocator(self.handle, inventory, self.args.filter_timeout)
-        self._writer = Writer(self.handle, self._claims)
-        self._hints = Hints(self._claims, inventory, self._allocator)
+        handle = self.handle
+        self.timeout += self.args.binding_timeout + 1  # PreBind's own limits come first
+        self._scores = handle.kubernetes_version.has(Behaviour.SCORE_DEVICE_PREFERENCES)
+        self._supplies: dict[str, Callable[[Nodes], Supply]] = {}
+        inventory = Inventory(handle)
+        self._claims = Claims(handle, inventory)
+        self._allocator = Allocator(handle, inventory, self.args.filter_timeout)
+        self._extended = ExtendedResources(handle, self._serve)
+        self._writer = Writer(handle, self._claims)
+        self._pre_bind = PreBind(handle, self._claims, self._writer, self.args.binding_timeout)
+        self._hints = Hints(self._claims, inventory, self._allocator, self._extended)
 
     def events(self) -> list[ClusterEvent]:
         return self._hints.events()
+
+    def supplied_resources(self) -> Mapping[str, Callable[[Nodes], Supply]]:
+        return self._supplies
+
+    def _serve(self, class_of: Mapping[str, str]) -> None:
+        supply = self._allocator.supply
+        self._supplies = {resource: partial(supply, name) for resource, name in class_of.items()}
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         if pod.spec.resource_claims and isinstance(missing := self._claims.of(pod), str):
@@ -76,23 +102,23 @@ class DynamicResources(Plugin):
         return None
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if not pod.spec.resource_claims:
-            return Status.skip()
-        claims = self._claims.of(pod)
+        claims = self._claims.of(pod) if pod.spec.resource_claims else []
         if isinstance(claims, str):
             return Status.unresolvable(claims)
-        if not claims:
+        if not (
+            claims or self._extended.wanted_by(pod) or pod.status.extended_resource_claim_status
+        ):
             return Status.skip()
-        needs = _Needs()
+        needs = _Needs(left_over=self._claims.left_over(pod))
         for claim in claims:
             if allocation := self._claims.allocation(claim):
-                problem = _why_unusable(claim, allocation, pod)
+                if len(claim.other_consumers(pod.uid)) >= MAX_CONSUMERS_PER_CLAIM:
+                    return Status.unresolvable("resourceclaim in use")
                 needs.allocated.append((claim, allocation))
-            else:
-                problem = self._allocator.problem(claim)
-                needs.unallocated.append(claim)
-            if problem:
+            elif problem := self._allocator.problem(claim):
                 return Status.unresolvable(problem)
+            else:
+                needs.unallocated.append(claim)
         if problem := self._allocator.excess(needs.unallocated):
             return Status.unresolvable(problem)
         state[self] = needs
@@ -103,30 +129,71 @@ class DynamicResources(Plugin):
         if self not in state and (status := self.pre_filter(state, pod)):
             return status if status.is_rejection else None
         needs: _Needs = state[self]
+        if needs.left_over:
+            return _LEFT_OVER
         in_plan = state.workload is not None or self.handle.in_what_if
-        rejections = list(self._allocator.rejections(pod, needs.unallocated, nodes, in_plan))
-        if any(status == _UNFINISHED for _, status in rejections):
+        rejections = [
+            (mask if where is None else mask & where, status)
+            for where, claims in self._to_allocate(pod, needs.unallocated, nodes)
+            for mask, status in self._allocator.rejections(pod, claims, nodes, in_plan)
+        ]
+        if any(status == _UNFINISHED and mask.any() for mask, status in rejections):
             state[NO_PREEMPTION] = True  # a node that has no answer yet may have room
         if needs.allocated:
-            unreachable = np.zeros(len(nodes), bool)
-            for _, allocation in needs.allocated:
-                unreachable |= _out_of_reach(allocation, nodes)
-            _reject_too(rejections, unreachable, _NOT_AVAILABLE)
-        if needs.unallocated and nodes.is_changed:
-            _reject_too(rejections, self._kept_for_gangs(needs.unallocated, nodes), _KEPT)
+            unavailable = np.zeros(len(nodes), bool)
+            for claim, allocation in needs.allocated:
+                unavailable |= self._unavailable(claim, allocation, nodes)
+            _reject_too(rejections, unavailable, _NOT_AVAILABLE)
+        if nodes.is_changed:
+            _reject_too(rejections, self._kept_for_gangs(pod, needs.unallocated, nodes), _KEPT)
         return rejections
 
-    def _kept_for_gangs(self, claims: list[ResourceClaim], nodes: Nodes) -> Mask:
-        """Where the claims would take devices from the members for which the node is kept."""
-        waiting = (pod for pod in self.handle.nominated_pods() if pod.spec.resource_claims)
-        members = {pod.uid: pod for pod in waiting if self.handle.gang_of(pod)}
+    def _to_allocate(
+        self, pod: Pod, own: list[ResourceClaim], nodes: Nodes
+    ) -> Iterator[tuple[Mask | None, list[ResourceClaim]]]:
+        """The claims that need devices, each set after the nodes where it does. None is all."""
+        if not self._extended.wanted_by(pod):
+            yield None, own
+            return
+        for where, extended in self._extended.variants(pod, nodes):
+            yield where, [*own, extended.claim] if extended else own
+
+    def _to_allocate_on(
+        self, pod: Pod, own: list[ResourceClaim], node: NodeInfo
+    ) -> list[ResourceClaim]:
+        extended = self._extended.claim_on(pod, node)
+        return [*own, extended.claim] if extended else own
+
+    def _unavailable(self, claim: ResourceClaim, allocation: Allocation, nodes: Nodes) -> Mask:
+        if self._why_hopeless(claim):
+            return np.ones(len(nodes), bool)
+        selector = allocation.node_selector
+        return ~nodes.matching(selector) if selector else np.zeros(len(nodes), bool)
+
+    def _why_hopeless(self, claim: ResourceClaim) -> str | None:
+        return conditions.why_hopeless(claim, self.args.binding_timeout, self.handle.clock.now())
+
+    def _kept_for_gangs(self, pod: Pod, own: list[ResourceClaim], nodes: Nodes) -> Mask:
+        """Where the pod would take devices from the members for which the node is kept."""
+        members = {
+            each.uid: each
+            for each in self.handle.nominated_pods()
+            if (each.spec.resource_claims or self._extended.wanted_by(each))
+            and self.handle.gang_of(each)
+        }
         together = {}
-        kept = nodes.named(pod.spec.node_name for pod in members.values())
+        kept = nodes.named(each.spec.node_name for each in members.values())
         for position in np.flatnonzero(kept).tolist():
-            added = [pod for pod, sign in nodes.changes_at(position) if sign > 0]
-            theirs = [c for p in added if p.uid in members for c in self._unallocated(p)]
-            if theirs:
-                together[position] = list({each.key: each for each in (*theirs, *claims)}.values())
+            added = [p for p, sign in nodes.changes_at(position) if sign > 0 and p.uid in members]
+            node = self.handle.node(added[0].spec.node_name) if added else None
+            if node and (ours := self._to_allocate_on(pod, own, node)):
+                theirs = [
+                    c for p in added for c in self._to_allocate_on(p, self._unallocated(p), node)
+                ]
+                if theirs:
+                    together[position] = list(
+                        {each.key: each for each in (*theirs, *ours)}.values()
+                    )
         return self._allocator.lacking(together, nodes)
 
     def _unallocated(self, pod: Pod) -> list[ResourceClaim]:
@@ -136,17 +203,26 @@ class DynamicResources(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         if needs := state.get(self):
+            yield from map(findings.left_over, needs.left_over)
             alone = self.handle.nodes.subset(np.array([node.row]))
-            yield from findings.shortages(self._allocator, needs.unallocated, alone)
+            claims = self._to_allocate_on(pod, needs.unallocated, node)
+            yield from findings.shortages(self._allocator, claims, alone)
             for claim, allocation in needs.allocated:
-                if _out_of_reach(allocation, alone)[0]:
+                if reason := self._why_hopeless(claim):
+                    yield Finding(reason)
+                elif self._unavailable(claim, allocation, alone)[0]:
                     yield findings.out_of_reach(claim, allocation)
 
     async def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Status:
         """Give up an allocation that no one uses, if it keeps the pod off a node."""
+        may_write = not self.handle.in_what_if
+        if may_write and (left_over := self._claims.left_over(pod)):
+            for claim in left_over:
+                self._writer.delete(claim, pod)
+            return Status.unschedulable("deletion of ResourceClaim completed")
         needs: _Needs | None = state.get(self)
         if needs is None:
-            if pod.spec.resource_claims and self.handle.gang_of(pod):
+            if may_write and pod.spec.resource_claims and self.handle.gang_of(pod):
                 self._untie(pod)
             return _NOTHING_TO_ADD
         blocked = [each.where for each in verdicts.blamed if each.status == _NOT_AVAILABLE]
@@ -155,60 +231,74 @@ class DynamicResources(Plugin):
             for claim, allocation in needs.allocated
             if claim.status.allocation
             and not claim.other_consumers(pod.uid)
-            and any(_out_of_reach(allocation, verdicts.nodes)[where].any() for where in blocked)
+            and any(self._unavailable(claim, allocation, verdicts.nodes)[w].any() for w in blocked)
         ]
-        if not idle or self.handle.in_what_if:
+        if not (idle and may_write):
             return Status.unschedulable("still not schedulable")
         self._writer.deallocate(self.handle.random.choice(idle), pod)
         return Status.unschedulable("deallocation of ResourceClaim completed")
 
     def _untie(self, member: Pod) -> None:
-        """Its gang waits, perhaps because an allocation that no one uses ties it to a node."""
+        """Its gang waits, perhaps because an allocation that no one uses ties it down."""
         claims = self._claims.of(member)
-        for claim in () if isinstance(claims, str) or self.handle.in_what_if else claims:
+        for claim in () if isinstance(claims, str) else claims:
             is_tied = claim.status.allocation and claim.status.allocation.node_selector
             if (
-                is_tied
+                (is_tied or self._why_hopeless(claim))
                 and not claim.other_consumers(member.uid)
                 and claim.key not in self._claims.holds
             ):
                 self._writer.deallocate(claim, member)
 
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        return None if self._scores and self in state else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | Floats | int:
+        """Favours the nodes that meet the earlier entries of `firstAvailable`."""
+        needs: _Needs | None = state.get(self)
+        if needs is None or not self._scores:
+            return 0
+        settled = sum(_preference(claim, allocation) for claim, allocation in needs.allocated)
+        scores = np.full(len(nodes), settled)
+        for where, claims in self._to_allocate(pod, needs.unallocated, nodes):
+            if where is None:
+                scores += self._allocator.preferences(claims, nodes)
+            else:
+                scores[where] += self._allocator.preferences(claims, nodes.subset(where))
+        return scale_to_max(scores)
+
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         needs: _Needs | None = state.get(self)
         if needs is None:
             return None
-        if needs.unallocated:
-            node = self.handle.node(node_name)
-            if node is None:
-                return Status.error(f'node "{node_name}" not found')
-            allocations = self._allocator.allocate(needs.unallocated, node)
+        node = self.handle.node(node_name)
+        if node is None:
+            return Status.error(f'node "{node_name}" not found')
+        allocated, extended = list(needs.allocated), self._extended.claim_on(pod, node)
+        if claims := [*needs.unallocated, extended.claim] if extended else needs.unallocated:
+            allocations = self._allocator.allocate(claims, node)
             if isinstance(allocations, Status):
                 return allocations
-            chosen = zip(needs.unallocated, allocations, strict=True)
-            needs = state[self] = _Needs(allocated=[*needs.allocated, *chosen])
-        for claim, allocation in needs.allocated:
+            allocated += zip(claims, allocations, strict=True)
+        # A new object, since a clone of the state shares the old one.
+        state[self] = _Needs(allocated=allocated, reservation=Reservation(allocated, extended))
+        for claim, allocation in allocated:
             if claim.status.allocation is None:
                 self._claims.hold(pod, claim, allocation)
         return None
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        if needs := state.get(self):
-            for claim in needs.written:
-                self._writer.unreserve(claim, pod)
+        if (needs := state.get(self)) and needs.reservation and not self.handle.in_what_if:
+            self._pre_bind.undo(needs.reservation, pod)
 
     def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         return None if self in state else Status.skip()
 
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         needs: _Needs = state[self]
-        for claim, allocation in needs.allocated:
-            needs.written.append(claim)
-            try:
-                await self._writer.reserve(claim, allocation, pod)
-            except ClaimChanged as change:
-                return Status.error(str(change))
-        return None
+        # A profile may have disabled this plugin's Reserve alone.
+        reservation = needs.reservation or Reservation(needs.allocated, None)
+        return await self._pre_bind.run(reservation, pod, node_name)
 
 
 def _reject_too(rejections: list[tuple[Mask, Status]], where: Mask, status: Status) -> None:
@@ -217,14 +307,7 @@ def _reject_too(rejections: list[tuple[Mask, Status]], where: Mask, status: Stat
     rejections.append((where, status))
 
 
-def _why_unusable(claim: ResourceClaim, allocation: Allocation, pod: Pod) -> str | None:
-    if len(claim.other_consumers(pod.uid)) >= MAX_CONSUMERS_PER_CLAIM:
-        return "resourceclaim in use"
-    if any(result.binding_conditions for result in allocation.devices.results):
-        return f"resource claim {claim.key}: pyscheduler does not support bindingConditions"
-    return None
-
-
-def _out_of_reach(allocation: Allocation, nodes: Nodes) -> Mask:
-    selector = allocation.node_selector
-    return ~nodes.matching(selector) if selector else np.zeros(len(nodes), bool)
+def _preference(claim: ResourceClaim, allocation: Allocation) -> int:
+    met = {result.request for result in allocation.devices.results}
+    preferences = (request.preferences for request in claim.spec.devices.requests)
+    return sum(score for each in preferences for name, score in each.items() if name in met)

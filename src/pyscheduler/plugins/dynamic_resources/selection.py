@@ -1,14 +1,15 @@
-"""The devices that a class and a request's selectors accept, and how many each node has."""
+"""The devices that a request accepts, and how many each node has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pyscheduler.framework import Ints, Nodes
+from pyscheduler.framework import Ints, Nodes, Quantity, Supply, Taint, nano_units
 from pyscheduler.plugins.dynamic_resources.budget import Budget
 from pyscheduler.plugins.dynamic_resources.columns import UNKNOWN, Column
-from pyscheduler.plugins.dynamic_resources.devices import Device
+from pyscheduler.plugins.dynamic_resources.devices import Device, Terms
 from pyscheduler.plugins.dynamic_resources.expressions import (
     BATCH,
     LONG_TEXT,
@@ -17,9 +18,11 @@ from pyscheduler.plugins.dynamic_resources.expressions import (
     load_library,
 )
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
+from pyscheduler.plugins.dynamic_resources.objects import ExactRequest
+from pyscheduler.plugins.dynamic_resources.shares import Amounts, fits, share_of
 from pyscheduler.plugins.dynamic_resources.table import DeviceTable
 
-_NO, _YES, _TROUBLE = range(3)
+_NO, _YES, _TAINTED, _TROUBLE = range(4)
 _CODES: dict[bool | str, int] = {False: _NO, True: _YES}
 
 
@@ -33,11 +36,18 @@ class Trouble(NamedTuple):
     """An error ends the attempt once a search comes to the device. Otherwise it is passed over."""
 
 
+NO_FIT = Trouble("cannot allocate all claims", is_error=False)
+TAINTED = Trouble("the device has a taint that is not tolerated", is_error=False)
+"""It still matches, so a request for all devices fails."""
+INVALID_POOLS = Trouble("invalid resource pools were encountered", is_error=False)
+
+
 class Counts(NamedTuple):
     """An entry per node."""
 
     matching: Ints
     free: Ints
+    """Those that the request could have, each by itself."""
     troubled: Ints
     """Devices in trouble or in an incomplete pool, about which counts cannot speak."""
 
@@ -89,61 +99,127 @@ class Answers:
         self._unfinished = None
 
 
+class Fit(NamedTuple):
+    """How a request stands to some terms."""
+
+    code: int
+    share: Mapping[str, Quantity] = {}
+    """What it would take of a shareable device."""
+    amounts: Amounts = ()
+
+    @property
+    def is_impossible(self) -> bool:
+        return self.code == _NO
+
+
 class Selection:
     """`update` must have returned since a slice last changed."""
 
     def __init__(
         self,
         inventory: Inventory,
-        class_name: str,
+        request: ExactRequest,
         of_class: Sequence[Answers],
         of_request: Sequence[Answers],
     ) -> None:
+        self.has_shareable = self.has_partitions = self.has_tainted = False
+        """Among the devices that match."""
         self._inventory = inventory
+        self._request = request
+        owners = ((f"class {request.device_class_name}", of_class), ("", of_request))
         self._selectors = [
             (answers, f"{owner}: selector #{number}", not owner)
-            for owner, selectors in ((f"class {class_name}", of_class), ("", of_request))
+            for owner, selectors in owners
             for number, answers in enumerate(selectors)
         ]
         self._version = -1
         self._free = Column(inventory.site_changes)
+        self._fits: dict[Terms, Fit] = {}
 
     def update(self, budget: Budget) -> None:
         inventory, table = self._inventory, self._inventory.table
         if self._version == inventory.version:
             return
+        codes = self._judge(budget)
+        usable, tainted = codes == _YES, codes == _TAINTED
+        matching = usable | tainted
+        self.has_shareable = bool((matching & table.is_shareable).any())
+        self.has_partitions = bool((matching & table.is_partition).any())
+        self.has_tainted = bool(tainted.any())
+
+        free = self._free.read()
+        usable &= table.is_free
+        kinds = (matching, usable, (codes == _TROUBLE) | table.is_in_flux)
+        self._counts = np.array([np.bincount(table.slot[of], minlength=len(free)) for of in kinds])
+        # Whether there is room beside other shares takes a look at the device, which `counts` has.
+        has_shares = np.zeros(len(free), bool)
+        has_shares[table.slot[usable & table.in_use]] = True
+        free[~has_shares] = self._counts[1, ~has_shares]
+        self._counts[1] = free
+        self._matching, self._codes, self._version = matching, codes.tobytes(), inventory.version
+
+    def _judge(self, budget: Budget) -> NDArray[np.int8]:
+        """A code for each row."""
+        table = self._inventory.table
         codes = np.where(table.is_invalid, _TROUBLE, _NO).astype(np.int8)
-        rows = np.flatnonzero((table.slot > 0) & ~table.is_invalid)
+        rows = np.flatnonzero(table.is_offered)
         for answers, _, _ in self._selectors:
             codes[rows] = answers.of(rows, budget)
             rows = rows[codes[rows] == _YES]
-        codes[rows] = np.where(table.is_unsupported[rows], _TROUBLE, _YES)
+        all_terms, positions = table.terms(rows, budget)
+        known = self._fits
+        self._fits = {terms: known.get(terms) or self._fit(terms) for terms in all_terms}
+        codes[rows] = np.array([each.code for each in self._fits.values()], np.int8)[positions]
+        return codes
 
-        free = self._free.read()
-        matching = codes == _YES
-        kinds = (matching, matching & table.is_free, (codes == _TROUBLE) | table.is_in_flux)
-        self._counts = np.array([np.bincount(table.slot[of], minlength=len(free)) for of in kinds])
-        free[:] = self._counts[1]
-        self._codes, self._version = codes.tobytes(), inventory.version
+    def _fit(self, terms: Terms) -> Fit:
+        share = share_of(terms.capacity, self._request.capacity.requests)
+        if share is None:
+            return Fit(_NO)
+        code = _TAINTED if self.untolerated(terms) else _YES
+        return Fit(code, share, tuple(map(nano_units, share.values())))
+
+    def untolerated(self, terms: Terms) -> Taint | None:
+        tolerations = self._request.tolerations
+        repelling = (t for t in terms.taints if not any(each.tolerates(t) for each in tolerations))
+        return next(repelling, None)
 
     def accepts(self, device: Device) -> bool | Trouble:
-        if (code := self._codes[device.row]) != _TROUBLE:
-            return code == _YES
-        if device.pool_defect:
-            return Trouble(f"pool {device.id[1]} is invalid: {device.pool_defect}")
-        for answers, source, names_claim in self._selectors:
-            if answers.code(device) == _TROUBLE:
-                error = answers.errors[device.row]
-                return Trouble(f"{source}: {error} (in `{answers.text}`)", names_claim)
-        text = f"pyscheduler does not support devices with {device.unsupported}"
-        return Trouble(text, is_error=False)
+        """A shareable device with too little left does not even match."""
+        code = self._codes[device.row]
+        if code == _TROUBLE:
+            return self._trouble(device)
+        if code == _NO or (device.in_use and not self._has_capacity(device)):
+            return False
+        return TAINTED if code == _TAINTED else True
+
+    def fit(self, device: Device) -> Fit:
+        return self._fits.get(device.traits.terms, Fit(_NO))
+
+    def _has_capacity(self, device: Device) -> bool:
+        return fits(self._fits[device.traits.terms].amounts, device.left)
+
+    def _trouble(self, device: Device) -> Trouble:
+        if device.pool.defect:
+            if self._inventory.table.complete_pools_only:
+                return INVALID_POOLS
+            return Trouble(f"pool {device.id[1]} is invalid: {device.pool.defect}")
+        answers, source, names_claim = next(
+            each for each in self._selectors if each[0].code(device) == _TROUBLE
+        )
+        return Trouble(f"{source}: {answers.errors[device.row]} (in `{answers.text}`)", names_claim)
+
+    def is_selected(self, device: Device) -> bool:
+        """By the selectors alone, in a pool that is fit to allocate from."""
+        is_offered = self._inventory.table.is_offered.item(device.row)
+        return is_offered and all(each.code(device) == _YES for each, _, _ in self._selectors)
 
     def rules_out(self, device: Device) -> bool:
         """Going by what is known already, so it needs no `update`."""
         return any(answers.code(device) == _NO for answers, _, _ in self._selectors)
 
     def verdicts(self) -> Ints:
-        """A number for each row. Equal ones mean equal answers from `accepts`."""
+        """A number for each row. Equal ones mean equal answers from `accepts`, but for shares."""
         codes = np.frombuffer(self._codes, np.int8)
         return np.where(codes == _TROUBLE, _TROUBLE + np.arange(len(codes)), codes)
 
@@ -153,14 +229,24 @@ class Selection:
         return relevant
 
     def counts(self, nodes: Nodes) -> Counts:
-        inventory, by_slot = self._inventory, self._counts
-        free = self._free.read()
+        by_slot, free = self._counts, self._free.read()
         for slot in np.flatnonzero(free == UNKNOWN).tolist():
             by_slot[1, slot] = free[slot] = sum(
-                self._codes[device.row] == _YES and device.id not in inventory.taken
-                for device in inventory.sites[slot].devices
+                self._codes[device.row] == _YES
+                and device.is_free
+                and (not device.in_use or self._has_capacity(device))
+                for device in self._inventory.sites[slot].devices
             )
-        counts = by_slot.take(inventory.slots(nodes), axis=1)
-        for site, reached in inventory.shared(nodes, self.relevant_slots):
+        return Counts(*self._by_node(by_slot, nodes))
+
+    def supply(self, nodes: Nodes) -> Supply:
+        """The devices that match, and those of them that are in use."""
+        table, matching = self._inventory.table, self._counts[0]
+        in_use = np.bincount(table.slot[self._matching & table.in_use], minlength=len(matching))
+        return Supply(*self._by_node(np.array([matching, in_use]), nodes))
+
+    def _by_node(self, by_slot: Ints, nodes: Nodes) -> Ints:
+        counts = by_slot.take(self._inventory.slots(nodes), axis=1)
+        for site, reached in self._inventory.shared(nodes, self.relevant_slots):
             counts += by_slot[:, site.slot, None] * reached
-        return Counts(*counts)
+        return counts

@@ -10,7 +10,7 @@ from pyscheduler.framework import Ints, Mask
 from pyscheduler.plugins.dynamic_resources.budget import Budget
 from pyscheduler.plugins.dynamic_resources.cel.rewrite import Reads
 from pyscheduler.plugins.dynamic_resources.columns import UNKNOWN, Changes, Column, with_room
-from pyscheduler.plugins.dynamic_resources.devices import Device, Field, Traits
+from pyscheduler.plugins.dynamic_resources.devices import Device, Field, Terms, Traits
 from pyscheduler.plugins.dynamic_resources.objects import Attribute
 
 _MAX_PROPERTIES = 64
@@ -23,16 +23,21 @@ _LITERAL_TYPES: dict[type, int] = {str: 2**31 - 1, int: 2**31 - 2}
 class DeviceTable:
     """A device keeps its row for as long as its traits stay the same."""
 
-    def __init__(self) -> None:
+    def __init__(self, complete_pools_only: bool) -> None:
+        self.complete_pools_only = complete_pools_only
         self.changes = Changes()
         self.traits: dict[int, Traits] = {}
         self.slot: Ints = np.zeros(0, np.int64)
         """That of the device's site, and 0 in a vacant row."""
         self.is_invalid: Mask = np.zeros(0, bool)
-        self.is_unsupported: Mask = np.zeros(0, bool)
         self.is_in_flux: Mask = np.zeros(0, bool)
         """Whether its pool lacks slices."""
+        self.is_offered: Mask = np.zeros(0, bool)
+        """Whether its pool is fit to allocate from."""
+        self.is_shareable: Mask = np.zeros(0, bool)
+        self.is_partition: Mask = np.zeros(0, bool)
         self.is_free: Mask = np.zeros(0, bool)
+        self.in_use: Mask = np.zeros(0, bool)
         self._vacant: list[int] = []
         self._properties: dict[Hashable, _Property] = {}
 
@@ -45,19 +50,29 @@ class DeviceTable:
         if row >= len(self.slot):
             self.slot = with_room(self.slot, row)
             self.is_invalid = with_room(self.is_invalid, row)
-            self.is_unsupported = with_room(self.is_unsupported, row)
             self.is_in_flux = with_room(self.is_in_flux, row)
+            self.is_offered = with_room(self.is_offered, row)
+            self.is_shareable = with_room(self.is_shareable, row)
+            self.is_partition = with_room(self.is_partition, row)
             self.is_free = with_room(self.is_free, row)
-        device.row, self.slot[row] = row, slot
-        self.is_invalid[row] = bool(device.pool_defect)
-        self.is_unsupported[row] = bool(device.unsupported)
-        self.is_in_flux[row] = not device.pool_is_complete
+            self.in_use = with_room(self.in_use, row)
+        device.row, self.slot[row], pool = row, slot, device.pool
+        is_withheld = self.complete_pools_only and not pool.is_complete
+        self.is_invalid[row] = bool(pool.defect) and not is_withheld
+        self.is_in_flux[row] = not pool.is_complete
+        self.is_offered[row] = not (is_withheld or pool.defect or device.is_placeholder)
+        self.is_shareable[row] = device.traits.terms.is_shareable
+        self.is_partition[row] = bool(device.consumes)
+        self.update(device)
+
+    def update(self, device: Device) -> None:
+        self.is_free[device.row], self.in_use[device.row] = device.is_free, device.in_use
 
     def remove(self, device: Device) -> None:
         row = device.row
         del self.traits[row]
         self._vacant.append(row)
-        self.slot[row] = self.is_invalid[row] = self.is_in_flux[row] = 0
+        self.slot[row] = self.is_invalid[row] = self.is_in_flux[row] = self.is_offered[row] = 0
 
     def group(self, rows: Ints, reads: Reads | None, budget: Budget) -> tuple[Ints, Ints]:
         """One row of each group of those that agree in what is read, and each row's group."""
@@ -74,6 +89,12 @@ class DeviceTable:
                 keys = paired(keys, codes)
         _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
         return rows[first], groups
+
+    def terms(self, rows: Ints, budget: Budget) -> tuple[list[Terms], Ints]:
+        """A list that has the terms of each row, and where in it those are."""
+        terms = self._property("terms", lambda traits: traits.terms)
+        codes = terms.codes(rows, budget)
+        return list(terms.code_of), codes
 
     def _new_row(self) -> int:
         return self._vacant.pop() if self._vacant else len(self.traits)

@@ -9,8 +9,9 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from pyscheduler.framework import ApiError, Handle, Pod
+from pyscheduler.framework import PODS, ApiError, Handle, Pod
 from pyscheduler.plugins.dynamic_resources.claims import Claims, Hold, version
+from pyscheduler.plugins.dynamic_resources.extended import ExtendedClaim
 from pyscheduler.plugins.dynamic_resources.objects import (
     FINALIZER,
     RESOURCE_CLAIMS,
@@ -44,7 +45,25 @@ class Writer:
         # Through the ledger, so that after a reload the new instance takes over.
         handle.ledger("holds", self._hold_changed)
 
-    async def reserve(self, claim: ResourceClaim, allocation: Allocation, pod: Pod) -> None:
+    async def create(self, extended: ExtendedClaim) -> ResourceClaim:
+        """Returns once the watch shows it. From then on the watch also settles its hold."""
+        created = await self._handle.api.create(RESOURCE_CLAIMS, extended.manifest)
+        while created.key not in self._claims.shown:
+            await self._claims.next_change(created.key)
+        return created
+
+    async def point_at(self, extended: ExtendedClaim | None, pod: Pod) -> None:
+        """Tell the kubelet which claim serves the pod's extended resources, if any."""
+        status = extended and {
+            "resourceClaimName": extended.claim.name,
+            "requestMappings": extended.mappings,
+        }
+        patch = {"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}}
+        await self._handle.api.patch(PODS, pod.namespace, pod.name, patch, subresource="status")
+
+    async def reserve(
+        self, claim: ResourceClaim, allocation: Allocation, pod: Pod
+    ) -> ResourceClaim:
         """Write the finalizer and the allocation unless they are there, and the pod as a user."""
 
         async def write(claim: ResourceClaim) -> ResourceClaim:
@@ -58,7 +77,7 @@ class Writer:
             # Even if it seems to list the pod already, as only a write proves a version current.
             return await self._patch_status(claim, reservedFor=consumers)
 
-        await self._update(claim, write)
+        return await self._update(claim, write)
 
     def unreserve(self, claim: ResourceClaim, pod: Pod) -> None:
         """The allocation stays, for the pod's next attempt to use or to give up."""
@@ -70,6 +89,10 @@ class Writer:
         # One that is under way for an earlier version can only end in a conflict.
         key = claim.metadata.uid, version(claim)
         self._start_once(key, partial(self._deallocate, claim, pod))
+
+    def delete(self, claim: ResourceClaim, pod: Pod) -> None:
+        """For one that was made for the pod's extended resources. The watch wakes the pod."""
+        self._start_once(claim.metadata.uid, partial(self._delete, claim, pod))
 
     def _start_once(self, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
         """So that attempts do not pile up work behind a write that hangs."""
@@ -102,6 +125,20 @@ class Writer:
                 note = f"could not deallocate ResourceClaim {claim.name}: {error}"
                 self._handle.record_event(pod, "FailedScheduling", note, event_type="Warning")
 
+    async def _delete(self, claim: ResourceClaim, pod: Pod) -> None:
+        async def unprotect(claim: ResourceClaim) -> ResourceClaim:
+            return await self._patch_finalizers(claim, _other_finalizers(claim))
+
+        try:
+            # In this order, since a claim that has lost its finalizer must not stay.
+            uid = claim.metadata.uid
+            await self._handle.api.delete(RESOURCE_CLAIMS, claim.namespace, claim.name, uid=uid)
+            await self._update(claim, unprotect)
+        except (ApiError, ClaimChanged) as error:
+            if not (isinstance(error, ApiError) and error.code == 404):
+                note = f"could not delete ResourceClaim {claim.name}: {error}"
+                self._handle.record_event(pod, "FailedScheduling", note, event_type="Warning")
+
     async def _allocate(
         self, claim: ResourceClaim, allocation: Allocation, consumers: list[Consumer]
     ) -> ResourceClaim:
@@ -110,6 +147,9 @@ class Writer:
         hold = self._claims.holds.get(claim.key)
         if hold is None or hold.allocation is not allocation:
             raise ClaimChanged(f"claim {claim.key} got deallocated in the meantime")
+        if allocation.has_binding_conditions:
+            now = self._handle.clock.now().replace(microsecond=0)
+            allocation = msgspec.structs.replace(allocation, allocation_timestamp=now)
         hold.writes.over.append(claim)
         try:
             written = await self._patch_status(claim, allocation=allocation, reservedFor=consumers)
@@ -122,7 +162,7 @@ class Writer:
 
     async def _update(
         self, claim: ResourceClaim, write: Callable[[ResourceClaim], Awaitable[ResourceClaim]]
-    ) -> None:
+    ) -> ResourceClaim:
         uid = claim.metadata.uid
         turn = self._turns.setdefault(uid, _Turn(claim))
         async with turn.lock:
@@ -136,7 +176,7 @@ class Writer:
                     if error.code != 409:
                         raise
                 else:
-                    return
+                    return turn.latest
                 latest = await self._handle.api.get(RESOURCE_CLAIMS, claim.namespace, claim.name)
         raise ClaimChanged(f"claim {claim.key} keeps being modified")
 
@@ -147,16 +187,15 @@ class Writer:
     def _in_doubt(self, key: str) -> ResourceClaim | None:
         """The version under a write that had no reply, and that no pod is going to repeat."""
         hold = self._claims.holds.get(key)
-        if hold is None or hold.pods or hold.writes.confirmed:
+        if hold is None or hold.pods or hold.writes.confirmed or not hold.writes.over:
             return None
         return hold.writes.unseen(self._claims.shown[key])
 
     async def _annul(self, key: str) -> None:
         """Race the write with the removal of its finalizer. The watch shows which of them won."""
         while claim := self._in_doubt(key):
-            finalizers = [each for each in claim.metadata.finalizers if each != FINALIZER]
             try:
-                await self._patch_finalizers(claim, finalizers)
+                await self._patch_finalizers(claim, _other_finalizers(claim))
             except ApiError as error:
                 if error.code not in (404, 409):
                     self._handle.log.warning(
@@ -176,6 +215,10 @@ class Writer:
         return await self._handle.api.patch(
             RESOURCE_CLAIMS, claim.namespace, claim.name, patch, subresource="status"
         )
+
+
+def _other_finalizers(claim: ResourceClaim) -> list[str]:
+    return [each for each in claim.metadata.finalizers if each != FINALIZER]
 
 
 def _precondition(claim: ResourceClaim) -> dict[str, Any]:
