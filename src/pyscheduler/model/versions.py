@@ -22,12 +22,14 @@ class Behaviour(Enum):
     IMPLICIT_EXTENDED_RESOURCES = auto()
     DEVICE_TIMEOUT_IS_ERROR = auto()
     DEVICES_IN_NAME_ORDER = auto()
+    REQUEUE_PRE_BIND_VICTIMS = auto()
     SCORE_STORAGE_CAPACITY = auto()
     IMAGE_VOLUME_COUNT = auto()
     RESIZE_BY_POD_TOTALS = auto()
     REPORT_PREEMPTION = auto()
     NODE_NAME_FIRST = auto()
     UNSCHEDULED_POD_EVENTS = auto()
+    MEMBERS_MATCH_THEIR_GROUP = auto()
 
 
 _NEW_IN: dict[int, tuple[Behaviour, ...]] = {
@@ -44,6 +46,7 @@ _NEW_IN: dict[int, tuple[Behaviour, ...]] = {
         Behaviour.IMPLICIT_EXTENDED_RESOURCES,
         Behaviour.DEVICE_TIMEOUT_IS_ERROR,
         Behaviour.DEVICES_IN_NAME_ORDER,
+        Behaviour.REQUEUE_PRE_BIND_VICTIMS,
     ),
     37: (
         Behaviour.SCORE_STORAGE_CAPACITY,
@@ -52,6 +55,7 @@ _NEW_IN: dict[int, tuple[Behaviour, ...]] = {
         Behaviour.REPORT_PREEMPTION,
         Behaviour.NODE_NAME_FIRST,
         Behaviour.UNSCHEDULED_POD_EVENTS,
+        Behaviour.MEMBERS_MATCH_THEIR_GROUP,
     ),
 }
 

@@ -18,12 +18,14 @@ class Event(Struct, frozen=True):
     """Set when a nomination ends: pods of higher priority never had to leave it room."""
     node: Node | None = None
     """The node that was added or changed, or on which room was freed."""
+    subject: str = ""
+    """How its label begins, if not with the resource's."""
 
     @property
     def label(self) -> str:
         """As in the `event` label of metrics: `NodeUpdateNodeTaint`, `AssignedPodDelete`."""
         subject = "AssignedPod" if self.resource is PODS else self.resource.label
-        return _label(subject, self.action)
+        return _label(self.subject or subject, self.action)
 
     def applies_to(self, pod: Pod) -> bool:
         if self.resource is OWN_POD:

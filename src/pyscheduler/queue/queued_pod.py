@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from pyscheduler.framework import ClusterEvent, Pod, Selector
 from pyscheduler.queue.event import Event
@@ -65,6 +65,9 @@ class QueuePolicy(Protocol):
 
 @dataclass(slots=True, eq=False)
 class QueuedPod:
+    entity_type: ClassVar[str] = "pod"
+    """As in the labels of metrics."""
+
     pod: Pod
     """The latest version."""
     policy: QueuePolicy
@@ -94,6 +97,10 @@ class QueuedPod:
     """Until its next attempt it hears of events as if few pods were parked."""
     last_event: str = ""
     """What last moved it."""
+    counted_in: Tier | None = None
+    """The tier that metrics last saw it enter."""
+    was_flushed: bool = False
+    """No event woke it for this attempt: it had been parked for too long."""
     not_before: float = -math.inf
     """Unlike backoff, this wait is never cut short."""
 
@@ -119,6 +126,8 @@ class QueuedPod:
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class QueuedGang(QueuedPod):
     """One entry for the ungated members of a gang that lacks its minimum. `pod` is one of them."""
+
+    entity_type: ClassVar[str] = "podgroup"
 
     key: str = ""
     members: dict[str, QueuedPod] = field(default_factory=dict)

@@ -16,8 +16,9 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from pyscheduler.framework import OWN_POD, PODS, Action, Clock, Pod
-from pyscheduler.queue import hints
+from pyscheduler.framework import OWN_POD, PODS, Action, Behaviour, Clock, KubernetesVersion, Pod
+from pyscheduler.model.versions import OLDEST
+from pyscheduler.queue import accounting, hints
 from pyscheduler.queue.active import ActivePods
 from pyscheduler.queue.event import Event, own_changes
 from pyscheduler.queue.heap import PodHeap
@@ -27,10 +28,7 @@ from pyscheduler.queue.parked import ParkedPods
 from pyscheduler.queue.planning_budget import PlanningBudget
 from pyscheduler.queue.queued_pod import Interest, QueuedGang, QueuedPod, QueuePolicy, Tier
 from pyscheduler.queue.turns import ActiveQueues, TurnPolicy
-from pyscheduler.telemetry.logs import get_logger, verbose
 from pyscheduler.telemetry.metrics import Metrics
-
-log = get_logger()
 
 _PARKED_CHECK_PERIOD = 30.0
 # A cycle's cost follows the pod's size, and any pod that comes meanwhile has to wait for it.
@@ -52,6 +50,7 @@ class SchedulingQueue:
         metrics: Metrics,
         timing: Timing,
         short_gang_of: Callable[[Pod], str] = lambda _: "",
+        version: KubernetesVersion = OLDEST,
     ) -> None:
         """`short_gang_of` gives the key of a pod's gang, if that lacks its minimum."""
         self.timing = timing
@@ -59,6 +58,9 @@ class SchedulingQueue:
         self._short_gang_of = short_gang_of
         self._clock = clock
         self._metrics = metrics
+        is_renamed = version.has(Behaviour.UNSCHEDULED_POD_EVENTS)
+        self._add_label = "UnscheduledPodAdd" if is_renamed else "UnschedulablePodAdd"
+        self._own_subject = "TargetPod" if is_renamed else OWN_POD.label
         self._pods: dict[str, QueuedPod] = {}
         self._active: ActivePods | ActiveQueues = ActivePods()
         self._backoff = PodHeap()
@@ -87,27 +89,32 @@ class SchedulingQueue:
         return self._pods.get(queued.pod.uid) is queued
 
     def sizes(self) -> dict[str, int]:
-        sizes = {
+        return accounting.pods_by_queue(self._entry_counts(), self._all_gangs())
+
+    def entity_counts(self) -> dict[tuple[str, str], int]:
+        return accounting.entities_by_queue(self._entry_counts(), self._all_gangs())
+
+    def _entry_counts(self) -> dict[str, int]:
+        return {
             "active": len(self._active),
             "backoff": len(self._backoff) + len(self._full_backoff) + len(self._deferred),
             "unschedulable": len(self._parked) - self._parked.gated,
             "gated": self._parked.gated,
         }
-        for gang in self._all_gangs():
-            if gang.tier.value in sizes:
-                sizes[gang.tier.value] += gang.size - 1
-        return sizes
 
     # What the API server says.
 
     def add(self, pod: Pod, policy: QueuePolicy) -> None:
         queued = QueuedPod(pod, policy, self._clock.monotonic(), next(self._sequence))
         self._pods[pod.uid] = queued
-        self._admit(queued, Wake.AT_ONCE, "UnschedulablePodAdd")
+        self._admit(queued, Wake.AT_ONCE, self._add_label)
 
     def update(self, queued: QueuedPod, pod: Pod) -> None:
         old, queued.pod = queued.pod, pod
-        events = [Event(OWN_POD, action, old, pod) for action in own_changes(old, pod)]
+        events = [
+            Event(OWN_POD, action, old, pod, subject=self._own_subject)
+            for action in own_changes(old, pod)
+        ]
         if not events:
             return
         if queued.gang:
@@ -202,7 +209,7 @@ class SchedulingQueue:
             )
         else:
             self._park(queued)
-            self._count_arrival(queued, "ScheduleAttemptFailure")
+            accounting.count_arrival(self._metrics, queued, "ScheduleAttemptFailure")
 
     # A gang's attempt. Its cycle settles the entry at once, so it can miss no event.
 
@@ -212,6 +219,7 @@ class SchedulingQueue:
             member = gang.members[uid]
             self._take_out(member)
             self._set_in_flight(member)
+            member.was_flushed = gang.was_flushed
         for member in list(gang.members.values()):
             self._wake(member, Wake.AT_ONCE, "GangStarted")
 
@@ -230,7 +238,7 @@ class SchedulingQueue:
         if until_backoff_ends and gang.backoff_expiry is not None:
             gang.retry_at = min(gang.retry_at, gang.backoff_expiry + 1)
         self._park(gang)
-        self._count_arrival(gang, "ScheduleAttemptFailure")
+        accounting.count_arrival(self._metrics, gang, "ScheduleAttemptFailure")
 
     # Waking without an event.
 
@@ -272,7 +280,7 @@ class SchedulingQueue:
             while (queued := heap.peek()) and not self._is_backing_off(queued):
                 heap.discard(queued)
                 self._push(queued, Tier.ACTIVE)
-                self._count_arrival(queued, "BackoffComplete")
+                accounting.count_arrival(self._metrics, queued, "BackoffComplete")
         now = self._clock.monotonic()
         for gang in self._all_gangs():
             if gang.tier is Tier.UNSCHEDULABLE and gang.retry_at <= now:
@@ -282,6 +290,7 @@ class SchedulingQueue:
             for queued in list(self._parked):
                 overdue = now - queued.timestamp > self.timing.max_parked
                 if overdue and (queued.gate is None or queued.gate.expires):
+                    queued.was_flushed = True
                     self._wake(queued, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
 
     def check(self) -> None:
@@ -305,7 +314,8 @@ class SchedulingQueue:
     # Gangs.
 
     def _all_gangs(self) -> list[QueuedGang]:
-        return [gang for by_profile in self._gangs.values() for gang in by_profile.values()]
+        # Copies, since a scrape asks from its own thread.
+        return [gang for each in list(self._gangs.values()) for gang in list(each.values())]
 
     def _gang_to_join(self, queued: QueuedPod) -> str:
         if not queued.policy.places_gangs or queued.pod.terminating:
@@ -364,7 +374,7 @@ class SchedulingQueue:
             return queued
         # Backoff only protects other pods' turns, so with none waiting it is cut short.
         if queued := self._backoff.peek(passing_over):
-            self._metrics.incoming_pods["active", "PopFromBackoffQ"].inc(queued.size)
+            accounting.count_early_pop(self._metrics, queued)
         return queued
 
     def _set_in_flight(self, queued: QueuedPod) -> None:
@@ -408,7 +418,7 @@ class SchedulingQueue:
             else:
                 self._push_when_due(queued, wake)
         if count_if_gated or not queued.gate:
-            self._count_arrival(queued, event)
+            accounting.count_arrival(self._metrics, queued, event)
 
     def _push_when_due(self, queued: QueuedPod, wake: Wake) -> None:
         waits = wake is not Wake.AT_ONCE and self._is_backing_off(queued)
@@ -436,9 +446,9 @@ class SchedulingQueue:
             heap.push(queued, (queued.backoff_expiry, key))
 
     def _park(self, queued: QueuedPod) -> None:
-        queued.tier = Tier.UNSCHEDULABLE
+        queued.tier, queued.was_flushed = Tier.UNSCHEDULABLE, False
         self._parked.add(queued)
-        self._count_gate(queued, +1)
+        accounting.count_gate(self._metrics, queued, +1)
         if isinstance(queued, QueuedGang) and queued.may_fit_after:
             self._ruled_out[queued] = queued.may_fit_after
 
@@ -452,7 +462,7 @@ class SchedulingQueue:
                 self._deferred.pop(queued, None)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
-                self._count_gate(queued, -1)
+                accounting.count_gate(self._metrics, queued, -1)
                 self._ruled_out.pop(queued, None)
             case Tier.IN_FLIGHT if not isinstance(queued, QueuedGang):
                 self.in_flight.remove(queued)
@@ -467,7 +477,7 @@ class SchedulingQueue:
             queued.consecutive_errors += 1
         doublings = min((queued.consecutive_errors or queued.rejections) - 1, 62)
         duration = min(self.timing.initial_backoff * 2**doublings, self.timing.max_backoff)
-        queued.timestamp = self._clock.monotonic()
+        queued.timestamp, queued.was_flushed = self._clock.monotonic(), False
         if not queued.goes_first:  # which has fixed its place in the order
             queued.sequence = next(self._sequence)
         queued.backoff_expiry = math.floor(queued.timestamp + duration)
@@ -484,22 +494,6 @@ class SchedulingQueue:
             for plugin in plugins:
                 self._metrics.unschedulable_pods[plugin, queued.policy.name].inc(change)
         queued.rejectors = rejectors
-
-    def _count_gate(self, queued: QueuedPod, change: int) -> None:
-        if queued.gate and queued.gate.plugin not in queued.rejectors:
-            self._metrics.unschedulable_pods[queued.gate.plugin, queued.policy.name].inc(change)
-
-    def _count_arrival(self, queued: QueuedPod, event: str) -> None:
-        queued.last_event = event
-        tier = (queued.gang or queued).tier
-        self._metrics.incoming_pods[tier, event].inc(queued.size)
-        if verbose(5):
-            log.info(
-                "Pod moved to an internal scheduling queue",
-                pod=queued.pod.key,
-                queue=tier.value,
-                trigger=event,
-            )
 
 
 def _is_any_freed_room(interest: Interest) -> bool:

@@ -9,7 +9,7 @@ from prometheus_client import disable_created_metrics as _disable_created_metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from pyscheduler.telemetry.series import Counts, Distribution, Distributions
+from pyscheduler.telemetry.series import Counts, Distribution, Distributions, as_tuple
 
 M = TypeVar("M", Counter, Gauge, Histogram)
 
@@ -28,13 +28,13 @@ def exponential_buckets(start: float, factor: float, count: int) -> list[float]:
 class _ReadOnScrape(Collector):
     name: str
     documentation: str
-    label: str
-    read: Callable[[], Mapping[str, float]]
+    labels: Sequence[str]
+    read: Callable[[], Mapping[Any, float]]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        family = GaugeMetricFamily(self.name, self.documentation, labels=[self.label])
-        for label_value, value in self.read().items():
-            family.add_metric([label_value], value)
+        family = GaugeMetricFamily(self.name, self.documentation, labels=self.labels)
+        for label_values, value in self.read().items():
+            family.add_metric(as_tuple(label_values), value)
         yield family
 
 
@@ -100,6 +100,14 @@ class Metrics:
         self.incoming_pods = self._counters(
             "queue_incoming_pods_total", "Pods added to a queue, by event.", "queue", "event"
         )
+        self.incoming_entities = self._counters(
+            "queue_incoming_entities_total",
+            "Lone pods and gangs added to a queue, by event.",
+            *("queue", "event", "type"),
+        )
+        self.scheduled_after_flush = self._counters(
+            "pod_scheduled_after_flush_total", "Pods that fitted, though no event had woken them."
+        )[()]
         self.declined_pods = self._counters(
             "queue_declined_pods_total", "Parked pods that an event left parked.", "event"
         )
@@ -141,6 +149,47 @@ class Metrics:
         self.permit_wait = self._histograms(
             "permit_wait_duration_seconds", "Time that pods waited at Permit.", seconds, ["result"]
         )
+        self.gang_attempts = self._counters(
+            "podgroup_schedule_attempts_total", "Attempts at gangs, by result.", "result", "profile"
+        )
+        self.gang_attempt_duration = self._histograms(
+            "podgroup_scheduling_attempt_duration_seconds",
+            "Time of a gang's cycle, with its search for victims.",
+            seconds,
+            ["result", "profile"],
+        )
+        self.gang_algorithm_duration = self._histogram(
+            "podgroup_scheduling_algorithm_duration_seconds",
+            "Time taken to look for a gang's nodes in free room.",
+            seconds,
+        )
+        self.gang_preemptions = self._counters(
+            "workload_preemption_attempts_total", "Searches for a gang's victims.", "result"
+        )
+        self.gang_victims = self._histogram(
+            "workload_preemption_victims", "Victims chosen for a gang.", (1, 2, 11)
+        )
+        self.gangs_disrupted = self._histograms(
+            "preemption_workload_disruptions",
+            "Gangs that a preemption took members from, if any.",
+            (1, 2, 11),
+            ["preemptor"],
+        )
+        self.budget_violations = self._counters(
+            "preemption_pdb_violations_total", "Victims beyond a disruption budget.", "preemptor"
+        )
+        self.victim_search_duration = self._histograms(
+            "preemption_evaluation_duration_seconds",
+            "Time taken by a search for victims.",
+            (0.001, 2, 16),
+            ["preemptor", "result"],
+        )
+        self.eviction_duration = self._histograms(
+            "preemption_execution_duration_seconds",
+            "Time taken by a round of evictions.",
+            (0.001, 2, 16),
+            ["preemptor", "result"],
+        )
         self.gc_pauses = self._histogram(
             "gc_pause_seconds", "Time for which a garbage collection stopped all work.", seconds
         )
@@ -155,11 +204,12 @@ class Metrics:
         self,
         name: str,
         documentation: str,
-        label: str,
-        read: Callable[[], Mapping[str, float]],
+        labels: str | tuple[str, ...],
+        read: Callable[[], Mapping[Any, float]],
     ) -> None:
         """A gauge that costs nothing between scrapes. `read` runs on the server's thread."""
-        self.registry.register(_ReadOnScrape(f"scheduler_{name}", documentation, label, read))
+        gauge = _ReadOnScrape(f"scheduler_{name}", documentation, as_tuple(labels), read)
+        self.registry.register(gauge)
 
     def _counters(
         self, name: str, documentation: str, *labels: str, is_gauge: bool = False

@@ -57,7 +57,7 @@ class Counts(dict[_LabelValues, Count]):
     def collect(self) -> Iterator[Any]:
         family = self._new_family()
         for values, count in self.copy().items():
-            family.add_metric(_as_tuple(values), count.value)
+            family.add_metric(as_tuple(values), count.value)
         yield family
 
 
@@ -80,9 +80,9 @@ class Distributions(dict[_LabelValues, Distribution]):
         bounds = [*map(floatToGoString, self._bounds), "+Inf"]
         for values, distribution in self.copy().items():
             buckets = list(zip(bounds, accumulate(distribution.counts.copy()), strict=True))
-            family.add_metric(_as_tuple(values), buckets, distribution.total)
+            family.add_metric(as_tuple(values), buckets, distribution.total)
         yield family
 
 
-def _as_tuple(values: _LabelValues) -> tuple[str, ...]:
+def as_tuple(values: _LabelValues) -> tuple[str, ...]:
     return tuple(map(str, (values,) if isinstance(values, str) else values))

@@ -11,14 +11,18 @@ def start_batch():
     """Starts a scheduler with gangs and quotas. Victims stay until the test deletes them."""
     started = []
 
-    def start(*plugins, args=None, seed=0):
+    def start(*plugins, args=None, seed=0, **options):
         enabled = copy.deepcopy(BATCH_PLUGINS)
         enabled["multiPoint"]["enabled"] += [{"name": each.name} for each in plugins]
         config = [{"name": name, "args": each} for name, each in (args or {}).items()]
         profile = {"plugins": enabled, "pluginConfig": config}
         started.append(
             InProcessScheduler(
-                *plugins, config={"profiles": [profile]}, seed=seed, graceful_deletion=True
+                *plugins,
+                config={"profiles": [profile]},
+                seed=seed,
+                graceful_deletion=True,
+                **options,
             )
         )
         return started[-1]

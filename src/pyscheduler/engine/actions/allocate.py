@@ -56,7 +56,7 @@ class Allocation:
 
     async def for_gang(self, attempt: GangAttempt) -> list[Attempt] | Setback:
         """On success its minimum is assumed and reserved, and may wait at Permit."""
-        workload = attempt.wanted.workload
+        workload, started = attempt.wanted.workload, perf_counter()
         with attempt.plan(rehearsal=False) as plan:
             try:
                 attempt.counts = await Counts.of(plan, attempt.wanted)
@@ -73,6 +73,7 @@ class Allocation:
                     return placed
             finally:
                 await plan.roll_back()
+                self.metrics.gang_algorithm_duration.observe(perf_counter() - started)
         setback.missing = attempt.counts.missing()
         if not len(attempt.profile.cache.nodes):
             setback.message = "the cluster has no nodes"

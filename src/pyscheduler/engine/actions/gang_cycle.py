@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 from weakref import WeakKeyDictionary
 
 from pyscheduler.engine.actions.allocate import Allocation
@@ -21,6 +22,7 @@ from pyscheduler.engine.state.gangs import Gangs, Quorum, is_unread
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, Gang, Placement, Pod
 from pyscheduler.queue import QueuedGang, QueuedPod, SchedulingQueue
+from pyscheduler.telemetry.metrics import Metrics
 
 _LONGEST_TIME_LIMIT = 80.0
 # After a failure that took long, the gang rests for this many times as long.
@@ -40,13 +42,18 @@ class GangCycle:
     release: Release
     reports: GangReports
     clock: Clock
+    metrics: Metrics
     _waits: WeakKeyDictionary[QueuedGang, GangWait] = field(default_factory=WeakKeyDictionary)
 
     async def run(self, entry: QueuedGang, profile: Profile) -> list[tuple[QueuedPod, Attempt]]:
         """Returns the members that are ready to be bound. Otherwise the entry has been parked."""
-        began = self.clock.monotonic()
+        began, really_began = self.clock.monotonic(), perf_counter()
         gang = self.gangs.read(entry.pod)
         result = await self.decide(entry, profile, gang) if gang else []
+        if result:
+            labels = _result_label(result), profile.name
+            self.metrics.gang_attempts[labels].inc()
+            self.metrics.gang_attempt_duration[labels].observe(perf_counter() - really_began)
         if isinstance(result, Setback):
             assert gang is not None
             await self.reports.tell(entry, profile, gang, result)
@@ -100,7 +107,8 @@ class GangCycle:
         if wait.preempted:
             wait.has_room_kept = True
             note = f". {wait.preempted.note}" if wait.preempted.note else ""
-            return Setback(f"preempted pods are leaving{note}", setback.rejectors)
+            message, victims = f"preempted pods are leaving{note}", len(wait.preempted.victims)
+            return Setback(message, setback.rejectors, victims=victims)
 
         is_starving = now >= wait.since + attempt.gang.reserve_after or attempt.wanted.promised
         if is_starving and await hold_room(attempt, setback):
@@ -146,6 +154,14 @@ class GangCycle:
         if now >= wait.release_at:
             waits = self._waits.items()
             self.release.one_of([e for e, w in waits if e.members and w.release_at <= now], profile)
+
+
+def _result_label(result: list[Attempt] | Setback) -> str:
+    if not isinstance(result, Setback):
+        return "scheduled"
+    if result.is_error:
+        return "error"
+    return "waiting_on_preemption" if result.victims else "unschedulable"
 
 
 def _note_what_could_help(attempt: GangAttempt, setback: Setback) -> None:

@@ -7,6 +7,7 @@ all that works, the plan is committed: its victims are evicted and the members a
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 
 from pyscheduler.cache import Cache
 from pyscheduler.engine.actions import limits
@@ -25,7 +26,17 @@ from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
 from pyscheduler.engine.state.gangs import Gangs
-from pyscheduler.framework import NO_PREEMPTION, Placement, Pod, PostFilterResult, Status, Workload
+from pyscheduler.framework import (
+    NO_PREEMPTION,
+    Code,
+    Placement,
+    Pod,
+    PostFilterResult,
+    Status,
+    Workload,
+)
+from pyscheduler.queue import QueuedGang, QueuedPod
+from pyscheduler.telemetry.metrics import Metrics
 
 
 @dataclass
@@ -35,6 +46,7 @@ class Preemption:
     evictor: Evictor
     restraint: Restraint
     min_resources: MinResources
+    metrics: Metrics
     guards: Sequence[Guard] = ()
 
     async def for_gang(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
@@ -44,7 +56,24 @@ class Preemption:
         if objection := self.restraint.objection(attempt.entry):
             setback.message += f"; preemption is {objection}"
             return None
-        for policy in () if setback.is_transient else attempt.profile.gang_victim_policies:
+        if setback.is_transient or not attempt.profile.gang_victim_policies:
+            return None
+        code, started = Code.ERROR, perf_counter()
+        try:
+            preempted = await self._by_any_policy(attempt, setback)
+            code = Code.SUCCESS if preempted else Code.UNSCHEDULABLE
+            return preempted
+        finally:
+            self.count_search(attempt.entry, code, started)
+
+    def count_search(self, entry: QueuedPod, code: Code, started: float) -> None:
+        took = perf_counter() - started
+        self.metrics.victim_search_duration[entry.entity_type, code].observe(took)
+        if isinstance(entry, QueuedGang):
+            self.metrics.gang_preemptions[code].inc()
+
+    async def _by_any_policy(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
+        for policy in attempt.profile.gang_victim_policies:
             victims = self.victims(attempt.wanted.workload, policy)
             with attempt.plan(rehearsal=True) as plan:
                 if await self._find_victims(plan, attempt, victims, setback):

@@ -4,6 +4,8 @@ It follows kube-scheduler, and needs a plan only where a gang or a quota is invo
 """
 
 from dataclasses import dataclass
+from time import perf_counter
+from typing import NamedTuple
 
 from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.preempt import Preemption, VictimSearch
@@ -13,8 +15,10 @@ from pyscheduler.engine.plan.plan import TIME_LIMIT, Planner
 from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
 from pyscheduler.engine.profile.profile import Profile, VictimPolicy
 from pyscheduler.framework import (
+    Behaviour,
     Code,
     CycleState,
+    KubernetesVersion,
     PostFilterResult,
     Status,
     Verdicts,
@@ -23,11 +27,19 @@ from pyscheduler.framework import (
 )
 from pyscheduler.queue import QueuedPod
 
+_FOUND = "preemption: found a potential placement for pod on node {}, preempting {} victims"
+
+
+class _Cleared(NamedTuple):
+    node_name: str
+    victim_count: int
+
 
 @dataclass
 class PodPreemption:
     preemption: Preemption
     planner: Planner
+    version: KubernetesVersion
 
     async def run(
         self,
@@ -42,11 +54,18 @@ class PodPreemption:
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
         if objection := self.preemption.restraint.objection(entry):
             return PostFilterResult("", Status.unschedulable(f"preemption: {objection}."))
-        result = await self._on_one_node(entry, profile, victims, state, verdicts)
-        result = result or await self._by_a_plan(entry, profile, victims)
-        notes = (victims.note,) if victims.note else ()
-        if isinstance(result, str):
-            return PostFilterResult(result, Status(Code.SUCCESS, notes))
+        code, started = Code.ERROR, perf_counter()
+        try:
+            result = await self._on_one_node(entry, profile, victims, state, verdicts)
+            result = result or await self._by_a_plan(entry, profile, victims)
+            code = Code.SUCCESS if isinstance(result, _Cleared) else result.status.code
+        finally:
+            self.preemption.count_search(entry, code, started)
+        notes: tuple[str, ...] = (victims.note,) if victims.note else ()
+        if isinstance(result, _Cleared):
+            if self.version.has(Behaviour.REPORT_PREEMPTION):
+                notes = _FOUND.format(*result), *notes
+            return PostFilterResult(result.node_name, Status(Code.SUCCESS, notes))
         rejectors = result.rejectors | {guard.plugin for guard in victims.guards}
         status = Status(result.status.code, result.status.reasons + notes)
         return PostFilterResult("", status, rejectors)
@@ -58,7 +77,7 @@ class PodPreemption:
         victims: Victims,
         state: CycleState,
         verdicts: Verdicts,
-    ) -> str | PostFilterResult | None:
+    ) -> _Cleared | PostFilterResult | None:
         """The node that it is clearing, or why there is none. None if it takes a plan to tell."""
         pod, early = entry.pod, verdicts.pre_filter_status
         if early and early.code is Code.UNSCHEDULABLE:
@@ -69,12 +88,13 @@ class PodPreemption:
         best = min(found, key=lambda candidate: candidate.cost)
         if best.broken:
             return None
-        self.planner.evict_for(entry, profile, victims, {pod: best.node_name}, best.victims())
-        return best.node_name
+        chosen = best.victims()
+        self.planner.evict_for(entry, profile, victims, {pod: best.node_name}, chosen)
+        return _Cleared(best.node_name, len(chosen))
 
     async def _by_a_plan(
         self, entry: QueuedPod, profile: Profile, victims: Victims
-    ) -> str | PostFilterResult:
+    ) -> _Cleared | PostFilterResult:
         wanted = PodsToPlace.alone(victims.workload, profile)
         with self.planner.open(
             profile, rehearsal=True, seconds=TIME_LIMIT, withdraw=wanted.promised
@@ -82,9 +102,9 @@ class PodPreemption:
             search = VictimSearch(plan, wanted, victims)
             setback = await search.run(None)
             if setback is None and plan.victims:
-                node_name = plan.nodes[entry.pod]
+                cleared = _Cleared(plan.nodes[entry.pod], len(plan.victims))
                 plan.commit_evictions(entry, victims)
-                return node_name
+                return cleared
         count = len(profile.cache.nodes)
         none = Status.unschedulable(f"preemption: {no_nodes_message(count, {NO_VICTIMS: count})}")
         rejectors = setback.plugins.union([victims.policy.plugin]) if setback else frozenset()

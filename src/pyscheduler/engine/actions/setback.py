@@ -51,6 +51,8 @@ class Setback:
     placed: int = 0
     missing: int = 0
     """If counts rule the gang out, for how many members there can be no room."""
+    victims: int = 0
+    """How many pods are being evicted for it."""
 
     @classmethod
     def of_members(

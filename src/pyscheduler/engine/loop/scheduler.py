@@ -73,7 +73,7 @@ class Scheduler:
         self._gangs = gangs = Gangs()
         self._reservations = reservations = Reservations(cache.journal)
         self.queue = queue = SchedulingQueue(
-            clock, metrics, Timing(max_parked=max_parked), gangs.short_gang_of
+            clock, metrics, Timing(max_parked=max_parked), gangs.short_gang_of, version
         )
         self.history = history = History(clock, queue)
         self._room = room = Room(
@@ -91,17 +91,21 @@ class Scheduler:
         self._bindings = Bindings(
             pending, queue, room, inbox, outcomes, restraint, clock, metrics, nominates
         )
-        self._evictor = evictor = Evictor(cache, queue, pending, inbox, restraint, backend, metrics)
+        self._evictor = evictor = Evictor(
+            cache, queue, pending, inbox, restraint, backend, metrics, version
+        )
         self._min_resources = min_resources = MinResources(cache, room, gangs, clock)
         planner = Planner(
-            cache, room, reservations, evictor, profiles, observers, clock, self._beat
+            cache, room, reservations, evictor, profiles, observers, clock, metrics, self._beat
         )
 
         allocation = Allocation(pending, min_resources, observers, metrics)
-        self._preemption = preemption = Preemption(cache, gangs, evictor, restraint, min_resources)
+        self._preemption = preemption = Preemption(
+            cache, gangs, evictor, restraint, min_resources, metrics
+        )
         release, reports = Release(cache, gangs, evictor), GangReports(outcomes, observers, clock)
         gang_cycle = GangCycle(
-            queue, gangs, room, planner, allocation, preemption, release, reports, clock
+            queue, gangs, room, planner, allocation, preemption, release, reports, clock, metrics
         )
         self._loop = MainLoop(
             cache,
@@ -145,7 +149,7 @@ class Scheduler:
             reservations=reservations,
             planner=planner,
             evictor=evictor,
-            preemption=PodPreemption(preemption, planner),
+            preemption=PodPreemption(preemption, planner, version),
         )
         new_profile = partial(
             Profile, cache=cache, room=room, watches=watches, metrics=metrics, random=backend.random
@@ -294,6 +298,12 @@ class Scheduler:
     def _export_gauges(self, metrics: Metrics) -> None:
         cache, gauge = self.cache, metrics.read_on_scrape
         gauge("pending_pods", "Pending pods, by queue.", "queue", self.queue.sizes)
+        gauge(
+            "queued_entities",
+            "Lone pods and gangs, by queue.",
+            ("queue", "type"),
+            self.queue.entity_counts,
+        )
         gauge(
             "inflight_events",
             "Events kept for the pods that are being tried.",

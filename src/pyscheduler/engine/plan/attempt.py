@@ -23,6 +23,8 @@ class Failure:
     reported: bool = True
     """Whether the pod gets an event and a condition."""
     condition_reason: str = "Unschedulable"
+    is_preemption: bool = False
+    """Its node was taken for another pod."""
 
     @classmethod
     def after_assume(cls, point: str, plugin: str, status: Status, *, parks: bool) -> Self:

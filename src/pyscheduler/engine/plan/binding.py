@@ -59,6 +59,8 @@ class Bindings:
         self.pending.preparing.pop(attempt.pod.uid, None)
         self.pending.stop_waiting(attempt.pod.uid)
         failure = None if task.cancelled() else task.result()
+        if plugin := self.pending.preempted_by.pop(attempt.pod.uid, None):
+            failure = Failure(f"preempted by {plugin}", is_preemption=True)
         failure = failure or (_CALLED_OFF if queued.pod.terminating else _HANDED_OVER)
         await self.outcomes.fail(queued, attempt, failure)
 
@@ -77,7 +79,8 @@ class Bindings:
         if failure := await _pre_bind(attempt, hooks):
             return failure
         # From here the Binding may commit at any moment, so nothing may call it off.
-        self.pending.preparing.pop(attempt.pod.uid, None)
+        if not self.pending.preparing.pop(attempt.pod.uid, None):
+            return _CALLED_OFF  # and a hook has swallowed the cancellation
         if extender := profile.extenders and profile.extenders.binder_of(attempt.pod):
             warn = partial(self.outcomes.warn, queued.pod, profile.name)
             failure = await bind_through(extender, attempt, _bind, self.clock, warn)

@@ -74,7 +74,7 @@ def overdraws_a_budget(victims: Victims, pods: Sequence[Pod], chosen: Sequence[P
         return False
     leaving = {**victims.evictor.under_way, **{pod.uid: pod for pod in chosen}}
     new = [pod for pod in pods if pod.uid not in leaving]
-    return _violations(victims, new, list(leaving.values())) > 0
+    return victims.violations(new, list(leaving.values())) > 0
 
 
 async def _search(
@@ -140,7 +140,7 @@ def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -
     candidate = Candidate((), node, lambda: pods, broken)
     lost = victims.cache.pods(pod.uid for pod in candidate.everyone())
     if broken:
-        violations = _violations(victims, list(lost))
+        violations = victims.violations(lost)
     if not victims.as_upstream:
         lost = lost.subset(~lost.leaving)
     priority = lost.priority.tolist()
@@ -149,12 +149,6 @@ def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -
     total = sum(priority) + 2**31 * len(priority)
     cost = violations if priority else 0, top, len(broken), total, len(priority), -started
     return candidate._replace(cost=cost)
-
-
-def _violations(victims: Victims, pods: Sequence[Pod], leaving: Sequence[Pod] = ()) -> int:
-    together = victims.cache.pods(pod.uid for pod in pods)
-    as_one = np.zeros(len(together), np.int64)
-    return int(victims.policy.budgets.violations(together, as_one, leaving).sum())
 
 
 def _within_budgets(

@@ -10,7 +10,15 @@ from pyscheduler.engine.plan.restraint import Restraint
 from pyscheduler.engine.state.backend import Backend
 from pyscheduler.engine.state.inbox import Inbox
 from pyscheduler.engine.state.pending import PendingPods
-from pyscheduler.framework import PODS, ApiError, ApiObject, Pod, Resource
+from pyscheduler.framework import (
+    PODS,
+    ApiError,
+    ApiObject,
+    Behaviour,
+    KubernetesVersion,
+    Pod,
+    Resource,
+)
 from pyscheduler.framework.backend import PodEvent
 from pyscheduler.queue import QueuedPod, SchedulingQueue
 from pyscheduler.telemetry.logs import get_logger
@@ -67,7 +75,10 @@ class Evictor:
         restraint: Restraint,
         backend: Backend,
         metrics: Metrics,
+        version: KubernetesVersion,
     ) -> None:
+        self._metrics = metrics
+        self._requeues_from_pre_bind = version.has(Behaviour.REQUEUE_PRE_BIND_VICTIMS)
         self._pods = cache.pod_table
         self._queue = queue
         self._pending = pending
@@ -124,8 +135,7 @@ class Evictor:
         wait, ours = _Wait(eviction.entry), []
         self._victim_counts.observe(len(eviction.victims))
         for victim in eviction.victims:
-            waiting = self._pending.waiting.get(victim.uid)
-            if waiting and waiting.reject(eviction.plugin, "preempted"):
+            if self._send_back_to_queue(victim, eviction.plugin):
                 self._announce(eviction, victim)
                 continue
             is_known = victim.uid in self.under_way
@@ -150,6 +160,13 @@ class Evictor:
                     self._restraint.count_round(wait.entry)
             self._settle(old.uid)
 
+    def _send_back_to_queue(self, victim: Pod, plugin: str) -> bool:
+        """A victim that is not bound yet can give up its node without being deleted."""
+        waiting = self._pending.waiting.get(victim.uid)
+        if waiting and waiting.reject(plugin, "preempted"):
+            return True
+        return self._requeues_from_pre_bind and self._pending.preempt_binding(victim.uid, plugin)
+
     # The calls.
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -167,7 +184,9 @@ class Evictor:
         failed = {pod.uid: error for pod, error in zip(victims, errors, strict=True) if error}
         result = "error" if failed else "success"
         self._runs.labels(result).inc()
-        self._durations.labels(result).observe(self._backend.clock.monotonic() - started)
+        took = self._backend.clock.monotonic() - started
+        self._durations.labels(result).observe(took)
+        self._metrics.eviction_duration[eviction.entry.entity_type, result].observe(took)
         for members in eviction.whole_gangs if failed else ():
             left = [member for member in members if member.uid in failed]
             if 0 < len(left) < len(members):

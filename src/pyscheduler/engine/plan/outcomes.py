@@ -38,6 +38,8 @@ class Outcomes:
         pod = attempt.pod
         self._record(queued, attempt, "scheduled", _NO_REJECTORS, "")
         self.metrics.pod_attempts.observe(queued.attempts)
+        if queued.was_flushed:
+            self.metrics.scheduled_after_flush.inc()
         if queued.first_active is not None:
             attempts = str(queued.attempts) if queued.attempts < 15 else "15+"
             waited = self.clock.monotonic() - queued.first_active
@@ -55,7 +57,7 @@ class Outcomes:
         It runs from the inbox, behind the events that arrived during the attempt.
         """
         queue, pod = self.queue, queued.pod
-        was_binding = queued.tier is Tier.BINDING
+        was_binding = queued.tier is Tier.BINDING and not failure.is_preemption
         if attempt.node_name:
             await attempt.unreserve()
             self.room.forget(attempt.pod, seen_by_others=attempt.seen_by_others)

@@ -29,6 +29,7 @@ from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, CycleState, Nodes, Pod, Status, Verdicts, Workload
 from pyscheduler.queue import QueuedPod
+from pyscheduler.telemetry.metrics import Metrics
 
 TIME_LIMIT = 5.0
 """In seconds, for an action's plan."""
@@ -71,6 +72,7 @@ class Planner:
     profiles: Mapping[str, Profile]
     observers: Sequence[Observer]
     clock: Clock
+    metrics: Metrics
     heartbeat: Callable[[], None]
 
     @contextmanager
@@ -106,7 +108,17 @@ class Planner:
         dry_run = (pod, node_name) if asks_first and not profile.extenders.binder_of(pod) else None
         plugin, strict = victims.policy.plugin, victims.policy.rules.respect_disruption_budgets
         self.room.displace(victims.workload, nodes)  # first, since it asks plugins, which may fail
+        self._count(entry, victims, chosen)
         self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run))
+
+    def _count(self, entry: QueuedPod, victims: Victims, chosen: Sequence[Pod]) -> None:
+        metrics, preemptor = self.metrics, entry.entity_type
+        if victims.workload.gang:
+            metrics.gang_victims.observe(len(chosen))
+        if gangs := {victims.gangs.by_member.get(pod.uid) for pod in chosen} - {None}:
+            metrics.gangs_disrupted[preemptor].observe(len(gangs))
+        if violations := victims.violations(chosen):
+            metrics.budget_violations[preemptor].inc(violations)
 
 
 class Plan:

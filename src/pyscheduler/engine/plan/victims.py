@@ -102,6 +102,12 @@ class Victims:
                 )
         return broken
 
+    def violations(self, pods: Iterable[Pod], leaving: Sequence[Pod] = ()) -> int:
+        """How many of these victims a disruption budget does not cover."""
+        together = self.cache.pods(pod.uid for pod in pods)
+        as_one = np.zeros(len(together), np.int64)
+        return int(self.policy.budgets.violations(together, as_one, leaving).sum())
+
     def _allowed(self, pods: Pods) -> Mask:
         allowed = self.policy.evictable.ask(self.workload, pods)
         if allowed is None:

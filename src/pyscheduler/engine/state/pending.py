@@ -15,10 +15,19 @@ class PendingPods(dict[str, Pod]):
         self.waiting: dict[str, WaitingPod] = {}
         self.preparing: dict[str, Task[Any]] = {}
         """The binding cycles that have not reached Bind, and so can still be called off."""
+        self.preempted_by: dict[str, str] = {}
+        """The victims among those, with the plugin that chose them, until they are rolled back."""
 
     def stop_waiting(self, uid: str) -> None:
         if waiting := self.waiting.pop(uid, None):
             waiting.stop_timers()
+
+    def preempt_binding(self, uid: str, plugin: str) -> bool:
+        """False if it has no binding cycle, or that has reached Bind."""
+        if uid in self.preparing:
+            self.preempted_by[uid] = plugin
+            self.call_off_binding(uid)
+        return uid in self.preempted_by
 
     def call_off_binding(self, uid: str) -> None:
         if binding := self.preparing.pop(uid, None):
