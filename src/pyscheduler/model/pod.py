@@ -1,5 +1,6 @@
 """Pods."""
 
+from copy import copy
 from typing import Any, Self
 from weakref import ref
 
@@ -8,7 +9,8 @@ import msgspec
 from pyscheduler.model import siblings
 from pyscheduler.model.meta import ApiObject, Resource
 from pyscheduler.model.podspec import PodSpec, PodStatus
-from pyscheduler.model.requests import pod_requests, resized_alike
+from pyscheduler.model.requests import is_at_rest, pod_requests, requests_by_totals, resized_alike
+from pyscheduler.model.versions import Behaviour, KubernetesVersion
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -129,6 +131,20 @@ class Pod:
         placed.requests, placed.non_zero_requests = self.requests, self.non_zero_requests
         placed.spec = msgspec.structs.replace(self.spec, node_name=node_name)
         return placed
+
+    def following(self, version: KubernetesVersion) -> "Pod":
+        """With the requests that that release counts. It is a copy only during a resize.
+
+        A pod is decoded with those of the oldest release, and the engine asks this as it arrives.
+        """
+        spec, status = self.spec, self.status
+        by_totals = version.has(Behaviour.RESIZE_BY_POD_TOTALS)
+        if not by_totals or is_at_rest(spec, status, self.requests):
+            return self
+        resized = copy(self)
+        resized.requests = requests_by_totals(spec, status)
+        resized.non_zero_requests = requests_by_totals(spec, status, non_zero=True)
+        return resized
 
     def __repr__(self) -> str:
         return f"Pod({self.key})"

@@ -9,7 +9,7 @@ import msgspec
 from pyscheduler.model.meta import Fields
 from pyscheduler.model.node import Taint
 from pyscheduler.model.quantity import Quantity
-from pyscheduler.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+from pyscheduler.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, as_int64
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -26,12 +26,24 @@ class ContainerPort(Fields):
     protocol: str = "TCP"
 
 
+class ContainerRestartRule(Fields):
+    action: str = ""
+
+
+class VolumeMount(Fields):
+    """Without its name, which differs among replicas and would keep them from sharing a spec."""
+
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Fields):
     name: str = ""
     image: str = ""
     resources: ResourceRequirements = msgspec.field(default_factory=ResourceRequirements)
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[ContainerRestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -50,7 +62,18 @@ class Toleration(Fields):
             return False
         if self.operator in ("", "Equal"):
             return self.value == taint.value
+        if self.operator in ("Gt", "Lt"):
+            value, bound = _plain_integer(taint.value), _plain_integer(self.value)
+            if value is None or bound is None:
+                return False
+            return value > bound if self.operator == "Gt" else value < bound
         return self.operator == "Exists"
+
+
+def _plain_integer(text: str) -> int | None:
+    """Unlike a label that is compared, it may have no plus sign and no leading zero."""
+    number = as_int64(text)
+    return number if str(number) == text else None
 
 
 def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
@@ -115,6 +138,10 @@ class CSIVolumeSource(Fields):
     driver: str = ""
 
 
+class ImageVolumeSource(Fields):
+    reference: str = ""
+
+
 class DiskSources(Fields):
     """The in-tree kinds of disk, which a pod's volume and a PersistentVolume spell alike."""
 
@@ -132,6 +159,7 @@ class Volume(DiskSources, kw_only=True):
     persistent_volume_claim: ClaimVolumeSource | None = None
     ephemeral: EphemeralVolumeSource | None = None
     csi: CSIVolumeSource | None = None
+    image: ImageVolumeSource | None = None
 
 
 class SchedulingGate(Fields):
@@ -154,6 +182,8 @@ class PodSpec(Fields):
     init_containers: tuple[Container, ...] = ()
     resources: ResourceRequirements | None = None
     overhead: dict[str, Quantity] = {}
+    host_network: bool = False
+    host_users: bool | None = None
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
     tolerations: tuple[Toleration, ...] = ()
@@ -195,6 +225,8 @@ class PodStatus(Fields):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: ResourceRequirements | None = None
+    allocated_resources: dict[str, Quantity] | None = None
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     extended_resource_claim_status: ExtendedResourceClaimStatus | None = None
 

@@ -9,6 +9,11 @@ from pyscheduler.model.podspec import PodSpec, PodStatus
 
 S = TypeVar("S", ObjectMeta, PodStatus)
 
+_OF_STATUS = (
+    *("phase", "conditions", "container_statuses", "init_container_statuses"),
+    *("resources", "allocated_resources"),
+)
+
 
 def family(metadata: ObjectMeta) -> tuple[str, str]:
     """A guess at a pod's workload. A wrong one costs only the sharing."""
@@ -23,8 +28,7 @@ def shared_metadata(own: ObjectMeta, sibling: ObjectMeta) -> ObjectMeta:
 def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
     if own == sibling:
         return sibling
-    fields = ("phase", "conditions", "container_statuses", "init_container_statuses")
-    return _sharing(own, sibling, fields)
+    return _sharing(own, sibling, _OF_STATUS)
 
 
 def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:

@@ -32,6 +32,7 @@ from pyscheduler.framework import (
 
 _HARD = ("NoSchedule", "NoExecute")
 _SOFT = ("PreferNoSchedule",)
+_COMPARISONS = {"Gt": "above", "Lt": "below"}
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 
 
@@ -58,7 +59,8 @@ class TaintToleration(Plugin):
         for taint in node.spec.taints:
             if _repels(pod, taint):
                 text = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
-                yield Finding(f"has the taint {text}", _tolerating(pod, taint, text))
+                finding = f"has the taint {text}{_bounds(pod, taint)}"
+                yield Finding(finding, _tolerating(pod, taint, text))
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         return nodes.memo(("soft taints", pod.spec.tolerations), partial(_counts, pod, _SOFT))
@@ -96,6 +98,18 @@ def _counts(pod: Pod, effects: tuple[str, ...], nodes: Nodes) -> Ints:
 
 def _repels(pod: Pod, taint: Taint) -> bool:
     return taint.effect in _HARD and not is_tolerated(taint, pod.spec.tolerations)
+
+
+def _bounds(pod: Pod, taint: Taint) -> str:
+    """What the pod's Gt and Lt tolerations would accept for this taint, if it has any."""
+    bounds = " or ".join(
+        f"{_COMPARISONS[each.operator]} {each.value}"
+        for each in pod.spec.tolerations
+        if each.operator in _COMPARISONS
+        and each.key in ("", taint.key)
+        and each.effect in ("", taint.effect)
+    )
+    return bounds and f", and the pod tolerates only whole numbers {bounds}"
 
 
 def _tolerating(pod: Pod, taint: Taint, text: str) -> Remedy | None:

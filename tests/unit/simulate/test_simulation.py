@@ -11,6 +11,7 @@ from pyscheduler.offline.world.memory_cluster import MemoryCluster
 from pyscheduler.testing.builders import make_node, make_pod
 from tests.support import docs
 from tests.support.extenders import ExtenderServer
+from tests.support.resize import swapping
 
 PLUGINS = """
 import asyncio
@@ -301,6 +302,23 @@ def test_the_manual_shows_real_output(invoke):
     assert commands
     for command, lines in commands:
         assert invoke(*shlex.split(command)[2:]).stdout.splitlines() == lines
+
+
+def test_daemons_run_where_a_taint_is_within_their_bound(simulate):
+    daemons = workload("DaemonSet", "logs")
+    toleration = {"key": "sla", "operator": "Lt", "value": "900"}
+    daemons["spec"]["template"]["spec"]["tolerations"] = [toleration]
+
+    outcome = simulate([*(make_node(f"n{n}", taints=[f"sla={n}"]) for n in (800, 950)), daemons])
+
+    assert nodes_of(outcome) == {"logs-n800": "n800"}
+
+
+@pytest.mark.parametrize(("version", "millicores"), [("1.36", 6000), ("1.37", 4000)])
+def test_a_node_s_total_counts_a_resize_as_the_version_does(simulate, version, millicores):
+    outcome = simulate([make_node("a", cpu=8), swapping()], "--kubernetes-version", version)
+
+    assert outcome["nodes"][0]["requested"]["cpu"] == millicores
 
 
 def test_daemons_whose_names_would_collide_are_both_made(simulate):

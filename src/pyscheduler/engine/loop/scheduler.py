@@ -82,7 +82,9 @@ class Scheduler:
         self._changes = Changes(
             cache, queue, room, gangs, pending, reservations, history, reporter, profiles
         )
-        self.watches = watches = Watches(backend.source, inbox, self._changes.apply)
+        self.watches = watches = Watches(
+            backend.source, inbox, self._changes.apply, configuration.kubernetes_version
+        )
         self._monitor = Monitor(clock, metrics)
 
         restraint = Restraint(queue, inbox, clock)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pyscheduler.engine.state.inbox import Inbox
-from pyscheduler.framework import Resource
+from pyscheduler.framework import KubernetesVersion, Pod, Resource
 from pyscheduler.framework.backend import Source
 from pyscheduler.model import object_key
 
@@ -15,7 +15,9 @@ Ingest = Callable[[Resource[Any], Any, Any], None]
 class Watch:
     """The `Sink` of one resource. What it is told takes effect when the inbox is drained."""
 
-    def __init__(self, resource: Resource[Any], inbox: Inbox, ingest: Ingest) -> None:
+    def __init__(
+        self, resource: Resource[Any], inbox: Inbox, ingest: Ingest, version: KubernetesVersion
+    ) -> None:
         self.objects: dict[str, Any] = {}
         self.listeners: list[OnChange] = []
         self.users = 0
@@ -23,6 +25,7 @@ class Watch:
         self._resource = resource
         self._inbox = inbox
         self._ingest = ingest
+        self._version = version
 
     def changed(self, old: Any, new: Any) -> None:
         self._inbox.put(self._apply, old, new)
@@ -31,6 +34,8 @@ class Watch:
         self._inbox.put(setattr, self, "is_synced", True)
 
     def _apply(self, old: Any, new: Any) -> None:
+        if self._resource.decode is Pod:  # what a resizing pod holds depends on the version
+            old, new = old and self.objects[old.key], new and new.following(self._version)
         # Plugins hear first, so that a pod which this change wakes is tried against it.
         self.show(old, new)
         self._ingest(self._resource, old, new)
@@ -47,10 +52,13 @@ class Watch:
 
 
 class Watches:
-    def __init__(self, source: Source, inbox: Inbox, ingest: Ingest) -> None:
+    def __init__(
+        self, source: Source, inbox: Inbox, ingest: Ingest, version: KubernetesVersion
+    ) -> None:
         self._source = source
         self._inbox = inbox
         self._ingest = ingest
+        self._version = version
         self.listed: list[Resource[Any]] = []
         """What plugins read without a watch."""
         self._watches: dict[Resource[Any], Watch] = {}
@@ -72,7 +80,8 @@ class Watches:
     def acquire(self, resource: Resource[Any]) -> Watch:
         watch = self._watches.get(resource)
         if watch is None:
-            watch = self._watches[resource] = Watch(resource, self._inbox, self._ingest)
+            watch = Watch(resource, self._inbox, self._ingest, self._version)
+            self._watches[resource] = watch
             self._closers[resource] = self._source.watch(resource, watch).close
         watch.users += 1
         return watch
