@@ -30,6 +30,7 @@ class Action(Flag):
     """An update that is none of the above, which is every update of other resources."""
     UPDATE_POD_OVERDUE = auto()
     """A terminating pod has outstayed its grace period."""
+    UPDATE_NODE_DECLARED_FEATURE = auto()
 
     UPDATE = (
         UPDATE_NODE_ALLOCATABLE
@@ -37,6 +38,7 @@ class Action(Flag):
         | UPDATE_NODE_TAINT
         | UPDATE_NODE_CONDITION
         | UPDATE_NODE_ANNOTATION
+        | UPDATE_NODE_DECLARED_FEATURE
         | UPDATE_POD_LABEL
         | UPDATE_POD_SCALE_DOWN
         | UPDATE_POD_TOLERATION

@@ -37,6 +37,7 @@ class NodeStatus(Fields):
     allocatable: dict[str, Quantity] = {}
     conditions: tuple[NodeCondition, ...] = ()
     images: tuple[ContainerImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _NodeFields(ApiObject):

@@ -161,6 +161,7 @@ class CSINode(ApiObject):
 
 class CSIDriverSpec(Fields):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(ApiObject):

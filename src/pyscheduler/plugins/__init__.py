@@ -1,6 +1,6 @@
 """The built-in plugins. They are written on `pyscheduler.framework` alone, as yours can be."""
 
-from pyscheduler.framework import KubernetesVersion, Plugin
+from pyscheduler.framework import Behaviour, KubernetesVersion, Plugin
 from pyscheduler.plugins.capacity_scheduling import CapacityScheduling
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
@@ -10,6 +10,7 @@ from pyscheduler.plugins.image_locality import ImageLocality
 from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
 from pyscheduler.plugins.load_aware import LoadVariationRiskBalancing, TargetLoadPacking
 from pyscheduler.plugins.node_affinity import NodeAffinity
+from pyscheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from pyscheduler.plugins.node_name import NodeName
 from pyscheduler.plugins.node_ports import NodePorts
 from pyscheduler.plugins.node_resources import NodeResourcesBalancedAllocation, NodeResourcesFit
@@ -26,7 +27,7 @@ from pyscheduler.plugins.volumes import (
     VolumeZone,
 )
 
-# In kube-scheduler's order, with the weights of those that score.
+# In kube-scheduler 1.34's order, with the weights of those that score.
 _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
     (SchedulingGates, 0),
     (PrioritySort, 0),
@@ -57,11 +58,24 @@ _OPT_IN: list[type[Plugin]] = [
     NodeResourceTopologyMatch,
 ]
 
-BUILT_IN = (*(plugin for plugin, _ in _DEFAULT_PROFILE), *_OPT_IN)
+BUILT_IN: tuple[type[Plugin], ...] = (
+    *(plugin for plugin, _ in _DEFAULT_PROFILE),
+    NodeDeclaredFeatures,
+    *_OPT_IN,
+)
 
 
 def default_plugins(version: KubernetesVersion) -> list[tuple[str, int]]:
-    return [(plugin.name, weight) for plugin, weight in _DEFAULT_PROFILE]
+    weights = dict(_DEFAULT_PROFILE)
+    if version.has(Behaviour.SCORE_DEVICE_PREFERENCES):
+        weights[DynamicResources] = 2
+    if version.has(Behaviour.DECLARED_FEATURES):
+        weights[NodeDeclaredFeatures] = 0
+    order = list(weights)
+    if version.has(Behaviour.NODE_NAME_FIRST):
+        order.remove(NodeName)
+        order.insert(order.index(NodeUnschedulable), NodeName)
+    return [(plugin.name, weights[plugin]) for plugin in order]
 
 
 __all__ = [
@@ -74,6 +88,7 @@ __all__ = [
     "InterPodAffinity",
     "LoadVariationRiskBalancing",
     "NodeAffinity",
+    "NodeDeclaredFeatures",
     "NodeName",
     "NodePorts",
     "NodeResourceTopologyMatch",

@@ -54,6 +54,8 @@ def node_changes(old: Node, new: Node) -> Iterator[Action]:
         yield Action.UPDATE_NODE_CONDITION
     if old.annotations != new.annotations:
         yield Action.UPDATE_NODE_ANNOTATION
+    if old.status.declared_features != new.status.declared_features:
+        yield Action.UPDATE_NODE_DECLARED_FEATURE
 
 
 def pod_changes(old: Pod, new: Pod) -> Iterator[Action]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pyscheduler.plugins import NodeDeclaredFeatures
 from pyscheduler.testing import make_node, make_pod
 from tests.support import volumes
 from tests.support.rules import REQUIRED, ZONE, apart, near, spread, term
@@ -60,6 +61,14 @@ CASES = {
         [make_node("n", taints=["team=ml:NoSchedule"]), make_pod("p")],
         "has the taint team=ml:NoSchedule",
         "tolerate team=ml:NoSchedule",
+    ),
+    "taint out of bounds": (
+        [
+            make_node("n", taints=["sla=800"]),
+            make_pod("p", tolerations=[{"key": "sla", "operator": "Gt", "value": "900"}]),
+        ],
+        "has the taint sla=800:NoSchedule, and the pod tolerates only whole numbers above 900",
+        "tolerate sla=800:NoSchedule",
     ),
     "unwell node": (
         [make_node("n", taints=["node.kubernetes.io/not-ready:NoExecute"]), make_pod("p")],
@@ -148,6 +157,18 @@ CASES = {
         f"needs 1 more attached by {volumes.DRIVER}, with room for 0",
         None,
     ),
+    "missing driver": (
+        [
+            NODE,
+            volumes.storage_object(
+                "CSIDriver", volumes.DRIVER, spec={"preventPodSchedulingIfMissing": True}
+            ),
+            *volumes.bound("data"),
+            volumes.user("p", "data"),
+        ],
+        f"needs the CSI driver {volumes.DRIVER}, which no CSINode lists for the node",
+        None,
+    ),
     "disk in use": (
         [NODE, volumes.inline_user("old", DISK, node="n"), volumes.inline_user("p", DISK)],
         "one of its disks is in use by default/old",
@@ -161,6 +182,14 @@ def test_a_rejection_has_numbers_names_and_perhaps_a_way_out(explain, objects, f
     report = explain(*objects)
     assert (report.nearest_misses[0].node, report.nearest_misses[0].findings[0]) == ("n", finding)
     assert (report.change and report.change.steps) == (step and [step])
+
+
+def test_an_undeclared_feature_is_named_with_its_use(explain):
+    pod = make_pod("p", hostNetwork=True, hostUsers=False)
+    assert explain(NODE, pod, plugins=[NodeDeclaredFeatures]).nearest_misses[0].findings == [
+        "does not declare UserNamespacesHostNetworkSupport, "
+        "which the pod needs for hostNetwork with hostUsers: false"
+    ]
 
 
 def test_the_change_is_for_the_node_that_needs_the_least(explain):

@@ -25,3 +25,19 @@ def test_scores(start, image, init_image, score):
     scheduler.add(make_node("a", images=IMAGES), make_node("b"))
     scheduler.add(make_pod("p", image=image, initContainers=init))
     assert scores(scheduler, "ImageLocality") == {"a": score, "b": 0}
+
+
+@pytest.mark.parametrize(
+    ("version", "score"),
+    [
+        ("1.35", 0),
+        ("1.36", 100 * (520 - 23) // (1000 - 23)),
+        ("1.37", 100 * (520 - 23) // (3000 - 23)),
+    ],
+)
+def test_image_volumes(start, version, score):
+    scheduler = start(kubernetes_version=version)
+    volumes = [{"name": name, "image": {"reference": name}} for name in ("big", "absent")]
+    scheduler.add(make_node("a", images=IMAGES), make_node("b"))
+    scheduler.add(make_pod("p", image="tiny:1", volumes=[*volumes, {"name": "e", "emptyDir": {}}]))
+    assert scores(scheduler, "ImageLocality") == {"a": score, "b": 0}

@@ -92,6 +92,38 @@ def test_scores(start, name, args, a, b):
     assert scores(scheduler, name) == {"a": a, "b": b}
 
 
+# The pod asks for a quarter of a node's CPU and a sixteenth of its memory.
+@pytest.mark.parametrize(
+    ("cpu", "memory", "before", "since"),
+    [
+        (0, "0", 90, 50 + (50 + 90 - 100) // 2),
+        (0, "8Gi", 84, 50 + (50 + 84 - 75) // 2),
+        (2, "4Gi", 78, 50 + (50 + 78 - 87) // 2),  # the 87.5 is truncated first
+        (1, "7Gi", 100, 50 + (50 + 100 - 90) // 2),
+        (0, "1536Mi", 95, 75),
+    ],
+)
+def test_from_1_36_balance_is_scored_by_its_improvement(start, cpu, memory, before, since):
+    for version, expected in (("1.35", before), ("1.36", since)):
+        scheduler = start(kubernetes_version=version)
+        scheduler.add(
+            make_node("a"), make_node("b"), make_pod("x", cpu=cpu, memory=memory, node="a")
+        )
+        scheduler.add(make_pod("p", cpu=1, memory="1Gi"))
+        assert scores(scheduler, BALANCED)["a"] == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "cpu", "expected"),
+    [(["cpu"], 1, {"a": 75, "b": 75}), (["cpu", GPU], 1, {"a": 75, "b": 75}), ([], 0, None)],
+)
+def test_from_1_36_with_nothing_to_balance(start, names, cpu, expected):
+    args = {BALANCED: {"resources": [{"name": name} for name in names]}}
+    scheduler = start(args=args, kubernetes_version="1.36")
+    scheduler.add(make_node("a"), make_node("b"), make_pod("p", cpu=cpu))
+    assert scores(scheduler, BALANCED) == expected
+
+
 @pytest.mark.parametrize("pod_level", [False, True])
 def test_fit_scores_unstated_requests_as_100m_and_200mi(start, pod_level):
     scheduler = start()
@@ -138,11 +170,12 @@ def test_the_score_and_the_nodes_total_count_sidecars_alike(start, order, percen
 
 
 @pytest.mark.parametrize(
-    "strategy", ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    ("strategy", "version"),
+    [("LeastAllocated", "1.34"), ("MostAllocated", "1.36"), ("RequestedToCapacityRatio", "1.34")],
 )
 @pytest.mark.parametrize("names", [["cpu", "memory"], ["cpu", GPU], ["cpu", "memory", GPU]])
 def test_scores_that_are_kept_from_replica_to_replica_equal_fresh_ones(
-    start, monkeypatch, strategy, names
+    start, monkeypatch, strategy, version, names
 ):
     shape = [{"utilization": 10, "score": 0}, {"utilization": 70, "score": 10}]
     scoring = {
@@ -156,7 +189,7 @@ def test_scores_that_are_kept_from_replica_to_replica_equal_fresh_ones(
     }
 
     def all_scores():
-        rng, scheduler = Random(1), start(args=args)
+        rng, scheduler = Random(1), start(args=args, kubernetes_version=version)
         for n in range(6):
             size = {"cpu": rng.randint(3, 9), "memory": f"{rng.randint(9, 99)}Gi"}
             scheduler.add(make_node(f"n{n}", **size, resources={GPU: n % 3 * 7}))

@@ -188,6 +188,60 @@ def test_whatever_makes_room_for_a_volume_wakes_the_pod(s, cure):
     assert s.node_of("p")
 
 
+def test_a_count_that_changes_applies_at_once(s):
+    s.add(limit(2), Q, limit(1), user("p", "two"))
+    assert s.message("p") == TOO_MANY
+    assert not wakes(s, limit(0))
+    assert wakes(s, limit(2))
+    assert s.node_of("p")
+
+
+def csi_driver(name=DRIVER, required=True):
+    return storage_object("CSIDriver", name, spec={"preventPodSchedulingIfMissing": required})
+
+
+def not_installed(driver=DRIVER):
+    return f"0/1 nodes are available: 1 {driver} CSI driver is not installed on the node."
+
+
+@pytest.mark.parametrize(
+    ("objects", "claims", "message"),
+    [
+        ([csi_driver()], ["one"], not_installed()),
+        ([csi_driver(), claim(of="dynamic")], ["data"], not_installed()),
+        ([csi_driver(), limit(9, driver="other")], ["one"], not_installed()),
+        ([csi_driver(), limit(None), limit(9, driver="other")], ["one"], not_installed()),
+        ([csi_driver(), limit(None)], ["one"], ""),
+        ([csi_driver(), limit(0)], ["one"], TOO_MANY),
+        ([csi_driver(required=False)], ["one"], ""),
+        ([csi_driver("other")], ["one"], ""),
+        ([csi_driver(EBS_DRIVER), limit(0)], ["one", "in-tree"], not_installed(EBS_DRIVER)),
+        ([csi_driver(EBS_DRIVER), csi_driver()], ["in-tree", "one"], not_installed()),
+    ],
+)
+def test_a_driver_may_keep_pods_off_the_nodes_that_lack_it(s, objects, claims, message):
+    s.add(*bound("in-tree", csi=None, **ebs("vol-2")), *objects, user("p", *claims))
+    assert (s.node_of("p"), s.message("p")) == (None if message else "a", message)
+
+
+@pytest.mark.parametrize(
+    "cure",
+    [
+        lambda s: s.add(limit(None)),
+        lambda s: s.add(limit(1, "b"), make_node("b")),
+        lambda s: s.add(make_node("b"), limit(1, "b")),
+        lambda s: s.add(csi_driver(required=False)),
+        lambda s: s.delete("CSIDriver", DRIVER),
+    ],
+)
+def test_a_pod_is_woken_when_its_driver_is_installed_or_no_longer_required(s, cure):
+    s.add(csi_driver(), csi_driver("other"), user("p", "one"))
+    assert not wakes(s, limit(1, driver="other"), csi_driver("other", required=False))
+    cure(s)
+    s.advance(2)
+    assert s.node_of("p")
+
+
 def test_counts_follow_their_nodes_when_another_node_goes(s):
     s.add(make_node("b"), make_node("c"), limit(9), limit(9, "b"), limit(0, "c"), user("q", "one"))
     s.delete("Node", "a")

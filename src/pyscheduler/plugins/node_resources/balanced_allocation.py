@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -6,6 +6,7 @@ import numpy as np
 from pyscheduler.framework import (
     MAX_NODE_SCORE,
     ArgsError,
+    Behaviour,
     CycleState,
     Floats,
     Ints,
@@ -24,11 +25,14 @@ from pyscheduler.plugins.node_resources.resources import (
     at_least_one,
     at_most,
     scored,
+    truncated,
 )
+
+_NO_IMPROVEMENT = 75
 
 
 class NodeResourcesBalancedAllocation(Plugin):
-    """Prefers nodes whose resources would be about equally used."""
+    """Prefers nodes whose resources would be about equally used, or more so than they are now."""
 
     class Args(PluginArgs):
         resources: tuple[ResourceSpec, ...] = CPU_AND_MEMORY
@@ -49,11 +53,19 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         resources = scored(self.args.resources, pod.requests)
+        by_improvement = self.handle.kubernetes_version.has(Behaviour.BALANCE_BY_IMPROVEMENT)
         if len(resources) < 2:
-            return MAX_NODE_SCORE
+            return _NO_IMPROVEMENT if by_improvement else MAX_NODE_SCORE
+        formula = _improvement if by_improvement else _balance
         return nodes.usage_memo(
-            (_balance, *resources), partial(_balance, resources), takes_one_node=True
+            (formula, *resources), partial(formula, resources), takes_one_node=True
         )
+
+
+def _improvement(resources: Sequence[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+    """From 50 to 100, as the balance itself is."""
+    before = _balance([(name, 0, weight) for name, _, weight in resources], nodes)
+    return _NO_IMPROVEMENT + (truncated(_balance(resources, nodes)) - truncated(before)) // 2
 
 
 def _balance(resources: Iterable[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:

@@ -42,6 +42,10 @@ def at_least_one(divisor: PerNode) -> PerNode:
     return np.maximum(divisor, 1) if type(divisor) is np.ndarray else max(divisor, 1)
 
 
+def truncated(amount: PerNode) -> PerNode:
+    return amount.astype(np.int64) if type(amount) is np.ndarray else int(amount)
+
+
 def quotient(dividend: PerNode, divisor: PerNode) -> PerNode:
     """Rounded down. Floats divide four times as fast, and below 2**52 give the same answer."""
     if type(dividend) is np.ndarray and not np.count_nonzero(dividend >> 52):

@@ -21,11 +21,13 @@ from pyscheduler.framework import (
     Status,
 )
 from pyscheduler.framework.storage import (
+    CSI_DRIVERS,
     CSI_NODES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     STORAGE_CLASSES,
     VOLUME_ATTACHMENTS,
+    CSIDriver,
     CSINode,
     PersistentVolumeClaim,
     VolumeAttachment,
@@ -38,23 +40,32 @@ from pyscheduler.plugins.volumes.claims import (
     claims_of,
     ownership_problem,
 )
+from pyscheduler.plugins.volumes.drivers import Drivers, installed_on
 from pyscheduler.plugins.volumes.in_tree import CSIVolume
 
 _TOO_MANY = Status.unschedulable("node(s) exceed max volume count")
 
 
 class NodeVolumeLimits(Plugin):
-    """Keeps each node within the number of volumes that its CSI drivers can attach."""
+    """Keeps each node within the volumes that its CSI drivers can attach."""
 
     def __init__(self) -> None:
         self._storage = Storage(self.handle)
         self._attachments = Attachments(self.handle, self._storage)
+        self._csi_drivers = Drivers(self.handle)
 
     def events(self) -> list[ClusterEvent]:
         come_or_go = Action.ADD | Action.DELETE
         return [
             ClusterEvent(NODES, Action.ADD),
             ClusterEvent(CSI_NODES, Action.ALL, self._limit_rose, sieve=Sieve(all_alike, _eased)),
+            ClusterEvent(
+                CSI_NODES,
+                Action.ADD | Action.UPDATE,
+                self._got_its_driver,
+                sieve=Sieve(all_alike, lambda _pod, old, new: bool(self._installed(old, new))),
+            ),
+            ClusterEvent(CSI_DRIVERS, Action.UPDATE | Action.DELETE, _waived, self._drivers),
             ClusterEvent(PODS, Action.DELETE, self._detached, sieve=Sieve(all_alike, _had_volumes)),
             ClusterEvent(PODS, Action.ADD, _shares_a_volume, _namespace),
             ClusterEvent(VOLUME_ATTACHMENTS, Action.DELETE, self._same_driver),
@@ -79,9 +90,12 @@ class NodeVolumeLimits(Plugin):
                 return Status.unresolvable(f"looking up PVC {key}: {claim_not_found(key)}")
             if is_ephemeral and (problem := ownership_problem(claim, pod)):
                 return Status.error(problem)
-        return [(self._over_limit(self._attachments.volumes_of([pod]), nodes), _TOO_MANY)]
+        return self._rejections(self._attachments.volumes_of([pod]), nodes)
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        for driver in self._csi_drivers.required(self._drivers(pod)):
+            if not self._csi_drivers.is_installed(driver, node.name):
+                yield Finding(f"needs the CSI driver {driver}, which no CSINode lists for the node")
         usage = self._attachments.usage(node)
         new = Counter(each.driver for each in self._attachments.volumes_of([pod]) - usage.mounted)
         for driver, room in usage.room.items():
@@ -89,6 +103,16 @@ class NodeVolumeLimits(Plugin):
                 yield Finding(
                     f"needs {new[driver]} more attached by {driver}, with room for {left}"
                 )
+
+    def _rejections(self, volumes: set[CSIVolume], nodes: Nodes) -> Rejections:
+        """A node has one reason at most: the first driver that it lacks, or else a limit."""
+        rejections, passed = [], np.ones(len(nodes), bool)
+        for driver in self._csi_drivers.required(volume.driver for volume in volumes):
+            missing = passed & self._csi_drivers.missing(driver, nodes)
+            status = Status.unschedulable(f"{driver} CSI driver is not installed on the node")
+            rejections.append((missing, status))
+            passed &= ~missing
+        return [*rejections, (passed & self._over_limit(volumes, nodes), _TOO_MANY)]
 
     def _over_limit(self, volumes: set[CSIVolume], nodes: Nodes) -> Mask:
         over, tight = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
@@ -114,6 +138,13 @@ class NodeVolumeLimits(Plugin):
 
     def _limit_rose(self, pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
         return not self._drivers(pod).isdisjoint(_eased_drivers(old, new))
+
+    def _got_its_driver(self, pod: Pod, old: CSINode | None, new: CSINode) -> bool:
+        installed = self._installed(old, new)
+        return bool(installed) and not self._drivers(pod).isdisjoint(installed)
+
+    def _installed(self, old: CSINode | None, new: CSINode) -> list[str]:
+        return self._csi_drivers.required(installed_on(new) - installed_on(old))
 
     def _detached(self, pod: Pod, deleted: Pod, _new: None) -> bool:
         """A claim that has gone since may have been any driver's."""
@@ -144,13 +175,18 @@ class NodeVolumeLimits(Plugin):
 
 
 def _eased_drivers(old: CSINode | None, new: CSINode | None) -> list[str]:
-    """A node with no CSINode has no limits, so a new one never helps."""
+    """A node with no CSINode has no limits, so a new one raises none."""
     before, now = (each.limits if each else {} for each in (old, new))
     return [driver for driver in before if driver not in now or now[driver] > before[driver]]
 
 
 def _eased(pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
     return bool(_eased_drivers(old, new))
+
+
+def _waived(pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
+    is_required = new is not None and new.spec.prevent_pod_scheduling_if_missing
+    return old.spec.prevent_pod_scheduling_if_missing and not is_required
 
 
 def _had_volumes(pod: Pod, deleted: Pod, _new: None) -> bool:
