@@ -14,9 +14,11 @@ from pyscheduler.framework.findings import Finding, Remedy
 from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
 from pyscheduler.framework.policy import (
+    Disruption,
     EvictionRules,
     Excess,
     Gang,
+    GangOutcome,
     Guarantees,
     HeldRoom,
     Placement,
@@ -73,6 +75,7 @@ __all__ = [
     "ClusterEvent",
     "Code",
     "CycleState",
+    "Disruption",
     "Duration",
     "EvictionRules",
     "Excess",
@@ -80,6 +83,7 @@ __all__ = [
     "Finding",
     "Floats",
     "Gang",
+    "GangOutcome",
     "Guarantees",
     "Handle",
     "HeldRoom",

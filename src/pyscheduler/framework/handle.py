@@ -231,6 +231,9 @@ class Handle(Protocol):
     def gang_of(self, pod: Pod) -> Gang | None:
         """By the `read_gang` of any profile."""
 
+    def reread_gang(self, key: str) -> None:
+        """`read_gang` now answers otherwise for its members, placed ones too. It is retried."""
+
     def nominated_node(self, pod: Pod) -> str: ...
 
     def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:

@@ -17,6 +17,7 @@ from pyscheduler.framework.policy import (
     EvictionRules,
     Excess,
     Gang,
+    GangOutcome,
     Guarantees,
     HeldRoom,
     Placement,
@@ -201,6 +202,10 @@ class Plugin:
         self, gang: Gang, members: Sequence[Pod], nodes: Nodes
     ) -> Iterable[Placement] | None:
         """Where to try the gang, best first. None leaves it to other plugins, or to all nodes."""
+        return None
+
+    def report_gang(self, gang: Gang, outcome: GangOutcome) -> object:
+        """Hear, on the leader, what has become of a gang of this profile. It may be no news."""
         return None
 
     def counted_requests(self, pod: Pod) -> Mapping[str, int] | None:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import Literal, NamedTuple
 
 from pyscheduler.cache.arrays import Floats, Ints, Mask
 from pyscheduler.cache.pod_sets import PodSet
@@ -13,6 +14,17 @@ from pyscheduler.model import Pod
 
 def _no_role(_pod: Pod) -> str:
     return ""
+
+
+class Disruption(Enum):
+    """How a gang's members are evicted."""
+
+    SPARE_FIRST = auto()
+    """Those beyond its minimum one by one, and the rest together."""
+    SINGLE = auto()
+    """One by one, even if that leaves it short."""
+    ALL = auto()
+    """All together, the spare ones too."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,11 @@ class Gang:
     """When this changes, the members that were placed before no longer count."""
     problem: str = ""
     """Why it cannot be scheduled at all. Its members stay pending with this message."""
+    problem_reason: str = "Unschedulable"
+    """The reason of their condition then. Any other keeps autoscalers away."""
+    priority: int | None = None
+    """If set, it takes the place of each member's own."""
+    disruption: Disruption = Disruption.SPARE_FIRST
     min_roles: Mapping[str, int] = field(default_factory=dict)
     """How many members it needs of each role, by `role_of`."""
     role_of: Callable[[Pod], str] = _no_role
@@ -46,12 +63,34 @@ class Gang:
 
     def __post_init__(self) -> None:
         # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
-        texts = all(isinstance(each, str) for each in (self.key, self.name, self.problem))
-        counts = self.min_members, *self.min_roles.values(), *self.min_resources.values()
+        texts = all(
+            isinstance(each, str)
+            for each in (self.key, self.name, self.problem, self.problem_reason)
+        )
+        counts = (
+            self.min_members,
+            self.priority or 0,
+            *self.min_roles.values(),
+            *self.min_resources.values(),
+        )
         times = self.keep_resources, self.permit_timeout, self.backoff, self.reserve_after
         numbers = all(isinstance(t, int | float) for t in (*times, self.release_broken_after or 0))
         if not (texts and self.key and numbers and all(isinstance(n, int) for n in counts)):
             raise TypeError("Gang takes a key and a name, whole numbers as minimums, and seconds")
+        if not isinstance(self.disruption, Disruption):
+            raise TypeError(f"{self.disruption!r} is not a Disruption")
+
+
+class GangOutcome(NamedTuple):
+    """What has become of a gang."""
+
+    result: Literal["scheduled", "incomplete", "unschedulable", "error"]
+    """It is `scheduled` once its minimum is bound, and `incomplete` while it lacks members."""
+    message: str = ""
+    fitting: int | None = None
+    """If it found too few nodes, how many members have one or would."""
+    victims: int = 0
+    """How many pods are being evicted for it."""
 
 
 @dataclass(eq=False)

@@ -146,6 +146,11 @@ class Pod:
         resized.non_zero_requests = requests_by_totals(spec, status, non_zero=True)
         return resized
 
+    def with_priority(self, priority: int) -> "Pod":
+        ranked = copy(self)
+        ranked.spec = msgspec.structs.replace(self.spec, priority=priority)
+        return ranked
+
     def __repr__(self) -> str:
         return f"Pod({self.key})"
 

@@ -110,7 +110,7 @@ class Diagnosis:
         if not (key and gang):
             return None
         entry = QueuedGang(pod, profile, 0.0, 0, key=key)
-        for other in (pod, *self.gangs.by_key[key].pending.values()):
+        for other in (pod, *map(self.gangs.ranked, self.gangs.by_key[key].pending.values())):
             is_ours = other.spec.scheduler_name == pod.spec.scheduler_name
             if other is pod or (is_ours and not profile.gate(other)):
                 entry.members.setdefault(other.uid, QueuedPod(other, profile, 0.0, 0))

@@ -78,10 +78,10 @@ class GangCycle:
             return wait.setback  # more of a kind for which there is no room
         entry.may_fit_after, wait.refused_shapes = None, set()
         quorum = members.quorum(gang)
-        if problem := entry.sort_failure or gang.problem or _too_few(entry, gang, quorum):
+        if problem := _why_not_try(entry, gang, quorum):
             wait.since, wait.preempted, wait.release_at = None, None, math.inf
             self._keep_no_room(entry, wait)
-            return Setback(problem, is_error=bool(entry.sort_failure) or is_unread(gang))
+            return problem
         pods = [each.pod for each in entry.members.values()]
         wanted = PodsToPlace.of_gang(gang, pods, quorum, profile)
         try:
@@ -108,7 +108,7 @@ class GangCycle:
             wait.has_room_kept = True
             note = f". {wait.preempted.note}" if wait.preempted.note else ""
             message, victims = f"preempted pods are leaving{note}", len(wait.preempted.victims)
-            return Setback(message, setback.rejectors, victims=victims)
+            return Setback(message, setback.rejectors, fitting=setback.fitting, victims=victims)
 
         is_starving = now >= wait.since + attempt.gang.reserve_after or attempt.wanted.promised
         if is_starving and await hold_room(attempt, setback):
@@ -159,7 +159,7 @@ class GangCycle:
 def _result_label(result: list[Attempt] | Setback) -> str:
     if not isinstance(result, Setback):
         return "scheduled"
-    if result.is_error:
+    if result.outcome.result == "error":
         return "error"
     return "waiting_on_preemption" if result.victims else "unschedulable"
 
@@ -184,6 +184,15 @@ def _next_look(entry: QueuedGang, gang: Gang, wait: GangWait, now: float) -> flo
         max(wait.release_at, now + _SOON),
     )
     return min(time for time in times if time > now)
+
+
+def _why_not_try(entry: QueuedGang, gang: Gang, quorum: Quorum) -> Setback | None:
+    if entry.sort_failure:
+        return Setback(entry.sort_failure, is_error=True)
+    if gang.problem:
+        return Setback(gang.problem, {}, gang.problem_reason, is_error=is_unread(gang))
+    too_few = _too_few(entry, gang, quorum)
+    return Setback(too_few, is_incomplete=True) if too_few else None
 
 
 def _too_few(entry: QueuedGang, gang: Gang, quorum: Quorum) -> str:

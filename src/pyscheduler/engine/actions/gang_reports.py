@@ -43,6 +43,7 @@ class GangReports:
             nomination=None,
             condition_reason=setback.condition_reason,
         )
+        self.outcomes.report_gang(profile, entry.pod, gang, setback.outcome)
         members = entry.newcomers
         if self._is_news(entry, failure):
             members, self._told[entry] = entry.members, _Told(failure, self.clock.monotonic())

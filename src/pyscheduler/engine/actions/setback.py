@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from pyscheduler.engine.plan.plan import Refusal
-from pyscheduler.framework import Pod, Verdicts
+from pyscheduler.framework import GangOutcome, Pod, Verdicts
 
 _INSUFFICIENT = "Insufficient "
 
@@ -48,7 +48,11 @@ class Setback:
     is_error: bool = False
     is_transient: bool = False
     """It came from Reserve or Permit, whose refusals may end with no event to say so."""
+    is_incomplete: bool = False
+    """It has too few members to be tried."""
     placed: int = 0
+    fitting: int | None = None
+    """If too few found a node: those, and the members that counted already."""
     missing: int = 0
     """If counts rule the gang out, for how many members there can be no room."""
     victims: int = 0
@@ -61,7 +65,16 @@ class Setback:
         """`present` are the members that counted already."""
         commonest = Counter(obstacles).most_common(3)
         reasons = ", ".join(f"{n} {kind.value[n > 1].format(it)}" for (kind, it), n in commonest)
-        return cls(f"{present + placed} of {present + needed} fit: {reasons}", placed=placed)
+        message = f"{present + placed} of {present + needed} fit: {reasons}"
+        return cls(message, placed=placed, fitting=present + placed)
+
+    @property
+    def outcome(self) -> GangOutcome:
+        if self.is_error or self.condition_reason == "SchedulerError":
+            return GangOutcome("error", self.message)
+        if self.is_incomplete:
+            return GangOutcome("incomplete", self.message)
+        return GangOutcome("unschedulable", self.message, self.fitting, self.victims)
 
     @property
     def plugins(self) -> frozenset[str]:

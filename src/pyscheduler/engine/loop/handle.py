@@ -280,6 +280,9 @@ class PluginHandle:
     def gang_of(self, pod: Pod) -> Gang | None:
         return self._gangs.read(pod)
 
+    def reread_gang(self, key: str) -> None:
+        self._gangs.mark_stale(key)
+
     async def review_preemption(
         self, pod: Pod, candidates: Iterable[PreemptionCandidate]
     ) -> list[PreemptionCandidate] | PostFilterResult | None:

@@ -77,6 +77,7 @@ class MainLoop:
         """Run some cycles, and say whether there were any."""
         if not (self.is_ready() and self.reporter.has_room):
             return False
+        self.outcomes.report_started_gangs()
         deadline = self.heartbeat + _BURST_SECONDS
         backed_up = self.reporter.backed_up_namespaces
         for done in range(_BURST_CYCLES):

@@ -261,6 +261,7 @@ class Scheduler:
         self._gangs.regroup(self._policies.read_gang, self._pod_watch.objects.values(), succeeded)
         for pod in self.cache.pods(self.cache.assumed):
             self._gangs.set_assumed(pod, True)
+        self._changes.follow_gangs()
 
     def _is_ready(self) -> bool:
         if not self.synced.is_set() and not self.watches.unsynced:

@@ -147,7 +147,8 @@ def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -
     top = max(priority, default=-math.inf)
     started = min(lost.start_time[lost.priority == top].tolist(), default=math.inf)
     total = sum(priority) + 2**31 * len(priority)
-    cost = violations if priority else 0, top, len(broken), total, len(priority), -started
+    harmed = len(broken) + victims.count_left_short(pods)
+    cost = violations if priority else 0, top, harmed, total, len(priority), -started
     return candidate._replace(cost=cost)
 
 

@@ -10,7 +10,7 @@ from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state import history
 from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.room import Room
-from pyscheduler.framework import Clock, Pod
+from pyscheduler.framework import Clock, Gang, GangOutcome, Pod
 from pyscheduler.framework.backend import PendingStatus, PodEvent, Reporter
 from pyscheduler.queue import QueuedPod, SchedulingQueue, Tier
 from pyscheduler.telemetry.logs import get_logger, verbose
@@ -75,6 +75,8 @@ class Outcomes:
             self.room.held_for.discard(pod.uid)
             self.room.nominate(pod, failure.nomination)
         self.report(queued, attempt, failure)
+        if attempt.profile.report_gang and failure.reported:
+            self._report_for_gang_of(pod, attempt.profile, failure)
         may_hurry = was_binding and queued.attempts_to_bind <= _IMMEDIATE_BIND_RETRIES
         if may_hurry and attempt.profile.places_gangs and self.gangs.short_gang_of(pod):
             # Its siblings are being bound, so no other pod may take its room meanwhile.
@@ -96,6 +98,29 @@ class Outcomes:
             self.warn(pod, attempt.profile.name, message)
             reason = "SchedulerError" if failure.is_error else failure.condition_reason
             self.reporter.report_status(PendingStatus(pod, reason, message, failure.nomination))
+
+    def report_gang(self, profile: Profile, pod: Pod, gang: Gang, outcome: GangOutcome) -> None:
+        for hook in profile.report_gang:
+            if status := hook.call(gang, outcome):
+                hook.log_error(pod, status)
+
+    def report_started_gangs(self) -> None:
+        """For the leader. It goes by what is bound, so a failover loses nothing."""
+        candidates = self.gangs.may_have_started
+        while candidates:
+            members, _ = candidates.popitem()
+            pod = next(iter(members.placed.values()), None)
+            profile = self.profiles.get(pod.spec.scheduler_name) if pod else None
+            gang = self.gangs.read(pod) if pod and profile and profile.report_gang else None
+            if pod and profile and gang and members.has_started(gang):
+                self.report_gang(profile, pod, gang, GangOutcome("scheduled"))
+
+    def _report_for_gang_of(self, pod: Pod, profile: Profile, failure: Failure) -> None:
+        """A member has failed on its own: in binding, or since its gang needs only one."""
+        members = self.gangs.by_member.get(pod.uid)
+        if members and (gang := self.gangs.read(pod)) and members.quorum(gang).missing:
+            outcome = GangOutcome("error" if failure.is_error else "unschedulable", failure.message)
+            self.report_gang(profile, pod, gang, outcome)
 
     def warn(self, pod: Pod, profile: str, note: str) -> None:
         event = PodEvent(pod, profile, "Warning", "FailedScheduling", "Scheduling", note)

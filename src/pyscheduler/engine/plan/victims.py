@@ -1,6 +1,7 @@
 """Who may be evicted for a workload, and who must go with them.
 
-A victim is a lone pod, a spare member of a gang, or a whole gang.
+A victim is a lone pod, a spare member of a gang, or a whole gang. A gang's `disruption` may say
+that it has no spare member, or that each member may go alone.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -14,10 +15,22 @@ from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
 from pyscheduler.engine.state.gangs import Gangs, Members, Quorum, is_unread, role_of
-from pyscheduler.framework import Gang, Guarantees, Ints, Mask, Nodes, Pod, Pods, Workload
+from pyscheduler.framework import (
+    Disruption,
+    Floats,
+    Gang,
+    Guarantees,
+    Ints,
+    Mask,
+    Nodes,
+    Pod,
+    Pods,
+    Workload,
+)
 
 MAY_PREEMPT = "PreemptLowerPriority"
-_ALONE, _SPARE, _NEEDED = range(3)
+_ALONE, _SPARE, _MISSED, _NEEDED = range(4)
+"""A member is missed if its gang is short without it, and needed if the others then go too."""
 
 
 class _RunningGang(NamedTuple):
@@ -31,6 +44,20 @@ class _RunningGang(NamedTuple):
     """Their Bindings may yet fail, so they make no bound member spare."""
 
     def breaks_without(self, victims: Collection[Pod]) -> bool:
+        """Whether the other members must go with these."""
+        if self.gang.disruption is Disruption.SPARE_FIRST:
+            return self.is_short_without(victims)
+        return self.gang.disruption is Disruption.ALL
+
+    def tie(self) -> int:
+        """How much a member's loss would matter. Among whole gangs, the larger counts for more."""
+        if self.gang.disruption is Disruption.ALL:
+            return _NEEDED + len(self.staying)
+        if not all(self.is_short_without([each]) for each in _one_of_each_role(self)):
+            return _SPARE
+        return _MISSED if self.gang.disruption is Disruption.SINGLE else _NEEDED
+
+    def is_short_without(self, victims: Collection[Pod]) -> bool:
         is_any_bound = not {pod.uid for pod in self.unbound}.issuperset(v.uid for v in victims)
         absent = *self.gone, *victims, *(self.unbound if is_any_bound else ())
         return self.members.quorum(self.gang, without=absent).missing > 0
@@ -77,22 +104,17 @@ class Victims:
         """An order in which each group's pods come together, the most important first."""
         if self.as_upstream:
             return np.lexsort((pods.leaving, pods.start_time, -pods.priority, groups))
-        return np.lexsort(
-            (pods.start_time, -self._ties(pods), -pods.priority, pods.leaving, groups)
-        )
+        ties = self._ties(pods)
+        started = self._start_times(pods, of_gang=ties > _NEEDED)
+        return np.lexsort((started, -ties, -pods.priority, pods.leaving, groups))
 
     def broken_by(self, victims: Iterable[Pod]) -> list[list[Pod]] | None:
         """The gangs that must go whole with these victims. None if one of them may not.
 
         A gang includes the spare members that the plan has evicted already.
         """
-        hit: dict[Members, list[Pod]] = {}
-        for victim in victims if self.gangs else ():
-            members = self.gangs.by_member.get(victim.uid)
-            if members and self._is_staying(victim) and victim.uid not in members.former:
-                hit.setdefault(members, []).append(victim)
         broken = []
-        for members, lost in hit.items():
+        for members, lost in self._by_gang(victims).items():
             if (running := self._running_gang(members)) and running.breaks_without(lost):
                 if members in self._unbreakable:
                     return None
@@ -101,6 +123,15 @@ class Victims:
                     [*running.staying, *(p for p in removed if p.uid not in members.former)]
                 )
         return broken
+
+    def count_left_short(self, victims: Iterable[Pod]) -> int:
+        """The gangs that these victims take below their minimum, and that stay even so."""
+        return sum(
+            running.is_short_without(lost) and not running.is_short_without(())
+            for members, lost in self._by_gang(victims).items()
+            if (running := self._running_gang(members))
+            and running.gang.disruption is Disruption.SINGLE
+        )
 
     def violations(self, pods: Iterable[Pod], leaving: Sequence[Pod] = ()) -> int:
         """How many of these victims a disruption budget does not cover."""
@@ -150,6 +181,24 @@ class Victims:
 
     # Gangs.
 
+    def _by_gang(self, victims: Iterable[Pod]) -> dict[Members, list[Pod]]:
+        hit: dict[Members, list[Pod]] = {}
+        for victim in victims if self.gangs else ():
+            members = self.gangs.by_member.get(victim.uid)
+            if members and self._is_staying(victim) and victim.uid not in members.former:
+                hit.setdefault(members, []).append(victim)
+        return hit
+
+    def _start_times(self, pods: Pods, of_gang: Mask) -> Floats:
+        """For those pods, when the first member of their gang started."""
+        if not of_gang.any():
+            return pods.start_time
+        gang_of = [self.gangs.by_member[pod.uid] for pod in pods.subset(of_gang)]
+        first = {each: self.cache.pods(each.placed).start_time.min() for each in set(gang_of)}
+        times = pods.start_time.copy()
+        times[of_gang] = [first[members] for members in gang_of]
+        return times
+
     def _without_unbreakable(self, pods: Pods) -> Pods:
         """A gang may be broken only if each of its members may be evicted."""
         self._running.clear()  # the plan may have changed since
@@ -164,7 +213,7 @@ class Victims:
                 allowed = allowed & ~protected
         self._unbreakable |= {self.gangs.by_member[pod.uid] for pod in everyone.subset(~allowed)}
         of_those = np.array([members in self._unbreakable for members in gang_of], bool)
-        return pods.subset(~(of_those & (self._ties(pods) == _NEEDED)) | pods.leaving)
+        return pods.subset(~(of_those & (self._ties(pods) >= _NEEDED)) | pods.leaving)
 
     def _ties(self, pods: Pods) -> Ints:
         """How much each pod's loss would matter to a gang."""
@@ -172,11 +221,7 @@ class Victims:
         gang_of = [self.gangs.by_member.get(pod.uid) for pod in pods]
         for members in filter(None, set(gang_of)):
             running = self._running_gang(members)
-            if running is None:
-                ties[members] = _ALONE
-            else:
-                has_spare = any(not running.breaks_without([m]) for m in _one_of_each_role(running))
-                ties[members] = _SPARE if has_spare else _NEEDED
+            ties[members] = running.tie() if running else _ALONE
         return np.array([ties[members] for members in gang_of], np.int64)
 
     def _running_gang(self, members: Members) -> _RunningGang | None:
@@ -190,7 +235,7 @@ class Victims:
             gang = self.gangs.read(staying[0]) if len(staying) > 1 else None
             if gang and is_unread(gang):  # it may need them all
                 gang = replace(gang, min_members=len(staying))
-            is_gang = gang is not None and Quorum(gang).missing > 1
+            is_gang = gang and (Quorum(gang).missing > 1 or gang.disruption is Disruption.ALL)
             unbound = [pod for pod in staying if pod.uid in self.cache.assumed]
             self._running[members] = (
                 _RunningGang(gang, members, staying, gone, unbound) if gang and is_gang else None

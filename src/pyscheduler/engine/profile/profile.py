@@ -119,6 +119,7 @@ class Profile:
         self.gang_placements = self.hooks_of(
             for_gangs, "gang_placements", "GangPlacements", results.placements
         )
+        self.report_gang = self.hooks_of(for_gangs, "report_gang", "ReportGang", results.ignored)
         self.places_gangs = bool(self.read_gang)
         self.handles_pod_groups = any(self.plugins[name].handles_pod_groups for name in for_gangs)
         self.counted_requests = hooks(

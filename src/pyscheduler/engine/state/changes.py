@@ -45,10 +45,8 @@ class Changes:
             changed_gangs = self.gangs.pod_changed(old, new) if self.gangs else ()
             if new is None:
                 self._pod_deleted(old)
-            elif new.spec.node_name:
-                self._pod_bound(new)
             else:
-                self._pod_pending(old, new)
+                self._pod_changed(old, new)
             for members in changed_gangs:
                 self._gang_changed(members)
         elif resource is NODES:
@@ -58,6 +56,8 @@ class Changes:
         elif resource.narrows not in (PODS, NODES):  # whose changes have been announced already
             action = Action.ADD if not old else Action.UPDATE_OTHER if new else Action.DELETE
             self.room.announce(Event(resource.narrows or resource, action, old, new))
+        if self.gangs.stale:
+            self.follow_gangs()
 
     def find_overdue(self, now: datetime) -> None:
         while self._deadlines and self._deadlines[0][0] <= now:
@@ -70,6 +70,16 @@ class Changes:
     def reread_gangs(self) -> None:
         uids, changed = self.gangs.reread()
         self.queue.activate(uids)
+        for members in changed:
+            self._gang_changed(members)
+        self.follow_gangs()
+
+    def follow_gangs(self) -> None:
+        """Catch up with what has changed about gangs, and not in their pods."""
+        changed = self.gangs.reread_stale()
+        for pod in self.gangs.reranked.values():
+            self._pod_changed(pod, pod)
+        self.gangs.reranked.clear()
         for members in changed:
             self._gang_changed(members)
 
@@ -85,6 +95,12 @@ class Changes:
             self.queue.activate(self.cache.nominated.get(old.name, ()))
         for action in actions:
             self.room.announce(Event(NODES, action, old, new, node=new))
+
+    def _pod_changed(self, old: Pod | None, pod: Pod) -> None:
+        if pod.spec.node_name:
+            self._pod_bound(self.gangs.ranked(pod))
+        else:
+            self._pod_pending(old, self.gangs.ranked(pod))
 
     def _pod_pending(self, old: Pod | None, pod: Pod) -> None:
         room = self.room

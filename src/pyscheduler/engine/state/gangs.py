@@ -79,6 +79,7 @@ class Members:
     pending: dict[str, Pod] = field(default_factory=dict)
     placed: dict[str, Pod] = field(default_factory=dict)
     """Bound or assumed."""
+    bound: set[str] = field(default_factory=set)
     succeeded: dict[str, SucceededPod] = field(default_factory=dict)
     former: set[str] = field(default_factory=set)
     """Those of an earlier gang of this name, which count for nothing."""
@@ -99,6 +100,13 @@ class Members:
                     break
         return quorum
 
+    def has_started(self, gang: Gang) -> bool:
+        """Whether its minimum is bound."""
+        if len(self.bound) + len(self.succeeded) < gang.min_members:
+            return False
+        assumed = (self.placed[uid] for uid in self.placed.keys() - self.bound)
+        return not self.quorum(gang, without=assumed).missing
+
     def _succeeded_in_this_run(self) -> Iterator[Pod]:
         """A CronJob's runs may share one gang, so the last run's pods must not count."""
         live = [*self.pending.values(), *self.placed.values()] if self.succeeded else []
@@ -118,6 +126,14 @@ class Gangs:
         """By the UID of a pod that is pending or placed."""
         self._by_succeeded: dict[str, Members] = {}
         self._unread: dict[str, Pod] = {}
+        self._priorities: dict[str, int] = {}
+        """By UID, for the pods whose gang has another priority than their own."""
+        self.reranked: dict[str, Pod] = {}
+        """Those for which that has changed with no change of the pod. `Changes` empties it."""
+        self.stale: set[str] = set()
+        """The keys of the gangs that a plugin wants read again."""
+        self.may_have_started: dict[Members, None] = {}
+        """Kept until the leader has looked, so that a new one misses none."""
 
     def __bool__(self) -> bool:
         """Whether any profile has gangs."""
@@ -134,6 +150,15 @@ class Gangs:
                 members.former = {*members.placed, *members.succeeded}
             members.gang_uid = gang.uid
         return gang
+
+    def ranked(self, pod: Pod) -> Pod:
+        """The pod as the cache and the queue are to see it: with its gang's priority, if any."""
+        priority = self._priorities.get(pod.uid)
+        return pod if priority is None else pod.with_priority(priority)
+
+    def mark_stale(self, key: str) -> None:
+        if key in self.by_key:
+            self.stale.add(key)
 
     def short_gang_of(self, pod: Pod) -> str:
         """The key of the pod's gang, unless the pod may be scheduled alone."""
@@ -153,7 +178,7 @@ class Gangs:
     ) -> None:
         """With other readers, or once theirs have seen all their objects."""
         self._read = read
-        for pod in pods if read or self.by_key else ():
+        for pod in pods if read or self.by_key or self._priorities else ():
             self.pod_changed(pod, pod)
         for uid in list(self._by_succeeded):
             self._forget_succeeded(uid)
@@ -161,22 +186,31 @@ class Gangs:
             self.succeeded_changed(None, each)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> list[Members]:
-        """Returns the gangs whose placed members have changed."""
+        """Returns the gangs whose placed members have changed. `old is new` reads it again."""
         pod = new or old
         assert pod is not None
         before = self.by_member.pop(pod.uid, None)
         self._unread.pop(pod.uid, None)
-        after = self._members_of(new) if new and not new.terminating else None
+        gang = self.read(new) if new and not new.terminating else None
+        after = self._members_of(gang)
+        if new is None:
+            self._priorities.pop(pod.uid, None)
+        elif not new.terminating or self._read is None:  # a victim keeps its rank while it leaves
+            self._rank(new, gang, is_reread=old is new)
         was_placed = before is not None and pod.uid in before.placed
         if before:
             before.pending.pop(pod.uid, None)
         if before and before is not after:
             before.placed.pop(pod.uid, None)
+            before.bound.discard(pod.uid)
             before.former.discard(pod.uid)
             self._drop_if_empty(before)
         if after:
             self.by_member[pod.uid] = after
             (after.placed if pod.spec.node_name else after.pending)[pod.uid] = pod
+            if pod.spec.node_name and (old is new or pod.uid not in after.bound):
+                after.bound.add(pod.uid)
+                self.may_have_started[after] = None
             if after.key.startswith(_UNREAD):
                 self._unread[pod.uid] = pod
         left = before if was_placed else None
@@ -189,12 +223,19 @@ class Gangs:
         changed = [members for pod in pods for members in self.pod_changed(pod, pod)]
         return [pod.uid for pod in pods if pod.uid not in self._unread], changed
 
+    def reread_stale(self) -> list[Members]:
+        """Returns the gangs that have changed."""
+        changed = list(filter(None, map(self.by_key.get, sorted(self.stale))))
+        self.stale.clear()
+        pods = [pod for each in changed for pod in (each.placed | each.pending).values()]
+        return changed + [members for pod in pods for members in self.pod_changed(pod, pod)]
+
     def succeeded_changed(
         self, old: SucceededPod | None, new: SucceededPod | None
     ) -> Members | None:
         if old:
             self._forget_succeeded(old.pod.uid)
-        members = self._members_of(new.pod) if new and not new.pod.terminating else None
+        members = self._members_of(self.read(new.pod) if new and not new.pod.terminating else None)
         if new and members:
             members.succeeded[new.pod.uid] = new
             self._by_succeeded[new.pod.uid] = members
@@ -207,8 +248,14 @@ class Gangs:
             else:
                 members.placed.pop(pod.uid, None)
 
-    def _members_of(self, pod: Pod) -> Members | None:
-        gang = self.read(pod)
+    def _rank(self, pod: Pod, gang: Gang | None, *, is_reread: bool) -> None:
+        earlier = self._priorities.pop(pod.uid, None)
+        if gang and gang.priority is not None and gang.priority != pod.priority:
+            self._priorities[pod.uid] = gang.priority
+        if is_reread and self._priorities.get(pod.uid) != earlier:
+            self.reranked[pod.uid] = pod
+
+    def _members_of(self, gang: Gang | None) -> Members | None:
         if gang and gang.key not in self.by_key:
             self.by_key[gang.key] = Members(gang.key, gang.uid)
         return self.by_key[gang.key] if gang else None
@@ -221,6 +268,7 @@ class Gangs:
     def _drop_if_empty(self, members: Members) -> None:
         if not (members.pending or members.placed or members.succeeded):
             del self.by_key[members.key]
+            self.may_have_started.pop(members, None)
 
 
 def _controller_uid(pod: Pod) -> str:

@@ -9,7 +9,7 @@ from pyscheduler.model.versions import is_version, release_of
 from pyscheduler.offline.manifests import skipped
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.world import kinds
-from pyscheduler.offline.world.defaults import node_with_defaults
+from pyscheduler.offline.world.defaults import PodDefaults, node_with_defaults
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import key_of
 from pyscheduler.offline.world.workloads import is_idle, is_workload
@@ -73,6 +73,7 @@ class Inputs:
                 pods.append(manifest)
             else:
                 leaving.append(manifest)
+        objects = list(map(PodDefaults(objects).with_priority, objects))
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
         return cls(objects, pods, notes + _doubts(objects, pods), leaving, left_out)
 

@@ -69,6 +69,15 @@ class PodDefaults:
         _merge_label_keys(spec, metadata.get("labels", {}))
         return pod
 
+    def with_priority(self, manifest: Manifest) -> Manifest:
+        """A PodGroup that names a class gets its value, as a pod does."""
+        match manifest:
+            case {"kind": "PodGroup", "apiVersion": str(version), "spec": dict(spec)}:
+                named = self._priorities.get(str(spec.get("priorityClassName")))
+                if named and version.startswith("scheduling.k8s.io/"):
+                    return manifest | {"spec": {"priority": named.get("value", 0)} | spec}
+        return manifest
+
     def _limit(self, resources: Manifest, namespace: str) -> None:
         ranges = self._limits.get(namespace, ())
         for each in ranges:

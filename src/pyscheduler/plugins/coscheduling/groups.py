@@ -6,6 +6,7 @@ import msgspec
 
 from pyscheduler.framework import ApiObject, Fields, Pod, Quantity, Resource, amount_of
 
+NATIVE_API_GROUP = "scheduling.k8s.io"
 _TASK = "volcano.sh/task-spec"
 _NODE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 _QUOTA_ONLY = ("limits.", "count/")
@@ -29,6 +30,14 @@ class _Policy(Fields):
     gang: _Minimum = _Minimum()
 
 
+class _Topology(Fields):
+    key: str = ""
+
+
+class _Constraints(Fields):
+    topology: list[_Topology] | None = None
+
+
 class _Spec(Fields):
     """The fields of all the APIs, which do not clash."""
 
@@ -37,9 +46,12 @@ class _Spec(Fields):
     min_resources: dict[str, Quantity] | None = None
     schedule_timeout_seconds: int | None = None
     scheduling_policy: _Policy = _Policy()
-    scheduling_constraints: dict[str, Any] | None = None
+    scheduling_constraints: _Constraints | None = None
     resource_claims: list[Any] | None = None
     parent_composite_pod_group_name: str | None = None
+    disruption_mode: str | dict[str, Any] | None = None
+    priority: int | None = None
+    preemption_policy: str | None = None
 
 
 class PodGroup(ApiObject):
@@ -61,8 +73,11 @@ class PodGroup(ApiObject):
 
     @property
     def problem(self) -> str:
+        constraints = self.spec.scheduling_constraints
+        if constraints and constraints.topology:
+            asked = f'it asks for one domain of the topology key "{constraints.topology[0].key}"'
+            return f"a PodGroup's schedulingConstraints is not supported: {asked}"
         unsupported = {
-            "schedulingConstraints": self.spec.scheduling_constraints,
             "resourceClaims": self.spec.resource_claims,
             "parentCompositePodGroupName": self.spec.parent_composite_pod_group_name,
         }
@@ -70,16 +85,29 @@ class PodGroup(ApiObject):
         return f"a PodGroup's {field} is not supported" if field else ""
 
 
+class _Status(Fields):
+    conditions: list[dict[str, Any]] | None = None
+    """Whole, since others' conditions are written back."""
+
+
+class NativePodGroup(PodGroup):
+    status: _Status = _Status()
+
+
+def _resource(api_version: str, kind: type[PodGroup] = PodGroup) -> Resource[PodGroup]:
+    return Resource(api_version, "PodGroup", "podgroups", kind.from_json)
+
+
+NATIVE_OF_1_36 = _resource(f"{NATIVE_API_GROUP}/v1alpha2", NativePodGroup)
 POD_GROUPS = [
-    Resource(api_version, "PodGroup", "podgroups", PodGroup.from_json)
-    for api_version in (
-        "scheduling.x-k8s.io/v1alpha1",
-        "scheduling.sigs.k8s.io/v1alpha1",
-        "scheduling.volcano.sh/v1beta1",
-        "scheduling.k8s.io/v1alpha2",
-        "scheduling.k8s.io/v1beta1",
-    )
+    _resource("scheduling.x-k8s.io/v1alpha1"),
+    _resource("scheduling.sigs.k8s.io/v1alpha1"),
+    _resource("scheduling.volcano.sh/v1beta1"),
+    _resource(f"{NATIVE_API_GROUP}/v1beta1", NativePodGroup),
+    _resource(f"{NATIVE_API_GROUP}/v1alpha3", NativePodGroup),
+    NATIVE_OF_1_36,
 ]
+"""A server may show one object in several versions. The first of those is read."""
 
 
 def group_of(pod: Pod) -> GroupRef | None:
@@ -94,7 +122,7 @@ def group_of(pod: Pod) -> GroupRef | None:
     ):
         api_group = "scheduling.volcano.sh"
     elif pod.spec.scheduling_group is not None:
-        api_group, name = "scheduling.k8s.io", pod.spec.scheduling_group.get("podGroupName", "")
+        api_group, name = NATIVE_API_GROUP, pod.spec.scheduling_group.get("podGroupName", "")
     else:
         return None
     return GroupRef(api_group, f"{pod.namespace}/{name}")

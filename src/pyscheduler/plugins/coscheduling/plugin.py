@@ -6,10 +6,12 @@ import msgspec
 import numpy as np
 
 from pyscheduler.framework import (
+    PODS,
     Action,
     ClusterEvent,
     CycleState,
     Gang,
+    GangOutcome,
     Nodes,
     Placement,
     Plugin,
@@ -21,14 +23,18 @@ from pyscheduler.framework import (
     Selector,
     Status,
 )
+from pyscheduler.plugins.coscheduling.conditions import Condition, ConditionWriter
 from pyscheduler.plugins.coscheduling.groups import (
+    NATIVE_API_GROUP,
     POD_GROUPS,
     GroupRef,
+    NativePodGroup,
     PodGroup,
     differs,
     group_of,
     task_of,
 )
+from pyscheduler.plugins.coscheduling.native import NativeGroups
 
 _Seconds = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -56,6 +62,11 @@ class Coscheduling(Plugin):
     def __init__(self) -> None:
         self._gangs: dict[GroupRef, tuple[Gang, float]] = {}
         """Each with the time at which its PodGroup was created."""
+        self._groups: dict[GroupRef, dict[Resource[Any], PodGroup]] = {}
+        """In each version that is served."""
+        self._native = NativeGroups(self.handle.kubernetes_version)
+        self._conditions = ConditionWriter(self.handle)
+        self.handle.watch(PODS, self._pod_changed)
         for resource in POD_GROUPS:
             self.handle.watch(resource, partial(self._group_changed, resource))
 
@@ -98,14 +109,45 @@ class Coscheduling(Plugin):
                 if len(rows) and codes[rows[0]]:
                     yield Placement(nodes.subset(rows), together)
 
+    def report_gang(self, gang: Gang, outcome: GangOutcome) -> None:
+        """Only Kubernetes' own PodGroups have a status that is the scheduler's to write."""
+        key = gang.key.removesuffix(f".{NATIVE_API_GROUP}")
+        if key != gang.key and outcome.result != "incomplete":
+            self._conditions.set(key, Condition.of(gang, outcome))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for ref in self._native.pod_changed(old, new):
+            self._read_group(ref)
+
     def _group_changed(
         self, resource: Resource[Any], old: PodGroup | None, new: PodGroup | None
     ) -> None:
-        if old:
-            self._gangs.pop(GroupRef(resource.group, old.key), None)
-        if new:
-            ref = GroupRef(resource.group, new.key)
-            self._gangs[ref] = self._as_gang(ref, new), _created(new)
+        group = new or old
+        assert group is not None
+        ref = GroupRef(resource.group, group.key)
+        versions = self._groups.setdefault(ref, {})
+        versions[resource] = group
+        if new is None:
+            del versions[resource]
+        if not versions:
+            del self._groups[ref]
+        self._read_group(ref)
+
+    def _read_group(self, ref: GroupRef) -> None:
+        before, _ = self._gangs.pop(ref, (None, 0))
+        gang, is_native = None, ref.api_group == NATIVE_API_GROUP
+        if versions := self._groups.get(ref):
+            resource = min(versions, key=POD_GROUPS.index)
+            group = versions[resource]
+            gang = self._as_gang(ref, group)
+            if isinstance(group, NativePodGroup):
+                gang = self._native.complete(gang, resource, group)
+                self._conditions.note(resource, group)
+            self._gangs[ref] = gang, _created(group)
+        elif is_native:
+            self._conditions.forget(ref.key)
+        if is_native and gang != before:
+            self.handle.reread_gang(str(ref))
 
     def _as_gang(self, ref: GroupRef, group: PodGroup) -> Gang:
         args = self.args
