@@ -1,4 +1,5 @@
-from pyscheduler.testing import make_node
+from pyscheduler.testing import make_node, make_pod
+from tests.support.device_features import ATTACHABLE, offering
 from tests.support.devices import DRIVER, claim, device_class, gpus, template, template_user, user
 
 CLUSTER = [make_node("a"), device_class(), gpus("a"), template("one")]
@@ -29,3 +30,23 @@ def test_a_drained_pod_gets_a_new_claim_elsewhere(simulate):
     pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     outcome = simulate([*CLUSTER, make_node("b"), gpus("b"), pod], "--drain", "b")
     assert outcome["pods"]["p"]["node"] == "a"
+
+
+def test_a_driver_meets_binding_conditions(simulate):
+    objects = [make_node("a"), device_class(), offering("a", ATTACHABLE), template("one")]
+    assert simulate([*objects, template_user("p", "one")])["pods"]["p"]["node"] == "a"
+
+
+def test_a_drained_pod_frees_the_device_of_its_extended_resource(simulate):
+    serving = device_class(extendedResourceName="example.com/gpu")
+    resources = {"limits": {"example.com/gpu": 1}}
+    pod = make_pod("p", node="b", containers=[{"name": "c", "resources": resources}])
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "uid": "r"}
+    pod["metadata"] |= {"uid": "u", "ownerReferences": [owner | {"controller": True}]}
+    pod["status"] = {"extendedResourceClaimStatus": {"resourceClaimName": "made"}}
+    made, user_entry = claim("made"), {"resource": "pods", "name": "p", "uid": "u"}
+    made["metadata"]["ownerReferences"] = [{"kind": "Pod", "uid": "u", "controller": True}]
+    result = {"request": "r0", "driver": DRIVER, "pool": "net", "device": "net-0"}
+    made["status"] = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [user_entry]}
+    objects = [make_node("a"), make_node("b"), serving, gpus("net", allNodes=True), made, pod]
+    assert simulate(objects, "--drain", "b")["pods"]["p"]["node"] == "a"

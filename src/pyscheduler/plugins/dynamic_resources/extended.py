@@ -117,6 +117,10 @@ class ExtendedResources:
         self._on_change(self.class_of)
 
 
+def with_extended(own: list[ResourceClaim], extended: ExtendedClaim | None) -> list[ResourceClaim]:
+    return [*own, extended.claim] if extended else own
+
+
 def _precedence(device_class: DeviceClass) -> tuple[float, str]:
     """Of those that name one resource the least serves it: the newest, then the first by name."""
     created = device_class.metadata.creation_timestamp

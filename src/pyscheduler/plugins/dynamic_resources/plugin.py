@@ -30,9 +30,10 @@ from pyscheduler.plugins.dynamic_resources import conditions, findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
-from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources
+from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources, with_extended
 from pyscheduler.plugins.dynamic_resources.hints import Hints
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
+from pyscheduler.plugins.dynamic_resources.kept import KeptDevices
 from pyscheduler.plugins.dynamic_resources.objects import (
     MAX_CONSUMERS_PER_CLAIM,
     Allocation,
@@ -82,6 +83,7 @@ class DynamicResources(Plugin):
         self._claims = Claims(handle, inventory)
         self._allocator = Allocator(handle, inventory, self.args.filter_timeout)
         self._extended = ExtendedResources(handle, self._serve)
+        self._kept = KeptDevices(handle, self._claims, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
         self._pre_bind = PreBind(handle, self._claims, self._writer, self.args.binding_timeout)
         self._hints = Hints(self._claims, inventory, self._allocator, self._extended)
@@ -145,7 +147,7 @@ class DynamicResources(Plugin):
                 unavailable |= self._unavailable(claim, allocation, nodes)
             _reject_too(rejections, unavailable, _NOT_AVAILABLE)
         if nodes.is_changed:
-            _reject_too(rejections, self._kept_for_gangs(pod, needs.unallocated, nodes), _KEPT)
+            _reject_too(rejections, self._kept.at_risk(pod, nodes), _KEPT)
         return rejections
 
     def _to_allocate(
@@ -156,13 +158,7 @@ class DynamicResources(Plugin):
             yield None, own
             return
         for where, extended in self._extended.variants(pod, nodes):
-            yield where, [*own, extended.claim] if extended else own
-
-    def _to_allocate_on(
-        self, pod: Pod, own: list[ResourceClaim], node: NodeInfo
-    ) -> list[ResourceClaim]:
-        extended = self._extended.claim_on(pod, node)
-        return [*own, extended.claim] if extended else own
+            yield where, with_extended(own, extended)
 
     def _unavailable(self, claim: ResourceClaim, allocation: Allocation, nodes: Nodes) -> Mask:
         if self._why_hopeless(claim):
@@ -173,39 +169,11 @@ class DynamicResources(Plugin):
     def _why_hopeless(self, claim: ResourceClaim) -> str | None:
         return conditions.why_hopeless(claim, self.args.binding_timeout, self.handle.clock.now())
 
-    def _kept_for_gangs(self, pod: Pod, own: list[ResourceClaim], nodes: Nodes) -> Mask:
-        """Where the pod would take devices from the members for which the node is kept."""
-        members = {
-            each.uid: each
-            for each in self.handle.nominated_pods()
-            if (each.spec.resource_claims or self._extended.wanted_by(each))
-            and self.handle.gang_of(each)
-        }
-        together = {}
-        kept = nodes.named(each.spec.node_name for each in members.values())
-        for position in np.flatnonzero(kept).tolist():
-            added = [p for p, sign in nodes.changes_at(position) if sign > 0 and p.uid in members]
-            node = self.handle.node(added[0].spec.node_name) if added else None
-            if node and (ours := self._to_allocate_on(pod, own, node)):
-                theirs = [
-                    c for p in added for c in self._to_allocate_on(p, self._unallocated(p), node)
-                ]
-                if theirs:
-                    together[position] = list(
-                        {each.key: each for each in (*theirs, *ours)}.values()
-                    )
-        return self._allocator.lacking(together, nodes)
-
-    def _unallocated(self, pod: Pod) -> list[ResourceClaim]:
-        claims, problem = self._claims.of(pod), self._allocator.problem
-        usable = [] if isinstance(claims, str) else [each for each in claims if not problem(each)]
-        return [claim for claim in usable if not self._claims.allocation(claim)]
-
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         if needs := state.get(self):
             yield from map(findings.left_over, needs.left_over)
             alone = self.handle.nodes.subset(np.array([node.row]))
-            claims = self._to_allocate_on(pod, needs.unallocated, node)
+            claims = with_extended(needs.unallocated, self._extended.claim_on(pod, node))
             yield from findings.shortages(self._allocator, claims, alone)
             for claim, allocation in needs.allocated:
                 if reason := self._why_hopeless(claim):
@@ -275,7 +243,7 @@ class DynamicResources(Plugin):
         if node is None:
             return Status.error(f'node "{node_name}" not found')
         allocated, extended = list(needs.allocated), self._extended.claim_on(pod, node)
-        if claims := [*needs.unallocated, extended.claim] if extended else needs.unallocated:
+        if claims := with_extended(needs.unallocated, extended):
             allocations = self._allocator.allocate(claims, node)
             if isinstance(allocations, Status):
                 return allocations
