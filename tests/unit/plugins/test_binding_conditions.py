@@ -59,6 +59,10 @@ def test_after_the_timeout_the_claim_starts_afresh(scheduler):
     assert allocation(scheduler)["allocationTimestamp"] > stamp
     report(scheduler, "p", type="Attached")
     assert scheduler.node_of("p")
+    waits = "scheduler_dra_bindingconditions_allocations_total"
+    assert [scheduler.metric(waits, status=each) for each in ("timeout", "success")] == [1, 1]
+    seconds = "scheduler_dra_bindingconditions_wait_duration_seconds_sum"
+    assert scheduler.metric(seconds, status="timeout") == pytest.approx(100, abs=1)
 
 
 def test_a_new_leader_waits_only_for_what_is_left_of_the_time(scheduler, pyscheduler_in_process):

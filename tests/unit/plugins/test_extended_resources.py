@@ -213,6 +213,8 @@ def test_a_creation_with_no_reply_leaks_neither_a_claim_nor_a_device(start, comm
     scheduler.add(asking("p"))
     assert not scheduler.node_of("p")
     scheduler.advance(15)
+    creations = "scheduler_resourceclaim_creates_total"
+    assert [scheduler.metric(creations, status=each) for each in ("failure", "success")] == [1, 1]
     assert all_claims(scheduler) == [made_for(scheduler)]
     assert given(made_for(scheduler)) == ["a-0"]
 

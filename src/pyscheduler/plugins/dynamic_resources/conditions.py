@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 
 from pyscheduler.plugins.dynamic_resources.objects import Condition, ResourceClaim, Result
 
@@ -23,24 +22,9 @@ def are_met(claim: ResourceClaim) -> bool:
     )
 
 
-def seconds_left(claim: ResourceClaim, timeout: float, now: datetime) -> float:
-    """The time runs from the allocation, so neither a retry nor a new leader starts it again."""
-    allocation = claim.status.allocation
-    since = (allocation and allocation.allocation_timestamp) or now
-    return timeout - (now.timestamp() - since.timestamp())
-
-
-def timed_out(claim: ResourceClaim) -> str:
-    return f"device binding timeout: claim={claim.name}"
-
-
-def why_hopeless(claim: ResourceClaim, timeout: float, now: datetime) -> str | None:
-    """Such a claim has to give up its devices and try again."""
-    allocation = claim.status.allocation
-    if not (allocation and allocation.has_binding_conditions):
-        return None
-    is_late = not are_met(claim) and seconds_left(claim, timeout, now) <= 0
-    return failure(claim) or (timed_out(claim) if is_late else None)
+def awaited_drivers(claim: ResourceClaim) -> set[str]:
+    """Those of its devices that have binding conditions."""
+    return {result.driver for result, _ in _true_conditions(claim)}
 
 
 def _true_conditions(claim: ResourceClaim) -> Iterator[tuple[Result, dict[str, Condition]]]:

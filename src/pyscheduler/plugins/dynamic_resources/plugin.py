@@ -26,7 +26,7 @@ from pyscheduler.framework import (
     Verdicts,
     scale_to_max,
 )
-from pyscheduler.plugins.dynamic_resources import conditions, findings
+from pyscheduler.plugins.dynamic_resources import findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
@@ -40,6 +40,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     ResourceClaim,
 )
 from pyscheduler.plugins.dynamic_resources.prebind import PreBind, Reservation
+from pyscheduler.plugins.dynamic_resources.readiness import Readiness
 from pyscheduler.plugins.dynamic_resources.writer import Writer
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
@@ -85,7 +86,8 @@ class DynamicResources(Plugin):
         self._extended = ExtendedResources(handle, self._serve)
         self._kept = KeptDevices(handle, self._claims, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
-        self._pre_bind = PreBind(handle, self._claims, self._writer, self.args.binding_timeout)
+        self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
+        self._pre_bind = PreBind(self._claims, self._writer, self._readiness)
         self._hints = Hints(self._claims, inventory, self._allocator, self._extended)
 
     def events(self) -> list[ClusterEvent]:
@@ -161,13 +163,10 @@ class DynamicResources(Plugin):
             yield where, with_extended(own, extended)
 
     def _unavailable(self, claim: ResourceClaim, allocation: Allocation, nodes: Nodes) -> Mask:
-        if self._why_hopeless(claim):
+        if self._readiness.why_hopeless(claim):
             return np.ones(len(nodes), bool)
         selector = allocation.node_selector
         return ~nodes.matching(selector) if selector else np.zeros(len(nodes), bool)
-
-    def _why_hopeless(self, claim: ResourceClaim) -> str | None:
-        return conditions.why_hopeless(claim, self.args.binding_timeout, self.handle.clock.now())
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         if needs := state.get(self):
@@ -176,7 +175,7 @@ class DynamicResources(Plugin):
             claims = with_extended(needs.unallocated, self._extended.claim_on(pod, node))
             yield from findings.shortages(self._allocator, claims, alone)
             for claim, allocation in needs.allocated:
-                if reason := self._why_hopeless(claim):
+                if reason := self._readiness.why_hopeless(claim):
                     yield Finding(reason)
                 elif self._unavailable(claim, allocation, alone)[0]:
                     yield findings.out_of_reach(claim, allocation)
@@ -212,7 +211,7 @@ class DynamicResources(Plugin):
         for claim in () if isinstance(claims, str) else claims:
             is_tied = claim.status.allocation and claim.status.allocation.node_selector
             if (
-                (is_tied or self._why_hopeless(claim))
+                (is_tied or self._readiness.why_hopeless(claim))
                 and not claim.other_consumers(member.uid)
                 and claim.key not in self._claims.holds
             ):

@@ -42,12 +42,19 @@ class Writer:
         self._claims = claims
         self._turns = WeakValueDictionary[str, _Turn]()
         self._under_way: set[Hashable] = set()
+        self._creations = handle.metrics.counter(
+            "scheduler_resourceclaim_creates_total",
+            "Requests to create a claim for a pod's extended resources.",
+            ["status"],
+        )
         # Through the ledger, so that after a reload the new instance takes over.
         handle.ledger("holds", self._hold_changed)
 
     async def create(self, extended: ExtendedClaim) -> ResourceClaim:
         """Returns once the watch shows it. From then on the watch also settles its hold."""
-        created = await self._handle.api.create(RESOURCE_CLAIMS, extended.manifest)
+        with self._creations.labels("failure").count_exceptions(ApiError):
+            created = await self._handle.api.create(RESOURCE_CLAIMS, extended.manifest)
+        self._creations.labels("success").inc()
         while created.key not in self._claims.shown:
             await self._claims.next_change(created.key)
         return created
