@@ -15,6 +15,7 @@ class Behaviour(Enum):
 
     NOMINATE_WHILE_BINDING = auto()
     SCORE_DEVICE_PREFERENCES = auto()
+    SCORE_SUPPLIED_RESOURCES = auto()
     COMPLETE_POOLS_ONLY = auto()
     BALANCE_BY_IMPROVEMENT = auto()
     IMAGE_VOLUME_SIZES = auto()
@@ -37,6 +38,7 @@ _NEW_IN: dict[int, tuple[Behaviour, ...]] = {
     35: (
         Behaviour.NOMINATE_WHILE_BINDING,
         Behaviour.SCORE_DEVICE_PREFERENCES,
+        Behaviour.SCORE_SUPPLIED_RESOURCES,
         Behaviour.COMPLETE_POOLS_ONLY,
     ),
     36: (

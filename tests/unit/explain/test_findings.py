@@ -4,7 +4,7 @@ import pytest
 
 from pyscheduler.plugins import NodeDeclaredFeatures
 from pyscheduler.testing import make_node, make_pod
-from tests.support import volumes
+from tests.support import devices, volumes
 from tests.support.rules import REQUIRED, ZONE, apart, near, spread, term
 
 WEB = {"app": "web"}
@@ -46,6 +46,16 @@ CASES = {
         [NODE, make_pod("p", resources={GPU: 1})],
         f"asks for 1 {GPU}, and the node has none",
         None,
+    ),
+    "no memory beside a device": (
+        [
+            NODE,
+            devices.device_class(extendedResourceName=GPU),
+            devices.gpus("n"),
+            make_pod("p", resources={GPU: 1, "memory": "20Gi"}),
+        ],
+        "asks for 20Gi memory, with 16Gi free of 16Gi",
+        "lower the memory request from 20Gi to 16Gi",
     ),
     "pod count": (
         [make_node("n", pods=1), make_pod("old", node="n"), make_pod("p")],

@@ -5,7 +5,7 @@ room has been freed to change them.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,8 @@ class _Kind:
     pods: list[Pod]
     needs: Mapping[str, int]
     rejectors: frozenset[str]
+    supplied: Collection[str]
+    """The needs that a plugin judges on the nodes that have none, where they set no bound here."""
     usable: Mask | bool = True
     """False where the filters refuse them whatever is evicted."""
     obstacle: Obstacle | None = None
@@ -36,8 +38,11 @@ class _Kind:
     def room(self, nodes: Nodes) -> Iterator[tuple[str, Ints]]:
         """For how many of them each node has enough of each resource."""
         for name, amount in self.needs.items():
-            free = np.maximum(nodes.allocatable(name) - nodes.requested(name), 0)
-            yield name, np.minimum(free // amount, len(self.pods)) * self.usable
+            allocatable = nodes.allocatable(name)
+            room = np.maximum(allocatable - nodes.requested(name), 0) // amount
+            if name in self.supplied:
+                room[allocatable == 0] = len(self.pods)
+            yield name, np.minimum(room, len(self.pods)) * self.usable
 
     def copies(self, nodes: Nodes) -> Ints:
         copies: Ints = np.full(len(nodes), len(self.pods)) * self.usable
@@ -62,7 +67,8 @@ class Counts:
         for pods in groups.values():
             counted = {hook.plugin: hook.ask(pods[0]) for hook in profile.counted_requests}
             needs = {name: amount for each in counted.values() for name, amount in each.items()}
-            kinds.append(_Kind(pods, needs, frozenset(counted)))
+            supplied = needs.keys() & profile.supplied_resources
+            kinds.append(_Kind(pods, needs, frozenset(counted), supplied))
             if len(groups) <= _MAX_SAMPLES:
                 await _sample(plan, wanted, kinds[-1])
         nodes, held = profile.cache.nodes, profile.room.kept_from(wanted.pods[0], wanted.workload)
@@ -92,7 +98,8 @@ class Counts:
         return setback
 
     def shortfall(self, missing: int) -> "Shortfall":
-        return Shortfall(missing, [kind.needs for kind in self._kinds])
+        supplied = {name for kind in self._kinds for name in kind.supplied}
+        return Shortfall(missing, [kind.needs for kind in self._kinds], supplied)
 
     def _fitting(self, placement: Placement | None) -> Iterator[int]:
         confined = frozenset((placement and placement.members) or ())
@@ -113,13 +120,15 @@ class Shortfall:
 
     missing: int
     needs: Sequence[Mapping[str, int]]
+    supplied: Collection[str]
 
     def is_made_up_by(self, event: Event) -> bool:
         if event.node is None:
             return False
         allocatable, freed = event.node.allocatable, event.old.requests
         for needs in self.needs:
-            if all(amount <= allocatable.get(name, 0) for name, amount in needs.items()):
+            lacks = (name for name, amount in needs.items() if amount > allocatable.get(name, 0))
+            if all(name in self.supplied and not allocatable.get(name) for name in lacks):
                 gains = (-(-freed.get(name, 0) // amount) for name, amount in needs.items())
                 self.missing -= max([1, *gains])
         return self.missing <= 0

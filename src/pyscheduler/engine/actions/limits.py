@@ -23,9 +23,11 @@ def lacks_min_resources(profile: Profile, kept: MinResources, workload: Workload
     """A gang that starts must find them on the nodes and within its limits."""
     if not (needed := kept.needed(workload)):
         return None
-    if lacking := kept.lacking(needed, workload):
+    supplies = profile.supplied_resources
+    if lacking := kept.lacking(needed, workload, supplies):
         message = f"the cluster has less free {', '.join(lacking)} than its minResources"
-        rejectors = frozenset(hook.plugin for hook in profile.counted_requests)
+        suppliers = () if supplies.keys().isdisjoint(lacking) else profile.suppliers
+        rejectors = frozenset(hook.plugin for hook in (*profile.counted_requests, *suppliers))
         return Setback(message, {workload.pod: rejectors})
     requests = Counter(workload.requests) | Counter(needed)
     del requests["pods"]  # which no pod requests, so no limit counts

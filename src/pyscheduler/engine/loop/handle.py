@@ -142,10 +142,7 @@ class PluginHandle:
 
     @property
     def supplied_resources(self) -> Supplies:
-        supplies: Supplies = {}
-        for hook in self.profile.suppliers:
-            supplies = {**hook.ask(), **supplies} if supplies else hook.ask()
-        return supplies
+        return self.profile.supplied_resources
 
     def pods_matching(self, selector: Selector) -> PodSet:
         return self._cache.pod_sets.matching(selector)

@@ -21,6 +21,7 @@ from pyscheduler.engine.loop.decision_log import log_decision
 from pyscheduler.engine.loop.generations import Generation, Generations
 from pyscheduler.engine.loop.handle import PluginHandle
 from pyscheduler.engine.loop.main_loop import MainLoop
+from pyscheduler.engine.loop.new_supplies import NewSupplies
 from pyscheduler.engine.plan.binding import Bindings
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.plan.min_resources import MinResources
@@ -79,8 +80,18 @@ class Scheduler:
         self._room = room = Room(
             cache, queue, gangs, pending, inbox, reservations, reporter, metrics
         )
+        supplies = NewSupplies(profiles, pending, queue)
         self._changes = Changes(
-            cache, queue, room, gangs, pending, reservations, history, reporter, profiles
+            cache,
+            queue,
+            room,
+            gangs,
+            pending,
+            reservations,
+            history,
+            reporter,
+            profiles,
+            supplies.check,
         )
         self.watches = watches = Watches(
             backend.source, inbox, self._changes.apply, configuration.kubernetes_version

@@ -14,6 +14,7 @@ from pyscheduler.cache import Cache
 from pyscheduler.engine.state.gangs import Gangs, Members
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, Gang, Ints, Nodes, Pod, Workload
+from pyscheduler.framework.supply import Supplies
 
 _OUT_OF_SERVICE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
 
@@ -38,13 +39,15 @@ class MinResources:
             return {}
         return gang.min_resources
 
-    def lacking(self, needed: Mapping[str, int], workload: Workload) -> list[str]:
+    def lacking(
+        self, needed: Mapping[str, int], workload: Workload, supplies: Supplies
+    ) -> list[str]:
         held = self.room.kept_from(workload.pod, workload)
         nodes = self.cache.nodes if held is None else self.cache.nodes.with_pods(held)
         return [
             resource
             for resource, amount in needed.items()
-            if _free(nodes, resource).sum(dtype=float) < amount - workload.placed[resource]
+            if _total_free(nodes, resource, supplies) < amount - workload.placed[resource]
         ]
 
     def keep(self, key: str, gang: Gang, since_start: float = 0.0) -> None:
@@ -115,6 +118,15 @@ def _unused(gang: Gang, members: Members) -> dict[str, int]:
 def _free(nodes: Nodes, resource: str) -> Ints:
     free = (nodes.allocatable(resource) - nodes.requested(resource)).clip(min=0)
     return np.where(nodes.memo("in service", _in_service), free, 0)
+
+
+def _total_free(nodes: Nodes, resource: str, supplies: Supplies) -> float:
+    free = _free(nodes, resource)
+    if resource in supplies:
+        supply = supplies[resource](nodes.all)
+        serves = (nodes.allocatable(resource) == 0) * nodes.memo("in service", _in_service)
+        free += (supply.allocatable - supply.requested).clip(min=0) * serves
+    return float(free.sum(dtype=float))
 
 
 def _first_of(free: Ints, order: Ints, amount: int) -> Iterator[tuple[int, int]]:

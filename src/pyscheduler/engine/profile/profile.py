@@ -19,6 +19,7 @@ from pyscheduler.engine.state.room import Room
 from pyscheduler.engine.state.watches import Watches
 from pyscheduler.framework import Code, CycleState, EvictionRules, Mask, Nodes, Plugin, Pod, Status
 from pyscheduler.framework.plugin import overrides
+from pyscheduler.framework.supply import Supplies
 from pyscheduler.queue import Gate, QueuedPod, Trigger
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -143,6 +144,13 @@ class Profile:
         self.next_turn = hooks("preEnqueue", "next_turn", "NextTurn", results.text)
 
     # What the queue asks.
+
+    @property
+    def supplied_resources(self) -> Supplies:
+        supplies: Supplies = {}
+        for hook in self.suppliers:
+            supplies = {**hook.ask(), **supplies} if supplies else hook.ask()
+        return supplies
 
     def gate(self, pod: Pod) -> Gate | None:
         for hook in self.pre_enqueue:

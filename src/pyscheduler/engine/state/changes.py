@@ -1,7 +1,7 @@
 """How the API server's changes reach the cache and the queue."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -34,6 +34,8 @@ class Changes:
     history: History
     reporter: Reporter
     profiles: Mapping[str, QueuePolicy]
+    on_other_change: Callable[[], None]
+    """Called when plugins have heard of a change to anything but a pod or a node."""
     _deadlines: list[tuple[datetime, str]] = field(default_factory=list)
     """A heap of when each terminating pod will be overdue."""
 
@@ -56,6 +58,7 @@ class Changes:
         elif resource.narrows not in (PODS, NODES):  # whose changes have been announced already
             action = Action.ADD if not old else Action.UPDATE_OTHER if new else Action.DELETE
             self.room.announce(Event(resource.narrows or resource, action, old, new))
+            self.on_other_change()
         if self.gangs.stale:
             self.follow_gangs()
 

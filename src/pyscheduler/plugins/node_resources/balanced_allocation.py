@@ -1,6 +1,3 @@
-from collections.abc import Iterable, Sequence
-from functools import partial
-
 import numpy as np
 
 from pyscheduler.framework import (
@@ -22,11 +19,13 @@ from pyscheduler.plugins.node_resources.resources import (
     CPU_AND_MEMORY,
     PerNode,
     ResourceSpec,
+    Scored,
     at_least_one,
     at_most,
     scored,
     truncated,
 )
+from pyscheduler.plugins.node_resources.supplied import score_usage
 
 _NO_IMPROVEMENT = 75
 
@@ -57,18 +56,16 @@ class NodeResourcesBalancedAllocation(Plugin):
         if len(resources) < 2:
             return _NO_IMPROVEMENT if by_improvement else MAX_NODE_SCORE
         formula = _improvement if by_improvement else _balance
-        return nodes.usage_memo(
-            (formula, *resources), partial(formula, resources), takes_one_node=True
-        )
+        return score_usage(self.handle, formula, formula, resources, nodes)
 
 
-def _improvement(resources: Sequence[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+def _improvement(resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:
     """From 50 to 100, as the balance itself is."""
     before = _balance([(name, 0, weight) for name, _, weight in resources], nodes)
     return _NO_IMPROVEMENT + (truncated(_balance(resources, nodes)) - truncated(before)) // 2
 
 
-def _balance(resources: Iterable[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+def _balance(resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:
     """The fraction of a resource that a node lacks is 0, and does not count."""
     fractions, present = [], []
     for name, amount, _ in resources:

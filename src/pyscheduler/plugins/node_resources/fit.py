@@ -86,6 +86,10 @@ class NodeResourcesFit(Plugin):
             or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
+    def _is_supplied(self, resource: str) -> bool:
+        """If so, another plugin judges it on the nodes that have none."""
+        return "/" in resource and resource in self.handle.supplied_resources
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         yield nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS
         if len(pod.requests) > _MANY_RESOURCES:
@@ -95,8 +99,10 @@ class NodeResourcesFit(Plugin):
             allocatable = nodes.allocatable(name)
             short = nodes.requested(name) > allocatable - amount
             if np.count_nonzero(short):
+                if self._is_supplied(name):
+                    short &= allocatable > 0
                 yield short, _insufficient(name)
-                yield allocatable < amount, _TOO_SMALL
+                yield short & (allocatable < amount), _TOO_SMALL
 
     def _shortages_together(self, pod: Pod, nodes: Nodes) -> Rejections:
         """One mask for all the resources that the same nodes lack, since there may be thousands."""
@@ -105,14 +111,16 @@ class NodeResourcesFit(Plugin):
         for name, amount in self.requests(pod):
             allocatable = nodes.allocatable(name)
             short = nodes.requested(name) > allocatable - amount
+            if self._is_supplied(name):
+                short &= allocatable > 0
             reasons.setdefault(short.tobytes(), []).append(f"Insufficient {name}")
-            too_small |= allocatable < amount
+            too_small |= short & (allocatable < amount)
         for mask, texts in reasons.items():
             yield np.frombuffer(mask, bool), Status.unschedulable(*texts)
         yield too_small, _TOO_SMALL
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
-        for name, amount in self._needs(pod).items():
+        for name, amount in self._needs_on(node.node, pod).items():
             if finding := shortage(pod, node, name, amount):
                 yield finding
 
@@ -120,24 +128,30 @@ class NodeResourcesFit(Plugin):
         requests = pod.non_zero_requests
         if pod.spec.resources:  # as in kube-scheduler 1.34, scoring overlooks pod-level requests
             requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
-        return self.args.scoring_strategy.score(requests, nodes)
+        return self.args.scoring_strategy.score(self.handle, requests, nodes)
 
     @brief_cache(_KEPT_NEEDS)
     def _needs(self, pod: Pod, rounded_down: bool = False) -> room.Needs:
         needs = dict([("pods", 1), *self.requests(pod)])
         return room.rounded_down(needs) if rounded_down else needs
 
+    def _needs_on(self, node: Node, pod: Pod, rounded_down: bool = False) -> room.Needs:
+        """Without those that another plugin judges on that node."""
+        needs = self._needs(pod, rounded_down)
+        supplied = {n for n in needs if not node.allocatable.get(n) and self._is_supplied(n)}
+        return {n: needs[n] for n in needs if n not in supplied} if supplied else needs
+
     def _has_about_enough_room(self, pod: Pod, old: Pod, _new: Pod | None) -> bool:
-        node, needs = self.handle.node(old.spec.node_name), self._needs(pod, True)
-        return node is not None and (
-            room.fits(needs, node) or room.fits_by_preempting(pod, needs, node)
-        )
+        if (node := self.handle.node(old.spec.node_name)) is None:
+            return False
+        needs = self._needs_on(node.node, pod, rounded_down=True)
+        return room.fits(needs, node) or room.fits_by_preempting(pod, needs, node)
 
     def _made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         """Whether the pod now fits that node, or is nearer to fitting it by preempting."""
-        node, needs = self.handle.node(old.spec.node_name), self._needs(pod)
-        if node is None:
+        if (node := self.handle.node(old.spec.node_name)) is None:
             return False
+        needs = self._needs_on(node.node, pod)
         if room.fits(needs, node):
             return True
         # One of lower priority could have been a victim, unless a budget or a quota protected it.
@@ -150,9 +164,10 @@ class NodeResourcesFit(Plugin):
         return any(new.requests.get(name, 0) < old.requests[name] for name in shared)
 
     def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        needs = self._needs(pod)
+        needs = self._needs_on(new, pod)
         return all(amount <= new.allocatable.get(name, 0) for name, amount in needs.items()) and (
             old is None
+            or bool(self._needs_on(old, pod).keys() - needs.keys())  # its device plugin has gone
             or any(new.allocatable[name] > old.allocatable.get(name, 0) for name in needs)
         )
 

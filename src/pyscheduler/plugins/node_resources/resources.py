@@ -1,6 +1,6 @@
 """Which resources a score looks at, and arithmetic that serves many nodes or one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from pyscheduler.framework import ArgsError, PluginArgs
 
 PerNode = Any
 """An array with an entry per node or, when `usage_memo` asks about one node, a plain number."""
+Scored = Sequence[tuple[str, int, int]]
+"""Names, the amounts that the pod asks for, and weights."""
 
 
 class ResourceSpec(PluginArgs):
@@ -23,10 +25,8 @@ class ResourceSpec(PluginArgs):
 CPU_AND_MEMORY = (ResourceSpec(name="cpu"), ResourceSpec(name="memory"))
 
 
-def scored(
-    resources: Iterable[ResourceSpec], requests: Mapping[str, int]
-) -> list[tuple[str, int, int]]:
-    """Names, amounts and weights. A special resource counts only for the pods that ask for it."""
+def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> Scored:
+    """A special resource counts only for the pods that ask for it."""
     return [
         (resource.name, requests.get(resource.name, 0), resource.weight or 1)
         for resource in resources or CPU_AND_MEMORY

@@ -1,18 +1,26 @@
 """NodeResourcesFit's scoring strategies."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Literal
 
-from pyscheduler.framework import MAX_NODE_SCORE, ArgsError, Ints, NodeInfo, Nodes, PluginArgs
+from pyscheduler.framework import (
+    MAX_NODE_SCORE,
+    ArgsError,
+    Handle,
+    Ints,
+    NodeInfo,
+    Nodes,
+    PluginArgs,
+)
 from pyscheduler.plugins.node_resources.resources import (
     CPU_AND_MEMORY,
     PerNode,
     ResourceSpec,
+    Scored,
     at_most,
     quotient,
     scored,
 )
+from pyscheduler.plugins.node_resources.supplied import score_usage
 from pyscheduler.plugins.shape import ShapePoint, check_order, tabulate
 
 
@@ -34,16 +42,14 @@ class ScoringStrategy(PluginArgs):
         if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
             raise ArgsError("requestedToCapacityRatio", f"is required by the type {self.type}")
 
-    def score(self, requests: dict[str, int], nodes: Nodes) -> Ints | int:
+    def score(self, handle: Handle, requests: dict[str, int], nodes: Nodes) -> Ints | int:
         """A weighted mean over the resources that each node has."""
         resources = scored(self.resources, requests)
         if not resources:
             return 0
-        return nodes.usage_memo(
-            (self, *resources), partial(self._mean, resources), takes_one_node=True
-        )
+        return score_usage(handle, self, self._mean, resources, nodes)
 
-    def _mean(self, resources: Sequence[tuple[str, int, int]], nodes: Nodes | NodeInfo) -> PerNode:
+    def _mean(self, resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:
         ratio = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
         total: PerNode = 0
         weights: PerNode = 0
