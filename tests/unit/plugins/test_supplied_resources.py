@@ -167,6 +167,8 @@ def test_scores_follow_devices_that_change_while_no_pod_does(start):
     strategy = {"type": "MostAllocated", "resources": [{"name": GPU}]}
     s = start(args={FIT: {"scoringStrategy": strategy}}, kubernetes_version="1.35")
     s.add(SERVING, with_plugin("b", 4), gpu_pod("old", node="b"), *with_devices("a", 10))
-    s.add(gpu_pod("q"), gpu_pod("r"), gpus("a", 20, generation=2), gpu_pod("p"))
+    s.add(gpu_pod("q"), gpu_pod("r"))
+    assert scores(s, FIT, "r")["a"] == 10
+    s.add(gpus("a", 20, generation=2), gpu_pod("p"))
     assert [s.node_of(name) for name in "qr"] == ["b", "b"]
     assert scores(s, FIT)["a"] == 5

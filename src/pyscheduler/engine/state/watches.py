@@ -35,7 +35,8 @@ class Watch:
 
     def _apply(self, old: Any, new: Any) -> None:
         if self._resource.decode is Pod:  # what a resizing pod holds depends on the version
-            old, new = old and self.objects[old.key], new and new.following(self._version)
+            old = old and self.objects[object_key(old.namespace, old.name)]
+            new = new and new.following(self._version)
         # Plugins hear first, so that a pod which this change wakes is tried against it.
         self.show(old, new)
         self._ingest(self._resource, old, new)

@@ -126,7 +126,7 @@ class NodeResourcesFit(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         requests = pod.non_zero_requests
-        if pod.spec.resources:  # as in kube-scheduler 1.34, scoring overlooks pod-level requests
+        if pod.spec.resources:  # as in kube-scheduler, scoring overlooks pod-level requests
             requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
         return self.args.scoring_strategy.score(self.handle, requests, nodes)
 
