@@ -19,12 +19,6 @@ class ShapePoint(PluginArgs):
             raise ArgsError("score", "must be from 0 to 10")
 
 
-def check_order(shape: tuple[ShapePoint, ...]) -> None:
-    for index, (left, right) in enumerate(pairwise(shape), start=1):
-        if right.utilization <= left.utilization:
-            raise ArgsError(f"shape[{index}].utilization", "must be above the one before it")
-
-
 @cache
 def tabulate(shape: tuple[ShapePoint, ...]) -> Ints:
     """The score for each utilization from 0 to 100: straight between points, flat outside."""

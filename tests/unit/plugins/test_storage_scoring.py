@@ -2,7 +2,6 @@
 
 import pytest
 
-from pyscheduler.config import ConfigError
 from pyscheduler.testing import make_node
 from tests.support.engine import scores
 from tests.support.volumes import (
@@ -122,9 +121,10 @@ def test_shapes(start, points, a, b):
     assert scored(start, PROVISIONED, args=shape(*points)) == {"a": a, "b": b}
 
 
-def test_a_shape_must_be_in_order(start):
-    with pytest.raises(ConfigError, match=r"shape\[1\].utilization: must be above"):
-        start(args=shape((50, 0), (50, 10)))
+def test_a_shape_may_list_its_points_in_any_order(start):
+    backwards = scored(start, PROVISIONED, args=shape((100, 10), (0, 0), (0, 0)))
+    assert backwards == scored(start, PROVISIONED, args=shape((0, 0), (100, 10)))
+    assert backwards != scored(start, PROVISIONED)
 
 
 @pytest.mark.parametrize("args", [None, shape((0, 0), (100, 10))])

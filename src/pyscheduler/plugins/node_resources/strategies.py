@@ -1,5 +1,6 @@
 """NodeResourcesFit's scoring strategies."""
 
+from itertools import pairwise
 from typing import Literal
 
 from pyscheduler.framework import (
@@ -21,7 +22,7 @@ from pyscheduler.plugins.node_resources.resources import (
     scored,
 )
 from pyscheduler.plugins.node_resources.supplied import score_usage
-from pyscheduler.plugins.shape import ShapePoint, check_order, tabulate
+from pyscheduler.plugins.shape import ShapePoint, tabulate
 
 
 class RequestedToCapacityRatio(PluginArgs):
@@ -30,7 +31,9 @@ class RequestedToCapacityRatio(PluginArgs):
     def __post_init__(self) -> None:
         if not self.shape:
             raise ArgsError("shape", "needs at least one point")
-        check_order(self.shape)
+        for index, (left, right) in enumerate(pairwise(self.shape), start=1):
+            if right.utilization <= left.utilization:
+                raise ArgsError(f"shape[{index}].utilization", "must be above the one before it")
 
 
 class ScoringStrategy(PluginArgs):

@@ -21,7 +21,7 @@ from pyscheduler.framework import (
 from pyscheduler.framework.storage import (
     PersistentVolumeClaim,
 )
-from pyscheduler.plugins.shape import ShapePoint, check_order
+from pyscheduler.plugins.shape import ShapePoint
 from pyscheduler.plugins.volumes import scoring
 from pyscheduler.plugins.volumes.binder import Binder, BindingFailed
 from pyscheduler.plugins.volumes.binding_hints import Hints
@@ -48,7 +48,6 @@ class VolumeBinding(Plugin):
         def __post_init__(self) -> None:
             if self.bind_timeout_seconds < 0:
                 raise ArgsError("bindTimeoutSeconds", "must not be negative")
-            check_order(self.shape)
 
     args: Args
 
@@ -65,6 +64,9 @@ class VolumeBinding(Plugin):
         )
         version = self.handle.kubernetes_version
         self._is_scoring = version.has(Behaviour.SCORE_STORAGE_CAPACITY)
+        # Any order is accepted, since files that have one loaded while the shape had no effect.
+        points = sorted(self.args.shape, key=lambda point: point.utilization)
+        self._shape = tuple(points) or scoring.MOST_FREE_FIRST
         if self.args.shape and not self._is_scoring:
             self.handle.log.warning(
                 f"shape has no effect: Kubernetes {version} does not score nodes by their storage"
@@ -105,8 +107,7 @@ class VolumeBinding(Plugin):
         if not (claims := self._scored_claims(pod)):
             return 0
         match = self._matcher.match(claims, nodes, _is_in_gang(state))
-        shape = self.args.shape or scoring.MOST_FREE_FIRST
-        return scoring.score(self._matcher.backings(match), shape)
+        return scoring.score(self._matcher.backings(match), self._shape)
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not claims_of(pod):
