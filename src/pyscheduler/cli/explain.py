@@ -24,6 +24,7 @@ from pyscheduler.offline.manifests import skipped
 from pyscheduler.offline.manifests.hints import config_hints
 from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.extenders import OfflineExtenders
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.telemetry import logs
@@ -85,6 +86,7 @@ def explain(
             if new:
                 known = kinds.by_type(setup.resources).keys() - {("v1", "Pod")}
                 objects += [each for each in given if kinds.type_of(each) in known]
+                objects = list(map(PodDefaults(objects).with_priority, objects))
                 stored = subject.as_created(new, objects)
             else:
                 stored = subject.existing_pod(objects, namespace, name or "", bool(stated))

@@ -1,6 +1,6 @@
 import pytest
 
-from pyscheduler.testing import make_node
+from pyscheduler.testing import make_node, make_pod
 from tests.support.device_features import (
     ATTACHABLE,
     card,
@@ -100,3 +100,13 @@ def test_a_failed_binding_condition_is_named(explain):
     failed["status"]["devices"] = [status]
     report = explain(*CLUSTER, failed, user("p", "p"))
     assert findings(report) == ['device binding failed: claim=p, reason=NoLink, message=""']
+
+
+def test_a_bound_pods_extended_resource_is_free_for_it(explain):
+    pod = make_pod("p", resources={"example.com/gpu": 1}, node="a")
+    pod["status"] = {"extendedResourceClaimStatus": {"resourceClaimName": "held"}}
+    served = device_class(extendedResourceName="example.com/gpu")
+
+    report = explain(make_node("a"), served, gpus("a"), allocated("held", "a-0"), pod)
+
+    assert (report.result, report.rules) == ("bound", [])

@@ -52,7 +52,7 @@ def test_a_file_means_the_same_however_it_was_saved(invoke, data):
     outcome = json.loads(invoke("-f", "-", "-o", "json", stdin=data).stdout)
 
     assert outcome["pods"] == [
-        {"namespace": "default", "name": "small", "node": "one", "message": ""}
+        {"namespace": "default", "name": "small", "node": "one", "message": "", "devices": []}
     ]
     assert outcome["nodes"][0]["requested"] == {"cpu": 500, "pods": 1}
     assert outcome["nodes"][0]["allocatable"]["memory"] == 1000

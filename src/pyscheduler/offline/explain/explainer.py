@@ -1,7 +1,7 @@
 """Puts the questions to the engine, and gathers the answers in a report."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -36,7 +36,7 @@ def explain_pod(
         setup.configuration, setup.plugins, extenders=extenders, standby=True
     )
     with closing(standby) as offline:
-        uid = _load(offline, objects, _as_pending(pod))
+        uid = _load(offline, _without_extended_claim(objects, pod), _as_pending(pod))
         victims: list[Victim] = []
         offline.cluster.listeners.append(partial(_note_victim, victims))
         answer = offline.loop.create_task(
@@ -88,6 +88,13 @@ def _as_pending(pod: Manifest) -> Manifest:
         "spec": {k: v for k, v in pod["spec"].items() if k != "nodeName"},
         "status": claims if pod["spec"].get("nodeName") else status,
     }
+
+
+def _without_extended_claim(objects: Iterable[Manifest], pod: Manifest) -> Iterator[Manifest]:
+    """A bound pod that is taken for pending gets a new one, and its devices are free for that."""
+    status = pod.get("status", {}).get("extendedResourceClaimStatus", {})
+    key = key_of(pod)[0], pod["spec"].get("nodeName") and status.get("resourceClaimName")
+    return (each for each in objects if (each["kind"], key_of(each)) != ("ResourceClaim", key))
 
 
 async def _attempt(diagnosis: Diagnosis, report: Report) -> None:

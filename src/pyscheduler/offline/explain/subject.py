@@ -31,6 +31,7 @@ _WITHOUT = {
         "ResourceClaim",
         "ResourceClaimTemplate",
     ),
+    "tainted devices may be taken for usable": ("DeviceTaintRule",),
     "affinity terms cannot select namespaces by label": ("Namespace",),
     "preemption may choose other victims": ("PodDisruptionBudget",),
     "default spreading is left out": (

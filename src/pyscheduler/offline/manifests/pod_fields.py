@@ -62,8 +62,22 @@ class _Spec(Fields):
     topology_spread_constraints: tuple[_Term, ...] = ()
 
 
+class _RequestMapping(Fields):
+    resource_name: str
+
+
+class _ExtendedClaim(Fields):
+    resource_claim_name: str = ""
+    request_mappings: tuple[_RequestMapping, ...] = ()
+
+
+class _Status(Fields):
+    extended_resource_claim_status: _ExtendedClaim | None = None
+
+
 class _Pod(Fields):
     spec: _Spec
+    status: _Status | None = None
 
 
 class _WorkloadSpec(Fields):

@@ -15,11 +15,22 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
+class Device(_Record):
+    driver: str
+    pool: str
+    device: str
+
+    def __str__(self) -> str:
+        return f"{self.driver}/{self.pool}/{self.device}"
+
+
 class Placement(_Record):
     namespace: str
     name: str
     node: str | None
     message: str
+    devices: list[Device] = []
+    """As its claims list them, so a device is there once for each share."""
 
 
 class Eviction(_Record):
@@ -39,6 +50,8 @@ class WorkloadPlacement(_Record):
     nodes: dict[str, int] = {}
     pending: dict[str, int] = {}
     """Message → how many pods."""
+    devices: dict[str, int] = {}
+    """`driver/pool/device` → how often its pods have it."""
 
 
 class NodeUse(_Record):
@@ -103,8 +116,14 @@ def node_use(nodes: Collection[Node], pods: Collection[Pod]) -> list[NodeUse]:
     ]
 
 
-def resource_use(nodes: Sequence[NodeUse], pods: Collection[Pod]) -> dict[str, ResourceUse]:
-    """Of the nodes that take pods."""
+def resource_use(
+    nodes: Sequence[NodeUse], pods: Collection[Pod], from_devices: Collection[str]
+) -> dict[str, ResourceUse]:
+    """Of the nodes that take pods. Those that lack one of `from_devices` serve it by claims."""
+
+    def counts(node: NodeUse, name: str) -> bool:
+        return name not in from_devices or bool(node.allocatable.get(name))
+
     nodes = [node for node in nodes if not node.unschedulable]
     shapes = {
         frozenset((name, amount) for name, amount in pod.requests.items() if amount) | {("pods", 1)}
@@ -120,14 +139,15 @@ def resource_use(nodes: Sequence[NodeUse], pods: Collection[Pod]) -> dict[str, R
         for name in offered | asked
     }
     usable = {name: np.full(len(nodes), name not in asked) for name in free}
+    by_claims = {name: np.array([not counts(node, name) for node in nodes], bool) for name in asked}
     for shape in shapes:
-        fits = np.logical_and.reduce([free[name] >= amount for name, amount in shape])
+        fits = np.logical_and.reduce([(free[name] >= n) | by_claims[name] for name, n in shape])
         for name, _ in shape:
             usable[name] |= fits
     return {
         name: ResourceUse(
             sum(node.allocatable.get(name, 0) for node in nodes),
-            sum(node.requested.get(name, 0) for node in nodes),
+            sum(node.requested.get(name, 0) for node in nodes if counts(node, name)),
             sum(free[name][~usable[name]].tolist()),
         )
         for name in sorted(offered, key=lambda name: (name not in ("cpu", "memory"), name))

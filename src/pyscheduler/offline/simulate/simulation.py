@@ -1,7 +1,7 @@
 """The scheduler and stand-ins for the controllers, run until nothing more can happen."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from pyscheduler.engine import Decision
@@ -9,6 +9,7 @@ from pyscheduler.framework import NODES, PODS
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.simulate.outcome import (
+    Device,
     Eviction,
     Outcome,
     Placement,
@@ -160,13 +161,22 @@ class Simulation:
             refusal = self.pods.refused.get(key)
             return Placement(*key, None, refusal.message if refusal else "it was evicted")
         if node := pod["spec"].get("nodeName"):
-            return Placement(*key, node, "")
+            return Placement(*key, node, "", self._devices_of(pod))
         queued = self.scheduler.queue.get(pod["metadata"]["uid"])
         if queued and queued.gate:
             return Placement(*key, None, queued.gate.message)
         conditions = pod.get("status", {}).get("conditions", ())
         messages = (each.get("message") for each in conditions if each["type"] == "PodScheduled")
         return Placement(*key, None, next(messages, None) or "it was still waiting at the end")
+
+    def _devices_of(self, pod: Manifest) -> list[Device]:
+        claims = self._device_claims.claims_of(pod)
+        allocations = (claim.get("status", {}).get("allocation", {}) for claim in claims)
+        return [
+            Device(result["driver"], result["pool"], result["device"])
+            for allocation in allocations
+            for result in allocation.get("devices", {}).get("results", ())
+        ]
 
     def outcome(self) -> Outcome:
         manifests = {key_of(pod): pod for pod in self.cluster.objects("Pod")}
@@ -183,6 +193,8 @@ class Simulation:
                 counts = workload.nodes if each.node else workload.pending
                 where = each.node or each.message
                 counts[where] = counts.get(where, 0) + 1
+                for name in map(str, each.devices):
+                    workload.devices[name] = workload.devices.get(name, 0) + 1
         watches = self.scheduler.watches
         nodes, pods = (watches.acquire(kind).objects.values() for kind in (NODES, PODS))
         watches.release(NODES)
@@ -195,7 +207,14 @@ class Simulation:
             list(workloads.values()),
             sorted(self._evictions, key=lambda each: (each.namespace, each.name)),
             use,
-            resource_use(use, pods),
+            resource_use(use, pods, _served_by_devices(manifests.values())),
             list(dict.fromkeys(self._notes)),
             self._skipped,
         )
+
+
+def _served_by_devices(pods: Iterable[Manifest]) -> set[str]:
+    statuses = (pod.get("status", {}).get("extendedResourceClaimStatus", {}) for pod in pods)
+    return {
+        each["resourceName"] for of_pod in statuses for each in of_pod.get("requestMappings", ())
+    }

@@ -10,7 +10,7 @@ from pyscheduler.offline.simulate.outcome import NodeUse, Outcome
 from pyscheduler.telemetry.logs import printable
 
 _ROWS = 25
-_NODES_NAMED = 4
+_NAMED = 4
 _BAR_WIDTH = 10
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi")
 
@@ -29,6 +29,7 @@ def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
             ["Resource", "Requested", "", "Allocatable", "Stranded"], _totals(outcome, fancy)
         )
         yield from _table(["Placed", "Pods", "Nodes"], _placed(outcome))
+        yield from _table(["Allocated to", "Devices"], _devices(outcome))
         yield from _table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
         yield from _pending(outcome, "Pending")
         yield _summary(outcome)
@@ -106,16 +107,22 @@ def _totals(outcome: Outcome, fancy: bool) -> Iterator[list[_Cell]]:
             yield [name, _amount(name, use.requested), bar, *rest]
 
 
-def _on_nodes(nodes: dict[str, int]) -> str:
-    named = [name + f" x{pods}" * (pods > 1) for name, pods in sorted(nodes.items())[:_NODES_NAMED]]
-    return ", ".join(named) + f" and {len(nodes) - len(named):,} more" * (len(nodes) > len(named))
+def _listing(counts: dict[str, int]) -> str:
+    named = [name + f" x{times}" * (times > 1) for name, times in sorted(counts.items())[:_NAMED]]
+    return ", ".join(named) + f" and {len(counts) - len(named):,} more" * (len(counts) > len(named))
 
 
 def _placed(outcome: Outcome) -> Iterator[list[_Cell]]:
     for each in outcome.workloads:
         if each.nodes:
             name = f"{each.kind} {each.namespace}/{each.name}"
-            yield [name, f"{sum(each.nodes.values()):,}", _on_nodes(each.nodes)]
+            yield [name, f"{sum(each.nodes.values()):,}", _listing(each.nodes)]
+
+
+def _devices(outcome: Outcome) -> Iterator[list[_Cell]]:
+    for each in outcome.workloads:
+        if each.devices:
+            yield [f"{each.kind} {each.namespace}/{each.name}", _listing(each.devices)]
 
 
 def _evicted(outcome: Outcome) -> Iterator[list[_Cell]]:
@@ -157,7 +164,7 @@ def _summary(outcome: Outcome) -> Text:
         "bold",
     )
     if fit := outcome.fit:
-        where = f": {_on_nodes(fit.nodes)}" * bool(fit.copies)
+        where = f": {_listing(fit.nodes)}" * bool(fit.copies)
         copies = _count(fit.copies, "more copy fits", "more copies fit")
         summary.append(f"\n{copies}{printable(where)}.")
         summary.append(f"\n  {printable(fit.message)}", "not bold")

@@ -8,11 +8,11 @@ from functools import partial
 from itertools import count, islice
 
 from pyscheduler.config.errors import did_you_mean, quote
-from pyscheduler.model.node import HOSTNAME_LABEL, ZONE_LABEL
+from pyscheduler.model.node import ZONE_LABEL
 from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.simulate.added_devices import copy_slices, local_slices, naming_labels
 from pyscheduler.offline.simulate.outcome import Fit, Outcome
 from pyscheduler.offline.simulate.simulation import OnProgress, Simulation
-from pyscheduler.offline.world.devices import copy_slices
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, as_new, controller_of, key_of
 from pyscheduler.offline.world.setup import Setup
@@ -85,18 +85,17 @@ def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
     }
     status = {k: v for k, v in node.get("status", {}).items() if k not in ("images", "addresses")}
     labels = node["metadata"].get("labels", {})
-    own = [key for key, value in labels.items() if key == HOSTNAME_LABEL or value == original]
-    slices = cluster.objects("ResourceSlice")
-    own_slices = [each for each in slices if each.get("spec", {}).get("nodeName") == original]
+    slices = local_slices(cluster.objects("ResourceSlice"), node)
     names = (f"{original}-copy-{number}" for number in count(1))
     for name in islice((name for name in names if not cluster.find("Node", "", name)), copies):
         metadata = {
             "name": name,
-            "labels": labels | dict.fromkeys(own, name),
+            "labels": labels | dict.fromkeys(naming_labels(node), name),
             "annotations": node["metadata"].get("annotations", {}),
         }
         cluster.put(node | {"metadata": metadata, "spec": spec, "status": status})
-        copy_slices(cluster, own_slices, name)
+        for each in copy_slices(slices, name):
+            cluster.put(each)
         for kind in _NAMED_AFTER_NODE:
             if companion := cluster.find(kind, "", original):
                 annotations = companion["metadata"].get("annotations", {})

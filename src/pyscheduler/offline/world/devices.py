@@ -55,7 +55,7 @@ class DeviceClaims:
     def release(self, pod: Manifest) -> None:
         """For a pod that is gone. A claim's devices are freed with its last user."""
         uid = pod["metadata"].get("uid")
-        for claim in list(self._claims_of(pod)) if uid else ():
+        for claim in list(self.claims_of(pod)) if uid else ():
             consumers = claim.get("status", {}).get("reservedFor") or []
             others = [each for each in consumers if each["uid"] != uid]
             if controller_of(claim).get("uid") == uid and not others:
@@ -64,7 +64,7 @@ class DeviceClaims:
                 status = {"reservedFor": others} if others else None
                 self._cluster.merge(claim, {"status": status})
 
-    def _claims_of(self, pod: Manifest) -> Iterator[Manifest]:
+    def claims_of(self, pod: Manifest) -> Iterator[Manifest]:
         entries = [
             *(pod["spec"].get("resourceClaims") or ()),
             *(pod.get("status", {}).get("resourceClaimStatuses") or ()),
@@ -79,13 +79,3 @@ def awaits_driver(claim: Manifest) -> bool:
     """Whether it has binding conditions that are neither met nor failed."""
     decoded = msgspec.convert(claim, ResourceClaim)
     return not (conditions.are_met(decoded) or conditions.failure(decoded))
-
-
-def copy_slices(cluster: MemoryCluster, slices: list[Manifest], node_name: str) -> None:
-    """Give a node devices like those of another's slices, in pools of its own."""
-    for each in slices:
-        spec = each["spec"]
-        pool = spec.get("pool", {}) | {"name": f"{node_name}/{spec.get('pool', {}).get('name')}"}
-        metadata = {"name": f"{node_name}-{key_of(each)[1]}"}
-        spec = spec | {"nodeName": node_name, "pool": pool}
-        cluster.put(each | {"metadata": metadata, "spec": spec})

@@ -16,6 +16,7 @@ from pyscheduler.plugins.capacity_scheduling.quotas import ELASTIC_QUOTAS
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS
 from pyscheduler.plugins.dynamic_resources.objects import (
     DEVICE_CLASSES,
+    DEVICE_TAINT_RULES,
     RESOURCE_CLAIMS,
     RESOURCE_SLICES,
     ResourceClaimSpec,
@@ -171,6 +172,7 @@ _WATCHED_IF_ENABLED: tuple[Resource[Any], ...] = (
     DEVICE_CLASSES,
     RESOURCE_SLICES,
     RESOURCE_CLAIMS,
+    *DEVICE_TAINT_RULES,
     SUCCEEDED_PODS,
 )
 
