@@ -80,3 +80,22 @@ def test_a_pod_with_a_claim_binds(cluster, newer_server, run_scheduler, request,
 
     assert wait_for(outcome, 60, "p to be bound") == "a"
     assert given(cluster.client.get("ResourceClaim", "p")) == ["a-0"]
+
+
+def test_the_role_of_0_1_0_is_enough_where_no_taint_rules_are_served(cluster, run_scheduler):
+    cluster.client.create({"kind": "Namespace", "metadata": {"name": "pyscheduler"}})
+    rbac = (DEPLOY / "base" / "rbac.yaml").read_text()
+    older = rbac.replace(" devicetaintrules,", "").replace(
+        "- kind: ServiceAccount\n", "- kind: ServiceAccount\n  namespace: pyscheduler\n"
+    )
+    assert "devicetaintrules" in rbac
+    assert "devicetaintrules" not in older
+    cluster.kubectl("apply", "-n", "pyscheduler", "-f", "-", stdin=older)
+    token = cluster.service_account_token("pyscheduler", "pyscheduler")
+    run_scheduler(
+        kubeconfig=cluster.write_kubeconfig(token=token, namespace="pyscheduler"), leader_elect=True
+    )
+
+    cluster.client.create_all([make_node("a"), device_class(), gpus("a"), *claimant("p")])
+
+    assert wait_for(lambda: cluster.client.get("Pod", "p")["spec"].get("nodeName")) == "a"

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from pyscheduler.config import ConfigError, parse
+from pyscheduler.config import POINTS, ConfigError, parse
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.loader import with_built_ins
+from pyscheduler.model.versions import NEWEST
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support.batch import bound, evicted, gang, gpu_pod, slots
 
@@ -134,3 +135,92 @@ def test_what_configz_serves_loads_again():
     first = load(multiPoint=listed(GANGS), podGroupPostFilter=listed(without=["*"]))
 
     assert parse(json.dumps({"componentconfig": first.redacted()}), "configz", CATALOG) == first
+
+
+# kube-scheduler 1.37's default profile, with the points at which each plugin runs there.
+UPSTREAM = {
+    "SchedulingGates": "preEnqueue",
+    "PrioritySort": "queueSort",
+    "NodeName": "preFilter filter",
+    "NodeUnschedulable": "preFilter filter",
+    "TaintToleration": "preFilter filter preScore score",
+    "NodeAffinity": "preFilter filter preScore score",
+    "NodePorts": "preFilter filter",
+    "NodeResourcesFit": "preFilter filter preScore score placementScore",
+    "VolumeRestrictions": "preFilter filter",
+    "NodeVolumeLimits": "preFilter filter",
+    "VolumeBinding": "preFilter filter preScore score reserve preBind",
+    "VolumeZone": "preFilter filter",
+    "PodTopologySpread": "preFilter filter preScore score",
+    "InterPodAffinity": "preFilter filter preScore score",
+    "DynamicResources": (
+        "preEnqueue preFilter filter postFilter podGroupPostFilter score reserve preBind"
+    ),
+    "DefaultPreemption": "preEnqueue postFilter podGroupPostFilter",
+    "NodeResourcesBalancedAllocation": "preScore score",
+    "ImageLocality": "score",
+    "DefaultBinder": "bind",
+    "NodeDeclaredFeatures": "preFilter filter",
+}
+WEIGHTS = {"TaintToleration": 3} | dict.fromkeys(
+    ["NodeAffinity", "PodTopologySpread", "InterPodAffinity", "DynamicResources"], 2
+)
+NEW_ARGS = {
+    "DynamicResources": {"filterTimeout": "10s", "bindingTimeout": "10m0s"},
+    "VolumeBinding": {"shape": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}]},
+}
+
+
+@pytest.mark.parametrize("gated", [[], [GANGS]])
+def test_a_dump_of_1_37_has_our_default_plugins_for_1_37(gated):
+    enabled = [{"name": name, "weight": WEIGHTS.get(name, 0)} for name in [*UPSTREAM, *gated]]
+    empty = {
+        key: {} for key in (*POINTS, "placementGenerate", "placementScore", "podGroupPostFilter")
+    }
+    profile = {
+        "plugins": empty | {"multiPoint": {"enabled": enabled}},
+        "pluginConfig": [
+            {"name": name, "args": HEADER | {"kind": f"{name}Args"} | args}
+            for name, args in NEW_ARGS.items()
+        ],
+    }
+
+    dumped = parse(json.dumps(HEADER | {"profiles": [profile]}), "dump", CATALOG)
+
+    (theirs,), (ours,) = (
+        each.following(NEWEST).profiles for each in (dumped, load(multiPoint=listed(*gated)))
+    )
+    assert (theirs.plugins, theirs.weights, dumped.warnings) == (ours.plugins, ours.weights, ())
+
+
+def test_each_plugin_may_be_enabled_wherever_1_37_has_it():
+    points = {point for listing in UPSTREAM.values() for point in listing.split()}
+    spelt_out = {
+        point: listed(*(name for name in UPSTREAM if point in UPSTREAM[name].split()))
+        for point in points
+    }
+
+    (profile,) = load(multiPoint=listed(without=["*"]), **spelt_out).profiles
+
+    (default,) = load().following(NEWEST).profiles
+    # Ours has a preScore too, which only skips a score that would be 0.
+    pre_score = tuple(name for name in default.plugins["preScore"] if name != "DynamicResources")
+    assert profile.plugins == default.plugins | {"preScore": pre_score}
+
+
+def test_a_users_node_declared_features_hides_ours_and_runs_only_where_enabled():
+    class NodeDeclaredFeatures(Plugin):
+        def score(self, state, pod, node):
+            return 0
+
+    catalog = with_built_ins([NodeDeclaredFeatures]).catalog
+
+    def points(**plugins):
+        loaded = parse(json.dumps(HEADER | config(**plugins)), "c", catalog).following(NEWEST)
+        (warning,) = loaded.warnings
+        assert "hides the built-in NodeDeclaredFeatures" in warning
+        (profile,) = loaded.profiles
+        return [point for point in POINTS if "NodeDeclaredFeatures" in profile.plugins[point]]
+
+    assert points() == []
+    assert points(multiPoint=listed("NodeDeclaredFeatures")) == ["score"]

@@ -30,3 +30,12 @@ def test_a_bad_file_gets_one_line_and_a_failing_exit_code():
     result = CliRunner().invoke(validate, ["-"], input=HEADER + "profile: []")
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr == '<stdin>:3: profile: unknown field; did you mean "profiles"?\n'
+
+
+def test_it_shows_the_default_plugins_of_the_version():
+    older, newer = (
+        CliRunner().invoke(validate, ["-", *flags], input=HEADER).stdout
+        for flags in ([], ["--kubernetes-version=1.36"])
+    )
+    assert ("NodeDeclaredFeatures" in older, "Kubernetes 1.34." in older) == (False, True)
+    assert ("NodeDeclaredFeatures" in newer, "Kubernetes 1.36." in newer) == (True, True)

@@ -92,3 +92,13 @@ def test_a_broken_file_gets_one_line(write, command, args):
     result = CliRunner().invoke(command, [*args, *DIR], input=HEADER)
     assert result.exit_code == 1
     assert result.output == "plugins/a.py:2: ZeroDivisionError: division by zero\n"
+
+
+def test_plugins_shows_the_events_of_the_version(write):
+    write(
+        "a.py",
+        MINE
+        % ("", "if self.handle.kubernetes_version.has(Behaviour.NODE_NAME_FIRST): return None"),
+    )
+    result = CliRunner().invoke(plugins, [*DIR, "Mine", "--kubernetes-version=1.37"])
+    assert "  events  any change" in result.stdout.splitlines()
