@@ -15,6 +15,7 @@ from pyscheduler.plugins import DynamicResources, VolumeBinding
 from pyscheduler.testing import InProcessScheduler, make_pod
 from tests.support import devices, volumes
 from tests.support.batch import BATCH_PLUGINS, GPU, GROUP_LABEL, pod_group, quota, slots
+from tests.support.native_groups import OF_1_36, native_group
 
 SEEDS = int(os.environ.get("HISTORY_SEEDS", "25"))
 NODES, GPUS = "wxyz", 3
@@ -49,6 +50,8 @@ class Job:
 class World:
     def __init__(self, seed):
         self.rng, self.seed, self.serial = Random(seed), seed, count()
+        self.version = ("1.34", "1.36", "1.34", "1.37")[seed % 4]
+        self.is_native = self.version == "1.36"  # where only the groups state the priority
         self.jobs, self.job_of, self.leave_at = [], {}, {}
         self.now, self.is_calm = 0, False
         self.evictions, self.preemptors, self.started = [], set(), set()
@@ -64,7 +67,11 @@ class World:
 
     def start(self, objects, epoch=None):
         self.scheduler = InProcessScheduler(
-            Unreliable, config=CONFIG, seed=self.seed, graceful_deletion=True
+            Unreliable,
+            config=CONFIG,
+            seed=self.seed,
+            graceful_deletion=True,
+            kubernetes_version=self.version,
         )
         self.cluster, loop = self.scheduler._cluster, self.scheduler._offline.loop
         loop.epoch = epoch or loop.epoch
@@ -157,17 +164,12 @@ class World:
             claim = devices.claim(name)
             self.put(claim | {"metadata": claim["metadata"] | {"namespace": job.team}})
             fields["resourceClaims"] = devices.user(name, name)["spec"]["resourceClaims"]
-        labels = {GROUP_LABEL: job.name} if job.size > 1 else {}
-        self.put(
-            make_pod(
-                name,
-                namespace=job.team,
-                labels=labels,
-                priority=job.priority,
-                resources={GPU: 1},
-                **fields,
-            )
-        )
+        if self.is_native:
+            fields["schedulingGroup"] = {"podGroupName": job.name}
+        else:
+            fields["labels"] = {GROUP_LABEL: job.name} if job.size > 1 else {}
+            fields["priority"] = job.priority
+        self.put(make_pod(name, namespace=job.team, resources={GPU: 1}, **fields))
 
     def remove(self, name):
         job = self.job_of[name]
@@ -191,7 +193,11 @@ class World:
             extra,
         )
         self.jobs.append(job)
-        self.put(pod_group(job.name, minimum, job.team))
+        if self.is_native:
+            spec = {"priority": job.priority, "disruptionMode": rng.choice(["PodGroup", None])}
+            self.put(native_group(job.name, minimum, OF_1_36, job.team, **spec))
+        else:
+            self.put(pod_group(job.name, minimum, job.team))
 
     def end_a_job(self):
         if self.jobs:
