@@ -63,6 +63,9 @@ def test_only_a_pod_with_a_claim_to_bind_costs_a_write(scheduler):
     assert (batch.bound(scheduler), held) == ({"plain", "bound"}, [])
     scheduler.add(volumes.claim("data"), volumes.user("unbound", "data"))
     assert [(each.pod.name, each.nominated_node_name) for each in held] == [("unbound", "a")]
+    points = "scheduler_framework_extension_point_duration_seconds_count"
+    for status, pods in ("Skip", 2), ("Success", 1):
+        assert scheduler.metric(points, extension_point="PreBindPreFlight", status=status) == pods
 
 
 def test_a_pre_bind_with_no_pre_flight_counts_as_work(start):

@@ -235,3 +235,17 @@ def test_a_group_that_is_served_in_two_versions_is_one(scheduler):
     scheduler.plugin(Coscheduling)._group_changed(alpha, earlier, None)
     scheduler.add(*slots("b"))
     assert (len(bound(scheduler)), writes) == (2, [OF_1_37, OF_1_37])
+
+
+def test_a_plugin_that_fails_on_hearing_of_a_gang_stops_nothing(start_batch):
+    def report_gang(gang, outcome):
+        heard.append(outcome.result)
+        raise ValueError("broken")
+
+    heard = []
+    hears = plugin("Hears", events=list, read_gang=lambda pod: None, report_gang=report_gang)
+    scheduler = start_batch(hears)
+    for each in *slots("a"), native_group("g", 2), *pending("g", 2), *slots("b"):
+        scheduler.add(each)
+    assert heard == ["incomplete", "unschedulable", "scheduled"]
+    assert shown(scheduler) == SCHEDULED

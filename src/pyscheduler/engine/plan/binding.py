@@ -115,14 +115,17 @@ class Bindings:
 
 async def _pre_flight(attempt: Attempt) -> list[Hook[None]] | Failure:
     """The PreBind hooks that have work to do."""
-    skipped = set()
-    for hook in attempt.profile.pre_flight:
+    profile, skipped, started = attempt.profile, set(), perf_counter()
+    for hook in profile.pre_flight:
         if status := await hook.run(attempt.state, attempt.pod, attempt.node_name):
             if status.code is not Code.SKIP:
+                profile.observe("PreBindPreFlight", Code.ERROR, started)
                 error = plugin_error("PreBindPreFlight", hook.plugin, status)
                 return Failure(str(error), is_error=True)
             skipped.add(hook.plugin)
-    return [hook for hook in attempt.profile.pre_bind if hook.plugin not in skipped]
+    hooks = [hook for hook in profile.pre_bind if hook.plugin not in skipped]
+    profile.observe("PreBindPreFlight", Code.SUCCESS if hooks else Code.SKIP, started)
+    return hooks
 
 
 async def _pre_bind(attempt: Attempt, hooks: list[Hook[None]]) -> Failure | None:

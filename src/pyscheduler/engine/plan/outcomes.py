@@ -109,10 +109,11 @@ class Outcomes:
         candidates = self.gangs.may_have_started
         while candidates:
             members, _ = candidates.popitem()
-            pod = next(iter(members.placed.values()), None)
-            profile = self.profiles.get(pod.spec.scheduler_name) if pod else None
-            gang = self.gangs.read(pod) if pod and profile and profile.report_gang else None
-            if pod and profile and gang and members.has_started(gang):
+            if not members.placed:
+                continue
+            pod = next(iter(members.placed.values()))
+            profile, gang = self.profiles.get(pod.spec.scheduler_name), self.gangs.read(pod)
+            if profile and gang and members.has_started(gang):
                 self.report_gang(profile, pod, gang, GangOutcome("scheduled"))
 
     def _report_for_gang_of(self, pod: Pod, profile: Profile, failure: Failure) -> None:
