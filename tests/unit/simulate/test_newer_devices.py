@@ -60,6 +60,13 @@ def test_each_pod_lists_the_devices_of_its_claims(simulate):
     assert outcome["pods"]["p0"]["devices"][0].keys() == {"driver", "pool", "device"}
 
 
+def test_copies_fit_until_the_devices_that_serve_their_resource_run_out(simulate):
+    fit = simulate([*CLUSTER, gpus("a", 3), make_pod("p", resources={GPU: 1})], "--fit=p")["fit"]
+
+    assert fit["copies"] == 2
+    assert fit["message"].endswith("1 cannot allocate all claims. still not schedulable")
+
+
 def test_the_text_counts_the_shares_of_a_workload(invoke):
     card = {"name": "card", "allowMultipleAllocations": True, "capacity": memory("40Gi")}
     share = template("share", ask(capacity={"requests": {"memory": "16Gi"}}))

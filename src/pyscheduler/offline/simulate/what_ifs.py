@@ -130,9 +130,8 @@ def _fit(simulation: Simulation, model: Manifest) -> Fit:
         placements = [simulation.placement(key) for key in batch]
         nodes.update(each.node for each in placements if each.node)
         # That copies do not preempt is our doing, and no news to the user.
-        message = next(
-            (p.message.partition(" preemption: ")[0] for p in placements if not p.node), ""
-        )
+        refusal = next((each.message for each in placements if not each.node), "")
+        message = refusal.partition(" preemption: ")[0].removesuffix(",")
         if not message and nodes.total() >= _MAX_FIT:
             message = "More may fit, but counting stops here."
         size = min(size * 2, _LARGEST_BATCH)
