@@ -230,3 +230,14 @@ def test_a_gang_gets_its_devices_whole_or_makes_no_claim(start_batch):
     assert bound(scheduler) == set("xyz")
     taken = [name for each in all_claims(scheduler) for name in given(each)]
     assert sorted(taken) == ["a-0", "a-1", "a-2", "a-3"]
+
+
+def test_the_node_must_list_the_pods_other_extended_resources_even_if_they_are_ignored(start):
+    fpga = "example.com/fpga"
+    scheduler = start(SERVING, gpus("a"), args={"NodeResourcesFit": {"ignoredResources": [fpga]}})
+    scheduler.add(make_pod("p", resources={GPU: 1, fpga: 1}))
+    assert scheduler.message("p").startswith("0/2 nodes are available: 2 cannot fit resource.")
+
+    scheduler.add(make_node("a", resources={fpga: 0}))
+    scheduler.advance(10)
+    assert scheduler.node_of("p") == "a"

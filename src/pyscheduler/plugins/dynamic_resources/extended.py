@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -53,6 +54,25 @@ class ExtendedResources:
         return sorted(
             name for name, amount in pod.requests.items() if amount and name in self.class_of
         )
+
+    def unserved(self, pod: Pod) -> list[str]:
+        """The other extended resources of a pod that wants one of ours.
+
+        Upstream requires a node to list them, even those that NodeResourcesFit is told to ignore.
+        """
+        if not self.wanted_by(pod):
+            return []
+        others = (name for name, amount in pod.requests.items() if amount and "/" in name)
+        return [n for n in others if n not in self.class_of and "kubernetes.io/" not in n]
+
+    def unlisted(self, pod: Pod, nodes: Nodes) -> Mask:
+        """The nodes that do not list all that is `unserved`."""
+        unlisted = np.zeros(len(nodes), bool)
+        for name in self.unserved(pod):
+            unlisted |= nodes.memo((_without, name), partial(_without, name))
+            if unlisted.all():  # so that thousands of made-up names cost one pass
+                break
+        return unlisted
 
     def variants(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, ExtendedClaim | None]]:
         """The nodes, grouped by the claim that the pod needs there.
@@ -119,6 +139,10 @@ class ExtendedResources:
 
 def with_extended(own: list[ResourceClaim], extended: ExtendedClaim | None) -> list[ResourceClaim]:
     return [*own, extended.claim] if extended else own
+
+
+def _without(resource: str, nodes: Nodes) -> Mask:
+    return np.array([resource not in each.node.allocatable for each in nodes], bool)
 
 
 def _precedence(device_class: DeviceClass) -> tuple[float, str]:

@@ -86,7 +86,8 @@ class Hints:
         return [claim.key for claim in self._claims.left_over(pod)]
 
     def _plugin_came_or_went(self, pod: Pod, old: Node, new: Node) -> bool:
-        return any(
+        listed = new.allocatable.keys() - old.allocatable.keys()
+        return not listed.isdisjoint(self._extended.unserved(pod)) or any(
             bool(old.allocatable.get(name)) != bool(new.allocatable.get(name))
             for name in self._extended.wanted_by(pod)
         )

@@ -45,6 +45,7 @@ from pyscheduler.plugins.dynamic_resources.writer import Writer
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _LEFT_OVER = Status.unresolvable("cannot schedule extended resource claim")
+_UNLISTED = Status.unresolvable("cannot fit resource")
 _KEPT = Status.unschedulable("node(s) had devices that are kept for a gang")
 _NOTHING_TO_ADD = Status.unschedulable()
 _UNFINISHED = Status.unresolvable(UNFINISHED.text)
@@ -141,6 +142,9 @@ class DynamicResources(Plugin):
             for where, claims in self._to_allocate(pod, needs.unallocated, nodes)
             for mask, status in self._allocator.rejections(pod, claims, nodes, in_plan)
         ]
+        if self._extended.unserved(pod):
+            unlisted = self._extended.unlisted(pod, nodes)
+            rejections = [(unlisted, _UNLISTED), *((m & ~unlisted, s) for m, s in rejections)]
         if any(status == _UNFINISHED and mask.any() for mask, status in rejections):
             state[NO_PREEMPTION] = True  # a node that has no answer yet may have room
         if needs.allocated:
