@@ -83,7 +83,7 @@ bench-report: $(INSTALLED)  ## Print the tables of ARGS=FILE as Markdown
 bench-simulate: $(INSTALLED)  ## Time and memory of simulate, up to 150,000 pods; ARGS='--scale 0.1'
 	$(BIN)/python -m bench.simulation $(ARGS)
 
-parity: $(INSTALLED)  ## Compare 10,000 decisions with kube-scheduler's; ARGS='--seed 7 --count 500'
+parity: $(INSTALLED)  ## Compare 15,000 decisions with kube-scheduler's; ARGS='--run alpha --seed 7 --count 500'
 	$(BIN)/python -m tests.parity $(ARGS)
 
 clean:

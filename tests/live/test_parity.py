@@ -3,7 +3,7 @@
 from pyscheduler.plugins import NodeResourcesFit
 from pyscheduler.plugins.dynamic_resources.demand import Demand
 from tests.parity import reproduction
-from tests.parity.runner import play, run
+from tests.parity.runner import play, run, run_alone
 from tests.parity.tally import Tally
 
 SCORERS = {
@@ -14,6 +14,13 @@ SCORERS = {
     "NodeResourcesFit",
     "PodTopologySpread",
     "TaintToleration",
+}
+GATED_FEATURES = {
+    "extended resources",
+    "nominatedNodeName while a binding waits",
+    "partitions",
+    "shares",
+    "taints",
 }
 
 
@@ -26,6 +33,15 @@ def test_decisions_equal_kube_schedulers(cluster, tmp_path):
     assert tally.kinds["decisions"] == 400
     assert not tally.missing()
     assert set(tally.scorers) == SCORERS
+
+
+def test_decisions_equal_kube_schedulers_with_the_alpha_gates(tmp_path):
+    tally, disagreements = run_alone([("gated-4", 60), ("gated-5", 60)], alpha=True)
+
+    assert not disagreements, reproduction.report(disagreements[0], tmp_path)
+    assert tally.kinds["decisions"] == 120
+    # kube-scheduler breaks ties at random, so the rarer features do not come up in every run.
+    assert {name for name, _ in +tally.gated} >= GATED_FEATURES
 
 
 def test_a_device_that_is_given_twice_is_caught(cluster, monkeypatch):

@@ -1,93 +1,139 @@
-"""Whether an allocation satisfies its claim. It shares no code with the scheduler."""
+"""Whether what we wrote for a pod meets its claims. It shares no code with the scheduler."""
 
-import json
-from collections import Counter
+from tests.parity import extended
+from tests.parity.rules import reaches, requests_of
+from tests.parity.scenario import FINALIZER, awaits_conditions, identity
+from tests.support.inventory import allocation_of, amounts, device_id, results_of
 
-from tests.parity.generators.devices import MEANINGS
-
-
-def allocation_of(claim):
-    return claim.get("status", {}).get("allocation")
-
-
-def flaws(claim, node, objects):
-    """Of a claim that was just allocated for this node. `objects(kind)` lists the cluster's."""
-    name, allocation = claim["metadata"]["name"], allocation_of(claim)
-    if allocation is None:
-        return [f"{name} was not allocated"]
-    results = allocation["devices"].get("results", [])
-    offered = _offered(node, list(objects("ResourceSlice")))
-    if strays := [_id(each) for each in results if _id(each) not in offered]:
-        return [f"{name} has devices that the node cannot reach: {strays}"]
-    classes = {each["metadata"]["name"]: each["spec"] for each in objects("DeviceClass")}
-    uses = Counter(
-        _id(result)
-        for other in filter(None, map(allocation_of, objects("ResourceClaim")))
-        for result in other["devices"].get("results", ())
-        if not result.get("adminAccess")
-    )
-    found = [f"{_id(each)} is given twice" for each in results if uses[_id(each)] > 1]
-    found += _unmet(claim["spec"]["devices"], results, offered, classes)
-    if len(set(map(_id, results))) < len(results):
-        found.append("a device is listed twice")
-    for reach in (offered[_id(each)][1] for each in results):
-        wanted = [reach["nodeName"]] if "nodeName" in reach else _zones(reach)
-        stated = _zones(allocation) + _zones(allocation, "matchFields")
-        if wanted and wanted[0] not in stated and node["metadata"]["name"] not in stated:
-            found.append(f"its nodeSelector does not confine it to {wanted}")
-    return [f"{name}: {each}" for each in found]
+NO_DEVICES = "cannot allocate all claims"
+NOT_AVAILABLE = "resourceclaim not available on the node"
+_COPIED_FROM_DEVICE = ("bindingConditions", "bindingFailureConditions")
 
 
-def _unmet(spec, results, offered, classes):
-    for request in spec["requests"]:
-        own = [each for each in results if each["request"].partition("/")[0] == request["name"]]
-        options = {f"{request['name']}/{o['name']}": o for o in request.get("firstAvailable", ())}
-        options = options or {request["name"]: request["exactly"]}
-        chosen = {each["request"] for each in own}
-        if len(chosen) != 1 or not chosen <= options.keys():
-            yield f"request {request['name']} was met by {chosen}"
+def wrong_verdicts(wants, outcome):
+    """The nodes on which a search of every combination says otherwise."""
+    refused = sorted(node for node, reasons in outcome.refusals.items() if NO_DEVICES in reasons)
+    return [
+        *(f"{node} lacks the devices" for node in sorted(outcome.feasible) if not wants.fit(node)),
+        *(f"{node} has the devices" for node in refused if wants.fit(node)),
+    ]
+
+
+def flaws(wants, node, outcome):
+    """Of a pod that was sent to this node."""
+    earlier = {identity(each) for each in wants.claims if allocation_of(each)}
+    new = [each for each in outcome.claims if identity(each) not in earlier]
+    if unmet := [_name(each) for each in new if not allocation_of(each)]:
+        return [f"{name} was not allocated" for name in unmet]
+    found = [*_in_devices(wants.rules, wants.nodes[node], new)]
+    found += _in_generated_claim(wants, node, outcome)
+    for claim in new:
+        found += [f"{_name(claim)}: {each}" for each in _in_allocation(wants, node, claim)]
+    for claim in outcome.claims:
+        users = [each["uid"] for each in claim["status"].get("reservedFor", ())]
+        if wants.pod["metadata"]["uid"] not in users:
+            found.append(f"{_name(claim)} is not reserved for the pod")
+    waits = any(map(awaits_conditions, outcome.claims))
+    if outcome.claims and waits == bool(outcome.pod["spec"].get("nodeName")):
+        found.append("it was bound before its binding conditions" if waits else "it was not bound")
+    return found
+
+
+def _in_devices(rules, node, claims):
+    """Takes the results one by one, as a search would have."""
+    offered, picks = {each.id: each for each in rules.offered(node)}, []
+    for asks in requests_of(claims):
+        results = results_of(asks[0].claim)
+        where = f"{_name(asks[0].claim)}, request {asks[0].name.partition('/')[0]}"
+        met = [ask for ask in asks if any(each["request"] == ask.name for each in results)]
+        if len(met) != 1:
+            yield f"{where} was met by {[ask.name for ask in met]}"
             continue
-        option = options[chosen.pop()]
-        of_class = classes[option["deviceClassName"]].get("selectors", ())
-        tests = [
-            MEANINGS[s["cel"]["expression"]] for s in (*of_class, *option.get("selectors", ()))
-        ]
-        matching = {i for i, (device, _) in offered.items() if all(t(i[0], device) for t in tests)}
-        if not set(map(_id, own)) <= matching or len(own) != option.get("count", len(matching)):
-            yield f"request {request['name']} got {list(map(_id, own))}"
-        if any(each.get("adminAccess") != option.get("adminAccess") for each in own):
-            yield f"request {request['name']} got the wrong adminAccess"
-    for constraint in spec.get("constraints", ()):
-        attribute, names = constraint["matchAttribute"], set(constraint.get("requests", ()))
-        values = set()
-        for each in results:
-            if not names or names & {each["request"], each["request"].partition("/")[0]}:
-                attributes = offered[_id(each)][0]["attributes"]
-                values.add(json.dumps(attributes.get(attribute.removeprefix(f"{each['driver']}/"))))
-        if len(values) > 1 or "null" in values:
-            yield f"{attribute} is {values}"
+        [ask] = met
+        own = [each for each in results if each["request"] == ask.name]
+        candidates = rules.candidates(ask, offered.values())
+        if len(own) != ask.spec.get("count", len(candidates)):
+            yield f"{where} got {len(own)} devices"
+        for result in own:
+            if (device := offered.get(device_id(result))) not in candidates:
+                yield f"{where}: {device_id(result)} is out of reach, not selected or too full"
+                continue
+            if objection := rules.objection(picks, ask, device):
+                yield f"{where}: {device} {objection}"
+            yield from (f"{where}: {each}" for each in _in_result(rules, ask, device, result))
+            picks.append((ask, device))
+    if len(picks) != (total := sum(len(results_of(each)) for each in claims)):
+        yield f"only {len(picks)} of {total} results are accounted for"
 
 
-def _offered(node, slices):
-    """The devices that the node can reach, each with its slice's spec."""
-    specs, newest = [each["spec"] for each in slices], Counter()
-    for spec in specs:
-        pool = spec["driver"], spec["pool"]["name"]
-        newest[pool] = max(newest[pool], spec["pool"]["generation"])
-    places = {node["metadata"]["name"], *node["metadata"].get("labels", {}).values()}
-    return {
-        (spec["driver"], spec["pool"]["name"], device["name"]): (device, spec)
-        for spec in specs
-        if spec["pool"]["generation"] == newest[spec["driver"], spec["pool"]["name"]]
-        and (spec.get("allNodes") or places & {spec.get("nodeName"), *_zones(spec)})
-        for device in spec["devices"]
+def _in_result(rules, ask, device, result):
+    expected = {
+        **{field: ask.spec.get(field) for field in ("adminAccess", "tolerations")},
+        **{field: device.spec.get(field) for field in _COPIED_FROM_DEVICE},
+        "consumedCapacity": rules.share(ask, device) if device.shared else None,
+        "shareID": device.shared,
     }
+    stated = result | {
+        "consumedCapacity": amounts(result.get("consumedCapacity", {})),
+        "shareID": "shareID" in result,
+    }
+    for field, value in expected.items():
+        if (stated.get(field) or None) != (value or None):
+            yield f"{field} of {device} is {stated.get(field)}, not {value}"
 
 
-def _zones(holder, part="matchExpressions"):
-    terms = holder.get("nodeSelector", {}).get("nodeSelectorTerms", ())
-    return [value for term in terms for each in term.get(part, ()) for value in each["values"]]
+def _in_allocation(wants, node, claim):
+    allocation, results = allocation_of(claim), results_of(claim)
+    if FINALIZER not in claim["metadata"].get("finalizers", ()):
+        yield "it has no finalizer"
+    if awaits_conditions(claim) and "allocationTimestamp" not in allocation:
+        yield "it has no allocationTimestamp"
+    shares = [each["shareID"] for each in results if "shareID" in each]
+    if len(set(shares)) < len(shares):
+        yield "two results have one shareID"
+
+    def nodes_of(*holders):
+        labels = {name: each["metadata"].get("labels", {}) for name, each in wants.nodes.items()}
+        return {n for n in labels if all(reaches(each, n, labels[n]) for each in holders)}
+
+    devices = list(filter(None, map(wants.rules.inventory.devices.get, map(device_id, results))))
+    pinned = any(each.spec.get("bindsToNode") for each in devices)
+    expected = {node} if pinned else nodes_of(*(each.reach for each in devices))
+    if nodes_of(allocation) != expected:
+        yield f"it is available on {sorted(nodes_of(allocation))}, not {sorted(expected)}"
 
 
-def _id(result):
-    return result["driver"], result["pool"], result["device"]
+def _in_generated_claim(wants, node, outcome):
+    pod, needs = wants.pod["metadata"], wants.needs_on(node)
+    made = extended.generated_for(wants.pod, outcome.claims)
+    status = outcome.pod["status"].get("extendedResourceClaimStatus")
+    if not needs or len(made) != 1 or not status:
+        if needs or made or status:
+            yield f"for {len(needs)} extended requests it has {len(made)} claims, and {status}"
+        return
+    [claim], [model] = made, extended.claims_for(needs, wants.rules.classes)
+    owner = {"kind": "Pod", "uid": pod["uid"], "controller": True}
+    mappings = status["requestMappings"]
+    pairs = {
+        "requests": (_requests(claim), _requests(model)),
+        "annotation": (claim["metadata"]["annotations"][extended.ANNOTATION], "true"),
+        "owner": ({key: claim["metadata"]["ownerReferences"][0].get(key) for key in owner}, owner),
+        "name": (_name(claim).rpartition("-")[0], f"{pod['name']}-extended-resources"),
+        "name in the pod's status": (status["resourceClaimName"], _name(claim)),
+        "mappings": (
+            sorted((m["containerName"], m["resourceName"], m["requestName"]) for m in mappings),
+            sorted(extended.requests_and_mappings(needs)[1]),
+        ),
+    }
+    for what, (actual, expected) in pairs.items():
+        if actual != expected:
+            yield f"the generated claim has the {what} {actual}, not {expected}"
+
+
+def _requests(claim):
+    asks = [ask for [ask] in requests_of([claim])]
+    return sorted((ask.name, ask.spec["deviceClassName"], ask.spec["count"]) for ask in asks)
+
+
+def _name(claim):
+    return claim["metadata"]["name"]

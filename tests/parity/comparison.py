@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from tests.support.inventory import allocation_of
+
 _TIMED_OUT = "timed out trying to allocate devices"
 
 
@@ -14,8 +16,11 @@ def differences(theirs, ours):
         "victims": (sorted(theirs.victims), sorted(ours.victims)),
         "nominations": (theirs.nominations, ours.nominations),
         "volumes": (theirs.volumes, ours.volumes),
-        "flaws in allocations": ([], ours.device_flaws),
     }
+    if not (theirs.node or ours.node):
+        pairs["claims, and those allocated"] = (_claim_counts(theirs), _claim_counts(ours))
+    elif theirs.node in ours.feasible and not ours.pod["spec"].get("nodeName"):
+        pairs["nominated node while the binding waits"] = (theirs.announced, ours.announced)
     if theirs.feasible == ours.feasible:
         for plugin in sorted(theirs.scores.keys() | ours.scores.keys()):
             pairs[f"{plugin} scores"] = (_scores(theirs, plugin), _scores(ours, plugin))
@@ -26,6 +31,11 @@ def differences(theirs, ours):
         for what, (expected, actual) in pairs.items()
         if expected != actual
     ]
+
+
+def _claim_counts(outcome):
+    """Which claim kube-scheduler gives up is left to chance."""
+    return len(outcome.claims), sum(bool(allocation_of(each)) for each in outcome.claims)
 
 
 def _scores(outcome, plugin):

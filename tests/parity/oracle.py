@@ -12,9 +12,9 @@ from uuid import uuid4
 
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.waiting import wait_for
-from tests.parity.allocations import allocation_of
 from tests.parity.generators.vocabulary import timestamp
 from tests.parity.klog import Log
+from tests.parity.oracle_claims import BARRIER, OracleClaims
 from tests.parity.scenario import (
     Outcome,
     device_claims,
@@ -27,23 +27,28 @@ from tests.parity.scenario import (
 )
 
 _VERBOSITY = "schedule_one=10,eventhandlers=4,binder=5,default_preemption=5,preemption=2"
-_VERBOSITY += ",allocateddevices=6"
+_VERBOSITY += ",allocateddevices=6,dynamicresources=5"
 _FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
 _BINDING = "Updating PersistentVolume: binding to claim"
 _PROVISIONING = "Updating claims objects to trigger volume provisioning"
+_RESERVED = "Reserved resource in allocation result"
 _BARRIER = make_pod("barrier", namespace="one", node="no-such-node")
+# A pod whose claim it deallocates would be retried at once.
+_NO_RETRIES = {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600}
+_ARGS = [f"--vmodule={_VERBOSITY}", "--feature-gates=SchedulerPopFromBackoffQ=false"]
 
 
 class Oracle:
     def __init__(self, control_plane, stored, scenario):
         self._client = control_plane.client
         self._stored = stored
-        stored.load([_BARRIER, *(o for o in scenario.objects if identity(o) != identity(_BARRIER))])
+        stored.load({identity(o): o for o in [*scenario.objects, _BARRIER, BARRIER]}.values())
         starts = [pod["status"].get("startTime", "") for pod in stored.of_kind("Pod")]
         self._start_times = (t for t in map(timestamp, count(1000)) if t > max(starts))
-        config = {"profiles": scenario.profiles, "clientConnection": {"qps": -1}}
-        self._process = control_plane.start_kube_scheduler(config, [f"--vmodule={_VERBOSITY}"])
+        config = {"profiles": scenario.profiles, "clientConnection": {"qps": -1}, **_NO_RETRIES}
+        self._process = control_plane.start_kube_scheduler(config, _ARGS)
         self._log = Log(self._process)
+        self.claims = OracleClaims(stored, self._log)
 
     def wait_until_ready(self):
         self._log.skip_to("Add event for scheduled pod", pod=key_of(_BARRIER))
@@ -67,11 +72,14 @@ class Oracle:
         key, outcome = key_of(pod), Outcome()
         claims = unbound_claims(pod, self._stored.of_kind("PersistentVolumeClaim"))
         candidates, evicted = defaultdict(set), set()
+        unwritten, generated = len(device_claims(pod, self.claims.of(pod))), False
         for message, fields in self._log.entries():
             if message == "Pod is a potential preemption victim on node":
                 candidates[fields["node"]].add(fields["pod"])
             elif fields.get("preemptor") == key and "victim" in fields:
                 evicted.add(fields["victim"])
+            elif message == _RESERVED and fields["claim"].endswith("<extended-resources>"):
+                unwritten, generated = unwritten + 1, True
             elif fields.get("pod") != key:
                 continue
             elif message == "Attempting to schedule pod":
@@ -80,22 +88,30 @@ class Oracle:
                 scores = outcome.scores.setdefault(fields["plugin"], {})
                 scores[fields["node"]] = int(fields["score"])
                 outcome.feasible.add(fields["node"])
+            elif message == "reserved" and not (unwritten := unwritten - 1):
+                if generated:
+                    self.claims.adopt_generated(pod)
+                if self.claims.keep_waiting(pod):
+                    outcome.node = fields["node"]
+                    break
             elif message == ("AssumePodVolumes" if claims else "Successfully bound pod to node"):
                 outcome.node = fields["node"]
-                outcome.feasible.add(outcome.node)
                 outcome.volumes = self._await_volumes(key, claims) if claims else {}
                 break
             elif message in _FAILURES:
                 outcome.message = fields["err"]
                 self._await_preemption(pod, outcome, candidates, evicted)
                 break
-        for claim in device_claims(pod, self._stored.of_kind("ResourceClaim")):
-            self._await_claim(claim)
+        outcome.claims = self.claims.refresh(pod)
+        if outcome.node:
+            outcome.feasible.add(outcome.node)
+            outcome.pod = self._stored.refresh(pod)
+            outcome.announced = outcome.pod["status"].get("nominatedNodeName")
         return outcome
 
     def keep(self, pod, outcome, leaving):
         """Start a pod that was placed, while others leave."""
-        if outcome.volumes:  # it would wait for ever for a PV controller
+        if not outcome.pod["spec"].get("nodeName"):  # it waits for a PV controller or a driver
             _, namespace, name = identity(pod)
             binding = {"metadata": {"name": name}, "target": {"name": outcome.node}}
             self._client.post("Pod", name, "binding", binding, namespace)
@@ -124,13 +140,6 @@ class Oracle:
 
     def _touch(self, pod):
         self._stored.patch(pod, {"metadata": {"annotations": {"touched": uuid4().hex}}})
-
-    def _await_claim(self, before):
-        """kube-scheduler knows of what it allocates at once, but of a deallocation by its watch."""
-        if allocation_of(before) and not allocation_of(self._stored.refresh(before)):
-            self._log.skip_to("Observed device deallocation", claim=key_of(before))
-        else:
-            self._stored.refresh(before)
 
     def _await_volumes(self, key, claims):
         # A volume may name a claim already and yet be passed over, so only the log can say

@@ -85,6 +85,7 @@ def report(disagreement, folder, *, with_objects=True):
     scenario = disagreement.scenario
     pod = scenario.offers[0].pod
     content = {"pod": pod, "profiles": scenario.profiles, "objects": scenario.objects}
+    content["alpha"] = scenario.alpha
     text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{scenario.seed}.yaml"
@@ -104,4 +105,5 @@ def report(disagreement, folder, *, with_objects=True):
 
 def load(path):
     content = yaml.safe_load(path.read_text())
-    return Scenario(path.stem, content["profiles"], content["objects"], [Offer(content["pod"])])
+    offers, alpha = [Offer(content["pod"])], content.get("alpha", False)
+    return Scenario(path.stem, content["profiles"], content["objects"], offers, alpha)

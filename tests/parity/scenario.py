@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from tests.support.inventory import device_id, results_of
+
 GATE = [{"name": "example.com/not-offered-yet"}]
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+FINALIZER = "resource.kubernetes.io/delete-protection"
 
 
 @dataclass
@@ -22,6 +25,8 @@ class Scenario:
     profiles: list[dict]
     objects: list[dict]
     offers: list[Offer]
+    alpha: bool = False
+    """Whether it needs the alpha gates."""
 
 
 @dataclass
@@ -34,8 +39,13 @@ class Outcome:
     """Plugin → node → weighted score."""
     volumes: dict[str, str] = field(default_factory=dict)
     """Unbound claim → the volume that it was given, or the node to provision one on."""
-    device_flaws: list[str] = field(default_factory=list)
-    """How the allocations that were written fall short of their claims."""
+    pod: dict = field(default_factory=dict)
+    claims: list[dict] = field(default_factory=list)
+    """The pod and its device claims, as the attempt left them."""
+    announced: str | None = None
+    """After a success: the pod's nominated node."""
+    refusals: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Node → reasons. Only pyscheduler gives these."""
     message: str = ""
     victims: set[str] = field(default_factory=set)
     """The pods that began to terminate."""
@@ -65,9 +75,25 @@ def claim_names(pod):
 
 
 def device_claims(pod, claims):
-    names = {entry["resourceClaimName"] for entry in pod["spec"].get("resourceClaims", ())}
-    wanted = {(pod["metadata"]["namespace"], name) for name in names}
-    return [claim for claim in claims if identity(claim)[1:] in wanted]
+    """In the pod's order, which is the order of the search."""
+    names = [entry["resourceClaimName"] for entry in pod["spec"].get("resourceClaims", ())]
+    wanted = [(pod["metadata"]["namespace"], name) for name in names]
+    found = [claim for claim in claims if identity(claim)[1:] in wanted]
+    return sorted(found, key=lambda claim: wanted.index(identity(claim)[1:]))
+
+
+def awaits_conditions(claim):
+    met = {
+        (device_id(device), condition["type"])
+        for device in claim.get("status", {}).get("devices", ())
+        for condition in device["conditions"]
+        if condition["status"] == "True"
+    }
+    return any(
+        (device_id(result), condition) not in met
+        for result in results_of(claim)
+        for condition in result.get("bindingConditions", ())
+    )
 
 
 def unbound_claims(pod, claims):

@@ -8,7 +8,7 @@ from tests.parity.generators.vocabulary import foundations
 from tests.parity.scenario import identity, is_terminating
 
 # Each may refer to the UID of an object of an earlier stage. Other kinds come first.
-_STAGES = {"Pod": 1, "PersistentVolumeClaim": 2, "PersistentVolume": 3}
+_STAGES = {"Pod": 1, "PersistentVolumeClaim": 2, "ResourceClaim": 2, "PersistentVolume": 3}
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
@@ -37,7 +37,7 @@ class StoredObjects:
 
     def load(self, manifests):
         with ThreadPoolExecutor(8) as threads:
-            for stage in range(len(_STAGES) + 1):
+            for stage in range(max(_STAGES.values()) + 1):
                 batch = [each for each in manifests if _STAGES.get(each["kind"], 0) == stage]
                 for stored in list(threads.map(self._create_whole, batch)):
                     self._note(stored)
@@ -58,7 +58,8 @@ class StoredObjects:
 
     def refresh(self, manifest):
         kind, namespace, name = identity(manifest)
-        return self._note(self._client.get(kind, name, namespace))
+        stored = self._client.find(kind, name, namespace)
+        return self._note(stored) if stored else self._forget(manifest)
 
     def delete(self, manifest):
         kind, namespace, name = identity(manifest)
@@ -66,9 +67,7 @@ class StoredObjects:
             self._client.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
         if not (manifest["metadata"].get("finalizers") and is_terminating(manifest)):
             self._client.delete(kind, name, namespace)
-        del self._objects[kind, namespace, name]
-        if self.listener:
-            self.listener((kind, namespace, name), None)
+        self._forget(manifest)
 
     def as_manifest(self, stored):
         """What `load` needs to make this object again."""
@@ -94,6 +93,11 @@ class StoredObjects:
         if self.listener and stored != known:
             self.listener(identity(stored), stored)
         return stored
+
+    def _forget(self, manifest):
+        del self._objects[identity(manifest)]
+        if self.listener:
+            self.listener(identity(manifest), None)
 
     def _create_whole(self, manifest):
         kind, namespace, name = identity(manifest)

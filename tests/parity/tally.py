@@ -25,6 +25,10 @@ class Tally:
     features: Counter = field(default_factory=Counter)
     scorers: Counter = field(default_factory=Counter)
     reasons: Counter = field(default_factory=Counter)
+    gated: Counter = field(default_factory=Counter)
+    """By a feature behind a gate, and "placed" or "refused"."""
+    changes: Counter = field(default_factory=Counter)
+    """The decisions that differed, by the change upstream that accounts for it."""
 
     def add(self, offer, outcome):
         facts = [
@@ -51,17 +55,23 @@ class Tally:
 
     def missing(self):
         """The kinds of decision that never came up."""
-        return [kind for kind, count in self.kinds.items() if not count]
+        unused = [f"{verb} by {name}" for (name, verb), count in self.gated.items() if not count]
+        return [kind for kind, count in self.kinds.items() if not count] + unused
 
     def __str__(self):
         sections = {
             "Decisions by feature of the pod, its profile or its cluster": self.features,
             "Decisions in which a plugin's scores told nodes apart": self.scorers,
             "Decisions by reason in the FailedScheduling message": self.reasons,
+            "Decisions in which a gated feature placed the pod, or kept it from a node": {
+                f"{name}: {verb}": count for (name, verb), count in self.gated.items()
+            },
+            "Decisions that differed, by what changed after 1.34": self.changes,
         }
         lines = []
         for title, counts in sections.items():
-            lines += [title, *(f"{n:8}  {name}" for name, n in sorted(counts.items())), ""]
+            if counts:
+                lines += [title, *(f"{n:8}  {name}" for name, n in sorted(counts.items())), ""]
         return "\n".join([*lines, ", ".join(f"{n} {kind}" for kind, n in self.kinds.items())])
 
 

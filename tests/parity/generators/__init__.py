@@ -2,6 +2,7 @@
 
 from tests.parity.generators.devices import Devices
 from tests.parity.generators.dice import Dice
+from tests.parity.generators.gated_devices import GatedDevices
 from tests.parity.generators.nodes import make_nodes
 from tests.parity.generators.pods import Pods
 from tests.parity.generators.profiles import make_profiles
@@ -10,10 +11,10 @@ from tests.parity.generators.workloads import make_budgets, make_controllers, ma
 from tests.parity.scenario import Offer, Scenario
 
 
-def make_scenario(seed, offer_count):
+def make_scenario(seed, offer_count, *, alpha=False):
     """Returns the scenario, and the names of all the features that it might have had."""
     dice = Dice(seed)
-    profiles = list(make_profiles(dice))
+    profiles = list(make_profiles(dice, alpha=alpha))
     nodes = make_nodes(dice)
     node_names = [node["metadata"]["name"] for node in nodes]
     with dice.recording() as features:
@@ -30,22 +31,23 @@ def make_scenario(seed, offer_count):
 
     # Dice of their own, so that a change here leaves the rest of a seed's scenario as it is.
     device_dice = Dice(f"{seed} devices")
-    devices = Devices(device_dice, node_names)
+    devices = GatedDevices(device_dice, nodes) if alpha else Devices(device_dice, node_names)
 
     offers = []
     for number in range(offer_count):
         profile, profile_features = dice.choice(profiles)
         with dice.recording() as features:
-            pod = pods.pending(f"pod-{number}", profile["schedulerName"])
+            # Most pods that are to try the gated features have no rules that would stop them first.
+            free = alpha and dice.chance(0.7)
+            pod = pods.pending(f"pod-{number}", profile["schedulerName"], free=free)
         # A pod that waits for its volumes would never get as far as writing its claims.
-        if not pod["spec"].get("volumes") and device_dice.chance(0.3):
+        if not pod["spec"].get("volumes") and devices.suit(pod):
             with device_dice.recording() as claimed:
-                claims = devices.claims(f"pod-{number}", pod["metadata"]["namespace"])
-            pod["spec"]["resourceClaims"] = claims
+                devices.equip(pod)
             features |= claimed | device_dice.features
         offers.append(Offer(pod, features | profile_features | dice.features))
         if "schedulingGates" in pod["spec"]:
             objects.append(pod)
     objects += storage.objects + devices.objects
-    scenario = Scenario(seed, [each for each, _ in profiles], objects, offers)
+    scenario = Scenario(seed, [each for each, _ in profiles], objects, offers, alpha)
     return scenario, dice.offered | device_dice.offered

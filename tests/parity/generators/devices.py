@@ -5,13 +5,14 @@ from collections import defaultdict
 from tests.parity.generators.vocabulary import NODE_LABELS, ZONE, manifest
 
 GPU, NIC = "gpu.example.com", "nic.example.com"
-_GROUP = "resource.k8s.io/v1"
+GROUP = "resource.k8s.io/v1"
 
 
 def _value(device, name):
     return next(iter(device["attributes"].get(name, {"": None}).values()))
 
 
+_SHARED = "allowMultipleAllocations"
 _OF_GPU = f'device.attributes["{GPU}"]'
 # Each expression with its meaning, by which allocations are judged without the code under test.
 MEANINGS = {
@@ -43,10 +44,17 @@ MEANINGS = {
     ),
 }
 _IS_GPU, _IS_NIC, *_CONDITIONS = MEANINGS
+# Only for the run with the alpha gates.
+IS_REAL = '"serial" in device.attributes["example.com"]'
+MEANINGS |= {
+    IS_REAL: lambda driver, device: _value(device, "example.com/serial") is not None,
+    "device.allowMultipleAllocations": lambda driver, device: device.get(_SHARED, False),
+    "!device.allowMultipleAllocations": lambda driver, device: not device.get(_SHARED),
+}
 _CLASSES = {"gpu": [_IS_GPU], "nic": [_IS_NIC], "large": [_IS_GPU, _CONDITIONS[0]], "any": []}
 
 
-def _selectors(expressions):
+def as_selectors(expressions):
     return [{"cel": {"expression": each}} for each in expressions]
 
 
@@ -64,8 +72,8 @@ class Devices:
         self._has_incomplete_pool = False
         self.objects = []
         for name, expressions in _CLASSES.items():
-            spec = {"selectors": _selectors(expressions), "config": [_opaque(name)]}
-            self.objects.append(manifest(_GROUP, "DeviceClass", name, spec=spec))
+            spec = {"selectors": as_selectors(expressions), "config": [_opaque(name)]}
+            self.objects.append(manifest(GROUP, "DeviceClass", name, spec=spec))
         for node in node_names:
             for driver in (GPU, NIC):
                 if dice.chance(0.75):
@@ -77,17 +85,21 @@ class Devices:
                 term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
                 self._pool(GPU, zone, {"nodeSelector": {"nodeSelectorTerms": [term]}})
 
-    def claims(self, pod_name, namespace):
+    def suit(self, _pod):
+        return self._dice.chance(0.3)
+
+    def equip(self, pod):
         dice, names = self._dice, set()
+        pod_name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
         for number in range(dice.choice([1, 1, 1, 2])):
             if self._shareable[namespace] and dice.feature("claim: shared", 0.3):
                 names.add(dice.choice(self._shareable[namespace]))
             else:
                 names.add(name := f"{pod_name}-c{number}")
                 spec = {"devices": self._claim()}
-                self.objects.append(manifest(_GROUP, "ResourceClaim", name, namespace, spec=spec))
+                self.objects.append(manifest(GROUP, "ResourceClaim", name, namespace, spec=spec))
                 self._shareable[namespace].append(name)
-        return [{"name": name, "resourceClaimName": name} for name in sorted(names)]
+        pod["spec"]["resourceClaims"] = [{"name": n, "resourceClaimName": n} for n in sorted(names)]
 
     def _pool(self, driver, name, reach):
         dice = self._dice
@@ -104,7 +116,7 @@ class Devices:
                 **reach,
             }
             slice_name = f"{name}-{driver}-{number}"
-            self.objects.append(manifest(_GROUP, "ResourceSlice", slice_name, spec=spec))
+            self.objects.append(manifest(GROUP, "ResourceSlice", slice_name, spec=spec))
 
     def _device(self, name):
         dice = self._dice
@@ -152,7 +164,7 @@ class Devices:
         missing = dice.feature("claim: missing class", 0.02)
         request = {"deviceClassName": "absent" if missing else dice.choice(list(_CLASSES))}
         if dice.feature("claim: selectors", 0.4):
-            request["selectors"] = _selectors(dice.some(_CONDITIONS, 2))
+            request["selectors"] = as_selectors(dice.some(_CONDITIONS, 2))
         if allow_all and dice.feature("claim: All", 0.15):
             return request | {"allocationMode": "All"}
         return request | {"count": dice.choice([1, 1, 1, 2, 3])}

@@ -55,10 +55,10 @@ class Pods:
                     del container["ports"]
                 self._held_ports.add(key)
 
-    def pending(self, name, scheduler_name):
+    def pending(self, name, scheduler_name, *, free=False):
         """It is gated if it has to exist before its turn."""
         dice = self._dice
-        pod = self._pod(name, [2, 3, 3, 2, 1], placed=False)
+        pod = self._pod(name, [2, 3, 3, 2, 1], placed=False, free=free)
         spec = pod["spec"]
         spec["schedulerName"] = scheduler_name
         if dice.feature("volume: ephemeral", 0.025):
@@ -70,7 +70,7 @@ class Pods:
             spec["schedulingGates"] = GATE
         return pod
 
-    def _pod(self, name, priority_weights, *, placed):
+    def _pod(self, name, priority_weights, *, placed, free=False):
         dice = self._dice
         namespace = pick_namespace(dice)
         choices = POD_LABELS | {"rev": ["1", "2"]}
@@ -82,7 +82,8 @@ class Pods:
         priority = dice.choices(list(PRIORITIES), priority_weights)[0]
         if dice.feature("preemption: policy Never", 0.1):
             priority += "-patient"
-        spec = {"priorityClassName": priority, **self._containers(), **self._placement()}
+        spec = {"priorityClassName": priority, **self._containers()}
+        spec |= {} if free else self._placement()
         if dice.feature("volumes", 0.25):
             spec["volumes"] = self._storage.volumes(name, namespace, placed=placed)
         return manifest("v1", "Pod", name, namespace, metadata, spec=spec)

@@ -6,7 +6,7 @@ from tests.parity.generators.vocabulary import FPGA, GPU, HUGEPAGES
 _RESOURCES = ["cpu", "memory", "ephemeral-storage", GPU, FPGA, HUGEPAGES]
 
 
-def make_profiles(dice):
+def make_profiles(dice, *, alpha):
     """Yields each profile with its features."""
     for strategy in ("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"):
         with dice.recording() as features:
@@ -17,6 +17,7 @@ def make_profiles(dice):
                 "NodeAffinity": _node_affinity_args(dice),
                 "PodTopologySpread": _spread_args(dice),
                 "InterPodAffinity": _pod_affinity_args(dice),
+                "VolumeBinding": _volume_args(dice) if alpha else {},
             }
         plugin_config = [{"name": name, "args": each} for name, each in args.items() if each]
         yield {"schedulerName": strategy.lower(), "pluginConfig": plugin_config}, features
@@ -30,15 +31,22 @@ def _fit_args(dice, name):
             for resource in dice.some(_RESOURCES, 5)
         ]
     if name == "RequestedToCapacityRatio":
-        points = sorted(dice.some([0, 10, 33, 50, 85, 100], 4))
-        shape = [{"utilization": each, "score": dice.randint(0, 10)} for each in points]
-        strategy["requestedToCapacityRatio"] = {"shape": shape}
+        strategy["requestedToCapacityRatio"] = {"shape": _shape(dice)}
     args = {"scoringStrategy": strategy}
     if dice.feature("profile: ignoredResources", 0.25):
         args["ignoredResources"] = dice.some([GPU, HUGEPAGES, "cpu"], 2)
     if dice.feature("profile: ignoredResourceGroups", 0.25):
         args["ignoredResourceGroups"] = [FPGA.partition("/")[0]]
     return args
+
+
+def _shape(dice):
+    points = sorted(dice.some([0, 10, 33, 50, 85, 100], 4))
+    return [{"utilization": each, "score": dice.randint(0, 10)} for each in points]
+
+
+def _volume_args(dice):
+    return {"shape": _shape(dice)} if dice.feature("profile: VolumeBinding shape", 0.5) else {}
 
 
 def _balance_args(dice):
