@@ -1,4 +1,4 @@
-"""Churns pods, gangs and nodes under faults, then checks the cluster's whole history."""
+"""Churns pods, gangs, claims and nodes under faults, then checks the cluster's whole history."""
 
 import argparse
 import shutil
@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from pyscheduler.testing import ControlPlane, make_pod
-from tests.chaos import checks, jobs
+from tests.chaos import cards, checks, jobs
 from tests.chaos.faults import FAULTS, Faults, Schedulers
 from tests.chaos.workload import NODES, Workload
 from tests.support import history
+from tests.support.devices import claim
 from tests.support.proxy import FaultProxy
 
 STEP_SECONDS = 0.4
@@ -26,7 +27,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="fixes the workload and the faults")
     options = parser.parse_args()
     apiserver_args = ["--etcd-compaction-interval=0"]  # etcd keeps the history for the checks
-    with ControlPlane(apiserver_args=apiserver_args) as cluster, FaultProxy(cluster) as proxy:
+    control_plane = ControlPlane(
+        apiserver_args=apiserver_args,
+        controllers=["resourceclaim-controller"],
+        feature_gates=cards.GATES,
+    )
+    with control_plane as cluster, FaultProxy(cluster) as proxy:
         client = cluster.client
         since = client.request("GET", "/api/v1/pods").json()["metadata"]["resourceVersion"]
         workload = Workload(cluster, Random(options.seed))
@@ -48,6 +54,9 @@ def main():
         results["No gang runs in part, and no team waits within its min"] = checks.once_settled(
             unjust, RECOVERY_SECONDS
         )
+        results["No pod waits for a share or a partition that is free"] = checks.once_settled(
+            workload.cards.stranded, RECOVERY_SECONDS
+        )
         results["No reservation has leaked"] = checks.leaked_reservations(client, RECOVERY_SECONDS)
         results["Memory is flat"] = checks.rising_memory(memory)
         results["Nothing crashed"] = checks.crashes(each.process for each in schedulers.all)
@@ -63,6 +72,9 @@ def main():
             history.broken_rules(events, NODES + jobs.NODES)
         )
         results["No team was ever past its max"] = checks.teams_past_their_max(events)
+        client.create(claim("the-end"))
+        claim_events = history.read_history(client, "ResourceClaim", since, "the-end")
+        results["No share or counter was ever overcommitted"] = cards.overcommitted(claim_events)
         summarize(events, schedulers, memory)
         return report(results, schedulers)
 
@@ -105,6 +117,9 @@ def summarize(events, schedulers, memory):
         conditions = pod["status"].get("conditions", ())
         return any(each.get("reason") == "PreemptionByScheduler" for each in conditions)
 
+    def bound_with_claim(pod):
+        return history.node_of(pod) and "resourceClaims" in pod["spec"]
+
     def of_teams(condition):
         return count(lambda pod: pod["metadata"]["namespace"] in jobs.MIN and condition(pod))
 
@@ -113,14 +128,15 @@ def summarize(events, schedulers, memory):
         f"\n{len(memory)} faults, {leaders} leaders, {len(events)} pod events: "
         f"{count(bool)} pods, {count(history.node_of)} bound, {count(preempted)} preempted.\n"
         f"Of those, in gangs: {of_teams(history.node_of)} bound, {of_teams(preempted)} preempted.\n"
+        f"With a share or a partition: {count(bound_with_claim)} bound.\n"
         f"MiB through the run: {' '.join(f'{each / 2**20:.0f}' for each in memory[::4])}; "
         f"{checks.memory_growth(memory):+.1f} since the middle."
     )
 
 
 def report(results, schedulers):
-    for claim, problems in results.items():
-        print(f"{'FAILED' if problems else 'ok':6}  {claim}")
+    for promise, problems in results.items():
+        print(f"{'FAILED' if problems else 'ok':6}  {promise}")
         for problem in problems[:20]:
             print(f"          {problem}")
     if not any(results.values()):

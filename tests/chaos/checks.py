@@ -21,9 +21,9 @@ def once_settled(check, timeout):
 
 
 def stranded_pods(client):
-    """Among those that belong to no gang, and so may be judged alone."""
+    """Among those that have no gang and no claim, and so may be judged by their nodes alone."""
     pods = client.list("Pod")
-    lone = [pod for pod in pods if history.node_of(pod) or not _is_member(pod)]
+    lone = [pod for pod in pods if history.node_of(pod) or _needs_only_a_node(pod)]
     return history.pending_though_they_fit(lone, client.list("Node"))
 
 
@@ -64,6 +64,10 @@ def teams_past_their_max(events):
             if len(team) > jobs.MAX:
                 problems.append(f"{metadata['namespace']} has {len(team)} with {metadata['name']}")
     return problems
+
+
+def _needs_only_a_node(pod):
+    return not (_is_member(pod) or "resourceClaims" in pod["spec"])
 
 
 def _is_member(pod):

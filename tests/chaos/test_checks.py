@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos import checks, jobs
+from tests.chaos import cards, checks, jobs
 from tests.chaos.workload import NODES, group
+from tests.support.devices import DRIVER, claim
 from tests.support.history import broken_rules, pending_though_they_fit
 
 MIB = 2**20
@@ -93,3 +94,34 @@ def test_memory_may_warm_up_but_not_go_on_rising():
 def test_a_traceback_in_a_log_is_a_crash():
     assert not checks.crashes([SimpleNamespace(pid=1, log=lambda: "Failed to watch")])
     assert checks.crashes([SimpleNamespace(pid=1, log=lambda: "Traceback (most recent")])
+
+
+def holder(name, device, memory=None):
+    pool = f"{cards.HOSTS[0]}-{'shared' if memory else 'partitioned'}"
+    result = {"driver": DRIVER, "pool": pool, "device": device}
+    result["consumedCapacity"] = {"memory": memory} if memory else {}
+    return claim(name) | {"status": {"allocation": {"devices": {"results": [result]}}}}
+
+
+@pytest.mark.parametrize(
+    ("first", "sound", "broken", "complaint"),
+    [
+        (("shared", "50Gi"), ("shared", "30Gi"), ("shared", "31Gi"), "of the memory of"),
+        (("blocks-01",), ("blocks-2",), ("blocks-1",), "card/block-1 is in use"),
+    ],
+)
+def test_a_card_that_was_overcommitted_for_a_moment(first, sound, broken, complaint):
+    def history(second):
+        claims = [holder("a", *first), holder("b", *second)]
+        return events("ADDED", claims) + events("DELETED", claims) + events("ADDED", claims[1:])
+
+    assert cards.overcommitted(history(sound)) == []
+    [problem] = cards.overcommitted(history(broken))
+    assert complaint in problem
+
+
+def test_a_pod_that_waits_for_a_free_share_or_partition():
+    claims = [holder("a", "shared", "55Gi"), holder("b", "blocks-01"), holder("c", "blocks-2")]
+    pending = [f"{kind}-0" for kind in cards.ASKS]
+    found = cards.stranded(pending, claims, cards.HOSTS[:1])
+    assert [each.split()[0] for each in found] == ["share-10-0", "share-25-0", "partition-1-0"]

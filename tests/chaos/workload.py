@@ -8,6 +8,7 @@ from urllib3.exceptions import HTTPError
 from pyscheduler.testing import make_node, make_pod
 from pyscheduler.testing.client import ApiError
 from pyscheduler.testing.kubelet import RUN_SECONDS
+from tests.chaos.cards import Cards
 from tests.chaos.jobs import Jobs
 from tests.support.history import ZONE
 
@@ -56,6 +57,7 @@ class Workload:
     def __init__(self, cluster, random):
         self._client = client = cluster.client
         self.jobs = Jobs(cluster, random)
+        self.cards = Cards(client, random)
         self._random = random
         self._serial = itertools.count()
         self._pods = []
@@ -78,6 +80,9 @@ class Workload:
             self.jobs.submit_or_end_one(list(PRIORITIES))
         with _unless_refused():
             self.jobs.reconcile()
+        self.cards.add_and_end_some()
+        with _unless_refused():
+            self.cards.reconcile()
         with _unless_refused():
             while self._doomed:  # They outlast an outage here, or the cluster would only grow.
                 self._delete(self._doomed[-1])
