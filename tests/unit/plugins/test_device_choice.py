@@ -194,3 +194,38 @@ def test_a_search_that_times_out_is_an_error_unless_another_node_fits(start, ano
     else:
         assert scheduler.reason("p") == "SchedulerError"
         assert scheduler.message("p").endswith("node a: timed out trying to allocate devices")
+
+
+def with_groups():
+    device = partition("half", 0, 1)
+    device["consumesCounters"][0]["compatibilityGroups"] = ["mig"]
+    return [counter_sets("a", "gpu0"), offering("a", device, slices=2)]
+
+
+ALPHA = {
+    "nodeAllocatableResources": [offering("a", {"nodeAllocatableResources": {"cpu": {}}})],
+    "nodeAllocatableResourceMappings": [
+        offering("a", {"nodeAllocatableResourceMappings": {"cpu": {}}})
+    ],
+    "skipNodeOperations": [gpus("a", nodeName="a", skipNodeOperations=["*"])],
+    "compatibilityGroups": with_groups(),
+}
+
+
+@pytest.mark.parametrize("field", ALPHA)
+def test_a_device_with_an_alpha_field_is_passed_over_and_named(start, field):
+    scheduler = start(*ALPHA[field], gpus("z", nodeName="a"), *claimant("first"), *claimant("p"))
+    assert got(scheduler, "first") == ["z-0"]
+    assert f"1 pyscheduler does not support devices with {field}" in scheduler.message("p")
+
+
+def test_derived_attributes_are_refused_by_name(start):
+    scheduler = start(gpus("a"), *claimant("p", ask(derivedAttributes=[{"name": "numa"}])))
+    assert "pyscheduler does not support derivedAttributes" in scheduler.message("p")
+
+
+def test_attributes_that_are_lists_are_not_taken_to_match(start):
+    lists = [{"attributes": {"numa": {"ints": [number]}}} for number in range(2)]
+    same = [{"matchAttribute": f"{DRIVER}/numa"}]
+    scheduler = start(offering("a", *lists), *claimant("p", ask(2), constraints=same))
+    assert "3 cannot allocate all claims" in scheduler.message("p")

@@ -74,9 +74,9 @@ class Allocator:
             for name, exact in request.alternatives.items():
                 if exact.device_class_name not in self._classes:
                     return f"request {name}: device class {exact.device_class_name} does not exist"
-                if (mode := exact.allocation_mode) not in ("ExactCount", "All"):
+                if exact.unsupported:
                     subject = f"resource claim {claim.key}, request {name}"
-                    return f"{subject}: pyscheduler does not support allocationMode {mode}"
+                    return f"{subject}: pyscheduler does not support {exact.unsupported}"
         for constraint in claim.spec.devices.constraints:
             if not (constraint.match_attribute or constraint.distinct_attribute):
                 return f"resource claim {claim.key}: pyscheduler does not support this constraint"

@@ -3,8 +3,11 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from pyscheduler.plugins.dynamic_resources.devices import CounterSet, Device
+from pyscheduler.plugins.dynamic_resources.objects import Attribute
 from pyscheduler.plugins.dynamic_resources.search import Candidate, Charge, Option, Shareable
 from pyscheduler.plugins.dynamic_resources.selection import Trouble
+
+_UNREADABLE = Attribute()
 
 
 def describe(
@@ -19,7 +22,7 @@ def describe(
             described[device] = Candidate(
                 verdicts,
                 not device.is_taken or bool(device.pool.defect),  # so that the defect is reported
-                tuple(map(device.traits.attributes.get, attributes)),
+                tuple([_comparable(device, name) for name in attributes]),
                 _shareable(device, options) if device.traits.terms.is_shareable else None,
                 _charges(device, local_sets) if device.consumes else (),
             )
@@ -34,6 +37,12 @@ def _verdict(option: Option, device: Device) -> bool | Trouble:
         text = f"asks for all devices, but resource pool {driver}/{name} is currently {state}"
         return Trouble(f", request {option.name}: {text}", names_claim=True)
     return option.selection.accepts(device)
+
+
+def _comparable(device: Device, name: str) -> Attribute | None:
+    """An attribute that is a list decodes as an empty one, and all of those would be equal."""
+    attribute = device.traits.attributes.get(name)
+    return None if attribute == _UNREADABLE else attribute
 
 
 def _shareable(device: Device, options: Sequence[Option]) -> Shareable:

@@ -41,6 +41,7 @@ class Terms:
     capacity: dict[str, Capacity] = field(default_factory=dict)
     """By the slice's own spelling of the names, which a request must repeat."""
     is_shareable: bool = False
+    unsupported: str = ""
 
     def __post_init__(self) -> None:
         self.whole: Amounts = tuple(nano_units(each.value) for each in self.capacity.values())
@@ -145,23 +146,25 @@ _TERMS = WeakValueDictionary[Hashable, Terms]()
 _TRAITS = WeakValueDictionary[Hashable, Traits]()
 
 
-def traits_of(driver: str, device: DeviceSpec, more_taints: Iterable[Taint] = ()) -> Traits:
+def traits_of(
+    driver: str, device: DeviceSpec, more_taints: Iterable[Taint] = (), unsupported: str = ""
+) -> Traits:
     def qualified(name: str) -> str:
         return name if "/" in name else f"{driver}/{name}"
 
-    terms = _terms(device, (*device.taints, *more_taints))
+    terms = _terms(device, (*device.taints, *more_taints), unsupported)
     attributes = {qualified(name): each for name, each in device.attributes.items()}
     capacity = {qualified(name): each.value for name, each in device.capacity.items()}
     key = driver, tuple(attributes.items()), terms
     return _TRAITS.get(key) or _TRAITS.setdefault(key, Traits(driver, attributes, capacity, terms))
 
 
-def _terms(device: DeviceSpec, taints: Iterable[Taint]) -> Terms:
+def _terms(device: DeviceSpec, taints: Iterable[Taint], unsupported: str) -> Terms:
     repelling = tuple(each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
     is_shareable = device.allow_multiple_allocations
-    key = repelling, tuple(device.capacity.items()), is_shareable
+    key = repelling, tuple(device.capacity.items()), is_shareable, unsupported
     return _TERMS.get(key) or _TERMS.setdefault(
-        key, Terms(repelling, device.capacity, is_shareable)
+        key, Terms(repelling, device.capacity, is_shareable, unsupported)
     )
 
 

@@ -68,6 +68,8 @@ def _supply(option: Option, node: Nodes, devices: Sequence[Device]) -> str:
 def _obstacle(selection: Selection, device: Device) -> str:
     """What keeps the request off a device that it selects, other than being someone else's."""
     fit, terms = selection.fit(device), device.traits.terms
+    if terms.unsupported:
+        return f"has {terms.unsupported}, which pyscheduler does not support"
     if fit.is_impossible:
         return "cannot give the capacity that is asked"
     if taint := selection.untolerated(terms):

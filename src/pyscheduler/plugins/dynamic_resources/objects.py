@@ -1,4 +1,4 @@
-"""The objects of `resource.k8s.io`."""
+"""The objects of `resource.k8s.io`. Fields of alpha features are read only to be refused."""
 
 from datetime import datetime
 from typing import Any
@@ -108,6 +108,7 @@ class CounterSetSpec(Fields):
 class CounterConsumption(Fields):
     counter_set: str = ""
     counters: dict[str, Amount] = {}
+    compatibility_groups: Any = None
 
 
 class Reachable(Fields):
@@ -127,6 +128,8 @@ class DeviceSpec(Reachable):
     binding_failure_conditions: tuple[str, ...] = ()
     binds_to_node: bool = False
     allow_multiple_allocations: bool = False
+    node_allocatable_resources: Any = None
+    node_allocatable_resource_mappings: Any = None
 
 
 class Pool(Fields):
@@ -142,6 +145,17 @@ class ResourceSliceSpec(Reachable):
     per_device_node_selection: bool = False
     devices: tuple[DeviceSpec, ...] = ()
     shared_counters: tuple[CounterSetSpec, ...] = ()
+    skip_node_operations: Any = None
+
+    def unsupported(self, device: DeviceSpec) -> str:
+        """A field that we cannot honour, so that the device must not be given out."""
+        fields = {
+            "skipNodeOperations": self.skip_node_operations,
+            "nodeAllocatableResources": device.node_allocatable_resources,
+            "nodeAllocatableResourceMappings": device.node_allocatable_resource_mappings,
+            "compatibilityGroups": any(c.compatibility_groups for c in device.consumes_counters),
+        }
+        return next((name for name, is_set in fields.items() if is_set), "")
 
 
 class ResourceSlice(ApiObject):
@@ -200,6 +214,13 @@ class ExactRequest(Fields):
     admin_access: bool = False
     tolerations: tuple[DeviceToleration, ...] = ()
     capacity: CapacityRequirements = msgspec.field(default_factory=CapacityRequirements)
+    derived_attributes: tuple[Any, ...] = ()
+
+    @property
+    def unsupported(self) -> str:
+        if self.allocation_mode not in ("ExactCount", "All"):
+            return f"allocationMode {self.allocation_mode}"
+        return "derivedAttributes" if self.derived_attributes else ""
 
 
 class Request(Fields):

@@ -47,7 +47,7 @@ def devices_of(
         place: Reachable = offer if spec.per_device_node_selection else spec
         device = Device(
             (spec.driver, spec.pool.name, offer.name),
-            traits_of(spec.driver, offer, more_taints(spec, offer)),
+            traits_of(spec.driver, offer, more_taints(spec, offer), spec.unsupported(offer)),
             place.node_name or place.node_selector,
             pool,
             position,

@@ -176,7 +176,7 @@ class Selection:
         share = share_of(terms.capacity, self._request.capacity.requests)
         if share is None:
             return Fit(_NO)
-        code = _TAINTED if self.untolerated(terms) else _YES
+        code = _TROUBLE if terms.unsupported else _TAINTED if self.untolerated(terms) else _YES
         return Fit(code, share, tuple(map(nano_units, share.values())))
 
     def untolerated(self, terms: Terms) -> Taint | None:
@@ -204,10 +204,12 @@ class Selection:
             if self._inventory.table.complete_pools_only:
                 return INVALID_POOLS
             return Trouble(f"pool {device.id[1]} is invalid: {device.pool.defect}")
-        answers, source, names_claim = next(
-            each for each in self._selectors if each[0].code(device) == _TROUBLE
-        )
-        return Trouble(f"{source}: {answers.errors[device.row]} (in `{answers.text}`)", names_claim)
+        for answers, source, names_claim in self._selectors:
+            if answers.code(device) == _TROUBLE:
+                error = answers.errors[device.row]
+                return Trouble(f"{source}: {error} (in `{answers.text}`)", names_claim)
+        text = f"pyscheduler does not support devices with {device.traits.terms.unsupported}"
+        return Trouble(text, is_error=False)
 
     def is_selected(self, device: Device) -> bool:
         """By the selectors alone, in a pool that is fit to allocate from."""
