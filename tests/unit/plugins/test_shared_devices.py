@@ -292,3 +292,16 @@ def test_feasible_nodes_are_those_of_an_exhaustive_search(start, seed):
         if running and dice.random() < 0.5:
             end(scheduler, leaving := dice.choice(sorted(running)))
             del running[leaving]
+
+
+def test_a_negative_share_is_refused(start):
+    scheduler = start(offering("a", card()), *claimant("p", share("-40Gi")))
+    assert "does not support a negative amount in capacity.requests" in scheduler.message("p")
+
+
+def test_a_negative_share_that_another_scheduler_granted_makes_no_room(start):
+    scheduler = start(offering("a", card()), *claimant("old", share("1Gi")))
+    granted = [results(scheduler.get(CLAIM, "old"))[0] | {"consumedCapacity": {"memory": "-40Gi"}}]
+    scheduler.patch(CLAIM, "old", {"status": {"allocation": {"devices": {"results": granted}}}})
+    scheduler.add(*claimant("p", share("40Gi")), *claimant("q", share("40Gi")))
+    assert bound(scheduler) == {"old", "p"}

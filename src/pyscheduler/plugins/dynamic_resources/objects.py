@@ -220,6 +220,8 @@ class ExactRequest(Fields):
     def unsupported(self) -> str:
         if self.allocation_mode not in ("ExactCount", "All"):
             return f"allocationMode {self.allocation_mode}"
+        if any(nano_units(each) < 0 for each in self.capacity.requests.values()):
+            return "a negative amount in capacity.requests"
         return "derivedAttributes" if self.derived_attributes else ""
 
 

@@ -21,7 +21,7 @@ def share_of(
     share = {}
     for name, capacity in capacities.items():
         amount = _granted(capacity, requested.get(name))
-        if amount is None or nano_units(amount) > nano_units(capacity.value):
+        if amount is None or not 0 <= nano_units(amount) <= nano_units(capacity.value):
             return None
         share[name] = amount
     return share

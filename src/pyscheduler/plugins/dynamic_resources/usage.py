@@ -29,7 +29,8 @@ class Usage:
             shares = self._shares.setdefault(name, _Shares())
             shares.count += sign
             for capacity, amount in result.consumed_capacity.items():
-                shares.consumed[capacity] += sign * nano_units(amount)
+                # Another scheduler may have granted a negative share, which makes no room.
+                shares.consumed[capacity] += sign * max(nano_units(amount), 0)
             if not shares.count:
                 del self._shares[name]
         else:
