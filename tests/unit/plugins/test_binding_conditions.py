@@ -99,3 +99,12 @@ def test_a_gang_that_shares_a_failed_claim_gets_it_allocated_again(start_batch):
     report(scheduler, "link", type="Attached")
     assert bound(scheduler) == {"x", "y"}
     assert all(len(scheduler.attempts(name)) > 1 for name in "xy")
+
+
+@pytest.mark.parametrize("has_finalizer", [False, True])
+def test_a_pod_that_is_deleted_meanwhile_is_left_for_the_claim_controller(scheduler, has_finalizer):
+    if has_finalizer:
+        scheduler.patch("Pod", "p", {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+    else:
+        scheduler.delete("Pod", "p")
+    assert [each["name"] for each in scheduler.get(CLAIM, "p")["status"]["reservedFor"]] == ["p"]

@@ -88,7 +88,7 @@ class DynamicResources(Plugin):
         self._kept = KeptDevices(handle, self._claims, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
         self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
-        self._pre_bind = PreBind(self._claims, self._writer, self._readiness)
+        self._pre_bind = PreBind(handle, self._claims, self._writer, self._readiness)
         self._hints = Hints(self._claims, inventory, self._allocator, self._extended)
 
     def events(self) -> list[ClusterEvent]:

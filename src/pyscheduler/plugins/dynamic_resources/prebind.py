@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from pyscheduler.framework import Pod, Status
+from pyscheduler.framework import Handle, Pod, Status
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.extended import ExtendedClaim
 from pyscheduler.plugins.dynamic_resources.objects import Allocation, ResourceClaim
@@ -26,6 +26,7 @@ class Reservation:
 
 @dataclass
 class PreBind:
+    handle: Handle
     claims: Claims
     writer: Writer
     readiness: Readiness
@@ -41,7 +42,9 @@ class PreBind:
         return await self.readiness.wait(written, pod, node_name)
 
     def undo(self, reservation: Reservation, pod: Pod) -> None:
-        for claim in reservation.written:
+        # The claim controller frees the devices only if it is the one to remove their last user.
+        latest = self.handle.pending_pod(pod.uid)
+        for claim in reservation.written if latest and not latest.terminating else ():
             self.writer.unreserve(claim, pod)
         # One that the watch has yet to show is left to the next attempt, or goes with its pod.
         for claim in self.claims.left_over(pod) if reservation.extended else ():
