@@ -108,3 +108,13 @@ def test_a_pod_that_is_deleted_meanwhile_is_left_for_the_claim_controller(schedu
     else:
         scheduler.delete("Pod", "p")
     assert [each["name"] for each in scheduler.get(CLAIM, "p")["status"]["reservedFor"]] == ["p"]
+
+
+def test_a_pod_is_not_bound_to_a_node_that_went_while_it_waited(scheduler):
+    gone = scheduler.attempts("p")[0].node
+    scheduler.delete("Node", gone)
+    report(scheduler, "p", type="Attached")
+    assert failures(scheduler)[0].endswith(f"node {gone} got deleted in the meantime")
+    scheduler.advance(10)
+    report(scheduler, "p", type="Attached")
+    assert scheduler.node_of("p") in {"a", "b", "c"} - {gone}

@@ -53,6 +53,8 @@ class Readiness:
         self._handle.record_event(pod, "BindingConditionsPending", note)
         started = self._handle.clock.monotonic()
         outcome = await self._wait_for_all(written)
+        if outcome is _READY and self._handle.node(node_name) is None:
+            outcome = _Outcome("error", f"node {node_name} got deleted in the meantime")
         for driver in drivers:
             labels = self._handle.profile_name, driver, outcome.label
             self._waits.labels(*labels).inc()
