@@ -2,6 +2,7 @@
 
 import pytest
 
+from pyscheduler.plugins.dynamic_resources.taint_rules import TaintRules
 from tests.support.device_features import (
     ATTACHABLE,
     CLAIM,
@@ -229,3 +230,16 @@ def test_attributes_that_are_lists_are_not_taken_to_match(start):
     same = [{"matchAttribute": f"{DRIVER}/numa"}]
     scheduler = start(offering("a", *lists), *claimant("p", ask(2), constraints=same))
     assert "3 cannot allocate all claims" in scheduler.message("p")
+
+
+def test_a_rule_that_names_a_device_costs_other_devices_nothing(start, monkeypatch):
+    scheduler = start(gpus("a", 2), gpus("b", 2))
+    judged, real = [], TaintRules._is_described
+    monkeypatch.setattr(
+        TaintRules, "_is_described", lambda *args: judged.append(args[-1].name) or real(*args)
+    )
+    for name in ("a-0", "b-0", "b-1"):
+        scheduler.add(taint_rule(name, deviceSelector={"device": name}))
+    assert judged == ["a-0", "b-0", "b-0", "b-1"]
+    scheduler.add(*claimant("p"))
+    assert got(scheduler) == ["a-1"]

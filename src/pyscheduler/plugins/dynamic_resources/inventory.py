@@ -118,9 +118,11 @@ class Inventory:
 
     def _taints_changed(self, selector: TaintSelector) -> None:
         self._mark_changed(
-            (driver, name)
-            for driver, name in self._slices
-            if selector.pool in ("", name) and selector.driver in ("", driver)
+            (driver, pool)
+            for driver, pool in self._slices
+            if selector.pool in ("", pool)
+            and selector.driver in ("", driver)
+            and (not selector.device or (driver, pool, selector.device) in self.devices)
         )
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:

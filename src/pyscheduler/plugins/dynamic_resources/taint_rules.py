@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 from pyscheduler.framework import Handle, Taint
 from pyscheduler.plugins.dynamic_resources.devices import traits_of
@@ -23,23 +24,21 @@ class TaintRules:
     def __init__(self, handle: Handle, on_change: Callable[[TaintSelector], None]) -> None:
         """`on_change` is told which devices may have other taints now."""
         self._on_change = on_change
-        self._by_pool: dict[str, dict[tuple[str, str], _Rule]] = {}
-        """Then by API version and name. Rules for any pool are under the empty name."""
+        self._by_target: dict[tuple[str, str], dict[tuple[str, str], _Rule]] = {}
+        """By pool and device, either of which is empty for any. Then by API version and name."""
         self._classes = handle.watch(DEVICE_CLASSES, self._class_changed)
         for resource in DEVICE_TAINT_RULES:
             handle.watch(resource, partial(self._rule_changed, resource.api_version))
 
     def taints_of(self, spec: ResourceSliceSpec, device: DeviceSpec) -> Iterator[Taint]:
-        for pool in ("", spec.pool.name) if self._by_pool else ():
-            for selector, taint in self._by_pool.get(pool, {}).values():
-                is_named = selector.driver in ("", spec.driver) and selector.device in (
-                    "",
-                    device.name,
-                )
-                if is_named and self._is_described(selector, spec.driver, device):
+        for target in product(("", spec.pool.name), ("", device.name)) if self._by_target else ():
+            for selector, taint in self._by_target.get(target, {}).values():
+                if self._is_described(selector, spec.driver, device):
                     yield taint
 
     def _is_described(self, selector: TaintSelector, driver: str, device: DeviceSpec) -> bool:
+        if selector.driver not in ("", driver):
+            return False
         tests = selector.selectors
         if name := selector.device_class_name:
             if name not in self._classes:
@@ -56,18 +55,21 @@ class TaintRules:
         if old and new and old.spec == new.spec:
             return
         if old and (selector := old.spec.device_selector):
-            del self._by_pool[selector.pool][api_version, old.name]
-            if not self._by_pool[selector.pool]:
-                del self._by_pool[selector.pool]
+            target = selector.pool, selector.device
+            del self._by_target[target][api_version, old.name]
+            if not self._by_target[target]:
+                del self._by_target[target]
             self._on_change(selector)
         if new and (selector := new.spec.device_selector):
-            rules = self._by_pool.setdefault(selector.pool, {})
+            rules = self._by_target.setdefault((selector.pool, selector.device), {})
             rules[api_version, new.name] = selector, new.spec.taint
             self._on_change(selector)
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
+        if old and new and old.spec.selectors == new.spec.selectors:
+            return
         names = {each.name for each in (old, new) if each}
-        for rules in self._by_pool.values():
+        for rules in self._by_target.values():
             for selector, _ in rules.values():
                 if selector.device_class_name in names:
                     self._on_change(selector)
