@@ -12,6 +12,8 @@ class Supply(NamedTuple):
 
     allocatable: Ints
     requested: Ints
+    free: Ints
+    """What pods could still get. Some may be out of service, and some may serve several."""
 
 
 Supplies = Mapping[str, Callable[[Nodes], Supply]]

@@ -4,6 +4,7 @@ import pytest
 
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support.batch import BATCH_CONFIG, GPU, bound, evicted, gang, gpu_pod, pod_group
+from tests.support.device_features import card, cut, offering, partitioned, share, taint_rule
 from tests.support.devices import claimant, device_class, gpus
 from tests.support.engine import plugin, scores, wakes
 
@@ -135,6 +136,24 @@ def test_free_devices_count_toward_min_resources(batch):
     batch.add(gpus("a", 3, generation=2))
     batch.advance(15)
     assert bound(batch) == {"g-0"}
+
+
+@pytest.mark.parametrize(
+    ("objects", "free"),
+    [
+        ([offering("a", card(default="10Gi")), *claimant("p", share("15Gi"))], 2),
+        ([gpus("a", 3), taint_rule(deviceSelector={"device": "a-0"})], 2),
+        ([*partitioned("a"), *claimant("p", cut("half"))], 3),
+    ],
+    ids=["shares", "a taint", "partitions"],
+)
+def test_min_resources_count_the_devices_that_a_pod_could_get(batch, objects, free):
+    batch.add(make_node("a"), *objects)
+    batch.add(pod_group("g", 1, minResources={GPU: str(free + 1)}), gang("g", 1)[1])
+    assert "minResources" in batch.message("g-0")
+    batch.patch("PodGroup", "g", {"spec": {"minResources": {GPU: str(free)}}})
+    batch.advance(15)
+    assert batch.node_of("g-0") == "a"
 
 
 # With the pod, half of each node's CPU is in use. So are 2 of the 8 devices on `a`, of which

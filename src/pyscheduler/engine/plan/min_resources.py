@@ -123,9 +123,8 @@ def _free(nodes: Nodes, resource: str) -> Ints:
 def _total_free(nodes: Nodes, resource: str, supplies: Supplies) -> float:
     free = _free(nodes, resource)
     if resource in supplies:
-        supply = supplies[resource](nodes.all)
         serves = (nodes.allocatable(resource) == 0) * nodes.memo("in service", _in_service)
-        free += (supply.allocatable - supply.requested).clip(min=0) * serves
+        free += supplies[resource](nodes.all).free * serves
     return float(free.sum(dtype=float))
 
 

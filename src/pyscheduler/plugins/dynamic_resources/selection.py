@@ -23,6 +23,8 @@ from pyscheduler.plugins.dynamic_resources.shares import Amounts, fits, share_of
 from pyscheduler.plugins.dynamic_resources.table import DeviceTable
 
 _NO, _YES, _TAINTED, _TROUBLE = range(4)
+_MANY_SHARES = 10_000
+"""Stands for any number, where a share takes next to nothing."""
 _CODES: dict[bool | str, int] = {False: _NO, True: _YES}
 
 
@@ -134,6 +136,7 @@ class Selection:
         ]
         self._version = -1
         self._free = Column(inventory.site_changes)
+        self._free_shares = Column(inventory.site_changes)
         self._fits: dict[Terms, Fit] = {}
 
     def update(self, budget: Budget) -> None:
@@ -242,10 +245,23 @@ class Selection:
         return Counts(*self._by_node(by_slot, nodes))
 
     def supply(self, nodes: Nodes) -> Supply:
-        """The devices that match, and those of them that are in use."""
+        """The devices that match, those of them that are in use, and how many pods may have one."""
         table, matching = self._inventory.table, self._counts[0]
         in_use = np.bincount(table.slot[self._matching & table.in_use], minlength=len(matching))
-        return Supply(*self._by_node(np.array([matching, in_use]), nodes))
+        free = self._free_shares.read()
+        unknown = free == UNKNOWN
+        free[unknown] = 0
+        for slot in np.flatnonzero(unknown & (matching > 0)).tolist():
+            free[slot] = sum(map(self._shares_left, self._inventory.sites[slot].devices))
+        return Supply(*self._by_node(np.array([matching, in_use, free]), nodes))
+
+    def _shares_left(self, device: Device) -> int:
+        if self._codes[device.row] != _YES or not device.is_free:
+            return 0
+        if not device.traits.terms.is_shareable:
+            return 1
+        pairs = zip(self.fit(device).amounts, device.left, strict=True)
+        return min([_MANY_SHARES, *(max(left, 0) // needed for needed, left in pairs if needed)])
 
     def _by_node(self, by_slot: Ints, nodes: Nodes) -> Ints:
         counts = by_slot.take(self._inventory.slots(nodes), axis=1)
