@@ -241,3 +241,11 @@ def test_the_node_must_list_the_pods_other_extended_resources_even_if_they_are_i
     scheduler.add(make_node("a", resources={fpga: 0}))
     scheduler.advance(10)
     assert scheduler.node_of("p") == "a"
+
+
+def test_more_than_a_claim_can_hold_is_left_to_device_plugins(start):
+    pod = make_pod("p", containers=[container("x", 30), container("y", 3)])
+    scheduler = start(SERVING, gpus("a", 40), pod)
+    assert "2 extended resources exceed the claim limit of 32 devices" in scheduler.message("p")
+    scheduler.add(with_plugin("b", 40))
+    assert scheduler.node_of("p") == "b"

@@ -27,6 +27,7 @@ from pyscheduler.plugins.dynamic_resources.devices import Device
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import (
     DEVICE_CLASSES,
+    MAX_DEVICES_PER_CLAIM,
     Allocation,
     DeviceClass,
     DeviceId,
@@ -42,6 +43,9 @@ _RECENT = 128
 _SHORT_SEARCH = 0.02
 # Whatever time it is given, a pod's first attempt and its memory grow with this.
 _MAX_REQUESTS_AND_SELECTORS = 512
+_OVERSIZED = Status.unresolvable(
+    f"extended resources exceed the claim limit of {MAX_DEVICES_PER_CLAIM} devices"
+)
 
 
 class Allocator:
@@ -90,6 +94,9 @@ class Allocator:
     def rejections(
         self, pod: Pod, claims: Sequence[ResourceClaim], nodes: Nodes, in_plan: bool
     ) -> Rejections:
+        if any(map(_is_oversized, claims)):
+            yield np.ones(len(nodes), bool), _OVERSIZED
+            return
         refusals = self._backlog.refusals(pod, self.demand(claims), nodes, in_plan)
         for mask, refusal in refusals:
             if refusal.trouble is TIMED_OUT and self._is_error_to_time_out(refusals):
@@ -192,6 +199,12 @@ class Allocator:
     def _start_afresh(self) -> None:
         self._selection: Callable[[ExactRequest], Selection] = _shared(self._new_selection)
         self._demand = _shared(self._new_demand)
+
+
+def _is_oversized(claim: ResourceClaim) -> bool:
+    """For extended resources that is no error, since a node with a device plugin needs no claim."""
+    counts = (each.exactly.count for each in claim.spec.devices.requests if each.exactly)
+    return bool(claim.extended_resources_for) and sum(counts) > MAX_DEVICES_PER_CLAIM
 
 
 def _shared(make: Callable[..., T]) -> Callable[..., T]:

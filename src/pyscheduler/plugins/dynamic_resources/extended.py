@@ -1,6 +1,7 @@
 """Extended resources that devices serve, through one claim that is made for each pod."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -167,15 +168,18 @@ def _requests_by_container(pod: Pod, resource: str) -> list[tuple[str, list[_Req
             (passing if is_passing else lasting)[index] = _Request(name, amount)
 
     used = {index: [request] for index, request in lasting.items()}
-    shortfalls: dict[int, _Request] = {}
+    lenders, shortfalls = list(lasting), dict[int, _Request]()
     for index, (name, missing) in passing.items():
         used[index] = []
-        for later, request in lasting.items():
-            if later > index and missing > 0:
-                used[index].append(request)
-                missing -= request.amount
+        for later in lenders[bisect(lenders, index) :]:
+            if missing <= 0:
+                break
+            used[index].append(lasting[later])
+            missing -= lasting[later].amount
         if missing > 0:
             shortfalls[index] = _Request(name, missing)
-    for index in shortfalls:
-        used[index].append(max(shortfalls.values(), key=lambda each: each.amount))
+    if shortfalls:
+        largest = max(shortfalls.values(), key=lambda each: each.amount)
+        for index in shortfalls:
+            used[index].append(largest)
     return [(containers[index].name, requests) for index, requests in used.items()]
