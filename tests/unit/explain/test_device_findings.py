@@ -110,3 +110,17 @@ def test_a_bound_pods_extended_resource_is_free_for_it(explain):
     report = explain(make_node("a"), served, gpus("a"), allocated("held", "a-0"), pod)
 
     assert (report.result, report.rules) == ("bound", [])
+
+
+def test_an_extended_resource_that_waits_for_its_driver_is_said_to(explain):
+    pod = make_pod("p", resources={"example.com/gpu": 1})
+    pod["metadata"]["uid"] = "1"
+    made = allocated("made", "a-0", **ATTACHABLE)
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1", "controller": True}
+    marked = {"resource.kubernetes.io/extended-resource-claim": "true"}
+    made["metadata"] |= {"ownerReferences": [owner], "annotations": marked}
+    served = device_class(extendedResourceName="example.com/gpu")
+
+    [finding] = findings(explain(make_node("a"), served, gpus("a", 2), made, pod))
+
+    assert finding.startswith("claim made waits for the binding conditions of its devices")

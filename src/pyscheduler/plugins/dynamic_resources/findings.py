@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pyscheduler.framework import Finding, Nodes
+from pyscheduler.plugins.dynamic_resources import conditions
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.devices import Device
 from pyscheduler.plugins.dynamic_resources.objects import Allocation, Constraint, ResourceClaim
@@ -19,6 +20,9 @@ def out_of_reach(claim: ResourceClaim, allocation: Allocation) -> Finding:
 
 
 def left_over(claim: ResourceClaim) -> Finding:
+    if not (conditions.are_met(claim) or conditions.failure(claim)):
+        waits = f"claim {claim.name} waits for the binding conditions of its devices"
+        return Finding(f"{waits}, and has to go if that attempt has ended")
     return Finding(f"claim {claim.name} is left from an earlier attempt, and has to go first")
 
 
