@@ -3,7 +3,16 @@
 import pytest
 
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
-from tests.support.batch import BATCH_CONFIG, GPU, bound, evicted, gang, gpu_pod, pod_group
+from tests.support.batch import (
+    BATCH_CONFIG,
+    GPU,
+    GROUP_LABEL,
+    bound,
+    evicted,
+    gang,
+    gpu_pod,
+    pod_group,
+)
 from tests.support.device_features import card, cut, offering, partitioned, share, taint_rule
 from tests.support.devices import claimant, device_class, gpus
 from tests.support.engine import plugin, scores, wakes
@@ -154,6 +163,18 @@ def test_min_resources_count_the_devices_that_a_pod_could_get(batch, objects, fr
     batch.patch("PodGroup", "g", {"spec": {"minResources": {GPU: str(free)}}})
     batch.advance(15)
     assert batch.node_of("g-0") == "a"
+
+
+def test_freed_devices_wake_a_driver_that_waits_for_them_but_asks_for_none(batch):
+    batch.add(*with_devices("a"), *claimant("old"))
+    driver = make_pod("driver", labels={GROUP_LABEL: "g"})
+    batch.add(pod_group("g", 1, minResources={GPU: "1"}), driver)
+    batch.delete("Pod", "old")
+    batch.advance(15)
+    assert "minResources" in batch.message("driver")
+    batch.delete("ResourceClaim", "old")
+    batch.advance(15)
+    assert batch.node_of("driver") == "a"
 
 
 # With the pod, half of each node's CPU is in use. So are 2 of the 8 devices on `a`, of which

@@ -56,6 +56,12 @@ class ExtendedResources:
             name for name, amount in pod.requests.items() if amount and name in self.class_of
         )
 
+    def awaited_by(self, pod: Pod) -> list[str]:
+        """Those of its gang's `min_resources` too, which it need not ask for itself."""
+        gang = self._handle.gang_of(pod) if self.class_of else None
+        needed = gang.min_resources if gang else ()
+        return [*self.wanted_by(pod), *(name for name in needed if name in self.class_of)]
+
     def unserved(self, pod: Pod) -> list[str]:
         """The other extended resources of a pod that wants one of ours.
 

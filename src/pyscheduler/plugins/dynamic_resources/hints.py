@@ -80,7 +80,7 @@ class Hints:
         return [] if isinstance(self._claims.of(pod), str) else [Selector.EVERYTHING]
 
     def _all_if_extended(self, pod: Pod) -> list[Selector]:
-        return [Selector.EVERYTHING] if self._extended.wanted_by(pod) else []
+        return [Selector.EVERYTHING] if self._extended.awaited_by(pod) else []
 
     def _left_over(self, pod: Pod) -> list[str]:
         return [claim.key for claim in self._claims.left_over(pod)]
@@ -89,7 +89,7 @@ class Hints:
         listed = new.allocatable.keys() - old.allocatable.keys()
         return not listed.isdisjoint(self._extended.unserved(pod)) or any(
             bool(old.allocatable.get(name)) != bool(new.allocatable.get(name))
-            for name in self._extended.wanted_by(pod)
+            for name in self._extended.awaited_by(pod)
         )
 
     def _may_have_held_devices(self, pod: Pod, deleted: Pod, _new: None) -> bool:
@@ -108,7 +108,7 @@ class Hints:
             for claim in self._existing_claims(pod)
             for request in claim.spec.devices.requests
             for exact in request.alternatives.values()
-        } | {self._extended.class_of[name] for name in self._extended.wanted_by(pod)}
+        } | {self._extended.class_of[name] for name in self._extended.awaited_by(pod)}
 
     def _freed_its_kind(self, pod: Pod, old: ResourceClaim, new: ResourceClaim | None) -> bool:
         if not _freed_devices(pod, old, new):
