@@ -210,6 +210,16 @@ def test_a_pod_whose_binding_condition_fails_gets_another_device(node):
     wait_for(lambda: failure in "".join(node.notes("FailedScheduling")), what=failure)
 
 
+def test_a_pod_that_is_deleted_while_it_waits_frees_the_device_of_a_claim_that_stays(node):
+    node.api.create(card(node.name, "attachable", **CONDITIONS))
+    node.add(claim("kept"), user("p", "kept"))
+    wait_for(lambda: node.notes("BindingConditionsPending"), PROMPTLY, "p to wait")
+    node.api.delete("Pod", "p", node.name)
+    wait_for(
+        lambda: not given(node.api.get(CLAIM, "kept", node.name)), what="its device to be free"
+    )
+
+
 def test_a_failover_overcommits_no_share_and_no_counter(cluster, node, proxy, run_scheduler):
     config = {
         "profiles": [{"schedulerName": "replicated"}],
