@@ -228,6 +228,10 @@ class Plugin:
         """Which may not, or only so far. It is asked about the workloads of every profile."""
         return None
 
+    def assume_ended(self, members: Sequence[Pod], pods: Pods) -> object:
+        """In a plan that waits for these pods to end: note in a ledger what that would free."""
+        return None
+
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask | None:
         """Whose room the workload must leave free. It is asked about every profile's."""
         return None

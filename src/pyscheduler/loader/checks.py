@@ -23,7 +23,7 @@ PARAMETERS = {
 _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
     *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
-    "report_gang",
+    *("report_gang", "assume_ended"),
 )
 NEVER_ASYNC = (
     "__init__",
@@ -41,6 +41,7 @@ _NEEDS_ONE_OF = {
     "explain": ("filter", "filter_nodes", "pre_filter"),
     "counted_requests": ("filter", "filter_nodes"),
     "supplied_resources": ("filter", "filter_nodes"),
+    "assume_ended": ("reserve",),
     "report_gang": ("read_gang",),
     "exceeded_limits": ("pre_filter",),
     "evictable_pods": ("post_filter",),

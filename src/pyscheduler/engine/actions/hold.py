@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
 from pyscheduler.engine.actions.limits import over_a_limit
@@ -22,7 +23,7 @@ async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
     wanted = attempt.wanted
     with attempt.plan(rehearsal=True) as plan:
         latecomers = _Latecomers(plan, attempt)
-        at_best = attempt.counts.without(latecomers.on(plan.profile.cache.nodes))
+        at_best = await _counts_without(plan, attempt, latecomers.on(plan.profile.cache.nodes))
         setback.missing = min(setback.missing, at_best.missing() or setback.missing)
         for placement in (each for each in attempt.placements if not at_best.missing(each)):
             if await fill(plan, wanted, placement, latecomers.make_room) is None:
@@ -31,6 +32,16 @@ async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
                 plan.commit_hold()
                 return True
     return False
+
+
+async def _counts_without(plan: Plan, attempt: GangAttempt, latecomers: Pods) -> Counts:
+    """No eviction frees a bound pod's devices, but they do come back when it ends."""
+    counts, before = attempt.counts, plan.checkpoint()
+    for hook in plan.profile.assume_ended:
+        hook.ask(attempt.wanted.pods, latecomers)
+    if plan.checkpoint() != before:  # the filters may now pass nodes that were ruled out
+        counts = await Counts.of(plan, attempt.wanted)
+    return counts.without(latecomers)
 
 
 class _Latecomers:

@@ -129,6 +129,7 @@ class Profile:
         self.suppliers = hooks(
             "filter", "supplied_resources", "SuppliedResources", results.supplies
         )
+        self.assume_ended = hooks("reserve", "assume_ended", "AssumeEnded", results.ignored)
         self.limits = hooks("preFilter", "exceeded_limits", "ExceededLimits", results.excesses)
         self.victim_policies = {
             hook.plugin: VictimPolicy(hook, self.plugins[hook.plugin].eviction_rules, budgets)

@@ -1,43 +1,71 @@
 """Where a node is kept for waiting members of a gang, so are the devices that they need there."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from pyscheduler.framework import Handle, Mask, NodeInfo, Nodes, Pod
+from pyscheduler.framework import Handle, Ledger, Mask, NodeInfo, Nodes, Pod, Pods
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
-from pyscheduler.plugins.dynamic_resources.claims import Claims
+from pyscheduler.plugins.dynamic_resources.claims import Claims, claim_keys
 from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources, with_extended
-from pyscheduler.plugins.dynamic_resources.objects import ResourceClaim
+from pyscheduler.plugins.dynamic_resources.inventory import Inventory
+from pyscheduler.plugins.dynamic_resources.objects import Allocation, ResourceClaim
 
 
-@dataclass
 class KeptDevices:
-    handle: Handle
-    claims: Claims
-    allocator: Allocator
-    extended: ExtendedResources
+    def __init__(
+        self,
+        handle: Handle,
+        claims: Claims,
+        inventory: Inventory,
+        allocator: Allocator,
+        extended: ExtendedResources,
+    ) -> None:
+        self._handle = handle
+        self._claims = claims
+        self._allocator = allocator
+        self._extended = extended
+        self._outlasted: Ledger[str, Allocation] = handle.ledger(
+            "outlasted", lambda _key, old, new: inventory.replace(new, old)
+        )
+        """Within a plan, the claims whose devices count as free."""
+
+    def assume_ended(self, members: Sequence[Pod], pods: Pods) -> None:
+        """Free, for the rest of the plan, the devices that only those pods use."""
+        if not any(map(self._uses_devices, members)):
+            return
+        users = {pod.uid: pod for pod in pods if self._uses_devices(pod)}
+        needed = {key for member in members for key in claim_keys(member)}
+        for pod in users.values():
+            own = filter(None, map(self._claims.shown.get, claim_keys(pod)))
+            for claim in (*own, *self._claims.left_over(pod)):
+                allocation, consumers = claim.status.allocation, claim.status.reserved_for
+                is_theirs = all(each.uid in users for each in consumers) and claim.key not in needed
+                if allocation and is_theirs:
+                    self._outlasted[claim.key] = allocation
+
+    def _uses_devices(self, pod: Pod) -> bool:
+        return bool(pod.spec.resource_claims or self._extended.wanted_by(pod))
 
     def at_risk(self, pod: Pod, nodes: Nodes) -> Mask:
         """Where the pod's claims and those of the members cannot all be served."""
         members = {
             each.uid: each
-            for each in self.handle.nominated_pods()
-            if (each.spec.resource_claims or self.extended.wanted_by(each))
-            and self.handle.gang_of(each)
+            for each in self._handle.nominated_pods()
+            if self._uses_devices(each) and self._handle.gang_of(each)
         }
         together = {}
         kept = nodes.named(each.spec.node_name for each in members.values())
         for position in np.flatnonzero(kept).tolist():
             added = [p for p, sign in nodes.changes_at(position) if sign > 0 and p.uid in members]
-            if added and (node := self.handle.node(added[0].spec.node_name)):
+            if added and (node := self._handle.node(added[0].spec.node_name)):
                 theirs = [claim for each in added for claim in self._unallocated(each, node)]
                 if theirs and (ours := self._unallocated(pod, node)):
                     together[position] = list({c.key: c for c in (*theirs, *ours)}.values())
-        return self.allocator.lacking(together, nodes)
+        return self._allocator.lacking(together, nodes)
 
     def _unallocated(self, pod: Pod, node: NodeInfo) -> list[ResourceClaim]:
-        claims, problem = self.claims.of(pod), self.allocator.problem
+        claims, problem = self._claims.of(pod), self._allocator.problem
         usable = [] if isinstance(claims, str) else [each for each in claims if not problem(each)]
-        own = [claim for claim in usable if not self.claims.allocation(claim)]
-        return with_extended(own, self.extended.claim_on(pod, node))
+        own = [claim for claim in usable if not self._claims.allocation(claim)]
+        return with_extended(own, self._extended.claim_on(pod, node))

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,6 +20,7 @@ from pyscheduler.framework import (
     Plugin,
     PluginArgs,
     Pod,
+    Pods,
     Rejections,
     Status,
     Supply,
@@ -85,7 +86,7 @@ class DynamicResources(Plugin):
         self._claims = Claims(handle, inventory)
         self._allocator = Allocator(handle, inventory, self.args.filter_timeout)
         self._extended = ExtendedResources(handle, self._serve)
-        self._kept = KeptDevices(handle, self._claims, self._allocator, self._extended)
+        self._kept = KeptDevices(handle, self._claims, inventory, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
         self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
         self._pre_bind = PreBind(handle, self._claims, self._writer, self._readiness)
@@ -261,6 +262,9 @@ class DynamicResources(Plugin):
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         if (needs := state.get(self)) and needs.reservation and not self.handle.in_what_if:
             self._pre_bind.undo(needs.reservation, pod)
+
+    def assume_ended(self, members: Sequence[Pod], pods: Pods) -> None:
+        self._kept.assume_ended(members, pods)
 
     def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         return None if self in state else Status.skip()
