@@ -16,6 +16,12 @@ def wrong_verdicts(wants, outcome):
     return [
         *(f"{node} lacks the devices" for node in sorted(outcome.feasible) if not wants.fit(node)),
         *(f"{node} has the devices" for node in refused if wants.fit(node)),
+        *(
+            f"{node} has no device plugin for {need.resource}"
+            for node, reasons in outcome.refusals.items()
+            for need in wants.needs_on(node)
+            if f"Insufficient {need.resource}" in reasons
+        ),
     ]
 
 

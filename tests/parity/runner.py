@@ -97,7 +97,7 @@ def _judge(scenario, wants, theirs, ours, tally):
     if scenario.alpha and not found:
         tally.gated.update(features.exercised(wants, theirs, ours))
     elif scenario.alpha and (changes := upstream_changes.accounting_for(wants, theirs, ours)):
-        tally.changes.update(changes)
+        tally.changes.update([*changes, "in all, each counted once"])
         found = []
     if scenario.alpha and wants and (wrong := allocations.wrong_verdicts(wants, ours)):
         found.append(f"verdicts against the rules: {wrong}")
@@ -116,5 +116,5 @@ def _release_claims(oracle, stored, outcome, gone, tally):
     inventory = Inventory(stored.of_kind("ResourceSlice"), stored.of_kind("ResourceClaim"))
     if outcome.node and (excesses := inventory.overcommitted()):
         assert all(" of counter " in each for each in excesses), excesses
-        tally.changes[f"{upstream_changes.OVERDRAWN} (1.34's allocation was taken back)"] += 1
+        tally.changes["other: 1.34 overdrew a counter, and its allocation was taken back"] += 1
         oracle.claims.release(outcome.claims)

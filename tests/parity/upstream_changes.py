@@ -22,12 +22,11 @@ from itertools import combinations
 from tests.parity.allocations import NO_DEVICES, NOT_AVAILABLE
 from tests.parity.rules import Rule, requests_of
 
-OVERDRAWN = "1.37: a partition that is shared keeps its counters from others"
 _NO_PLUGIN = "1.35: a node with an allocatable of 0 has no device plugin"
 _LAXER = {
     "1.35: distinctAttribute compares values, and not only devices": Rule.DISTINCT_VALUES,
     "1.36: one request does not get two shares of one device": Rule.ONCE_PER_REQUEST,
-    OVERDRAWN: Rule.SHARED_COUNTERS,
+    "1.37: a partition that is shared keeps its counters from others": Rule.SHARED_COUNTERS,
 }
 _REUSE = "1.35: init containers reuse other containers' devices"
 _BOTH_WAYS = "1.35: a resource that a device plugin serves is not also taken from devices"

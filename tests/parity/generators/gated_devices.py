@@ -82,8 +82,8 @@ class GatedDevices:
 
     def _add_device_plugins(self, nodes):
         dice = self._dice
-        amounts = "1240" if dice.feature("devices: a device plugin has none left", 0.1) else "124"
         if dice.feature("devices: some nodes have device plugins", 0.6):
+            amounts = "1240" if dice.feature("devices: an allocatable of 0", 0.2) else "124"
             for node in nodes:
                 for resource in _RESOURCES.values():
                     if dice.chance(0.3):
