@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, TextIO
 
 import structlog
@@ -43,6 +45,16 @@ def configure(
         logger_factory=structlog.WriteLoggerFactory(stream or sys.stderr),
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()], force=True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    factory = structlog.get_config()["logger_factory"]
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    try:
+        yield
+    finally:
+        structlog.configure(logger_factory=factory)
 
 
 def printable(text: str) -> str:

@@ -57,3 +57,23 @@ def test_a_bad_flag_is_refused(invoke, text):
 
     assert result.exit_code == 2
     assert "is not a Kubernetes version, such as 1.36" in result.stderr
+
+
+@pytest.mark.parametrize(("version", "warnings"), [("1.35", 1), ("1.37", 0)])
+def test_plugins_warn_once_and_only_of_the_version_that_is_followed(
+    invoke, tmp_path, version, warnings
+):
+    args = {"shape": [{"utilization": 0, "score": 10}]}
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": [{"pluginConfig": [{"name": "VolumeBinding", "args": args}]}],
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    result = invoke(
+        "-f", "-", "--config", tmp_path / "config.json", stdin=json.dumps(nodes(version))
+    )
+
+    assert result.exit_code == 0
+    assert result.stderr.count("shape has no effect") == warnings

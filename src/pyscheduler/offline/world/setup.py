@@ -12,6 +12,7 @@ from pyscheduler.loader import Registry
 from pyscheduler.model.versions import NEWEST
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.scheduler import OfflineScheduler
+from pyscheduler.telemetry import logs
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,11 @@ class Setup:
     @cached_property
     def resources(self) -> tuple[Resource[Any], ...]:
         """Raises `PluginSetupError`."""
-        with closing(OfflineScheduler(self.configuration, self.plugins)) as offline:
+        # The run repeats what plugins log as they start, and may follow another version.
+        with (
+            logs.silenced(),
+            closing(OfflineScheduler(self.configuration, self.plugins)) as offline,
+        ):
             watches = offline.scheduler.watches
             return tuple(dict.fromkeys([*kinds.NEEDED, *watches.resources, *watches.listed]))
 
