@@ -98,9 +98,9 @@ class InProcessScheduler:
     # Changing the cluster.
 
     def add(self, *manifests: Manifest) -> None:
-        """Create or replace objects of any kind."""
+        """Create or replace objects of any kind. A null field is an absent one."""
         for manifest in manifests:
-            self._cluster.put(json.loads(json.dumps(manifest)))
+            self._cluster.put(json.loads(json.dumps(manifest), object_hook=_without_nulls))
         self.advance(0)
 
     def patch(self, kind: str, name: str, patch: Mapping[str, Any]) -> None:
@@ -198,6 +198,10 @@ def _shorten_tracebacks() -> None:
         plain = structlog.dev.plain_traceback
         renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=plain)
         structlog.configure(processors=[structlog.processors.add_log_level, renderer])
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _key(pod: str) -> str:

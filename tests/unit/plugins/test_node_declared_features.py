@@ -92,3 +92,11 @@ def test_each_version_s_default_plugins(version, third_and_fourth, last, devices
     weights = dict(default_plugins(KubernetesVersion.nearest(version)))
     assert (list(weights)[2:4], list(weights)[-1]) == (third_and_fourth, last)
     assert (weights["DynamicResources"], weights["VolumeBinding"]) == (devices, 1)
+
+
+def test_a_null_field_is_an_absent_one_as_in_a_rendered_chart(start):
+    node, pod = make_node("a"), make_pod("p", hostNetwork=None)
+    node["status"]["declaredFeatures"] = pod["spec"]["containers"][0]["volumeMounts"] = None
+    s = start(kubernetes_version="1.36")
+    s.add(node, pod)
+    assert s.node_of("p") == "a"
