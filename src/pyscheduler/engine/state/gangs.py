@@ -104,6 +104,8 @@ class Members:
         """Whether its minimum is bound."""
         if len(self.bound) + len(self.succeeded) < gang.min_members:
             return False
+        if len(self.bound) - len(self.former) >= gang.min_members and not gang.min_roles:
+            return True  # without a pass over the members, for each one that is bound
         assumed = (self.placed[uid] for uid in self.placed.keys() - self.bound)
         return not self.quorum(gang, without=assumed).missing
 
