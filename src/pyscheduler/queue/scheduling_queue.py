@@ -13,13 +13,13 @@ Invariants, which `check` verifies:
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import count
 
 from pyscheduler.framework import OWN_POD, PODS, Action, Behaviour, Clock, KubernetesVersion, Pod
 from pyscheduler.model.versions import OLDEST
-from pyscheduler.queue import accounting, hints
+from pyscheduler.queue import accounting, backoff, hints
 from pyscheduler.queue.active import ActivePods
+from pyscheduler.queue.backoff import Timing
 from pyscheduler.queue.event import Event, own_changes
 from pyscheduler.queue.heap import PodHeap
 from pyscheduler.queue.hints import Wake
@@ -31,16 +31,7 @@ from pyscheduler.queue.turns import ActiveQueues, TurnPolicy
 from pyscheduler.telemetry.metrics import Metrics
 
 _PARKED_CHECK_PERIOD = 30.0
-# A cycle's cost follows the pod's size, and any pod that comes meanwhile has to wait for it.
-_HUGE_POD_BYTES = 64 * 1024
 _FREEING = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
-
-
-@dataclass(frozen=True)
-class Timing:
-    initial_backoff: float = 1.0
-    max_backoff: float = 10.0
-    max_parked: float = 300.0
 
 
 class SchedulingQueue:
@@ -277,7 +268,7 @@ class SchedulingQueue:
     def flush(self) -> None:
         """Call on each whole second."""
         for heap in (self._backoff, self._full_backoff):
-            while (queued := heap.peek()) and not self._is_backing_off(queued):
+            while (queued := heap.peek()) and not backoff.lasts(queued, self._clock):
                 heap.discard(queued)
                 self._push(queued, Tier.ACTIVE)
                 accounting.count_arrival(self._metrics, queued, "BackoffComplete")
@@ -421,13 +412,10 @@ class SchedulingQueue:
             accounting.count_arrival(self._metrics, queued, event)
 
     def _push_when_due(self, queued: QueuedPod, wake: Wake) -> None:
-        waits = wake is not Wake.AT_ONCE and self._is_backing_off(queued)
-        if self._must_rest(queued):
+        waits = wake is not Wake.AT_ONCE and backoff.lasts(queued, self._clock)
+        if backoff.must_rest(queued, self._clock):
             waits, queued.backoff_expiry = True, math.ceil(queued.not_before) - 1
         self._push(queued, Tier.BACKOFF if waits else Tier.ACTIVE)
-
-    def _must_rest(self, queued: QueuedPod) -> bool:
-        return queued.not_before > -math.inf and queued.not_before > self._clock.monotonic()
 
     def _push(self, queued: QueuedPod, tier: Tier) -> None:
         key = queued.policy.sort_key(queued)
@@ -441,8 +429,8 @@ class SchedulingQueue:
             if queued.first_active is None:
                 queued.first_active = self._clock.monotonic()
         else:
-            is_cheap = queued.rejectors and len(queued.pod.json) <= _HUGE_POD_BYTES
-            heap = self._backoff if is_cheap and not self._must_rest(queued) else self._full_backoff
+            may_end_early = backoff.may_end_early(queued, self._clock)
+            heap = self._backoff if may_end_early else self._full_backoff
             heap.push(queued, (queued.backoff_expiry, key))
 
     def _park(self, queued: QueuedPod) -> None:
@@ -470,21 +458,10 @@ class SchedulingQueue:
                 self._leave(queued, queued.gang)
 
     def _start_backoff(self, queued: QueuedPod) -> None:
-        if queued.rejectors:
-            queued.consecutive_errors = 0
-            queued.rejections += 1
-        else:
-            queued.consecutive_errors += 1
-        doublings = min((queued.consecutive_errors or queued.rejections) - 1, 62)
-        duration = min(self.timing.initial_backoff * 2**doublings, self.timing.max_backoff)
         queued.timestamp, queued.was_flushed = self._clock.monotonic(), False
         if not queued.goes_first:  # which has fixed its place in the order
             queued.sequence = next(self._sequence)
-        queued.backoff_expiry = math.floor(queued.timestamp + duration)
-
-    def _is_backing_off(self, queued: QueuedPod) -> bool:
-        expiry = queued.backoff_expiry
-        return expiry is not None and expiry >= math.floor(self._clock.monotonic())
+        backoff.start(queued, self.timing)
 
     def _set_rejectors(self, queued: QueuedPod, rejectors: frozenset[str]) -> None:
         if not (rejectors or queued.rejectors):
