@@ -50,11 +50,9 @@ class ExtendedResources:
         handle.watch(DEVICE_CLASSES, self._class_changed)
 
     def wanted_by(self, pod: Pod) -> list[str]:
-        if not self.class_of or self.class_of.keys().isdisjoint(pod.requests):
+        if not self.class_of:
             return []
-        return sorted(
-            name for name, amount in pod.requests.items() if amount and name in self.class_of
-        )
+        return sorted(filter(pod.requests.get, self.class_of.keys() & pod.requests.keys()))
 
     def awaited_by(self, pod: Pod) -> list[str]:
         """Those of its gang's `min_resources` too, which it need not ask for itself."""

@@ -138,7 +138,9 @@ class NodeResourcesFit(Plugin):
     def _needs_on(self, node: Node, pod: Pod, rounded_down: bool = False) -> room.Needs:
         """Without those that another plugin judges on that node."""
         needs = self._needs(pod, rounded_down)
-        supplied = {n for n in needs if not node.allocatable.get(n) and self._is_supplied(n)}
+        # An intersection goes through the smaller side, and a pod may name thousands of resources.
+        served = needs.keys() & self.handle.supplied_resources.keys()
+        supplied = {name for name in served if "/" in name and not node.allocatable.get(name)}
         return {n: needs[n] for n in needs if n not in supplied} if supplied else needs
 
     def _has_about_enough_room(self, pod: Pod, old: Pod, _new: Pod | None) -> bool:
