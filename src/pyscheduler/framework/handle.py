@@ -9,7 +9,7 @@ from pyscheduler.cache.journal import Ledger
 from pyscheduler.cache.node_info import NodeInfo
 from pyscheduler.cache.pod_sets import PodIndex, PodSet
 from pyscheduler.cache.term_index import AffinityTerm, TermIndex
-from pyscheduler.cache.view import Nodes
+from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.framework.backend import Api, Clock
 from pyscheduler.framework.policy import Gang
 from pyscheduler.framework.state import CycleState
@@ -230,6 +230,9 @@ class Handle(Protocol):
 
     def gang_of(self, pod: Pod) -> Gang | None:
         """By the `read_gang` of any profile."""
+
+    def placed_members(self, gang: Gang) -> Pods:
+        """Those that are bound or being bound, and are not terminating."""
 
     def reread_gang(self, key: str) -> None:
         """`read_gang` now answers otherwise for its members, placed ones too. It is retried."""

@@ -46,6 +46,7 @@ from pyscheduler.framework import (
     Nodes,
     Pod,
     PodIndex,
+    Pods,
     PodSet,
     PostFilterResult,
     PreemptionCandidate,
@@ -276,6 +277,10 @@ class PluginHandle:
 
     def gang_of(self, pod: Pod) -> Gang | None:
         return self._gangs.read(pod)
+
+    def placed_members(self, gang: Gang) -> Pods:
+        members = self._gangs.by_key.get(gang.key)
+        return self._cache.pods(members.placed.keys() - members.former if members else ())
 
     def reread_gang(self, key: str) -> None:
         self._gangs.mark_stale(key)

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -34,7 +35,10 @@ from pyscheduler.plugins.coscheduling.groups import (
     group_of,
     task_of,
 )
+from pyscheduler.plugins.coscheduling.inferred import InferredGangs
 from pyscheduler.plugins.coscheduling.native import NativeGroups
+from pyscheduler.plugins.coscheduling.record import GangRecord
+from pyscheduler.plugins.coscheduling.volcano import VolcanoPhases
 
 _Seconds = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -48,6 +52,8 @@ class Coscheduling(Plugin):
         reserve_after_seconds: _Seconds = 60
         keep_min_resources_seconds: _Seconds = 600
         release_broken_after_seconds: _Seconds | None = None
+        infer_gangs: bool = False
+        write_volcano_phases: bool = False
         # scheduler-plugins holds nodes while it waits for members, and these two tune that wait.
         # We hold none, so they are accepted and ignored.
         pod_group_reject_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
@@ -60,40 +66,47 @@ class Coscheduling(Plugin):
     handles_pod_groups = True
 
     def __init__(self) -> None:
-        self._gangs: dict[GroupRef, tuple[Gang, float]] = {}
-        """Each with the time at which its PodGroup was created."""
+        args = self.args
+        self._defaults = Gang(
+            "defaults",
+            "",
+            1,
+            keep_resources=args.keep_min_resources_seconds,
+            permit_timeout=args.permit_waiting_time_seconds or 60,
+            backoff=args.pod_group_backoff_seconds,
+            reserve_after=args.reserve_after_seconds,
+            release_broken_after=args.release_broken_after_seconds,
+        )
+        self._records: dict[GroupRef, GangRecord] = {}
         self._groups: dict[GroupRef, dict[Resource[Any], PodGroup]] = {}
         """In each version that is served."""
         self._native = NativeGroups(self.handle.kubernetes_version)
         self._conditions = ConditionWriter(self.handle)
+        self._inferred = InferredGangs(self.handle, self._defaults, from_owners=args.infer_gangs)
+        self._volcano = VolcanoPhases(self.handle) if args.write_volcano_phases else None
         self.handle.watch(PODS, self._pod_changed)
         for resource in POD_GROUPS:
             self.handle.watch(resource, partial(self._group_changed, resource))
 
     def events(self) -> list[ClusterEvent]:
-        return [
+        of_groups = (
             ClusterEvent(resource, Action.ALL, lambda _, old, new: differs(old, new), _group_key)
             for resource in POD_GROUPS
-        ]
+        )
+        return [*of_groups, *self._inferred.events()]
 
     def sort_key(self, queued: QueuedPod) -> tuple[int, float, float]:
         """By priority, and then the oldest gang or lone pod first."""
-        pod, ref = queued.pod, group_of(queued.pod)
-        created = self._gangs[ref][1] if ref in self._gangs else _created(pod)
-        return -pod.priority, created, queued.timestamp
+        pod, record = queued.pod, self._record_of(queued.pod)
+        return -pod.priority, record.created if record else _created(pod), queued.timestamp
 
     async def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status:
         """The scheduler decides for the gang. This is here for subclasses that await it."""
         return Status.skip()
 
     def read_gang(self, pod: Pod) -> Gang | None:
-        ref = group_of(pod)
-        if ref is None:
-            return None
-        if ref in self._gangs:
-            return self._gangs[ref][0]
-        problem = f'PodGroup "{ref.key}" of {ref.api_group} not found'
-        return Gang(str(ref), ref.key.partition("/")[2], 1, problem=problem)
+        record = self._record_of(pod)
+        return record.gang if record else None
 
     def gang_placements(
         self, gang: Gang, members: Sequence[Pod], nodes: Nodes
@@ -110,12 +123,24 @@ class Coscheduling(Plugin):
                     yield Placement(nodes.subset(rows), together)
 
     def report_gang(self, gang: Gang, outcome: GangOutcome) -> None:
-        """Only Kubernetes' own PodGroups have a status that is the scheduler's to write."""
+        if self._volcano:
+            self._volcano.report(gang, outcome)
         key = gang.key.removesuffix(f".{NATIVE_API_GROUP}")
         if key != gang.key and outcome.result != "incomplete":
             self._conditions.set(key, Condition.of(gang, outcome))
 
+    def _record_of(self, pod: Pod) -> GangRecord | None:
+        ref = group_of(pod)
+        if ref is None:
+            return self._inferred.read(pod)
+        if record := self._records.get(ref):
+            return record
+        problem = f'PodGroup "{ref.key}" of {ref.api_group} not found'
+        gang = Gang(str(ref), ref.key.partition("/")[2], 1, problem=problem)
+        return GangRecord(gang, _created(pod))
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._inferred.pod_changed(old, new)
         for ref in self._native.pod_changed(old, new):
             self._read_group(ref)
 
@@ -134,8 +159,8 @@ class Coscheduling(Plugin):
         self._read_group(ref)
 
     def _read_group(self, ref: GroupRef) -> None:
-        before, _ = self._gangs.pop(ref, (None, 0))
-        gang, is_native = None, ref.api_group == NATIVE_API_GROUP
+        before = self._records.pop(ref, None)
+        is_native = ref.api_group == NATIVE_API_GROUP
         if versions := self._groups.get(ref):
             resource = min(versions, key=POD_GROUPS.index)
             group = versions[resource]
@@ -143,30 +168,24 @@ class Coscheduling(Plugin):
             if isinstance(group, NativePodGroup):
                 gang = self._native.complete(gang, resource, group)
                 self._conditions.note(resource, group)
-            self._gangs[ref] = gang, _created(group)
+            self._records[ref] = GangRecord(gang, _created(group), group.annotations)
         elif is_native:
             self._conditions.forget(ref.key)
-        if is_native and gang != before:
+        if is_native and self._records.get(ref) != before:
             self.handle.reread_gang(str(ref))
 
     def _as_gang(self, ref: GroupRef, group: PodGroup) -> Gang:
-        args = self.args
-        return Gang(
-            str(ref),
-            group.name,
-            group.min_members,
+        return replace(
+            self._defaults,
+            key=str(ref),
+            name=group.name,
+            min_members=group.min_members,
             uid=group.metadata.uid,
             problem=group.problem,
             min_roles=group.spec.min_task_member or {},
             role_of=task_of,
             min_resources=group.min_resources,
-            keep_resources=args.keep_min_resources_seconds,
-            permit_timeout=group.spec.schedule_timeout_seconds
-            or args.permit_waiting_time_seconds
-            or 60,
-            backoff=args.pod_group_backoff_seconds,
-            reserve_after=args.reserve_after_seconds,
-            release_broken_after=args.release_broken_after_seconds,
+            permit_timeout=group.spec.schedule_timeout_seconds or self._defaults.permit_timeout,
         )
 
 
