@@ -1,4 +1,5 @@
 # This takes the place of batch/config.yaml, so it has those profiles, each with the plugin.
+# To give Coscheduling args, which all profiles must share, uncomment the marked lines.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection:
@@ -14,6 +15,12 @@ profiles:
     multiPoint:
       enabled:
       - name: RequireLabel
+  #> pluginConfig:
+  #> - &gang-args
+  #>   name: Coscheduling
+  #>   args:
+  #>     inferGangs: true
+  #>     writeVolcanoPhases: false
 - schedulerName: pyscheduler-binpack
   plugins:
     queueSort: *gangs-together
@@ -23,6 +30,7 @@ profiles:
       disabled:
       - name: NodeResourcesBalancedAllocation
   pluginConfig:
+  #> - *gang-args
   - name: NodeResourcesFit
     args:
       scoringStrategy:
@@ -40,3 +48,4 @@ profiles:
       - name: RequireLabel
       disabled:
       - name: DefaultPreemption
+  #> pluginConfig: [*gang-args]

@@ -1,4 +1,5 @@
 # This takes the place of base/config.yaml.
+# To give Coscheduling args, which all profiles must share, uncomment the marked lines.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection:
@@ -12,6 +13,12 @@ profiles:
       - name: Coscheduling
       disabled:
       - name: "*"
+  #> pluginConfig:
+  #> - &gang-args
+  #>   name: Coscheduling
+  #>   args:
+  #>     inferGangs: true
+  #>     writeVolcanoPhases: false
 - schedulerName: pyscheduler-binpack
   plugins:
     queueSort: *gangs-together
@@ -19,6 +26,7 @@ profiles:
       disabled:
       - name: NodeResourcesBalancedAllocation
   pluginConfig:
+  #> - *gang-args
   - name: NodeResourcesFit
     args:
       scoringStrategy:
@@ -36,3 +44,4 @@ profiles:
       - name: CapacityScheduling
       disabled:
       - name: DefaultPreemption
+  #> pluginConfig: [*gang-args]

@@ -65,6 +65,8 @@ batch:
   enabled: false
   # More for the added profile: plugins, pluginConfig and percentageOfNodesToScore. Lists are
   # added to its own, as in {plugins: {multiPoint: {enabled: [{name: MyPlugin}]}}}.
+  # Coscheduling's args go from here to every profile, as in
+  # {pluginConfig: [{name: Coscheduling, args: {inferGangs: true}}]}.
   profile: {}
   # Turn on those that the cluster lacks. They stay when the release is removed.
   crds:
