@@ -276,5 +276,12 @@ class Handle(Protocol):
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         """Run a task beside the cycles. It is cancelled when the plugin ends."""
 
+    def spawn_on_leader(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """For `__init__`: run `work()` once this replica leads and its watches have caught up.
+
+        Of the plugin's instances in all profiles, only one runs its work. If a reload replaces
+        that instance, its work is cancelled, and another's starts.
+        """
+
     def submit(self, change: Callable[[], object]) -> None:
         """Call `change` between two cycles, so that no cycle sees half of it. It cannot await."""

@@ -50,6 +50,8 @@ class Generations:
     clock: Clock
     _current: Generation | None = None
     _retired: list[Generation] = field(default_factory=list)
+    _leading: dict[str, PluginHandle] = field(default_factory=dict)
+    """By plugin, the instance that runs its work for the leader."""
 
     def build(
         self, configuration: config.Configuration, plugins: Iterable[type[Plugin]]
@@ -72,6 +74,17 @@ class Generations:
         for (name, _), handle in generation.handles.items():
             handle.profile = generation.profiles[name]
         self.on_installed(generation)
+
+    def assign_leader_work(self) -> None:
+        """For the leader, as it starts to schedule and after each `install`."""
+        handles = self._current.handles if self._current else {}
+        for plugin, handle in list(self._leading.items()):
+            if handle not in handles.values():
+                self._leading.pop(plugin).stop_leader_work()
+        for (_, plugin), handle in handles.items():
+            if handle.leader_work and plugin not in self._leading:
+                self._leading[plugin] = handle
+                handle.start_leader_work()
 
     async def replace(
         self,

@@ -98,6 +98,7 @@ class PluginHandle:
         """How many generations of the profile have the plugin."""
         self.keeps_ledger = False
         self.watched: set[Resource[Any]] = set()
+        self.leader_work: list[Callable[[], Coroutine[Any, Any, object]]] = []
         self._plugin = plugin
         self._backend, self._cache, self._queue, self._inbox = backend, cache, queue, inbox
         self._watches, self._pending, self._room, self._gangs = watches, pending, room, gangs
@@ -105,6 +106,7 @@ class PluginHandle:
         self._evictor, self._preemption = evictor, preemption
         self._cleanup = ExitStack()
         self._tasks: set[asyncio.Task[object]] = set()
+        self._leader_tasks: list[asyncio.Task[object]] = []
 
         self.profile_name = profile_name
         self.kubernetes_version = kubernetes_version
@@ -335,14 +337,33 @@ class PluginHandle:
         self._backend.reporter.record_event(event)
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.create_task(work, context=contextvars.Context())  # not the cycle's
-        self._tasks.add(task)
-        task.add_done_callback(self._task_ended)
+        self._start_task(work)
+
+    def spawn_on_leader(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        if not callable(work):
+            raise TypeError("spawn_on_leader takes an async function, which it calls itself")
+        self.leader_work.append(work)
+
+    def start_leader_work(self) -> None:
+        async def run(work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+            await work()  # inside the task, where a plugin's error cannot reach the main loop
+
+        self._leader_tasks = [self._start_task(run(work)) for work in self.leader_work]
+
+    def stop_leader_work(self) -> None:
+        for task in self._leader_tasks:
+            task.cancel()
 
     def submit(self, change: Callable[[], object]) -> None:
         if inspect.iscoroutinefunction(change):
             raise TypeError("submit takes a function that does not await; use spawn for this one")
         self._inbox.put(self._guarded, change)
+
+    def _start_task(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
+        task = asyncio.create_task(work, context=contextvars.Context())  # not the cycle's
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
 
     def _task_ended(self, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)

@@ -266,6 +266,8 @@ class Scheduler:
             policy = self.profiles.get(pod.spec.scheduler_name)
             if policy and not (pod.terminating or queue.get(pod.uid)):
                 queue.add(pod, policy)
+        if self._scheduling:
+            self._generations.assign_leader_work()
 
     def _regroup(self) -> None:
         succeeded = self.watches.objects(SUCCEEDED_PODS).values()
@@ -282,6 +284,7 @@ class Scheduler:
             self._scheduling = True
             self._changes.find_overdue(self._clock.now())
             self._min_resources.resume()
+            self._generations.assign_leader_work()
         return self._scheduling
 
     def _each_second(self) -> None:

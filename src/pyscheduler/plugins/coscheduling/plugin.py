@@ -123,8 +123,6 @@ class Coscheduling(Plugin):
                     yield Placement(nodes.subset(rows), together)
 
     def report_gang(self, gang: Gang, outcome: GangOutcome) -> None:
-        if self._volcano:
-            self._volcano.report(gang, outcome)
         key = gang.key.removesuffix(f".{NATIVE_API_GROUP}")
         if key != gang.key and outcome.result != "incomplete":
             self._conditions.set(key, Condition.of(gang, outcome))
