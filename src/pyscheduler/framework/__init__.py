@@ -51,6 +51,7 @@ from pyscheduler.model.selectors import (
     UnsupportedConstraint,
     is_qualified_name,
 )
+from pyscheduler.model.succeeded import SUCCEEDED_PODS, SucceededPod
 from pyscheduler.model.versions import Behaviour, KubernetesVersion
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "OWN_POD",
     "PODS",
     "REGION_LABEL",
+    "SUCCEEDED_PODS",
     "ZONE_LABEL",
     "Action",
     "Affinity",
@@ -117,6 +119,7 @@ __all__ = [
     "SelectorIndex",
     "Sieve",
     "Status",
+    "SucceededPod",
     "Supply",
     "Taint",
     "TermIndex",
