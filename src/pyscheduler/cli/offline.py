@@ -20,6 +20,7 @@ from pyscheduler.offline.manifests.live_state import read_cluster, read_version
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operator_kinds import OPERATED
 from pyscheduler.telemetry import logs
 
 _LOG_ENTRIES = 5
@@ -99,9 +100,12 @@ def _reading_cluster() -> Iterator[None]:
 
 def read_live(credentials: Credentials, resources: Iterable[Resource[Any]]) -> list[Manifest]:
     """Warns of the kinds that may not be listed."""
+    resources = list(resources)
     objects, forbidden = read_permitted(credentials, resources)
-    # No enabled plugin reads the optional kinds, and a stored CronJob makes no pods.
-    harmless = (*kinds.OPTIONAL, kinds.CRON_JOBS)
-    if names := ", ".join(each.plural for each in forbidden if each not in harmless):
+    # No enabled plugin reads the optional kinds, a stored CronJob makes no pods, and those of an
+    # operator's workload come with the other pods.
+    harmless = (*kinds.OPTIONAL, kinds.CRON_JOBS, *OPERATED)
+    missed = {(each.group, each.kind) for each in resources if each not in harmless}
+    if names := ", ".join(e.plural for e in forbidden if (e.group, e.kind) in missed):
         warn(f"you may not list these, so results may differ from the cluster's: {names}")
     return objects

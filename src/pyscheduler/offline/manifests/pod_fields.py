@@ -9,6 +9,7 @@ from pyscheduler.framework import Fields
 from pyscheduler.model import ObjectMeta
 from pyscheduler.model.storage import ClaimSpec
 from pyscheduler.offline.world.kinds import CRON_JOBS, WORKLOADS
+from pyscheduler.offline.world.operator_kinds import OPERATED
 
 
 class _Port(Fields):
@@ -96,9 +97,16 @@ class _CronJob(Fields):
     spec: _CronJobSpec
 
 
+decode_pod = msgspec.json.Decoder(_Pod).decode
+"""Also for a template."""
+
 DECODERS: dict[tuple[str, str], Callable[[bytes], object]] = {
-    ("v1", "Pod"): msgspec.json.Decoder(_Pod).decode,
-    **{(each.api_version, each.kind): msgspec.json.Decoder(_Workload).decode for each in WORKLOADS},
+    ("v1", "Pod"): decode_pod,
+    **{
+        (each.api_version, each.kind): msgspec.json.Decoder(_Workload).decode
+        for each in WORKLOADS
+        if each not in OPERATED
+    },
     (CRON_JOBS.api_version, CRON_JOBS.kind): msgspec.json.Decoder(_CronJob).decode,
 }
 """By API version and kind."""

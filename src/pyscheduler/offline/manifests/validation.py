@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -15,8 +15,12 @@ from pyscheduler.model.quantity import nano_units
 from pyscheduler.offline.manifests import pod_fields
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operator_kinds import OPERATED
+from pyscheduler.offline.world.operators import is_operated
 
+_Decode = Callable[[bytes], object]
 _STEP = re.compile(r"\[(\d+)\]|\.([^.\[]+)|(\[\.\.\.\])")
+_MAX_SUSPECTS = 8
 _TYPE_WORDS = {
     "object": "a mapping",
     "array": "a list",
@@ -36,7 +40,7 @@ _QUANTITY_MAPS = frozenset(
 _KINDS_WITH_QUANTITIES = frozenset(
     [
         *("Pod", "Node", "LimitRange", "RuntimeClass", "PersistentVolume", "PersistentVolumeClaim"),
-        *(each.kind for each in kinds.WORKLOADS),
+        *(each.kind for each in kinds.WORKLOADS if each not in OPERATED),
     ]
 )
 # Their keys are the user's own, or nothing in them bears on scheduling.
@@ -45,6 +49,7 @@ _OPAQUE = frozenset(
         *("labels", "annotations", "matchLabels", "nodeSelector", "selector", "volumeAttributes"),
         *("env", "conditions", "images", "managedFields", "volumeMounts", "options", "nodeInfo"),
         *("ownerReferences", "projected", "claims", "allocatedResourcesStatus"),
+        *("successPolicy", "metrics", "rayStartParams", "plugins", "taskStatusCount"),
     ]
 )
 _CHOICES = {
@@ -73,15 +78,43 @@ class Invalid(Exception):
 
 def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     """Raises `Invalid`, unless each of these resources can decode the manifest."""
-    if manifest["kind"] in _KINDS_WITH_QUANTITIES:
+    if manifest["kind"] in _KINDS_WITH_QUANTITIES or is_operated(manifest):
         _check_fields(manifest, (), stored="uid" in manifest["metadata"])
-    encoded = msgspec.json.encode(manifest)
     decoders = [reader.decode for reader in readers]
-    for decode in filter(None, [*decoders, pod_fields.DECODERS.get(kinds.type_of(manifest))]):
-        try:
-            decode(encoded)
-        except ValueError as error:
-            raise _in_our_words(manifest, str(error)) from None
+    _decode(manifest, (), [*decoders, pod_fields.DECODERS.get(kinds.type_of(manifest))])
+    if is_operated(manifest):
+        for steps, template in _pod_templates(manifest["spec"], ("spec",)):
+            _decode(template, steps, [pod_fields.decode_pod])
+
+
+def _decode(value: Manifest, steps: Steps, decoders: Iterable[_Decode | None]) -> None:
+    encoded = msgspec.json.encode(value)
+    for decode in filter(None, decoders):
+        if error := _error_of(decode, encoded):
+            message, _, path = error.partition(" - at `$")
+            within = _steps(value, path.removesuffix("`"), partial(_fails, value, decode, error))
+            raise _in_our_words((*steps, *within), message)
+
+
+def _error_of(decode: _Decode, encoded: bytes) -> str | None:
+    try:
+        decode(encoded)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _fails(value: Manifest, decode: _Decode, error: str) -> bool:
+    return _error_of(decode, msgspec.json.encode(value)) == error
+
+
+def _pod_templates(value: Any, steps: Steps) -> Iterator[tuple[Steps, Manifest]]:
+    match value:
+        case {"spec": {"containers": _}}:
+            yield steps, value
+        case dict() | list():
+            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from _pod_templates(child, (*steps, step))
 
 
 def _check_fields(fields: Manifest, steps: Steps, stored: bool) -> None:
@@ -129,9 +162,7 @@ def _meant(key: str) -> str | None:
     return by_folded[close[0]] if close else None
 
 
-def _in_our_words(manifest: Manifest, error: str) -> Invalid:
-    message, _, path = error.partition(" - at `$")
-    steps = tuple(_steps(manifest, path.removesuffix("`")))
+def _in_our_words(steps: Steps, message: str) -> Invalid:
     if missing := re.fullmatch(r"Object missing required field `(.*)`", message):
         return Invalid((*steps, missing[1]), "is required")
     needs_quotes = re.fullmatch(r"Expected `str.*`, got `(int|float|bool)`", message)
@@ -141,12 +172,26 @@ def _in_our_words(manifest: Manifest, error: str) -> Invalid:
     )
 
 
-def _steps(value: Any, path: str) -> Iterator[str | int]:
+def _steps(value: Any, path: str, still_fails: Callable[[], bool]) -> Iterator[str | int]:
     for index, key, some_key in _STEP.findall(path):
-        if some_key:  # msgspec does not say which; the mappings that we read hold strings
-            key = next((k for k, child in value.items() if not isinstance(child, str)), None)
-            if key is None:
-                return
+        if some_key and (key := _bad_key(value, still_fails)) is None:
+            return
         step = int(index) if index else key
         yield step
         value = value[step]
+
+
+def _bad_key(mapping: Manifest, still_fails: Callable[[], bool]) -> str | None:
+    """msgspec does not say which it is. Most mappings that we read hold strings."""
+    whole = dict(mapping)
+    suspects = [key for key, child in whole.items() if not isinstance(child, str)]
+    try:
+        for key in suspects[:_MAX_SUSPECTS]:
+            mapping.clear()
+            mapping[key] = whole[key]
+            if still_fails():
+                return key
+    finally:
+        mapping.clear()
+        mapping.update(whole)
+    return next(iter(suspects), None)

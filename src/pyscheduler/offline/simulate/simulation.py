@@ -105,13 +105,18 @@ class Simulation:
     def settle(self, is_enough: Callable[[], bool] = lambda: False) -> None:
         """Let time pass until no pod is pending, or a long wait has changed nothing."""
         self.cluster.has_room, self._futile = True, 0
-        self._offline.run_for(0)
+        self._run_for(0)
         while self.scheduler.pending and self.cluster.has_room and not is_enough():
             before = self._changes
             timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
-            self._offline.run_for(max(timers + 30, _LEAST_PATIENCE))
+            self._run_for(max(timers + 30, _LEAST_PATIENCE))
             if self._changes == before:
                 break
+
+    def _run_for(self, seconds: float) -> None:
+        self._offline.run_for(seconds)
+        while self.workloads.advance():
+            self._offline.run_for(0)
 
     def drain_pod(self, pod: Manifest) -> None:
         self._eviction_reason = "Drained"

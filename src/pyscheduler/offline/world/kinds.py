@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from pyscheduler.framework import NODES, PODS, ApiObject, Fields, LabelSelector, Resource, storage
-from pyscheduler.model import ObjectMeta
-from pyscheduler.model.podspec import PodSpec, Toleration
+from pyscheduler.framework import NODES, PODS, ApiObject, Fields, Resource, storage
+from pyscheduler.model.podspec import Toleration
 from pyscheduler.model.quantity import Quantity
 from pyscheduler.model.succeeded import SUCCEEDED_PODS
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operator_kinds import OPERATED
+from pyscheduler.offline.world.templates import Condition, ControllerSpec, JobTemplate, WorkloadSpec
 from pyscheduler.plugins.capacity_scheduling.quotas import ELASTIC_QUOTAS
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS
 from pyscheduler.plugins.dynamic_resources.objects import (
@@ -23,58 +24,24 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 )
 from pyscheduler.plugins.numa.topology import TOPOLOGIES
 
-MAX_COPIES = 1_000_000
-_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
-
-
-class _Template(Fields):
-    spec: PodSpec
-    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
-
-
-class _Ordinals(Fields):
-    start: int = 0
-
-
-class _ControllerSpec(Fields):
-    template: _Template
-    replicas: _Count = 1
-
 
 class _Controller(ApiObject):
-    spec: _ControllerSpec
-
-
-class _WorkloadSpec(_ControllerSpec):
-    selector: LabelSelector | None = None
-    parallelism: _Count = 1
-    completions: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    suspend: bool = False
-    ordinals: _Ordinals = _Ordinals()
-    volume_claim_templates: tuple[storage.PersistentVolumeClaim, ...] = ()
-
-
-class _Condition(Fields):
-    type: str
-    status: str
+    spec: ControllerSpec
 
 
 class _WorkloadStatus(Fields):
     succeeded: int = 0
-    conditions: tuple[_Condition, ...] = ()
+    completed_indexes: str = ""
+    conditions: tuple[Condition, ...] = ()
 
 
 class _Workload(ApiObject):
-    spec: _WorkloadSpec
+    spec: WorkloadSpec
     status: _WorkloadStatus = _WorkloadStatus()
 
 
-class _JobTemplate(Fields):
-    spec: _WorkloadSpec
-
-
 class _CronJobSpec(Fields):
-    job_template: _JobTemplate
+    job_template: JobTemplate
     suspend: bool = False
 
 
@@ -136,6 +103,7 @@ WORKLOADS: tuple[Resource[Any], ...] = (
     Resource("batch/v1", "Job", "jobs", _Workload.from_json),
     CRON_JOBS,
     Resource("v1", "ReplicationController", "replicationcontrollers", _Controller.from_json),
+    *OPERATED,
 )
 
 ADMISSION: tuple[Resource[Any], ...] = (
@@ -194,6 +162,11 @@ def has_succeeded(manifest: Manifest) -> bool:
         type_of(manifest) == ("v1", "Pod")
         and manifest.get("status", {}).get("phase") == "Succeeded"
     )
+
+
+def has_condition(manifest: Manifest, *types: str) -> bool:
+    conditions = manifest.get("status", {}).get("conditions", ())
+    return any(each["type"] in types and each["status"] == "True" for each in conditions)
 
 
 def name_of(manifest: Manifest) -> str:

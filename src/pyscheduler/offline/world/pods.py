@@ -21,7 +21,7 @@ def controller_of(manifest: Manifest) -> Manifest:
 
 
 def owned_by(owner: Manifest) -> list[Manifest]:
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    identity = {key: owner["metadata"].get(key, "") for key in ("name", "uid")}
     return [
         {"apiVersion": owner["apiVersion"], "kind": owner["kind"], **identity, "controller": True}
     ]
@@ -48,6 +48,16 @@ def from_template(
     }
 
 
+def labelled(
+    template: Manifest, labels: dict[str, str], annotations: dict[str, str] | None = None
+) -> Manifest:
+    metadata = dict(template.get("metadata", {}))
+    metadata["labels"] = metadata.get("labels", {}) | labels
+    if annotations:
+        metadata["annotations"] = metadata.get("annotations", {}) | annotations
+    return template | {"metadata": metadata}
+
+
 class Refusal(NamedTuple):
     pod: Manifest
     message: str
@@ -70,11 +80,12 @@ class Pods:
         inputs = pod["spec"], pod["metadata"].get("labels"), pod["metadata"]["namespace"]
         if inputs != self._last[0]:
             try:
-                self._last = inputs, self._defaults.apply(pod)["spec"]
+                spec = self._defaults.apply(pod)["spec"]
             except Refused as error:
                 message = f"the API server would refuse the pod: {error}"
                 self.refused[key_of(pod)] = Refusal(pod, message)
                 return
+            self._last = inputs, self._last[1] if spec == self._last[1] else spec
         self.restore(pod | {"spec": self._last[1]})
 
     def restore(self, pod: Manifest) -> None:

@@ -1,20 +1,33 @@
 """Stands in for the workload controllers: makes the pods that each workload lacks."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from functools import partial
+from itertools import chain, count, islice
 
 import msgspec
 
 from pyscheduler.framework import Node, Selector
 from pyscheduler.model.podspec import PodSpec, is_tolerated
-from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world import kinds, operators
 from pyscheduler.offline.world.defaults import REQUIRED
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
-from pyscheduler.offline.world.pods import Key, Pods, controller_of, from_template, key_of, owned_by
+from pyscheduler.offline.world.operated import Operated
+from pyscheduler.offline.world.operators import Replicas, is_operated, kind_of
+from pyscheduler.offline.world.pods import (
+    Key,
+    Pods,
+    controller_of,
+    from_template,
+    key_of,
+    labelled,
+    owned_by,
+)
 
 _HASH = "pod-template-hash"
+_INDEX = "batch.kubernetes.io/job-completion-index"
 _REVISION = "deployment.kubernetes.io/revision"
 _DAEMON_TOLERATIONS = [
     {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
@@ -33,26 +46,39 @@ _TYPES = {(each.api_version, each.kind) for each in kinds.WORKLOADS}
 _JOBS = ("Job", "CronJob")
 
 Owner = tuple[str, str, str]
-"""A kind, a namespace and a name."""
+"""A kind as `operators.kind_of` names it, a namespace and a name."""
+_Owned = defaultdict[Owner | None, list[Manifest]]
 
 
 def is_workload(manifest: Manifest) -> bool:
     return kinds.type_of(manifest) in _TYPES
 
 
+def as_owner(workload: Manifest) -> Owner:
+    """What `Workloads.owner_of` gives for its pods."""
+    return kind_of(workload), *key_of(workload)
+
+
 def spec_of(workload: Manifest) -> Manifest:
-    """The spec with the pod template. A CronJob stands for one run of its Job."""
+    """A built-in workload's spec with the pod template. A CronJob stands for one run of its Job."""
     spec: Manifest = workload["spec"]
     return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
 
 
 def is_idle(workload: Manifest) -> bool:
-    return workload["kind"] != "DaemonSet" and _wanted(workload) <= 0
+    if not is_operated(workload):
+        return workload["kind"] != "DaemonSet" and _wanted(workload) <= 0
+    sources = (part.source for part in operators.parts_of(workload))
+    return all(
+        each.wanted <= 0 if isinstance(each, Replicas) else all(map(is_idle, each))
+        for each in sources
+    )
 
 
 class Workloads:
     def __init__(self, cluster: MemoryCluster, pods: Pods) -> None:
         self._cluster, self._pods = cluster, pods
+        self._unfinished: list[Operated] = []
         self._replica_sets = defaultdict[Key, list[Manifest]](list)
         for each in cluster.objects("ReplicaSet", "apps"):
             if deployment := self._deployment_of(each):
@@ -60,10 +86,16 @@ class Workloads:
 
     def owner_of(self, pod: Manifest) -> Owner | None:
         """The workload as its user knows it: a Deployment, not its ReplicaSet."""
+        if behind := operators.workload_behind(pod):
+            return behind[0], pod["metadata"]["namespace"], behind[1]
+        return self._maker_of(pod)
+
+    def _maker_of(self, pod: Manifest) -> Owner | None:
+        """The workload that counts the pod among its replicas."""
         owner, namespace = controller_of(pod), pod["metadata"]["namespace"]
         if not owner:
             return None
-        kind, name = owner.get("kind", ""), owner.get("name", "")
+        kind, name = kind_of(owner), owner.get("name", "")
         if kind == "ReplicaSet":
             suffix = f"-{pod['metadata'].get('labels', {}).get(_HASH)}"
             if replica_set := self._cluster.find(kind, namespace, name, "apps"):
@@ -74,39 +106,78 @@ class Workloads:
         return kind, namespace, name
 
     def expand(self, workloads: Iterable[Manifest]) -> None:
-        existing = defaultdict[Owner | None, list[Manifest]](list)
+        """They are in the cluster. Pods that exist only once others run are left to `advance`."""
+        owned: _Owned = defaultdict(list)
         for pod in (*self._cluster.objects("Pod"), *(r.pod for r in self._pods.refused.values())):
-            existing[self.owner_of(pod)].append(pod)
+            owned[self._maker_of(pod)].append(pod)
         nodes = [Node.from_dict(each) for each in self._cluster.objects("Node")]
         # Daemons go first, as they are on a node before other pods come.
         for workload in sorted(workloads, key=lambda each: each["kind"] != "DaemonSet"):
             if workload["metadata"].get("deletionTimestamp") or self._deployment_of(workload):
                 continue
-            own = existing[workload["kind"], *key_of(workload)]
             if workload["kind"] == "DaemonSet":
-                missing = self._daemons(workload, nodes, set(map(_node_of_daemon, own)))
+                served = set(map(_node_of_daemon, owned[as_owner(workload)]))
+                for pod in self._daemons(workload, nodes, served):
+                    self._pods.create(pod)
             else:
-                missing = islice(self.more_pods(workload), max(_wanted(workload) - len(own), 0))
-            for pod in missing:
-                self._pods.create(pod)
+                self._start(workload, owned)
 
-    def more_pods(self, workload: Manifest) -> Iterator[Manifest]:
-        """Without end, under names that are free."""
+    def add(self, workload: Manifest) -> None:
+        """One that is new to the cluster, so that its pods need not be looked for."""
+        self._start(self._cluster.put(workload), defaultdict(list))
+
+    def advance(self) -> bool:
+        """Make the pods that waited for others, if those are placed. Says whether it did."""
+        advanced = [each.advance() for each in self._unfinished]
+        self._unfinished = [each for each in self._unfinished if each.waiting]
+        return any(advanced)
+
+    @property
+    def unfinished(self) -> list[Owner]:
+        """The workloads with pods that are not made yet, as they wait for others."""
+        return [as_owner(each.workload) for each in self._unfinished]
+
+    def _start(self, workload: Manifest, owned: _Owned) -> None:
+        if not is_operated(workload):
+            self._fill(owned, workload)
+            return
+        fill = partial(self._fill, owned)
+        operated = Operated(workload, self._cluster, self._pods, lambda o: owned[as_owner(o)], fill)
+        operated.advance()
+        if operated.waiting:
+            self._unfinished.append(operated)
+
+    def _fill(self, owned: _Owned, workload: Manifest) -> list[Manifest]:
+        own = owned[as_owner(workload)]
+        for pod in islice(self.more_pods(workload, own), max(_wanted(workload) - len(own), 0)):
+            self._pods.create(pod)
+            own.append(pod)
+        return own
+
+    def more_pods(self, workload: Manifest, own: Iterable[Manifest] = ()) -> Iterator[Manifest]:
+        """Of a built-in workload that has the pods `own`. Without end, under free names."""
         if workload["kind"] == "Deployment":
             workload = self._replica_set(workload)
         namespace, name = key_of(workload)
-        template, owners = spec_of(workload)["template"], owned_by(workload)
+        spec, owners = spec_of(workload), owned_by(workload)
+        template, indexes = spec["template"], None
         if workload["kind"] in _JOBS:
             labels = {"job-name": name, "controller-uid": workload["metadata"]["uid"]}
             labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
-            template = _labelled(template, labels)
-        for ordinal in count(spec_of(workload).get("ordinals", {}).get("start", 0)):
-            if not self._pods.exists(namespace, pod_name := f"{name}-{ordinal}"):
-                pod = from_template(
-                    "v1", "Pod", template, namespace, pod_name, ownerReferences=owners
-                )
-                is_stateful = workload["kind"] == "StatefulSet"
-                yield self._with_identity(pod, workload, ordinal) if is_stateful else pod
+            template = labelled(template, labels)
+            if spec.get("completionMode") == "Indexed":
+                indexes = _free_indexes(workload, own)
+        for ordinal in count(spec.get("ordinals", {}).get("start", 0)):
+            if self._pods.exists(namespace, pod_name := f"{name}-{ordinal}"):
+                continue
+            pod = from_template("v1", "Pod", template, namespace, pod_name, ownerReferences=owners)
+            if workload["kind"] == "StatefulSet":
+                pod = self._with_identity(pod, workload, ordinal)
+                pod = operators.with_group_identity(pod, ordinal)
+            elif indexes:
+                index = {_INDEX: next(indexes)}
+                pod = labelled(pod, index, index)
+            yield pod
 
     def _deployment_of(self, workload: Manifest) -> Manifest | None:
         owner = controller_of(workload)
@@ -123,7 +194,7 @@ class Workloads:
         for each in sorted(self._replica_sets[namespace, name], key=_revision, reverse=True):
             theirs = each["spec"]["template"]
             digest = theirs.get("metadata", {}).get("labels", {}).get(_HASH, "")
-            if theirs == _labelled(template, {_HASH: digest}):
+            if theirs == labelled(template, {_HASH: digest}):
                 return each
         digest = hashlib.sha256(f"{namespace}/{name}".encode()).hexdigest()[:5]
         selector = deployment["spec"].get("selector", {})
@@ -136,7 +207,7 @@ class Workloads:
                 "metadata": metadata | {"ownerReferences": owned_by(deployment)},
                 "spec": {
                     "selector": selector | {"matchLabels": labels},
-                    "template": _labelled(template, {_HASH: digest}),
+                    "template": labelled(template, {_HASH: digest}),
                 },
             }
         )
@@ -158,7 +229,7 @@ class Workloads:
             "controller-revision-hash": stateful_set.get("status", {}).get("updateRevision")
             or stateful_set["metadata"]["name"],
         }
-        return _labelled(pod, labels) | {"spec": pod["spec"] | {"volumes": [*volumes.values()]}}
+        return labelled(pod, labels) | {"spec": pod["spec"] | {"volumes": [*volumes.values()]}}
 
     def _daemons(
         self, daemon_set: Manifest, nodes: Iterable[Node], served: set[str]
@@ -193,11 +264,7 @@ def _wanted(workload: Manifest) -> int:
         return int(spec.get("replicas", 1))
     status = workload.get("status", {}) if workload["kind"] == "Job" else {}
     is_suspended = spec.get("suspend") or workload["spec"].get("suspend")
-    has_ended = any(
-        each["type"] in ("Complete", "Failed") and each["status"] == "True"
-        for each in status.get("conditions", ())
-    )
-    if is_suspended or has_ended:
+    if is_suspended or (status and kinds.has_condition(workload, "Complete", "Failed")):
         return 0
     at_once, succeeded = int(spec.get("parallelism", 1)), int(status.get("succeeded", 0))
     if "completions" in spec:
@@ -205,9 +272,17 @@ def _wanted(workload: Manifest) -> int:
     return 0 if succeeded else at_once
 
 
-def _labelled(template: Manifest, labels: dict[str, str]) -> Manifest:
-    metadata = template.get("metadata", {})
-    return template | {"metadata": metadata | {"labels": metadata.get("labels", {}) | labels}}
+def _free_indexes(job: Manifest, own: Iterable[Manifest]) -> Iterator[str]:
+    """Those of an Indexed Job that have no pod and have not succeeded."""
+    taken = {pod["metadata"].get("annotations", {}).get(_INDEX) for pod in own}
+    done = re.findall(
+        r"(\d{1,10})(?:-(\d{1,10}))?", job.get("status", {}).get("completedIndexes", "")
+    )
+    start, gaps = 0, list[Iterable[int]]()
+    for first, last in done:
+        gaps.append(range(start, int(first)))
+        start = int(last or first) + 1
+    return (index for index in map(str, chain(*gaps, count(start))) if index not in taken)
 
 
 def _runs_on(spec: PodSpec, node: Node) -> bool:

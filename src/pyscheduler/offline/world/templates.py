@@ -1,0 +1,45 @@
+"""The fields that built-in workloads and operators' workloads share, with their limits."""
+
+from typing import Annotated
+
+import msgspec
+
+from pyscheduler.framework import Fields, LabelSelector, storage
+from pyscheduler.model import ObjectMeta
+from pyscheduler.model.podspec import PodSpec
+
+MAX_COPIES = 1_000_000
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
+
+
+class Template(Fields):
+    spec: PodSpec
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+
+
+class _Ordinals(Fields):
+    start: int = 0
+
+
+class ControllerSpec(Fields):
+    template: Template
+    replicas: Count = 1
+
+
+class WorkloadSpec(ControllerSpec):
+    selector: LabelSelector | None = None
+    parallelism: Count = 1
+    completions: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    suspend: bool = False
+    ordinals: _Ordinals = _Ordinals()
+    volume_claim_templates: tuple[storage.PersistentVolumeClaim, ...] = ()
+
+
+class JobTemplate(Fields):
+    spec: WorkloadSpec
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+
+
+class Condition(Fields):
+    type: str
+    status: str
