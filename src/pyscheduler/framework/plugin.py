@@ -18,6 +18,7 @@ from pyscheduler.framework.policy import (
     Excess,
     Gang,
     GangOutcome,
+    GangRoom,
     Guarantees,
     HeldRoom,
     Placement,
@@ -199,7 +200,7 @@ class Plugin:
         return None
 
     def gang_placements(
-        self, gang: Gang, members: Sequence[Pod], nodes: Nodes
+        self, gang: Gang, members: Sequence[Pod], room: GangRoom
     ) -> Iterable[Placement] | None:
         """Where to try the gang, best first. None leaves it to other plugins, or to all nodes."""
         return None

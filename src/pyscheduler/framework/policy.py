@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from pyscheduler.cache.arrays import Floats, Ints, Mask
 from pyscheduler.cache.pod_sets import PodSet
@@ -60,6 +60,8 @@ class Gang:
     """When it has waited this long, room is kept from the pods that overtake it."""
     release_broken_after: float | None = None
     """When its missing members have waited this long, the rest are evicted. None is never."""
+    has_topology: bool = False
+    """It starts in one of `gang_placements` even if it needs only one member."""
 
     def __post_init__(self) -> None:
         # Raised here, the error is the plugin's. Later it would be the scheduling loop's.
@@ -116,6 +118,30 @@ class Placement(NamedTuple):
     nodes: Nodes
     members: Collection[Pod] | None = None
     """Those that must go there, if not all."""
+    shortfall: str = ""
+    """Marks the nearest miss, which is not tried and ends the list: what the gang lacks."""
+
+
+class GangRoom(Protocol):
+    """The room for a gang's members: what is free, or what evictions or waiting could free."""
+
+    @property
+    def nodes(self) -> Nodes: ...
+
+    @property
+    def needed(self) -> int:
+        """How many more members the gang needs."""
+
+    @property
+    def promised(self) -> Mask:
+        """The nodes where room is being kept for members."""
+
+    @property
+    def fitted(self) -> Mapping[Pod, int] | None:
+        """If the last placement was tried and failed: where in `nodes` some members did fit."""
+
+    def copies(self, members: Collection[Pod]) -> Ints:
+        """At most how many pods like these members each node has room for."""
 
 
 class Excess(NamedTuple):

@@ -29,7 +29,8 @@ def pair(pod):
 
 
 def test_a_gang_reader_and_its_placements(start):
-    def placements(gang, members, nodes):
+    def placements(gang, members, room):
+        nodes = room.nodes
         return [Placement(nodes.subset(nodes.named(names))) for names in ("a", "cd")]
 
     reader = plugin("Reader", read_gang=pair, gang_placements=placements)

@@ -89,13 +89,13 @@ def test_other_apis(start_batch, group, members):
 
 
 def test_a_group_that_asks_for_more_than_is_implemented_stays_pending(start_batch):
-    spec = NATIVE | {"schedulingConstraints": {"topology": [{"key": "rack"}]}}
+    spec = NATIVE | {"resourceClaims": [{"name": "fabric"}]}
     group, members = linked(
         "scheduling.k8s.io/v1beta1", spec, schedulingGroup={"podGroupName": "g"}
     )
     scheduler = start_batch()
     scheduler.add(*slots("a", "b"), group, *members)
-    assert "schedulingConstraints is not supported" in scheduler.message("g-0")
+    assert "resourceClaims is not supported" in scheduler.message("g-0")
 
 
 def test_members_that_are_gated_or_not_ours_do_not_count(start_batch):

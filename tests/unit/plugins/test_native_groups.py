@@ -114,7 +114,7 @@ def test_a_topology_constraint_is_named_and_not_breached(start_batch, minimum):
     group = native_group("g", minimum, schedulingConstraints={"topology": [{"key": "rack"}]})
     scheduler.add(*slots("a", "b"), group, *pending("g", 2))
     assert not bound(scheduler)
-    assert 'topology key "rack"' in scheduler.message("g-1")
+    assert "no node has the label rack" in scheduler.message("g-1")
 
 
 def test_an_empty_constraint_is_none(start_batch):

@@ -74,7 +74,7 @@ class Allocation:
             finally:
                 await plan.roll_back()
                 self.metrics.gang_algorithm_duration.observe(perf_counter() - started)
-        setback.missing = attempt.counts.missing()
+        setback.missing = setback.missing or attempt.counts.missing()
         if not len(attempt.profile.cache.nodes):
             setback.message = "the cluster has no nodes"
         return setback
@@ -118,16 +118,15 @@ class Allocation:
 
 
 async def _fill_a_placement(plan: Plan, attempt: GangAttempt) -> Setback | None:
-    counts, wanted = attempt.counts, attempt.wanted
-    best = counts.setback() if counts.missing() else None
-    for placement in () if best else attempt.placements:
-        if best is None or not counts.missing(placement):  # the first is tried for its message
-            setback = await _fill_within_limits(plan, wanted, placement)
-            if setback is None:
-                return None
-            best = best or setback
-            best.also_blame(setback)
-    return best or Setback(f"no plugin offers {attempt.gang.name} any nodes")
+    placements = attempt.placements(attempt.counts)
+    for placement in placements:
+        setback = await _fill_within_limits(plan, attempt.wanted, placement)
+        if setback is None:
+            return None
+        placements.note_failure(setback)
+        if setback.fitted is None:  # no other nodes would do better
+            break
+    return placements.setback()
 
 
 async def _fill_within_limits(

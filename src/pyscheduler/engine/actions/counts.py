@@ -6,7 +6,9 @@ room has been freed to change them.
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import and_, or_
 
 import numpy as np
 
@@ -19,9 +21,11 @@ from pyscheduler.queue import Event
 
 # With more kinds of member than this, no sample of each is put to the filters.
 _MAX_SAMPLES = 8
+# Stands for "any number" on one node, and leaves sums far from overflowing.
+_MANY = 2**20
 
 
-@dataclass
+@dataclass(eq=False)
 class _Kind:
     """The members that ask for the same amounts."""
 
@@ -35,17 +39,21 @@ class _Kind:
     obstacle: Obstacle | None = None
     """Set if not even one of them fits as things are."""
 
+    @cached_property
+    def members(self) -> frozenset[Pod]:
+        return frozenset(self.pods)
+
     def room(self, nodes: Nodes) -> Iterator[tuple[str, Ints]]:
         """For how many of them each node has enough of each resource."""
         for name, amount in self.needs.items():
             allocatable = nodes.allocatable(name)
             room = np.maximum(allocatable - nodes.requested(name), 0) // amount
             if name in self.supplied:
-                room[allocatable == 0] = len(self.pods)
-            yield name, np.minimum(room, len(self.pods)) * self.usable
+                room[allocatable == 0] = _MANY
+            yield name, room * self.usable
 
     def copies(self, nodes: Nodes) -> Ints:
-        copies: Ints = np.full(len(nodes), len(self.pods)) * self.usable
+        copies: Ints = np.full(len(nodes), _MANY) * self.usable
         for _, room in self.room(nodes):
             copies = np.minimum(copies, room)
         return copies
@@ -57,6 +65,7 @@ class Counts:
         self._kinds = kinds
         self._nodes = nodes
         self._copies = [kind.copies(nodes) for kind in kinds]
+        self._totals = [int(each.sum()) for each in self._copies]
 
     @classmethod
     async def of(cls, plan: Plan, wanted: PodsToPlace) -> "Counts":
@@ -84,15 +93,27 @@ class Counts:
         """For how many members, at the least, there is no room."""
         return max(self._wanted.quorum.missing - sum(self._fitting(placement)), 0)
 
-    def setback(self) -> Setback:
+    def copies(self, members: Collection[Pod]) -> Ints:
+        """By node, for a pod that asks for as little of each resource as any of these."""
+        kinds = [kind for kind in self._kinds if not kind.members.isdisjoint(members)]
+        if len(kinds) == 1:
+            return self._copies[self._kinds.index(kinds[0])]
+        least = reduce(and_, (Counter(kind.needs) for kind in kinds))
+        usable = reduce(or_, (kind.usable for kind in kinds))
+        return replace(kinds[0], needs=least, usable=usable).copies(self._nodes)
+
+    def copies_of_commonest(self) -> Ints:
+        return self.copies(max(self._kinds, key=lambda kind: len(kind.pods)).pods)
+
+    def setback(self, placement: Placement | None = None) -> Setback:
         obstacles, blame = Counter[Obstacle](), {}
-        for kind, fitting in zip(self._kinds, self._fitting(None), strict=True):
+        for kind, fitting in zip(self._kinds, self._fitting(placement), strict=True):
             if fitting < len(kind.pods):
-                obstacles[self._obstacle(kind)] += len(kind.pods) - fitting
+                obstacles[self._obstacle(kind, placement)] += len(kind.pods) - fitting
                 blame[kind.pods[0]] = kind.rejectors
         needed = self._wanted.quorum.missing
         setback = Setback.of_members(
-            needed - self.missing(), needed, obstacles, self._wanted.quorum.present
+            needed - self.missing(placement), needed, obstacles, self._wanted.quorum.present
         )
         setback.rejectors = blame
         return setback
@@ -102,14 +123,18 @@ class Counts:
         return Shortfall(missing, [kind.needs for kind in self._kinds], supplied)
 
     def _fitting(self, placement: Placement | None) -> Iterator[int]:
-        confined = frozenset((placement and placement.members) or ())
-        for kind, copies in zip(self._kinds, self._copies, strict=True):
-            if placement and (not confined or confined.issuperset(kind.pods)):
-                copies = placement.nodes.take(copies)
-            yield min(int(copies.sum()), len(kind.pods))
+        for kind, copies, total in zip(self._kinds, self._copies, self._totals, strict=True):
+            if placement:
+                anywhere = len(kind.members.difference(placement.members or kind.members))
+                total = min(total, int(placement.nodes.take(copies).sum()) + anywhere)
+            yield min(total, len(kind.pods))
 
-    def _obstacle(self, kind: _Kind) -> Obstacle:
-        room = {name: int(each.sum()) for name, each in kind.room(self._nodes)}
+    def _obstacle(self, kind: _Kind, placement: Placement | None) -> Obstacle:
+        there = placement.nodes if placement else self._nodes.all
+        room = {
+            name: int(there.take(each).clip(max=len(kind.pods)).sum())
+            for name, each in kind.room(self._nodes)
+        }
         scarcest = min(room, key=lambda name: (room[name], "/" not in name), default="nodes")
         return kind.obstacle or Obstacle.lack_of(scarcest)
 

@@ -12,7 +12,7 @@ from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Quorum
-from pyscheduler.framework import Gang, Nodes, Placement, Pod, Workload
+from pyscheduler.framework import Code, Gang, Nodes, Placement, Pod, Workload
 
 MakeRoom = Callable[[Pod, Refusal], Awaitable[Attempt | None]]
 """Given a member that was refused, it may change the plan and place the member after all."""
@@ -98,6 +98,8 @@ class _Filling:
         self._make_room = make_room
         self._quorum = wanted.quorum.copy()
         self._blame = Setback("")
+        self._everywhere: set[Obstacle] = set()
+        """Those that PreFilter has put in the way, whatever the nodes."""
         self.refused: dict[Pod, Obstacle] = {}
 
     async def in_order(self, pods: Sequence[Pod]) -> Setback | None:
@@ -114,6 +116,11 @@ class _Filling:
             needed - quorum.missing, needed, obstacles, self._wanted.quorum.present
         )
         setback.rejectors, setback.is_transient = self._blame.rejectors, self._blame.is_transient
+        hopeless = sum(obstacles[why] for why in self._everywhere)
+        if len(self._wanted.pods) - hopeless >= needed:
+            nodes, placed = self._plan.profile.cache.nodes, self._plan.nodes
+            assumed = self._plan.profile.cache.pods(pod.uid for pod in placed)
+            setback.fitted = dict(zip(placed, nodes.positions(assumed).tolist(), strict=True))
         return setback
 
     async def _try_each(self, pods: Sequence[Pod]) -> None:
@@ -147,6 +154,9 @@ class _Filling:
         obstacle, rejectors = Obstacle.of(result), result.rejectors
         if self._make_room and not result.by_reserve and await self._make_room(pod, result):
             return None
+        early = result.verdicts.pre_filter_status
+        if early and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+            self._everywhere.add(obstacle)
         self._blame.blame(pod, rejectors)
         self._blame.is_transient |= result.by_reserve is not None
         return obstacle

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace
+from pyscheduler.engine.actions.placements import Placements
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.plan import TIME_LIMIT, Plan, Planner
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Members
-from pyscheduler.framework import Gang, Placement, Pod
+from pyscheduler.framework import Gang, Pod
 from pyscheduler.queue import QueuedGang
 
 
@@ -44,10 +45,12 @@ class GangAttempt:
     members: Members
     wanted: PodsToPlace
     wait: GangWait
-    placements: Sequence[Placement]
     planner: Planner
     counts: Counts = field(init=False)
     """Set by allocate, which always runs first."""
+
+    def placements(self, counts: Counts) -> Placements:
+        return Placements(self.gang, self.wanted, counts)
 
     def plan(self, *, rehearsal: bool) -> AbstractContextManager[Plan]:
         seconds, own = self.wait.time_limit, self.wanted.promised

@@ -1,7 +1,6 @@
 """One attempt at a gang: allocate, or else preempt, or else hold room, and say why it waits."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from weakref import WeakKeyDictionary
@@ -20,7 +19,7 @@ from pyscheduler.engine.plan.plan import Planner, PlanTimeout
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Gangs, Quorum, is_unread
 from pyscheduler.engine.state.room import Room
-from pyscheduler.framework import Clock, Gang, Placement, Pod
+from pyscheduler.framework import Clock, Gang
 from pyscheduler.queue import QueuedGang, QueuedPod, SchedulingQueue
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -85,9 +84,8 @@ class GangCycle:
         pods = [each.pod for each in entry.members.values()]
         wanted = PodsToPlace.of_gang(gang, pods, quorum, profile)
         try:
-            placements = _placements(profile, gang, wanted.pods)
             return await self._act(
-                GangAttempt(entry, profile, gang, members, wanted, wait, placements, self.planner)
+                GangAttempt(entry, profile, gang, members, wanted, wait, self.planner)
             )
         except PluginError as error:
             if isinstance(error, PlanTimeout):
@@ -205,10 +203,3 @@ def _too_few(entry: QueuedGang, gang: Gang, quorum: Quorum) -> str:
         if roles := quorum.missing_roles:
             return f"it has too few members of {', '.join(roles)} to schedule"
     return ""
-
-
-def _placements(profile: Profile, gang: Gang, pods: Sequence[Pod]) -> list[Placement]:
-    """By the first plugin that has an opinion."""
-    nodes = profile.cache.nodes
-    answers = (hook.ask(gang, pods, nodes) for hook in profile.gang_placements)
-    return next((each for each in answers if each is not None), [Placement(nodes)])

@@ -15,7 +15,7 @@ from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.profile.filtering import run_filters
-from pyscheduler.framework import Nodes, Pod, Pods, Verdicts
+from pyscheduler.framework import Nodes, Placement, Pod, Pods, Verdicts
 
 
 async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
@@ -24,8 +24,16 @@ async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
     with attempt.plan(rehearsal=True) as plan:
         latecomers = _Latecomers(plan, attempt)
         at_best = await _counts_without(plan, attempt, latecomers.on(plan.profile.cache.nodes))
-        setback.missing = min(setback.missing, at_best.missing() or setback.missing)
-        for placement in (each for each in attempt.placements if not at_best.missing(each)):
+        placements = attempt.placements(at_best)
+
+        def distance(placement: Placement) -> tuple[bool, int]:
+            """A domain that is being kept stays kept, or the gang would never get one free."""
+            is_kept = placement.nodes.take(placements.promised).any()
+            return not is_kept, attempt.counts.missing(placement)
+
+        nearest_first = sorted(placements, key=distance)
+        setback.missing = min(setback.missing, placements.missing or setback.missing)
+        for placement in nearest_first:
             if await fill(plan, wanted, placement, latecomers.make_room) is None:
                 if over_a_limit(plan.profile, wanted.workload):
                     return False

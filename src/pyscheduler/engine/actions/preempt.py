@@ -12,11 +12,17 @@ from time import perf_counter
 from pyscheduler.cache import Cache
 from pyscheduler.engine.actions import limits
 from pyscheduler.engine.actions.counts import Counts
+from pyscheduler.engine.actions.eviction_estimate import cheapest_first
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt, Preempted
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.attempt import Attempt
-from pyscheduler.engine.plan.candidates import Candidate, find_candidates, overdraws_a_budget
+from pyscheduler.engine.plan.candidates import (
+    Candidate,
+    cost_of_all,
+    find_candidates,
+    overdraws_a_budget,
+)
 from pyscheduler.engine.plan.dry_run import DryRun
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.plan.min_resources import MinResources
@@ -37,6 +43,9 @@ from pyscheduler.framework import (
 )
 from pyscheduler.queue import QueuedGang, QueuedPod
 from pyscheduler.telemetry.metrics import Metrics
+
+# How many placements are rehearsed to compare their real costs, and with how many members in all.
+_MAX_COMPARED, _MEMBERS_COMPARED = 8, 256
 
 
 @dataclass
@@ -90,21 +99,41 @@ class Preemption:
     async def _find_victims(
         self, plan: Plan, attempt: GangAttempt, victims: Victims, setback: Setback
     ) -> bool:
-        """In the first placement where evictions help. Counts rule out those where they cannot."""
+        """In the placement where that costs least. Counts rule out those where it cannot help."""
         evictable = victims.evictable(self.cache.nodes)
-        at_best = attempt.counts.without(evictable)
-        setback.missing = min(setback.missing, at_best.missing())
+        offered = attempt.placements(attempt.counts.without(evictable))
+        placements = list(offered)
+        setback.missing = min(setback.missing, offered.missing)
+        if not evictable:
+            return False
         search = VictimSearch(plan, attempt.wanted, victims, attempt.counts)
-        for placement in attempt.placements:
-            if not evictable or at_best.missing(placement):
-                continue
-            if failure := await search.run(placement):
-                setback.also_blame(failure)
-            elif plan.victims and not limits.lacks_min_resources(
-                plan.profile, self.min_resources, victims.workload
-            ):
+        order = cheapest_first(placements, attempt.counts, victims, evictable)
+        to_compare = min(_MAX_COMPARED, _MEMBERS_COMPARED // attempt.wanted.quorum.missing)
+        if min(len(order), to_compare) > 1:
+            costs: dict[int, tuple[float, ...]] = {}
+            for position in order:
+                if await self._clear(search, placements[position], setback):
+                    chosen, broken = plan.victims.copy(), plan.broken.copy()
+                    await plan.roll_back()
+                    costs[position] = cost_of_all(victims, chosen, broken)
+                if len(costs) == to_compare:
+                    break
+            order = sorted(costs, key=lambda position: (costs[position], position))
+        for position in order:
+            if await self._clear(search, placements[position], setback):
                 return True
-            await plan.roll_back()
+        return False
+
+    async def _clear(self, search: "VictimSearch", placement: Placement, setback: Setback) -> bool:
+        """If that fails, the plan is as it was."""
+        plan, workload = search.plan, search.victims.workload
+        if failure := await search.run(placement):
+            setback.also_blame(failure)
+        elif plan.victims and not limits.lacks_min_resources(
+            plan.profile, self.min_resources, workload
+        ):
+            return True
+        await plan.roll_back()
         return False
 
     def _earlier_victims_are_leaving(self, attempt: GangAttempt) -> bool:

@@ -57,6 +57,10 @@ class Setback:
     """If counts rule the gang out, for how many members there can be no room."""
     victims: int = 0
     """How many pods are being evicted for it."""
+    obstacles: str = ""
+    """The part of the message that says what members lack."""
+    fitted: Mapping[Pod, int] | None = None
+    """If members were tried and other nodes might do better: the rows of those that did fit."""
 
     @classmethod
     def of_members(
@@ -66,7 +70,7 @@ class Setback:
         commonest = Counter(obstacles).most_common(3)
         reasons = ", ".join(f"{n} {kind.value[n > 1].format(it)}" for (kind, it), n in commonest)
         message = f"{present + placed} of {present + needed} fit: {reasons}"
-        return cls(message, placed=placed, fitting=present + placed)
+        return cls(message, placed=placed, fitting=present + placed, obstacles=reasons)
 
     @property
     def outcome(self) -> GangOutcome:

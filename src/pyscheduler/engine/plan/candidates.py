@@ -77,6 +77,14 @@ def overdraws_a_budget(victims: Victims, pods: Sequence[Pod], chosen: Sequence[P
     return victims.violations(new, list(leaving.values())) > 0
 
 
+def cost_of_all(
+    victims: Victims, chosen: Sequence[Pod], broken: Sequence[Sequence[Pod]]
+) -> tuple[float, ...]:
+    """Of a whole plan, which has been rolled back. Start times are left out, so plans may tie."""
+    harmed = len(broken) + victims.count_left_short(chosen)
+    return _cost(victims, chosen, victims.violations(chosen), harmed)[:-1]
+
+
 async def _search(
     dry_run: DryRun, verdicts: Verdicts, already_chosen: Sequence[Pod]
 ) -> list[Candidate]:
@@ -138,18 +146,22 @@ def _costed(victims: Victims, node: str, pods: Sequence[Pod], violations: int) -
     if broken is None:
         return None
     candidate = Candidate((), node, lambda: pods, broken)
-    lost = victims.cache.pods(pod.uid for pod in candidate.everyone())
+    everyone = candidate.everyone()
     if broken:
-        violations = victims.violations(lost)
+        violations = victims.violations(everyone)
+    harmed = len(broken) + victims.count_left_short(pods)
+    return candidate._replace(cost=_cost(victims, everyone, violations, harmed))
+
+
+def _cost(victims: Victims, pods: Sequence[Pod], violations: int, harmed: int) -> tuple[float, ...]:
+    lost = victims.cache.pods(pod.uid for pod in pods)
     if not victims.as_upstream:
         lost = lost.subset(~lost.leaving)
     priority = lost.priority.tolist()
     top = max(priority, default=-math.inf)
     started = min(lost.start_time[lost.priority == top].tolist(), default=math.inf)
     total = sum(priority) + 2**31 * len(priority)
-    harmed = len(broken) + victims.count_left_short(pods)
-    cost = violations if priority else 0, top, harmed, total, len(priority), -started
-    return candidate._replace(cost=cost)
+    return violations if priority else 0, top, harmed, total, len(priority), -started
 
 
 def _within_budgets(

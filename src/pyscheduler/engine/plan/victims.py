@@ -108,6 +108,14 @@ class Victims:
         started = self._start_times(pods, of_gang=ties > _NEEDED)
         return np.lexsort((started, -ties, -pods.priority, pods.leaving, groups))
 
+    def weights(self, pods: Pods) -> Ints:
+        """Roughly what each eviction costs. A whole gang is dearer than any number of lone pods."""
+        weights = (~pods.leaving).astype(np.int64)
+        is_needed = self._ties(pods) >= _MISSED
+        sizes = [len(self.gangs.by_member[pod.uid].placed) for pod in pods.subset(is_needed)]
+        weights[is_needed] *= np.array(sizes, np.int64) * len(pods)
+        return weights
+
     def broken_by(self, victims: Iterable[Pod]) -> list[list[Pod]] | None:
         """The gangs that must go whole with these victims. None if one of them may not.
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from time import perf_counter
 from typing import Any, Generic, TypeVar
@@ -25,6 +25,7 @@ from pyscheduler.telemetry.metrics import Metrics
 from pyscheduler.telemetry.series import Count
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 log = get_logger()
 
@@ -111,6 +112,13 @@ class Hook(Generic[R]):
         if isinstance(result := self.call(*args), Status):
             raise plugin_error(self._point, self.plugin, result)
         return result
+
+    def draw(self, answers: Iterator[T]) -> Iterator[T]:
+        """For an answer that the plugin works out bit by bit. Raises `PluginError`."""
+        try:
+            yield from answers
+        except SYNC_FAILURES as error:
+            raise plugin_error(self._point, self.plugin, self.failure(error)) from None
 
     def check_length(self, count: int, *arrays: NDArray[Any]) -> None:
         if any(each.shape != (count,) for each in arrays):

@@ -1,6 +1,6 @@
 """What each kind of hook may return, checked at the boundary so that the engine can trust it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -108,11 +108,15 @@ def gang(result: object) -> Gang | None:
     return result
 
 
-def placements(result: Any) -> list[Placement] | None:
-    found = None if result is None else list(result)
-    if not all(isinstance(p, Placement) and isinstance(p.nodes, Nodes) for p in found or ()):
-        raise BadResult("gang_placements must yield Placements")
-    return found
+def placements(result: Any) -> Iterator[Placement] | None:
+    """Each is checked as it is drawn."""
+    return None if result is None else map(_placement, result)
+
+
+def _placement(it: object) -> Placement:
+    if isinstance(it, Placement) and isinstance(it.nodes, Nodes) and isinstance(it.shortfall, str):
+        return it._replace(members=frozenset(it.members or ()))
+    raise BadResult("gang_placements must yield Placements")
 
 
 def amounts(result: object) -> dict[str, int]:

@@ -171,6 +171,8 @@ class Changes:
 
     def _gang_changed(self, members: Members | None) -> None:
         if members and members.pending:
-            if members.was_whole and self.gangs.short_gang_of(next(iter(members.pending.values()))):
-                self.queue.activate(members.pending)  # its spare members are needed now
+            spare = next(iter(members.pending.values()))
+            # Its spare members are needed now, or have no one left to stay close to.
+            if members.was_whole and (self.gangs.short_gang_of(spare) or not members.placed):
+                self.queue.activate(members.pending)
             self.queue.wake_gang(members.key)

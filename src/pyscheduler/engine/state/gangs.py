@@ -168,7 +168,8 @@ class Gangs:
         gang = self.read(pod) if members else None
         if members is None or gang is None:
             return ""
-        is_trivial = gang.min_members <= 1 and not (gang.min_roles or gang.min_resources)
+        asks_more = gang.min_roles or gang.min_resources or gang.has_topology
+        is_trivial = gang.min_members <= 1 and not asks_more
         members.was_whole = not gang.problem and (is_trivial or not members.quorum(gang).missing)
         return "" if members.was_whole else members.key
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pyscheduler.framework import ApiObject, Fields, Pod, Quantity, Resource, amount_of
+from pyscheduler.plugins.coscheduling.topology import Ask
 
 NATIVE_API_GROUP = "scheduling.k8s.io"
 _TASK = "volcano.sh/task-spec"
@@ -38,6 +39,16 @@ class _Constraints(Fields):
     topology: list[_Topology] | None = None
 
 
+class _NetworkTopology(Fields):
+    """Volcano's, whose tiers are HyperNodes and not labels."""
+
+    mode: str = "hard"
+
+
+class _SubGroup(Fields):
+    network_topology: _NetworkTopology | None = None
+
+
 class _Spec(Fields):
     """The fields of all the APIs, which do not clash."""
 
@@ -47,6 +58,8 @@ class _Spec(Fields):
     schedule_timeout_seconds: int | None = None
     scheduling_policy: _Policy = _Policy()
     scheduling_constraints: _Constraints | None = None
+    network_topology: _NetworkTopology | None = None
+    sub_group_policy: list[_SubGroup] | None = None
     resource_claims: list[Any] | None = None
     parent_composite_pod_group_name: str | None = None
     disruption_mode: str | dict[str, Any] | None = None
@@ -72,12 +85,18 @@ class PodGroup(ApiObject):
         return amounts
 
     @property
-    def problem(self) -> str:
+    def topology(self) -> Ask:
         constraints = self.spec.scheduling_constraints
-        if constraints and constraints.topology:
-            asked = f'it asks for one domain of the topology key "{constraints.topology[0].key}"'
-            return f"a PodGroup's schedulingConstraints is not supported: {asked}"
+        return Ask(frozenset(each.key for each in (constraints and constraints.topology) or ()))
+
+    @property
+    def problem(self) -> str:
+        parts = self.spec.sub_group_policy or ()
         unsupported = {
+            "hard networkTopology": _is_hard(self.spec.network_topology),
+            "subGroupPolicy with a hard networkTopology": any(
+                _is_hard(each.network_topology) for each in parts
+            ),
             "resourceClaims": self.spec.resource_claims,
             "parentCompositePodGroupName": self.spec.parent_composite_pod_group_name,
         }
@@ -132,6 +151,10 @@ def task_of(pod: Pod) -> str:
     return pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")
 
 
+def _is_hard(topology: _NetworkTopology | None) -> bool:
+    return topology is not None and topology.mode != "soft"
+
+
 def _is_of_nodes(name: str) -> bool:
     is_extended = "/" in name and not name.startswith(_QUOTA_ONLY) and ".storageclass." not in name
     return is_extended or name in _NODE_RESOURCES or name.startswith("hugepages-")
@@ -139,6 +162,8 @@ def _is_of_nodes(name: str) -> bool:
 
 def differs(old: PodGroup | None, new: PodGroup | None) -> bool:
     """False for a change of status."""
-    return (
-        old is None or new is None or (old.spec, old.metadata.uid) != (new.spec, new.metadata.uid)
-    )
+    return old is None or new is None or _gist(old) != _gist(new)
+
+
+def _gist(group: PodGroup) -> tuple[object, ...]:
+    return group.spec, group.metadata.uid, Ask.of(group.annotations)

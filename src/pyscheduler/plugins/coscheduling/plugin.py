@@ -4,15 +4,17 @@ from functools import partial
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
 from pyscheduler.framework import (
+    NODES,
     PODS,
     Action,
+    ArgsError,
     ClusterEvent,
     CycleState,
     Gang,
     GangOutcome,
+    GangRoom,
     Nodes,
     Placement,
     Plugin,
@@ -20,11 +22,14 @@ from pyscheduler.framework import (
     Pod,
     PreFilterResult,
     QueuedPod,
+    Rejections,
     Resource,
-    Selector,
     Status,
+    is_qualified_name,
 )
+from pyscheduler.plugins.coscheduling.affinity import affinity_domains
 from pyscheduler.plugins.coscheduling.conditions import Condition, ConditionWriter
+from pyscheduler.plugins.coscheduling.domains import DomainSearch
 from pyscheduler.plugins.coscheduling.groups import (
     NATIVE_API_GROUP,
     POD_GROUPS,
@@ -38,9 +43,12 @@ from pyscheduler.plugins.coscheduling.groups import (
 from pyscheduler.plugins.coscheduling.inferred import InferredGangs
 from pyscheduler.plugins.coscheduling.native import NativeGroups
 from pyscheduler.plugins.coscheduling.record import GangRecord
+from pyscheduler.plugins.coscheduling.spares import confine, nodes_in_use
+from pyscheduler.plugins.coscheduling.topology import PREFERRED, REQUIRED, Ask, levels_for
 from pyscheduler.plugins.coscheduling.volcano import VolcanoPhases
 
 _Seconds = Annotated[int, msgspec.Meta(ge=0)]
+_RELABELLED = Action.ADD | Action.UPDATE_NODE_LABEL | Action.DELETE
 
 
 class Coscheduling(Plugin):
@@ -54,6 +62,7 @@ class Coscheduling(Plugin):
         release_broken_after_seconds: _Seconds | None = None
         infer_gangs: bool = False
         write_volcano_phases: bool = False
+        topology_levels: tuple[str, ...] = ()
         # scheduler-plugins holds nodes while it waits for members, and these two tune that wait.
         # We hold none, so they are accepted and ignored.
         pod_group_reject_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
@@ -61,8 +70,16 @@ class Coscheduling(Plugin):
             default=0, name="deniedPGExpirationTimeSeconds"
         )
 
+        def __post_init__(self) -> None:
+            for index, label in enumerate(self.topology_levels):
+                field = f"topologyLevels[{index}]"
+                if not is_qualified_name(label):
+                    raise ArgsError(field, "must be the name of a node label")
+                if label in self.topology_levels[:index]:
+                    raise ArgsError(field, "is listed twice")
+
     args: Args
-    idle_points = ("filter", "postFilter", "reserve", "postBind")
+    idle_points = ("postFilter", "reserve", "postBind")
     handles_pod_groups = True
 
     def __init__(self) -> None:
@@ -93,34 +110,58 @@ class Coscheduling(Plugin):
             ClusterEvent(resource, Action.ALL, lambda _, old, new: differs(old, new), _group_key)
             for resource in POD_GROUPS
         )
-        return [*of_groups, *self._inferred.events()]
+        return [
+            *of_groups,
+            *self._inferred.events(),
+            ClusterEvent(NODES, _RELABELLED, lambda pod, _, __: self._asks_for_topology(pod)),
+        ]
 
     def sort_key(self, queued: QueuedPod) -> tuple[int, float, float]:
         """By priority, and then the oldest gang or lone pod first."""
         pod, record = queued.pod, self._record_of(queued.pod)
         return -pod.priority, record.created if record else _created(pod), queued.timestamp
 
-    async def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status:
-        """The scheduler decides for the gang. This is here for subclasses that await it."""
-        return Status.skip()
+    async def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status | None:
+        """Only for a member that is scheduled alone. For the others, placements decide."""
+        record = None if state.workload and state.workload.gang else self._record_of(pod)
+        if record is None or not (ask := record.ask_of(pod)):
+            return Status.skip()
+        if ask.problem:
+            return Status.unresolvable(ask.problem)
+        levels = levels_for(ask, self.args.topology_levels)
+        state[self] = confinement = await confine(self.handle, pod, record, levels)
+        if self in self.handle.plugins_at("filter"):
+            return None
+        inside = self.handle.nodes.subset(confinement.inside)
+        return PreFilterResult({node.name for node in inside})
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        if confinement := state.get(self):
+            yield ~nodes.take(confinement.inside), Status.unresolvable(confinement.reason)
 
     def read_gang(self, pod: Pod) -> Gang | None:
         record = self._record_of(pod)
+        if record and record.gang.min_members <= 1 and record.ask_of(pod):
+            return replace(record.gang, has_topology=True)
         return record.gang if record else None
 
     def gang_placements(
-        self, gang: Gang, members: Sequence[Pod], nodes: Nodes
+        self, gang: Gang, members: Sequence[Pod], room: GangRoom
     ) -> Iterator[Placement]:
-        """The first member's best node may be in a domain that is too small for its companions."""
-        yield Placement(nodes)
-        key, together = _bound_together(members, nodes)
-        if together:
-            codes = nodes.label(key).codes
-            order = np.argsort(codes, kind="stable")
-            domains = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-            for rows in sorted(domains, key=len, reverse=True):
-                if len(rows) and codes[rows[0]]:
-                    yield Placement(nodes.subset(rows), together)
+        record, nodes = self._record_of(members[0]), room.nodes
+        asks = {pod: ask for pod in members if record and (ask := record.ask_of(pod))}
+        ask = Ask.all_of(asks.values())
+        if problem := ask.problem or (ask.required and self._misconfiguration()):
+            yield Placement(nodes.subset(nodes.named([])), shortfall=problem)
+            return
+        if record and ask:
+            levels = levels_for(ask, self.args.topology_levels)
+            needed = max(room.needed - len(members) + len(asks), 1)
+            used = nodes_in_use(self.handle, record, levels[-1])
+            yield from DomainSearch(levels, list(asks), needed, room, used)
+        if not ask.required:
+            yield Placement(nodes)
+            yield from affinity_domains(members, nodes)
 
     def report_gang(self, gang: Gang, outcome: GangOutcome) -> None:
         key = gang.key.removesuffix(f".{NATIVE_API_GROUP}")
@@ -130,12 +171,32 @@ class Coscheduling(Plugin):
     def _record_of(self, pod: Pod) -> GangRecord | None:
         ref = group_of(pod)
         if ref is None:
-            return self._inferred.read(pod)
+            return self._inferred.read(pod) or self._of_one(pod)
         if record := self._records.get(ref):
             return record
         problem = f'PodGroup "{ref.key}" of {ref.api_group} not found'
         gang = Gang(str(ref), ref.key.partition("/")[2], 1, problem=problem)
         return GangRecord(gang, _created(pod))
+
+    def _of_one(self, pod: Pod) -> GangRecord | None:
+        """For a pod that asks for a topology, and is in no gang."""
+        if REQUIRED not in pod.annotations and PREFERRED not in pod.annotations:
+            return None
+        owner = pod.metadata.controller
+        gang = replace(self._defaults, key=f"topology {(owner or pod.metadata).uid}", name=pod.name)
+        if owner and REQUIRED in pod.annotations:  # the first pod would choose for itself alone
+            problem = f"the annotation {REQUIRED} needs a gang: add pyscheduler.io/gang-size"
+            gang = replace(gang, problem=problem)
+        return GangRecord(gang, _created(pod))
+
+    def _misconfiguration(self) -> str:
+        if self in self.handle.plugins_at("preFilter"):
+            return ""
+        return "a required topology needs Coscheduling to be enabled at preFilter"
+
+    def _asks_for_topology(self, pod: Pod) -> bool:
+        record = self._record_of(pod)
+        return bool(record and record.ask_of(pod))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._inferred.pod_changed(old, new)
@@ -166,7 +227,9 @@ class Coscheduling(Plugin):
             if isinstance(group, NativePodGroup):
                 gang = self._native.complete(gang, resource, group)
                 self._conditions.note(resource, group)
-            self._records[ref] = GangRecord(gang, _created(group), group.annotations)
+            self._records[ref] = GangRecord(
+                gang, _created(group), group.annotations, group.topology
+            )
         elif is_native:
             self._conditions.forget(ref.key)
         if is_native and self._records.get(ref) != before:
@@ -185,22 +248,6 @@ class Coscheduling(Plugin):
             min_resources=group.min_resources,
             permit_timeout=group.spec.schedule_timeout_seconds or self._defaults.permit_timeout,
         )
-
-
-def _bound_together(members: Sequence[Pod], nodes: Nodes) -> tuple[str, frozenset[Pod]]:
-    """The narrowest topology key by which members require each other, and those members."""
-    holders: dict[tuple[str, Selector], list[Pod]] = {}
-    for pod in members:
-        for term in pod.spec.affinity.pod_affinity.required:
-            holders.setdefault((term.topology_key, Selector.of(term.label_selector)), []).append(
-                pod
-            )
-    by_key: dict[str, set[Pod]] = {}
-    for (key, selector), pods in holders.items():
-        if selected := [pod for pod in members if selector.matches(pod.labels)]:
-            by_key.setdefault(key, set()).update(pods, selected)
-    key = max(by_key, key=lambda key: len(nodes.label(key).values), default="")
-    return key, frozenset(by_key.get(key, ()))
 
 
 def _created(subject: Pod | PodGroup) -> float:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pyscheduler.framework import Gang
+from pyscheduler.framework import Gang, Pod
+from pyscheduler.plugins.coscheduling.topology import Ask
 
 
 class GangRecord(NamedTuple):
@@ -12,3 +13,13 @@ class GangRecord(NamedTuple):
     """In seconds since the epoch. The same for all members, since it sorts the queue."""
     annotations: Mapping[str, str] = {}
     """Of its PodGroup or its owner. They may ask for a topology."""
+    topology: Ask = Ask()
+    """What its PodGroup's fields ask for."""
+
+    @property
+    def ask(self) -> Ask:
+        """For all members."""
+        return self.topology.with_that_of(self.annotations)
+
+    def ask_of(self, pod: Pod) -> Ask:
+        return self.ask.with_that_of(pod.annotations)
