@@ -187,13 +187,14 @@ class Scheduler:
         return self.history.of_pod(f"{namespace}/{name}", self._pod_watch.objects)
 
     async def diagnose(self, uid: str, ask: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
-        """Put questions about a pending pod, in a cycle of their own."""
+        """Put questions about a pod, in a cycle of their own."""
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
         async def cycle() -> None:
             self._changes.find_overdue(self._clock.now())
             self._min_resources.resume()
-            pod, first = self.pending[uid], next(iter(self.profiles.values()))
+            pod = self.pending.get(uid) or next(iter(self.cache.pods([uid])))
+            first = next(iter(self.profiles.values()))
             profile = self.profiles.get(pod.spec.scheduler_name, first)
             self.cache.journal.begin_cycle()
             try:
