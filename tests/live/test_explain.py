@@ -5,6 +5,7 @@ import os
 import subprocess
 import sysconfig
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -13,9 +14,11 @@ from pyscheduler.cli.explain import explain as command
 from pyscheduler.telemetry import logs
 from pyscheduler.testing import make_node, make_pod, wait_for
 from pyscheduler.testing.client import ApiError
+from tests.support.batch import BATCH_CONFIG, GROUP_LABEL, gpu_pod, pod_group, slots
 from tests.support.rules import priority_class
 
 GPU = "example.com/gpu"
+CRDS = Path(__file__).parents[2] / "deploy" / "batch" / "crds"
 
 
 @pytest.fixture
@@ -108,6 +111,47 @@ def test_the_suggested_change_lets_the_real_scheduler_place_the_pod(
     client.create(pod | {"spec": patched["spec"]})
     assert cluster.wait_until_bound("p") == "n"
     wait_for(lambda: [a["node"] for a in get("pods/default/p")[1].get("attempts", ())] == ["n"])
+
+
+def test_a_job_gets_one_answer_in_the_real_schedulers_words(cluster, proxy, explain, run_scheduler):
+    client = cluster.client
+    cluster.kubectl("apply", "-k", CRDS)
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    template = {
+        "metadata": {"labels": {GROUP_LABEL: "train"}},
+        "spec": gpu_pod("")["spec"] | {"restartPolicy": "Never"},
+    }
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}}
+    job |= {"spec": {"parallelism": 3, "template": template}}
+    client.create_all([*slots("a", "b"), pod_group("train", 3)])
+    config = "--config", str(cluster.write_scheduler_config(BATCH_CONFIG))
+
+    def ask(*args, stdin=None):
+        return explain(*args, kubeconfig=proxy.kubeconfig, stdin=stdin).output
+
+    def messages():
+        statuses = (pod["status"] for pod in client.list("Pod", "default"))
+        return [each.get("message") for status in statuses for each in status.get("conditions", ())]
+
+    new = json.loads(ask("-f", "-", *config, "-o", "json", stdin=json.dumps(job)))
+    client.create(job)
+    assert "Job default/train has no pods" in ask("job/train")
+    cluster.start_controllers(["job"])
+    run_scheduler(BATCH_CONFIG)
+    wait_for(lambda: sum(new["message"] in each for each in messages()) == 3)
+
+    assert new["message"] == f'gang "train" waits: 2 of 3 fit: 1 lacks {GPU}'
+    assert ask("job/train", *config).splitlines()[:2] == [
+        "Job default/train cannot start: 3 members, 3 needed, 0 placed.",
+        new["message"],
+    ]
+    assert "does not enable Coscheduling" in ask("pg/train")
+    assert 'did you mean "job/train"?' in ask("job/trian")
+
+    client.create_all(slots("c"))
+    wait_for(lambda: all("nodeName" in pod["spec"] for pod in client.list("Pod", "default")))
+    assert "Placed on a, b, c" in ask("jobs.batch/train", *config)
+    assert {request.method for request in proxy.seen()} == {"GET"}
 
 
 def test_kubectl_finds_it_as_a_plugin(cluster, monkeypatch):

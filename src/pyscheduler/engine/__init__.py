@@ -1,6 +1,6 @@
 """The framework runtime and the scheduling cycle. It does no I/O of its own."""
 
-from pyscheduler.engine.actions.diagnose import Diagnosis, Suppositions
+from pyscheduler.engine.actions.diagnose import Diagnosis, Membership, Result, Suppositions
 from pyscheduler.engine.actions.objections import Objection
 from pyscheduler.engine.errors import PluginSetupError
 from pyscheduler.engine.loop.scheduler import Scheduler
@@ -12,8 +12,10 @@ __all__ = [
     "Backend",
     "Decision",
     "Diagnosis",
+    "Membership",
     "Objection",
     "PluginSetupError",
+    "Result",
     "Scheduler",
     "ScoreTable",
     "Suppositions",

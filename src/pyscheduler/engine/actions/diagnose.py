@@ -1,9 +1,10 @@
-"""Diagnose: the one door through which `explain` puts its questions about a pod.
+"""Diagnose: the one door through which `explain` puts its questions about a pod or its gang.
 
-Each question must be asked inside a cycle. All but `attempt` leave the cluster as it was.
+Each question must be asked inside a cycle. All but the attempts leave the cluster as it was.
+Of a pod that is bound, ask only for its gang.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -21,20 +22,38 @@ from pyscheduler.engine.plan.plan import Plan, Planner
 from pyscheduler.engine.profile.algorithm import find_feasible
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
-from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.gangs import Gangs, Quorum
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.watches import Watch
-from pyscheduler.framework import CycleState, Node, Pod
+from pyscheduler.framework import CycleState, Gang, Node, Pod
 from pyscheduler.queue import Gate, QueuedGang, QueuedPod
 
 
 class Result(NamedTuple):
     kind: Literal["fits", "waits", "unschedulable", "error"]
-    node: str | None = None
-    """Where it was placed or nominated."""
+    nodes: dict[Pod, str]
+    """Where pods were placed, or else where evictions make room for them."""
     message: str = ""
     gang_refusal: tuple[str, str] | None = None
-    """If it was its gang that was refused: by which plugin, and why."""
+    """If it was a gang that was refused: by which plugin, and why."""
+    refused: Sequence[Pod] = ()
+    """Of that gang, a member of each kind that found no node."""
+    attempts: Sequence[Attempt] = ()
+    """Those that hold a node, until `Diagnosis.unreserve`."""
+
+
+class Membership(NamedTuple):
+    """A gang as it stands."""
+
+    name: str
+    pending: list[Pod]
+    placed: list[Pod]
+    succeeded: int
+    needed: int
+    missing: int
+    """How many more must be placed for it to have its minimum."""
+    starts_together: bool
+    """False if its pending members are scheduled one by one, as spare ones are."""
 
 
 @dataclass
@@ -91,51 +110,84 @@ class Diagnosis:
         with self.planner.open(self.profile, rehearsal=True) as plan:
             yield Suppositions(self, plan)
 
+    def gang(self) -> Membership | None:
+        """None if the pod has none, or its profile takes no notice of it."""
+        members, gang = self.gangs.by_member.get(self.pod.uid), self.gangs.read(self.pod)
+        if not (members and gang and self.profile.places_gangs):
+            return None
+        return Membership(
+            gang.name,
+            list(map(self.gangs.ranked, members.pending.values())),
+            list(members.placed.values()),
+            len(members.succeeded),
+            Quorum(gang).missing,
+            members.quorum(gang).missing,
+            bool(self.gangs.short_gang_of(self.pod)),
+        )
+
     async def attempt(self) -> Result:
         """One whole cycle, short of binding. It may evict, so ask it last."""
-        if self.profile.places_gangs and (result := await self._attempt_with_gang()):
-            return result
+        gang = self.gang()
+        if gang and gang.starts_together:
+            others = (each for each in gang.pending if not self.profile.gate(each))
+            result = await self.attempt_gang([self.pod, *others])
+            await self.unreserve(result)
+            if result.gang_refusal or self.pod in result.nodes:  # else it is a spare member
+                return result
+        result = await self.attempt_alone()
+        await self.unreserve(result)
+        return result
+
+    async def attempt_alone(self) -> Result:
+        """It keeps its node or its nomination, so that later attempts find the room taken."""
         attempt = Attempt(self.pod, self.profile)
         failure = await self.allocation.for_pod(attempt)
         if failure is None:
-            return await self._placed([attempt])
+            return self._placed([attempt])
         if attempt.node_name:
             await attempt.unreserve()
-        kind: Literal["error", "unschedulable"] = "error" if failure.is_error else "unschedulable"
-        return Result(kind, failure.nomination or None, failure.message)
+        nodes = {self.pod: failure.nomination} if failure.nomination else {}
+        for pod, node_name in nodes.items():
+            self.profile.room.publish(pod, node_name)
+        return Result("error" if failure.is_error else "unschedulable", nodes, failure.message)
 
-    async def _attempt_with_gang(self) -> Result | None:
+    async def attempt_gang(self, members: Sequence[Pod]) -> Result:
+        """For a gang that `starts_together`. If its minimum fits, those keep their nodes."""
         pod, profile = self.pod, self.profile
-        key, gang = self.gangs.short_gang_of(pod), self.gangs.read(pod)
-        if not (key and gang):
-            return None
-        entry = QueuedGang(pod, profile, 0.0, 0, key=key)
-        for other in (pod, *map(self.gangs.ranked, self.gangs.by_key[key].pending.values())):
-            is_ours = other.spec.scheduler_name == pod.spec.scheduler_name
-            if other is pod or (is_ours and not profile.gate(other)):
-                entry.members.setdefault(other.uid, QueuedPod(other, profile, 0.0, 0))
+        gang = self.gangs.read(pod)
+        assert gang is not None
+        entry = QueuedGang(pod, profile, 0.0, 0, key=gang.key)
+        for member in members:
+            if member.spec.scheduler_name == pod.spec.scheduler_name:
+                entry.members.setdefault(member.uid, QueuedPod(member, profile, 0.0, 0))
         result = await self.gang_cycle.decide(entry, profile, gang)
-        if not isinstance(result, Setback):
-            is_needed = any(each.pod.uid == pod.uid for each in result)
-            return await self._placed(result) if is_needed else None  # else it is a spare member
-        verdicts = verdicts_on(profile, gang, result)
-        return Result(
-            "error" if result.is_error else "unschedulable",
-            profile.cache.nominated_node(pod.uid) or None,
-            verdicts.message(),
-            (profile.read_gang[0].plugin, verdicts.rounds[0][0].status.message),
-        )
+        if isinstance(result, Setback):
+            return self._refused(gang, members, result)
+        return self._placed(result)
 
-    async def _placed(self, attempts: list[Attempt]) -> Result:
-        node = next(each.node_name for each in attempts if each.pod.uid == self.pod.uid)
-        result = Result("fits", node)
-        if waiting := self.pending.waiting.get(self.pod.uid):
-            plugins = ", ".join(waiting.pending_plugins)
-            result = Result("waits", node, f"It would wait at Permit for {plugins}.")
-        for attempt in attempts:
+    async def unreserve(self, result: Result) -> None:
+        for attempt in result.attempts:
             self.pending.stop_waiting(attempt.pod.uid)
             await attempt.unreserve()
-        return result
+
+    def _placed(self, attempts: list[Attempt]) -> Result:
+        nodes = {each.pod: each.node_name for each in attempts}
+        waiting = filter(None, (self.pending.waiting.get(pod.uid) for pod in (self.pod, *nodes)))
+        if first := next(waiting, None):
+            message = f"It would wait at Permit for {', '.join(first.pending_plugins)}."
+            return Result("waits", nodes, message, attempts=attempts)
+        return Result("fits", nodes, attempts=attempts)
+
+    def _refused(self, gang: Gang, members: Sequence[Pod], setback: Setback) -> Result:
+        profile, node_of = self.profile, self.profile.cache.nominated_node
+        verdicts = verdicts_on(profile, gang, setback)
+        return Result(
+            "error" if setback.is_error else "unschedulable",
+            {pod: node for pod in members if setback.victims and (node := node_of(pod.uid))},
+            verdicts.message(),
+            (profile.read_gang[0].plugin, verdicts.rounds[0][0].status.message),
+            list(setback.rejectors),
+        )
 
 
 @dataclass

@@ -1,25 +1,22 @@
-"""Puts the questions to the engine, and gathers the answers in a report."""
+"""Puts the questions about one pod to the engine, and gathers the answers in a report."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
 
 from pyscheduler.engine import Diagnosis, Objection, ScoreTable
 from pyscheduler.framework.backend import ExtenderTransport
+from pyscheduler.offline.explain.cluster_copy import ClusterCopy, is_staying
+from pyscheduler.offline.explain.named import spellings_for
 from pyscheduler.offline.explain.remedies import distance, smallest_change
-from pyscheduler.offline.explain.report import Gate, Miss, Report, Rule, Score, Victim
-from pyscheduler.offline.world.devices import DeviceClaims
+from pyscheduler.offline.explain.report import Gate, Miss, Report, Rule, Score
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.offline.world.pods import key_of
-from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 
 _NEAREST_MISSES = 3
-_TICK = 0.005
 
 
 def explain_pod(
@@ -32,40 +29,16 @@ def explain_pod(
 
     Other pending pods stay pending: plugins see them, and they keep their nominations.
     """
-    standby = OfflineScheduler(
-        setup.configuration, setup.plugins, extenders=extenders, standby=True
-    )
-    with closing(standby) as offline:
-        uid = _load(offline, _without_extended_claim(objects, pod), _as_pending(pod))
-        victims: list[Victim] = []
-        offline.cluster.listeners.append(partial(_note_victim, victims))
-        answer = offline.loop.create_task(
-            offline.scheduler.diagnose(uid, partial(_report, offline.cluster, pod))
-        )
-        offline.run_for(0)
-        while not answer.done():  # at the real pace, since a hook may be waiting for the network
-            time.sleep(_TICK)
-            offline.run_for(_TICK)
-    report = answer.result()
+    with closing(ClusterCopy(setup, extenders)) as copy:
+        others = _without_extended_claim(objects, pod)
+        copy.load(each for each in others if each["kind"] != "Pod" or key_of(each) != key_of(pod))
+        uid = copy.add_pending(_as_pending(pod))
+        report = copy.ask(uid, partial(_report, copy.cluster, pod))
+        report.victims = copy.take_victims()
     report.kubernetes_version = str(setup.configuration.kubernetes_version)
-    report.victims = victims
-    if report.result == "unschedulable" and victims:
+    if report.result == "unschedulable" and report.victims:
         report.result = "preempts"
     return report
-
-
-def _load(offline: OfflineScheduler, objects: Iterable[Manifest], pod: Manifest) -> str:
-    """Returns the pod's UID."""
-    offline.loop.epoch = datetime.now(UTC)
-    cluster = offline.cluster
-    cluster.graceful_deletion = True
-    for each in objects:
-        if each["kind"] != "Pod" or key_of(each) != key_of(pod):
-            cluster.put(each)
-    uid: str = cluster.put(pod)["metadata"]["uid"]
-    DeviceClaims(cluster).generate(key_of(pod))
-    offline.run_for(0)
-    return uid
 
 
 async def _report(cluster: MemoryCluster, stored: Manifest, diagnosis: Diagnosis) -> Report:
@@ -76,7 +49,7 @@ async def _report(cluster: MemoryCluster, stored: Manifest, diagnosis: Diagnosis
         await _judge_nodes(cluster, diagnosis, report)
     if not bound_to:
         await _attempt(diagnosis, report)
-    report.notes += _notes(diagnosis, stored)
+    report.notes += _notes(diagnosis, stored) + _gang_notes(diagnosis, stored)
     return report
 
 
@@ -101,29 +74,19 @@ async def _attempt(diagnosis: Diagnosis, report: Report) -> None:
     if gate := diagnosis.gate():
         report.gate = Gate(gate.plugin, gate.message)
     result = await diagnosis.attempt()
-    is_preempting = result.kind == "unschedulable" and result.node
+    report.node, report.message = result.nodes.get(diagnosis.pod), report.message or result.message
+    is_preempting = result.kind == "unschedulable" and report.node
     report.result = "preempts" if is_preempting else result.kind
-    report.node, report.message = result.node, report.message or result.message
     if result.gang_refusal:  # which keeps the pod off the nodes that it would fit by itself too
         everywhere: dict[str, list[str]] = {name: [] for name in diagnosis.node_names}
         report.rules.insert(0, Rule(*result.gang_refusal, everywhere))
         report.scores = []
 
 
-def _note_victim(victims: list[Victim], old: Manifest | None, new: Manifest | None) -> None:
-    if old and old["kind"] == "Pod" and _is_staying(old) and not _is_staying(new):
-        node, priority = old["spec"].get("nodeName", ""), old["spec"].get("priority", 0)
-        victims.append(Victim("/".join(key_of(old)), node, priority))
-
-
-def _is_staying(pod: Manifest | None) -> bool:
-    return pod is not None and not pod["metadata"].get("deletionTimestamp")
-
-
 async def _judge_nodes(cluster: MemoryCluster, diagnosis: Diagnosis, report: Report) -> None:
     found = await diagnosis.objections()
-    nearest = dict(sorted(found.items(), key=lambda item: (distance(item[1]), item[0])))
-    report.rules = _rules(nearest)
+    nearest = nearest_first(found)
+    report.rules = rules_of(nearest)
     misses = [report.node] if report.result == "bound" and report.node in found else []
     if len(found) < report.node_count:
         table = await diagnosis.scores()
@@ -137,7 +100,11 @@ async def _judge_nodes(cluster: MemoryCluster, diagnosis: Diagnosis, report: Rep
     report.nearest_misses = [Miss(name, _texts(found[name])) for name in misses]
 
 
-def _rules(nearest: dict[str, list[Objection]]) -> list[Rule]:
+def nearest_first(found: dict[str, list[Objection]]) -> dict[str, list[Objection]]:
+    return dict(sorted(found.items(), key=lambda item: (distance(item[1]), item[0])))
+
+
+def rules_of(nearest: dict[str, list[Objection]]) -> list[Rule]:
     rules: dict[tuple[str, str], Rule] = {}
     for name, against in nearest.items():
         for plugin, reason, findings in against:
@@ -161,20 +128,36 @@ def _ranked(table: ScoreTable) -> list[Score]:
 
 
 def _notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
-    notes = []
-    pod, profile = diagnosis.pod, diagnosis.profile
-    if pod.spec.scheduler_name != profile.name:
-        notes.append(
-            f'The pod names the scheduler "{pod.spec.scheduler_name}", which this configuration '
-            f'does not have. These are the answers of the profile "{profile.name}".'
-        )
-    if not _is_staying(stored):
+    notes = profile_notes(diagnosis)
+    if not is_staying(stored):
         notes.append("The pod is being deleted, so no scheduler will place it.")
-    if nominated := pod.status.nominated_node_name:
+    if nominated := diagnosis.pod.status.nominated_node_name:
         notes.append(f"The pod is nominated to {nominated}, which is tried first.")
-    notes += [
+    return notes + extender_notes(diagnosis)
+
+
+def _gang_notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
+    gang = diagnosis.gang()
+    if not gang or gang.needed <= 1:
+        return []
+    note = f'The pod is one of the gang "{gang.name}".'
+    if whole := next(spellings_for(stored), None):
+        note += f" To ask about the whole gang, explain {whole} in its place."
+    return [note]
+
+
+def profile_notes(diagnosis: Diagnosis, subject: str = "The pod") -> list[str]:
+    named, profile = diagnosis.pod.spec.scheduler_name, diagnosis.profile.name
+    note = (
+        f'{subject} names the scheduler "{named}", which this configuration '
+        f'does not have. These are the answers of the profile "{profile}".'
+    )
+    return [] if named == profile else [note]
+
+
+def extender_notes(diagnosis: Diagnosis) -> list[str]:
+    return [
         f"The extender {extender['urlPrefix']} failed, and is ignorable, so it had no say."
         for extender in diagnosis.extenders()
         if extender["ignorable"] and extender["healthy"] is False
     ]
-    return notes

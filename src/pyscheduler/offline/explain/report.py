@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-Result = Literal["fits", "waits", "preempts", "unschedulable", "error", "bound"]
+Result = Literal["fits", "waits", "preempts", "unschedulable", "error", "bound", "empty"]
+"""Only a workload is `empty`, if it has no pods."""
 
 
 class _Part(msgspec.Struct, rename="camel"):
@@ -71,3 +72,43 @@ class Report(_Part):
     victims: list[Victim] = []
     scores: list[Score] = []
     notes: list[str] = []
+
+
+class Waiting(_Part):
+    """Pods of one kind that find no node."""
+
+    example: str
+    count: int
+    message: str
+    """Empty if it is their gang's."""
+    rules: list[Rule] | None = None
+    """None if they are given for an earlier gang, or for many kinds already."""
+    fitting_nodes: int | None = None
+    """How many nodes pass all the rules."""
+
+
+class GangReport(_Part):
+    name: str | None
+    """None for the pods of a workload that are in no gang."""
+    members: int
+    """Pending or placed."""
+    needed: int
+    succeeded: int
+    placed: dict[str, str]
+    """The node of each member that has one."""
+    result: Result = "bound"
+    """It is `bound` if the gang has started, though spare members may wait."""
+    message: str = ""
+    gate: Gate | None = None
+    gated: int = 0
+    planned: dict[str, str] = {}
+    """The node where each member would go, or would be nominated."""
+    victims: list[Victim] = []
+    waiting: list[Waiting] = []
+
+
+class WorkloadReport(Report):
+    """Its result, message, gate and rules are those of the gang that is furthest from running."""
+
+    kind: str = ""
+    gangs: list[GangReport] = []

@@ -6,14 +6,21 @@ from typing import Any
 
 from pyscheduler.framework import Resource
 from pyscheduler.offline.explain.report import Report
+from pyscheduler.offline.manifests import skipped
+from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
-from pyscheduler.offline.world.kinds import has_succeeded
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import from_template, key_of
 from pyscheduler.offline.world.workloads import is_workload, spec_of
 
 # Their pods are nothing but their template, unlike a StatefulSet's or a DaemonSet's.
-_TEMPLATE_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "Job", "CronJob")
+_TEMPLATE_KINDS = (
+    ("apps/v1", "Deployment"),
+    ("apps/v1", "ReplicaSet"),
+    ("v1", "ReplicationController"),
+    ("batch/v1", "Job"),
+    ("batch/v1", "CronJob"),
+)
 
 _WITHOUT = {
     "a pod's volumes may be reported as missing, and their limits overlooked": (
@@ -58,7 +65,9 @@ def existing_pod(
 ) -> Manifest:
     """`qualified` is whether the user wrote NAMESPACE/NAME, which a suggestion then does too."""
     pods = {
-        key_of(each): each for each in objects if each["kind"] == "Pod" and not has_succeeded(each)
+        key_of(each): each
+        for each in objects
+        if each["kind"] == "Pod" and not kinds.has_succeeded(each)
     }
     if (namespace, name) in pods:
         return pods[namespace, name]
@@ -72,29 +81,41 @@ def existing_pod(
     raise NoSuchPod(message)
 
 
-def pod_among(manifests: Iterable[Manifest], namespace: str | None, name: str | None) -> Manifest:
-    """The one pod, or the one of that name, that the files would create."""
-    pods = [each for each in map(_pod_of, manifests) if each]
+def one_among(manifests: Iterable[Manifest], namespace: str | None, name: str | None) -> Manifest:
+    """The file's one pod or workload, or the one of that name."""
+    subjects = [each for each in manifests if pod_of(each) or _is_job(each)]
     chosen = [
         each
-        for each in pods
+        for each in subjects
         if namespace in (None, key_of(each)[0]) and name in (None, key_of(each)[1])
     ]
+    chosen = list(filter(pod_of, chosen)) or chosen  # an operator's job yields to a lone pod
     if len(chosen) == 1:
         return chosen[0]
-    if not pods:
+    if not subjects:
         raise NoSuchPod(
-            "the file has no Pod, Deployment, ReplicaSet, Job or CronJob; "
-            "for other workloads use simulate --from-cluster"
+            "the file has no Pod, Deployment, ReplicaSet, Job, CronJob or job of an operator "
+            "that is known here; for other workloads use simulate --from-cluster"
         )
-    names = ", ".join("/".join(key_of(each)) for each in pods[:10])
-    raise NoSuchPod(f"name exactly one of the file's pods as POD: {names}")
+    names = ", ".join("/".join(key_of(each)) for each in subjects[:10])
+    raise NoSuchPod(f"name exactly one of the file's pods as POD, or a gang as KIND/NAME: {names}")
 
 
-def _pod_of(manifest: Manifest) -> Manifest | None:
-    if manifest["kind"] in _TEMPLATE_KINDS and is_workload(manifest):
+def pod_of(manifest: Manifest) -> Manifest | None:
+    """The one pod that can stand for it."""
+    if kinds.type_of(manifest) in _TEMPLATE_KINDS:
         return from_template("v1", "Pod", spec_of(manifest)["template"], *key_of(manifest))
-    return manifest if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Pod") else None
+    return manifest if kinds.type_of(manifest) == ("v1", "Pod") else None
+
+
+def _is_job(manifest: Manifest) -> bool:
+    return is_workload(manifest) and manifest["apiVersion"] != "apps/v1"
+
+
+def passed_over_notes(manifests: Iterable[Manifest]) -> list[str]:
+    jobs = [e for e in manifests if _is_job(e) and not pod_of(e)]
+    names = [f"{each['kind']} {kinds.name_of(each)}" for each in jobs]
+    return skipped.note("To explain one of the file's jobs instead, name it", names)
 
 
 def as_created(pod: Manifest, objects: Iterable[Manifest]) -> Manifest:

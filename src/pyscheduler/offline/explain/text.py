@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pyscheduler.offline.explain.report import Report, Rule
+from pyscheduler.offline.explain.report import Report, Rule, Victim
 from pyscheduler.telemetry.logs import printable
 
 _NODES_NAMED = 3
@@ -18,19 +18,15 @@ def render(report: Report) -> Iterator[RenderableType]:
     """Blocks to print with a blank line between them."""
     yield Group(*_headline(report))
     if report.victims:
-        yield _section(
-            "Preemption would evict",
-            [f"{each.pod} (priority {each.priority}) from {each.node}" for each in report.victims],
-        )
+        yield section("Preemption would evict", victim_lines(report.victims))
     if report.scores:
         yield _score_table(report)
     if report.rules:
-        lines = [line for rule in report.rules for line in _rule(rule)]
-        yield Group(_plain("Failing rules", "bold"), *lines)
+        yield rules_section("Failing rules", report.rules)
     if misses := report.nearest_misses:
         title = "Its node would not take it now" if report.result == "bound" else "Nearest misses"
         width = max(len(each.node) for each in misses)
-        yield _section(
+        yield section(
             title,
             [
                 f"{'' if index else each.node:{width}}  {text}"
@@ -39,30 +35,51 @@ def render(report: Report) -> Iterator[RenderableType]:
             ],
         )
     if change := report.change:
-        yield _section(
+        yield section(
             f"Smallest change, tried offline: it would fit on {change.node}", change.steps, "green"
         )
     elif report.nearest_misses and report.result != "bound":
-        yield _plain("No small change was found that would let it fit.")
+        yield plain("No small change was found that would let it fit.")
+    yield from footer(report)
+
+
+def footer(report: Report) -> Iterator[RenderableType]:
     if report.notes:
-        yield Group(*(_plain(f"Note: {note}", "yellow") for note in report.notes))
-    yield _plain(f"This follows Kubernetes {report.kubernetes_version}.", "dim")
+        yield Group(*(plain(f"Note: {note}", "yellow") for note in report.notes))
+    yield plain(f"This follows Kubernetes {report.kubernetes_version}.", "dim")
 
 
-def _plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def _section(title: str, lines: Sequence[str], style: str = "") -> Group:
-    return Group(_plain(title, "bold"), *(_plain(f"  {line}", style) for line in lines))
+def section(title: str, lines: Sequence[str], style: str = "") -> Group:
+    return Group(plain(title, "bold"), *(plain(f"  {line}", style) for line in lines))
+
+
+def rules_section(title: str, rules: Sequence[Rule]) -> Group:
+    return Group(plain(title, "bold"), *(line for rule in rules for line in _rule(rule)))
+
+
+def victim_lines(victims: Sequence[Victim]) -> list[str]:
+    return [f"{each.pod} (priority {each.priority}) from {each.node}" for each in victims]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def some_of(names: Sequence[str], at_most: int) -> str:
+    more = f" and {len(names) - at_most} more" if len(names) > at_most else ""
+    return ", ".join(names[:at_most]) + more
 
 
 def _headline(report: Report) -> Iterator[Text]:
     subject = f"{report.namespace}/{report.name}"
     if gate := report.gate:
-        yield _plain(f"{subject} is gated by {gate.plugin}: {gate.message}", "bold yellow")
+        yield plain(f"{subject} is gated by {gate.plugin}: {gate.message}", "bold yellow")
         subject = "Without the gate, it"
-    total = f"{report.node_count} node{'s' * (report.node_count != 1)}"
+    total = counted(report.node_count, "node")
     fitting = f"{len(report.scores)} of {total}"
     own = next((each for each in report.scores if each.node == report.node), None)
     match report.result:
@@ -88,25 +105,23 @@ def _headline(report: Report) -> Iterator[Text]:
             text, style = f"fits none of {total}", "red"
         case _:
             text, style = "cannot be scheduled", "red"
-    yield _plain(f"{subject} {text}.", f"bold {style}")
+    yield plain(f"{subject} {text}.", f"bold {style}")
     if report.message:
-        yield _plain(report.message, "dim")
+        yield plain(report.message, "dim")
 
 
 def _rule(rule: Rule) -> Iterator[Text]:
-    count = f"{len(rule.nodes)} node{'s' * (len(rule.nodes) != 1)}"
-    yield Text.assemble("  ", (count, "red"), _plain(f"  {rule.plugin}: {rule.reason}"))
+    count = counted(len(rule.nodes), "node")
+    yield Text.assemble("  ", (count, "red"), plain(f"  {rule.plugin}: {rule.reason}"))
     nodes_by_text: dict[str, list[str]] = {}
     for node, texts in rule.nodes.items():
         for text in texts or [""]:
             nodes_by_text.setdefault(text, []).append(node)
     for text, nodes in list(nodes_by_text.items())[:_FINDINGS_PER_RULE]:
-        names = ", ".join(nodes[:_NODES_NAMED])
-        if len(nodes) > _NODES_NAMED:
-            names += f" and {len(nodes) - _NODES_NAMED} more"
-        yield Text.assemble("      ", _plain(names, "cyan"), _plain(text and f": {text}"))
+        names = some_of(nodes, _NODES_NAMED)
+        yield Text.assemble("      ", plain(names, "cyan"), plain(text and f": {text}"))
     if (more := len(nodes_by_text) - _FINDINGS_PER_RULE) > 0:
-        yield _plain(f"      ... and {more} more, which -o json lists", "dim")
+        yield plain(f"      ... and {more} more, which -o json lists", "dim")
 
 
 def _score_table(report: Report) -> Table:
@@ -117,10 +132,10 @@ def _score_table(report: Report) -> Table:
     table = Table("Weighted scores", box=None, pad_edge=False, header_style="bold")
     for each in shown:
         is_own = each.node == report.node
-        title = _plain(each.node + "*" * is_own)
+        title = plain(each.node + "*" * is_own)
         table.add_column(title, justify="right", overflow="fold", style="green" * is_own)
     for plugin in shown[0].plugins:
-        table.add_row(_plain(f"  {plugin}"), *(str(each.plugins[plugin]) for each in shown))
+        table.add_row(plain(f"  {plugin}"), *(str(each.plugins[plugin]) for each in shown))
     table.add_row("  Total", *(str(each.total) for each in shown), style="bold")
     table.add_row("  Rank", *(str(each.rank) for each in shown))
     return table

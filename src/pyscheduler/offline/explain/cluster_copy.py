@@ -1,0 +1,71 @@
+"""A copy of the cluster, with a scheduler that answers questions but starts no cycle itself."""
+
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pyscheduler.engine import Diagnosis
+from pyscheduler.framework.backend import ExtenderTransport
+from pyscheduler.offline.explain.report import Victim
+from pyscheduler.offline.world.devices import DeviceClaims
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import key_of
+from pyscheduler.offline.world.scheduler import OfflineScheduler
+from pyscheduler.offline.world.setup import Setup
+
+T = TypeVar("T")
+_TICK = 0.005
+
+
+class ClusterCopy:
+    def __init__(self, setup: Setup, extenders: ExtenderTransport | None = None) -> None:
+        self._offline = OfflineScheduler(
+            setup.configuration, setup.plugins, extenders=extenders, standby=True
+        )
+        self._offline.loop.epoch = datetime.now(UTC)
+        self._victims: list[Victim] = []
+        self.cluster = self._offline.cluster
+        self.cluster.graceful_deletion = True
+        self.cluster.listeners.append(self._note_victim)
+
+    def close(self) -> None:
+        self._offline.close()
+
+    def load(self, objects: Iterable[Manifest]) -> None:
+        for each in objects:
+            self.cluster.put(each)
+
+    def add_pending(self, pod: Manifest) -> str:
+        """Returns its UID."""
+        return str(self.with_claims(self.cluster.put(pod))["metadata"]["uid"])
+
+    def with_claims(self, pod: Manifest) -> Manifest:
+        """A loaded pod as it is stored, once it has the claims that it lacked."""
+        if not pod["spec"].get("nodeName"):
+            DeviceClaims(self.cluster).generate(key_of(pod))
+        return self.cluster.find("Pod", *key_of(pod)) or pod
+
+    def ask(self, uid: str, question: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
+        offline = self._offline
+        offline.run_for(0)
+        answer = offline.loop.create_task(offline.scheduler.diagnose(uid, question))
+        offline.run_for(0)
+        while not answer.done():  # at the real pace, since a hook may be waiting for the network
+            time.sleep(_TICK)
+            offline.run_for(_TICK)
+        return answer.result()
+
+    def take_victims(self) -> list[Victim]:
+        """Those that were evicted since the last call."""
+        victims, self._victims = self._victims, []
+        return victims
+
+    def _note_victim(self, old: Manifest | None, new: Manifest | None) -> None:
+        if old and old["kind"] == "Pod" and is_staying(old) and not is_staying(new):
+            node, priority = old["spec"].get("nodeName", ""), old["spec"].get("priority", 0)
+            self._victims.append(Victim("/".join(key_of(old)), node, priority))
+
+
+def is_staying(pod: Manifest | None) -> bool:
+    return pod is not None and not pod["metadata"].get("deletionTimestamp")

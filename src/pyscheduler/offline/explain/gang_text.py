@@ -1,0 +1,117 @@
+"""A workload's report for people to read. It stays short, however many pods there are."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from pyscheduler.offline.explain.report import GangReport, Waiting, WorkloadReport
+from pyscheduler.offline.explain.text import (
+    counted,
+    footer,
+    plain,
+    rules_section,
+    some_of,
+    victim_lines,
+)
+
+_GANGS_OF_A_RESULT = 4
+_NAMED = 8
+# What is said of a gang, what is said of several gangs or of lone pods, and the colour.
+_RESULTS = {
+    "bound": ("has started", "have started", "green"),
+    "fits": ("fits", "fit", "green"),
+    "waits": ("fits, but would wait at Permit", "would wait at Permit", "green"),
+    "preempts": ("does not fit now, but preemption would make room", "would preempt", "yellow"),
+    "unschedulable": ("cannot start", "cannot start", "red"),
+    "error": ("cannot be scheduled", "cannot be scheduled", "red"),
+}
+
+
+def render_workload(report: WorkloadReport) -> Iterator[RenderableType]:
+    """Blocks to print with a blank line between them."""
+    subject = f"{report.kind} {report.namespace}/{report.name}"
+    if not report.gangs:
+        yield Group(plain(f"{subject} has no pods to place.", "bold"), plain(report.message))
+    elif len(report.gangs) == 1:
+        yield from _gang(subject, report.gangs[0], report.node_count)
+    else:
+        yield from _gangs(subject, report)
+    yield from footer(report)
+
+
+def _gangs(subject: str, report: WorkloadReport) -> Iterator[RenderableType]:
+    results = Counter(gang.result for gang in report.gangs if gang.name is not None)
+    tally = "; ".join(f"{n} {_RESULTS[result][n > 1]}" for result, n in results.items())
+    yield plain(f"{subject} has {counted(results.total(), 'gang')}: {tally}.", "bold")
+    shown, left_out = Counter[str](), []
+    for gang in report.gangs:
+        shown[gang.result] += 1
+        if gang.name is None:
+            yield from _gang("The rest of it", gang, report.node_count)
+        elif shown[gang.result] <= _GANGS_OF_A_RESULT or any(w.rules for w in gang.waiting):
+            yield from _gang(f'Gang "{gang.name}"', gang, report.node_count)
+        else:
+            left_out.append(gang.name)
+    if left_out:
+        yield plain(f"-o json has the other gangs too: {some_of(left_out, _NAMED)}.", "dim")
+
+
+def _gang(subject: str, gang: GangReport, node_count: int) -> Iterator[RenderableType]:
+    yield Group(*_headline(subject, gang), *(plain(f"  {line}") for line in _details(gang)))
+    for waiting in gang.waiting:
+        if waiting.rules:
+            title = (
+                f"Failing rules for {_pods(waiting)}; "
+                f"{waiting.fitting_nodes} of {counted(node_count, 'node')} would take one"
+            )
+            yield rules_section(title, waiting.rules)
+        elif waiting.fitting_nodes and not waiting.message:
+            yield plain(f"No rule fails for {_pods(waiting)}: any node would take one.")
+
+
+def _headline(subject: str, gang: GangReport) -> Iterator[Text]:
+    if gate := gang.gate:
+        gated = counted(gang.gated, "pod")
+        yield plain(f"{subject} has {gated} gated by {gate.plugin}: {gate.message}", "bold yellow")
+        subject = "Without the gate, it"
+    text, _, style = _RESULTS[gang.result]
+    placed = len(gang.placed)
+    if gang.name is None:
+        text = f"has {counted(gang.members, 'pod')}: {placed} placed"
+        waiting = gang.members - placed - len(gang.planned)
+        text += f", {len(gang.planned)} would get a node, {waiting} would wait" * (
+            placed < gang.members
+        )
+    else:
+        text += f": {counted(gang.members, 'member')}, {gang.needed} needed, {placed} placed"
+        text += f", {gang.succeeded} succeeded" * bool(gang.succeeded)
+    yield plain(f"{subject} {text}.", f"bold {style}")
+    if gang.message and not (gang.victims and gang.result == "preempts"):  # none is leaving yet
+        yield plain(gang.message)
+
+
+def _details(gang: GangReport) -> Iterator[str]:
+    if gang.placed:
+        yield f"Placed on {_nodes(gang.placed)}"
+    if gang.planned:
+        yield f"{counted(len(gang.planned), 'pod')} would go to {_nodes(gang.planned)}"
+    if gang.victims:
+        yield f"Preemption would evict {counted(len(gang.victims), 'pod')}"
+        yield from (f"  {line}" for line in victim_lines(gang.victims[:_NAMED]))
+        if len(gang.victims) > _NAMED:
+            yield f"  ... and {len(gang.victims) - _NAMED} more, which -o json lists"
+    for waiting in gang.waiting[:_NAMED]:
+        if waiting.message:
+            spare = "" if gang.name is None else "Beyond its minimum, "
+            yield f"{spare}{_pods(waiting)} would wait: {waiting.message}"
+
+
+def _pods(waiting: Waiting) -> str:
+    return waiting.example + (f" and {waiting.count - 1} like it" if waiting.count > 1 else "")
+
+
+def _nodes(node_by_pod: Mapping[str, str]) -> str:
+    counts = sorted(Counter(node_by_pod.values()).items())
+    return some_of([f"{node} ({n})" if n > 1 else node for node, n in counts], _NAMED)

@@ -1,0 +1,307 @@
+"""`explain` for a workload or a PodGroup."""
+
+import io
+import json
+
+import msgspec
+import pytest
+from rich.console import Console
+
+from pyscheduler import config as config_file
+from pyscheduler.cli.explain import _target
+from pyscheduler.framework import Plugin, Status
+from pyscheduler.loader import with_built_ins
+from pyscheduler.offline.explain import Report, new_pods
+from pyscheduler.offline.explain.gang_text import render_workload
+from pyscheduler.offline.explain.named import kinds_called, resources_to_read
+from pyscheduler.offline.explain.question import Question, Target
+from pyscheduler.offline.explain.subject import NoSuchPod
+from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world.setup import Setup
+from pyscheduler.testing import make_node, make_pod
+from tests.support.batch import (
+    BATCH_PLUGINS,
+    GPU,
+    GROUP_LABEL,
+    born,
+    gang,
+    gpu_pod,
+    member,
+    pod_group,
+    running_gang,
+    slots,
+)
+from tests.unit.explain.conftest import HEADER
+
+VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1"
+
+
+def batch(**args):
+    return {"plugins": BATCH_PLUGINS, "pluginConfig": [{"name": "Coscheduling", "args": args}]}
+
+
+@pytest.fixture
+def ask(tmp_path):
+    """As the command does, with `objects` for the cluster and `file` for -f."""
+
+    def ask(text, *objects, file=None, profile=None, namespace=None, plugins=()):
+        registry = with_built_ins(plugins)
+        fields = HEADER | {"profiles": [batch() if profile is None else profile]}
+        configuration = config_file.parse(json.dumps(fields), "config", registry.catalog)
+        setup = Setup("config", configuration, registry.classes)
+        target = _target(text, namespace) if text else Target()
+        question = Question(setup, target, namespace or "default")
+        if file is None:
+            return question.about_cluster(objects)
+        (path := tmp_path / "new.json").write_text(json.dumps(file))
+        readable = [*setup.resources, *resources_to_read(kinds_called(target.kind))]
+        given = read_manifests([path], readable, "")
+        return question.about_file(question.choose(given), given, objects)
+
+    return ask
+
+
+def shown(report):
+    console = Console(file=io.StringIO(), width=1000)
+    console.print(*render_workload(report))
+    return console.file.getvalue()
+
+
+def workload(api_version, kind, name="train", **fields):
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def template(**fields):
+    pod = gpu_pod("", **fields)
+    marks = {key: pod["metadata"].get(key, {}) for key in ("labels", "annotations")}
+    return {"metadata": marks, "spec": pod["spec"]}
+
+
+def job(size=1, name="train", group=None, **spec):
+    labels = {GROUP_LABEL: group} if group else {}
+    spec = {"parallelism": size, "template": template(labels=labels), **spec}
+    return workload("batch/v1", "Job", name, spec=spec)
+
+
+def owned(owner, *pods):
+    ref = {key: owner[key] for key in ("apiVersion", "kind")}
+    ref |= {"name": owner["metadata"]["name"], "uid": "owner", "controller": True}
+    for pod in pods:
+        if pod["kind"] == "Pod":
+            pod["metadata"]["ownerReferences"] = [ref]
+    return [owner, *pods]
+
+
+def nodes(count):
+    return slots(*(f"n{number}" for number in range(count)))
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["job", "jobs", "Job", "job.batch", "jobs.v1.batch", "pg", "podgroups.scheduling.x-k8s.io"],
+)
+def test_a_gang_that_fits_is_answered_once_by_any_of_its_names(ask, word):
+    report = ask(f"{word}/train", *nodes(3), *owned(job(), *gang("train", 3)))
+    (answer,) = report.gangs
+    assert (report.result, answer.members, answer.needed, answer.placed) == ("fits", 3, 3, {})
+    assert sorted(answer.planned.values()) == ["n0", "n1", "n2"]
+    assert "default/train fits: 3 members, 3 needed, 0 placed." in shown(report)
+
+
+def test_a_gang_that_waits_gets_the_schedulers_words_and_rules_for_each_kind(ask):
+    workers = [member("g", number) for number in range(3)]
+    head = member("g", "head", nodeSelector={"disk": "ssd"})
+    objects = *nodes(2), make_node("plain"), pod_group("g", 4), *workers, head
+    report = ask("pg/g", *objects)
+    assert report.result == "unschedulable"
+    assert report.message.startswith('gang "g" waits: 2 of 4 fit')
+    assert report.message in ask("g-0", *objects).message
+    assert [
+        (each.count, each.fitting_nodes, {rule.plugin for rule in each.rules})
+        for each in report.gangs[0].waiting
+    ] == [(3, 2, {"NodeResourcesFit"}), (1, 0, {"NodeResourcesFit", "NodeAffinity"})]
+    assert report.change is None
+    assert shown(report).count("Failing rules") == 2
+
+
+def test_victims_are_named_only_if_the_whole_gang_would_then_fit(ask):
+    low = [gpu_pod(f"low-{number}", node=f"n{number}") for number in range(2)]
+    report = ask("pg/g", *nodes(2), *low, *gang("g", 2, priority=5))
+    assert (report.result, len(report.gangs[0].planned)) == ("preempts", 2)
+    assert "default/low-1 (priority 0) from n1" in shown(report)
+    too_large = ask("pg/g", *nodes(2), *low, *gang("g", 3, priority=5))
+    assert (too_large.result, too_large.victims) == ("unschedulable", [])
+
+
+def test_each_pod_that_is_in_no_gang_needs_a_victim_of_its_own(ask):
+    low = [gpu_pod(f"low-{number}", node=f"n{number}") for number in range(2)]
+    pods = [gpu_pod(f"p{number}", priority=5) for number in range(3)]
+    (answer,) = ask("job/train", *nodes(2), *low, *owned(job(), *pods)).gangs
+    assert sorted(answer.planned.values()) == ["n0", "n1"]
+    assert (len(answer.victims), answer.waiting[0].count) == (2, 1)
+
+
+def test_nodes_that_are_only_kept_for_a_gang_are_no_preemption(ask):
+    members = [born(each, 0) for each in gang("g", 2)]
+    late = born(gpu_pod("late", node="n0"), 9)
+    report = ask("pg/g", *nodes(2), *members, late, profile=batch(reserveAfterSeconds=0))
+    assert report.message.endswith("nodes are kept for it")
+    assert (report.result, report.gangs[0].waiting[0].fitting_nodes) == ("unschedulable", 1)
+
+
+def test_a_running_gang_says_where_and_why_its_spare_members_wait(ask):
+    spares = [member("g", number) for number in (2, 3, 4)]
+    report = ask("pg/g", *nodes(3), *running_gang("g", ["n0", "n1"]), *spares)
+    (answer,) = report.gangs
+    assert (report.result, answer.placed) == ("bound", {"g-0": "n0", "g-1": "n1"})
+    assert answer.planned == {"g-2": "n2"}
+    assert f"g-3 and 1 like it would wait: 0/3 nodes are available: 3 Insufficient {GPU}" in shown(
+        report
+    )
+
+
+def test_a_broken_gang_says_why_its_replacement_waits_or_that_it_has_none(ask):
+    failed = member("g", 7, node="n1") | {"status": {"phase": "Failed"}}
+    broken = *nodes(1), *running_gang("g", ["n0"], minimum=2), failed
+    assert ask("pg/g", *broken).message == "It is 1 short, and no replacement is pending."
+    report = ask("pg/g", *broken, member("g", 1))
+    assert "1 of 2 fit" in report.message
+    assert "cannot start: 2 members, 2 needed, 1 placed." in shown(report)
+
+
+def test_gangs_are_not_promised_the_same_room_and_the_text_stays_short(ask):
+    objects = [each for number in range(30) for each in gang(f"g{number}", 2)]
+    report = ask("job/train", *nodes(5), *owned(job(), *objects))
+    assert [each.result for each in report.gangs] == ["fits"] * 2 + ["unschedulable"] * 28
+    text = shown(report)
+    assert "has 30 gangs: 2 fit; 28 cannot start." in text
+    assert (text.count("Failing rules"), text.count('Gang "')) == (1, 6)
+
+
+def test_a_gated_gang_is_answered_as_without_its_gate(ask):
+    report = ask("pg/g", *nodes(2), *gang("g", 2, schedulingGates=[{"name": "kueue"}]))
+    assert (report.result, report.gangs[0].gated) == ("fits", 2)
+    assert "Without the gate, it fits" in shown(report)
+
+
+def test_all_that_was_reserved_is_unreserved(ask):
+    calls = []
+
+    class Books(Plugin):
+        def reserve(self, state, pod, node_name):
+            calls.append(1)
+            return Status.success()
+
+        def unreserve(self, state, pod, node_name):
+            calls.append(-1)
+
+    profile = {"plugins": BATCH_PLUGINS | {"reserve": {"enabled": [{"name": "Books"}]}}}
+    ask("pg/g", *nodes(3), *gang("g", 2), member("g", 2), profile=profile, plugins=[Books])
+    assert calls == [1, 1, 1, -1, -1, -1]
+
+
+@pytest.mark.parametrize(("profile", "cause"), [({}, "pass its --config"), (batch(), "inferGangs")])
+def test_pods_that_are_no_gang_are_still_answered_once(ask, profile, cause):
+    pods = [gpu_pod("p0", node="n0"), *(gpu_pod(f"p{number}") for number in range(1, 5))]
+    report = ask("job/train", *nodes(2), *owned(job(), *pods), profile=profile)
+    text = shown(report)
+    assert (report.result, report.gangs[0].name) == ("unschedulable", None)
+    assert "has 5 pods: 1 placed, 1 would get a node, 3 would wait." in text
+    assert (cause in text, text.count("Failing rules")) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "objects", "why"),
+    [
+        ("job/train", [job(suspend=True)], "It is suspended"),
+        (
+            "job/train",
+            [job() | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}],
+            "It has finished.",
+        ),
+        ("job/train", [job() | {"status": {"conditions": [None, 3]}}], "has made none"),
+        ("pg/g", [pod_group("g", 2)], "No pending or running pod names it."),
+        ("pg/train", [workload(VOLCANO_GROUP, "PodGroup")], "writeVolcanoPhases"),
+        (
+            "pg/train",
+            [workload(VOLCANO_GROUP, "PodGroup", status={"phase": "Inqueue"})],
+            "No pending or running pod",
+        ),
+    ],
+)
+def test_a_subject_with_no_pods_says_why(ask, text, objects, why):
+    report = ask(text, *objects)
+    assert (report.result, why in shown(report)) == ("empty", True)
+
+
+def test_a_volcano_job_is_told_of_its_pod_group(ask):
+    owner = workload("batch.volcano.sh/v1alpha1", "Job")
+    _, stand_in = owned(owner, make_pod("train-123"))
+    group = stand_in | {"apiVersion": VOLCANO_GROUP, "kind": "PodGroup", "spec": {}}
+    assert 'PodGroup "train-123" is not Inqueue' in ask("vcjob/train", owner, group).message
+
+
+def test_a_namespace_that_is_called_as_a_kind_is_still_one(ask):
+    pod, new = make_pod("train", namespace="job"), make_pod("train")
+    del new["metadata"]["namespace"]
+    for report in ask("job/train", pod), ask("job/train", file=[new]):
+        assert (type(report), report.namespace) == (Report, "job")
+    assert ask("job/train", pod, job()).kind == "Job"
+    with pytest.raises(NoSuchPod, match='no Job "train" in namespace "other"'):
+        ask("job/train", pod, namespace="other")
+
+
+@pytest.mark.parametrize(
+    ("text", "namespace", "meant"),
+    [
+        ("jobs/trian", None, '"jobs/train"'),
+        ("job/train", "other", "-n default"),
+        ("jobset/train", None, '"job/train"'),
+    ],
+)
+def test_a_wrong_name_gets_a_suggestion(ask, text, namespace, meant):
+    with pytest.raises(NoSuchPod, match=f"did you mean {meant}"):
+        ask(text, *owned(job(), gpu_pod("p")), namespace=namespace)
+
+
+def test_a_member_is_told_how_to_ask_for_its_gang(ask):
+    assert "explain podgroup/g" in ask("g-0", *nodes(2), *gang("g", 2)).notes[0]
+
+
+def test_a_new_job_that_is_a_gang_gets_all_its_pods(ask):
+    file = [pod_group("g", 3), job(3, group="g", suspend=True)]
+    fitting, waiting = ask(None, *nodes(3), file=file), ask(None, *nodes(2), file=file)
+    assert (fitting.result, len(fitting.gangs[0].planned)) == ("fits", 3)
+    assert "once it is resumed" in fitting.notes[0]
+    assert "2 of 3 fit" in waiting.message
+    assert msgspec.to_builtins(waiting).keys() > msgspec.to_builtins(Report("", "", "", 0)).keys()
+
+
+def test_a_file_s_other_pods_are_made_if_they_are_of_the_same_gang(ask):
+    file = [pod_group("g", 4), job(2, group="g"), job(1, "head", "g"), member("g", 0)]
+    file += [job(9, "other"), gpu_pod("bystander", node="n0")]
+    for text in "train", "pg/g":
+        (answer,) = ask(text, *nodes(4), file=file).gangs
+        assert (answer.result, answer.members) == ("fits", 4)
+
+
+def test_a_new_job_takes_the_place_of_its_namesake(ask):
+    running = owned(job(), *running_gang("g", ["n0", "n1"]))
+    report = ask(None, *nodes(2), *running, file=[job(2, group="g")])
+    assert (report.result, report.gangs[0].members) == ("fits", 2)
+
+
+def test_a_new_job_or_deployment_that_is_no_gang_is_one_pod_as_ever(ask, explain):
+    spec = {"replicas": 1_000_000, "template": template()}
+    for new in job(5), workload("apps/v1", "Deployment", spec=spec):
+        assert ask(None, *nodes(1), file=[new]) == explain(*nodes(1), gpu_pod("train"))
+    assert ask("job/train", *nodes(1), file=[job(5)]).gangs[0].members == 5
+
+
+def test_a_new_gang_that_is_too_large_or_would_be_refused_gets_a_message(ask, monkeypatch):
+    monkeypatch.setattr(new_pods, "MAX_PODS", 10)
+    with pytest.raises(NoSuchPod, match="more than 10 pods"):
+        ask(None, file=[job(11, group="g")])
+    with pytest.raises(NoSuchPod, match="would refuse the pod"):
+        ask("job/train", file=[job(2, template=template(priorityClassName="none"))])
