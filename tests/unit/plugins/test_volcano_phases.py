@@ -101,6 +101,13 @@ def test_a_job_from_admission_to_its_end(scheduler):
     assert phase(scheduler) == "Completed"
 
 
+def test_a_job_with_more_replicas_than_min_available_starts_with_its_minimum(scheduler):
+    group = volcano_group("g", 6)
+    group["spec"]["minMember"] = 4
+    scheduler.add(*slots(*"abcd"), group, *workers("g", 6))
+    assert (len(bound(scheduler)), phase(scheduler)) == (4, "Running")
+
+
 def test_a_member_that_is_soon_replaced_changes_no_phase(running):
     sent = intercept(running)
     leaving = {"metadata": {"deletionTimestamp": "2100-01-01T00:00:00Z"}}

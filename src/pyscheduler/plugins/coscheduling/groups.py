@@ -75,6 +75,12 @@ class PodGroup(ApiObject):
         return max(self.spec.min_member, self.spec.scheduling_policy.gang.min_count)
 
     @property
+    def min_tasks(self) -> dict[str, int]:
+        """Volcano fills in each task's replicas, and ignores them if `minMember` asks for fewer."""
+        tasks = self.spec.min_task_member or {}
+        return tasks if sum(tasks.values()) <= self.spec.min_member else {}
+
+    @property
     def min_resources(self) -> dict[str, int]:
         """Volcano's controller writes them as the keys of a ResourceQuota."""
         amounts: dict[str, int] = {}

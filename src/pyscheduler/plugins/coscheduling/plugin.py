@@ -243,7 +243,7 @@ class Coscheduling(Plugin):
             min_members=group.min_members,
             uid=group.metadata.uid,
             problem=group.problem,
-            min_roles=group.spec.min_task_member or {},
+            min_roles=group.min_tasks,
             role_of=task_of,
             min_resources=group.min_resources,
             permit_timeout=group.spec.schedule_timeout_seconds or self._defaults.permit_timeout,
