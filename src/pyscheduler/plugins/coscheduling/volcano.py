@@ -8,7 +8,16 @@ import asyncio
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pyscheduler.framework import PODS, ApiObject, Fields, Handle, Pod, Resource
+from pyscheduler.framework import (
+    PODS,
+    SUCCEEDED_PODS,
+    ApiObject,
+    Fields,
+    Handle,
+    Pod,
+    Resource,
+    SucceededPod,
+)
 from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.coscheduling.status_writer import StatusWriter
 from pyscheduler.plugins.coscheduling.volcano_status import (
@@ -36,11 +45,7 @@ class _Queue(ApiObject):
 _API_VERSION = "scheduling.volcano.sh/v1beta1"
 _GROUPS = Resource(_API_VERSION, "PodGroup", "podgroups", VolcanoGroup.from_json)
 _QUEUES = Resource(_API_VERSION, "Queue", "queues", _Queue.from_json, namespaced=False)
-_PODS_OF_ANY_PHASE = (
-    PODS,
-    replace(PODS, field_selector="status.phase=Succeeded", narrows=PODS),
-    replace(PODS, field_selector="status.phase=Failed", narrows=PODS),
-)
+_FAILED_PODS = replace(PODS, field_selector="status.phase=Failed", narrows=PODS)
 
 
 class _Shortfall(NamedTuple):
@@ -52,7 +57,8 @@ class VolcanoPhases:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._groups, self._queues = handle.watch(_GROUPS), handle.watch(_QUEUES)
-        self._pods = [handle.watch(resource) for resource in _PODS_OF_ANY_PHASE]
+        self._pods, self._failed = handle.watch(PODS), handle.watch(_FAILED_PODS)
+        self._succeeded = handle.watch(SUCCEEDED_PODS)
         # Volcano's CRD has no status subresource.
         self._writer = StatusWriter(handle, self._status_of, subresource="")
         self._is_writing = False
@@ -68,8 +74,9 @@ class VolcanoPhases:
         """Only the instance that writes keeps count."""
         self._is_writing = True
         try:
-            for resource in _PODS_OF_ANY_PHASE:
-                self._handle.watch(resource, self._pod_changed)
+            self._handle.watch(PODS, self._pod_changed)
+            self._handle.watch(_FAILED_PODS, self._pod_changed)
+            self._handle.watch(SUCCEEDED_PODS, self._succeeded_changed)
             self._handle.watch(_QUEUES, self._queue_changed)
             self._handle.watch(_GROUPS, self._group_changed)
             while True:
@@ -94,6 +101,9 @@ class VolcanoPhases:
                 if group.queue == old.name:
                     self._review(key)
 
+    def _succeeded_changed(self, old: SucceededPod | None, new: SucceededPod | None) -> None:
+        self._pod_changed(old.pod if old else None, new.pod if new else None)
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
         assert pod is not None
@@ -109,7 +119,9 @@ class VolcanoPhases:
 
     def _read_member(self, pod_key: str) -> tuple[str, Member] | None:
         """As a pod ends, two of the watches may show it for a moment. It counts once."""
-        pod = next((pods[pod_key] for pods in self._pods if pod_key in pods), None)
+        pod = self._pods.get(pod_key) or self._failed.get(pod_key)
+        if pod is None and pod_key in self._succeeded:
+            pod = self._succeeded[pod_key].pod
         ref = group_of(pod) if pod else None
         if pod and ref and ref.api_group == _GROUPS.group and (member := Member.of(pod)):
             return ref.key, member

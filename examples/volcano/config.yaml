@@ -1,0 +1,11 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: pyscheduler-batch
+    plugins:
+      multiPoint:
+        enabled: [{name: Coscheduling}]
+        disabled: [{name: PrioritySort}]  # Coscheduling sorts the queue
+    pluginConfig:
+      - name: Coscheduling
+        args: {writeVolcanoPhases: true}
