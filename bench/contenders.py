@@ -23,7 +23,9 @@ def pyscheduler(cluster: ControlPlane, workload: Workload) -> Process:
         plugin_dir = [f"--plugin-dir={Path(__file__).with_name('plugins')}"]
     if workload.gangs:
         lists = {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "PrioritySort"}]}
-        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, "plugins": {"multiPoint": lists}}]}
+        args = [{"name": "Coscheduling", "args": {"topologyLevels": workload.topology_levels}}]
+        profile = {"plugins": {"multiPoint": lists}, "pluginConfig": args}
+        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, **profile}]}
     command = [
         *(sys.executable, "-m", "pyscheduler", "run"),
         f"--kubeconfig={cluster.kubeconfig}",

@@ -32,6 +32,15 @@ def violations(nodes: list[Manifest], pods: list[Manifest], backlog: list[str]) 
     ]
 
 
+def scattered_gangs(nodes: list[Manifest], pods: list[Manifest], levels: list[str]) -> list[str]:
+    labels = {node["metadata"]["name"]: node["metadata"]["labels"] for node in nodes}
+    domains = defaultdict(set)
+    for pod in pods if levels else ():
+        domain = tuple(map(labels.get(pod["spec"].get("nodeName"), {}).get, levels))
+        domains[pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"]].add(domain)
+    return [f"{gang} is in {len(used)} domains" for gang, used in domains.items() if len(used) > 1]
+
+
 def device_violations(
     slices: list[Manifest], claims: list[Manifest], pods: list[Manifest]
 ) -> Iterator[str]:

@@ -14,7 +14,7 @@ import urllib3
 from bench import probes
 from bench.bulk import create_many
 from bench.contenders import Contender, pyscheduler
-from bench.legality import device_violations, violations
+from bench.legality import device_violations, scattered_gangs, violations
 from bench.workloads import BACKLOG_LABEL, Workload
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import ApiError, Client, Manifest
@@ -105,6 +105,7 @@ def measure(
         if contender is pyscheduler:
             misused = workload.refused_by_plugin & {pod["spec"].get("nodeName") for pod in pods}
             problems += [f"{workload.plugin} should have refused {node}" for node in misused]
+            problems += scattered_gangs(workload.nodes, pods, workload.topology_levels)
         refuse(problems)
         return Measurement(
             seconds=bindings.last_seen - started,

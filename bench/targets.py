@@ -29,6 +29,7 @@ TARGETS = {
     "crowded": [*_speed_and_cpu(2, 0.33), Limit("memory", 0.5, "≤")],
     "python-filter": [Limit("speed", 1, ">")],
     "gangs": [Limit("without-gangs", 1.5, "≤")],
+    "racks": [Limit("without-gangs", 1.3, "≤")],
     "devices": [Limit("speed", 1, ">")],
     "shares": [Limit("speed", 1, ">")],
 }

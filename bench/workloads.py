@@ -12,6 +12,8 @@ SCHEDULER_NAME = "pyscheduler"
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 ZONES = 3
+BLOCK, RACK = "example.com/block", "example.com/rack"
+ONE_DOMAIN = "pyscheduler.io/required-topology"
 POOL = "example.com/pool"
 BACKLOG_LABEL = "backlog"
 DRIVER = "gpu.example.com"
@@ -33,6 +35,8 @@ class Workload:
     """The nodes that it must leave empty."""
     gangs: list[Manifest] = field(default_factory=list)
     """PodGroups, which only pyscheduler heeds."""
+    topology_levels: list[str] = field(default_factory=list)
+    """If there are any, each gang must stay in one domain of the last."""
     devices: dict[str, list[Manifest]] = field(default_factory=dict)
     """By kind, the objects of dynamic resource allocation. A claim is named after its pod."""
     feature_gates: list[str] = field(default_factory=list)
@@ -86,6 +90,18 @@ def gangs(rng: Random, scale: float) -> Workload:
         metadata = {"name": f"gang-{number}", "namespace": "default"}
         group = {"kind": "PodGroup", "metadata": metadata, "spec": {"minMember": len(members)}}
         workload.gangs.append({"apiVersion": "scheduling.x-k8s.io/v1alpha1", **group})
+    return workload
+
+
+def racks(rng: Random, scale: float) -> Workload:
+    """Those gangs, each bound to one of 80 racks. Eight blocks use the same ten rack names."""
+    workload = gangs(rng, scale)
+    workload.topology_levels = [BLOCK, RACK]
+    for index, node in enumerate(workload.nodes):
+        block, rack = divmod(index * _scaled(80, scale) // len(workload.nodes), 10)
+        node["metadata"]["labels"] |= {BLOCK: f"b{block}", RACK: f"r{rack}"}
+    for pod in workload.pending:
+        pod["metadata"]["annotations"] = {ONE_DOMAIN: RACK}
     return workload
 
 
@@ -181,6 +197,7 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "plain": plain,
     "python-filter": python_filter,
     "gangs": gangs,
+    "racks": racks,
     "zone-spread": zone_spread,
     "anti-affinity": anti_affinity,
     "preferred-affinity": preferred_affinity,

@@ -25,6 +25,23 @@ def reclaim(run):
         return cost
 
 
+def clear_a_rack(run):
+    """Every GPU is in use, and any of the racks would do."""
+    nodes, size = gpu_nodes(run.size(2_000)), run.size(100)
+    for number, node in enumerate(nodes):
+        node["metadata"]["labels"]["rack"] = f"r{number * 80 // len(nodes)}"
+    with Cluster(nodes, batch=True) as cluster:
+        cluster.add(*running(len(nodes)))
+        one_rack = {"pyscheduler.io/required-topology": "rack"}
+        cost = run.meter(partial(cluster.add, *gang("job", size, annotations=one_rack, priority=1)))
+        cluster.advance(10)
+        hosts = {pod["spec"]["nodeName"] for pod in _bound(cluster, "job-")}
+        labels = (node["metadata"]["labels"] for node in nodes if node["metadata"]["name"] in hosts)
+        assert len({each["rack"] for each in labels}) == 1
+        assert len(_bound(cluster, "running-")) == len(nodes) * GPUS_PER_NODE - size
+        return cost
+
+
 def fits(run):
     def cost(manifests):
         with Cluster(gpu_nodes(size // GPUS_PER_NODE), batch=True) as cluster:
@@ -92,6 +109,12 @@ SECONDS = [
         "CPU seconds for a gang of 800 to reclaim among 2,000 nodes, 16,000 pods and 200 quotas",
         5,
         reclaim,
+    ),
+    Case(
+        "rack",
+        "CPU seconds for a gang of 100 to clear one of 80 racks, among 16,000 pods",
+        1,
+        clear_a_rack,
     ),
     Case(
         "short", "CPU seconds to refuse a gang of 4,000 that is a node short", 0.5, one_node_short

@@ -12,13 +12,15 @@ from structlog.testing import capture_logs
 
 from pyscheduler.framework import Plugin, Status
 from pyscheduler.plugins import DynamicResources, VolumeBinding
-from pyscheduler.testing import InProcessScheduler, make_pod
+from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support import devices, volumes
-from tests.support.batch import BATCH_PLUGINS, GPU, GROUP_LABEL, pod_group, quota, slots
+from tests.support.batch import BATCH_PLUGINS, GPU, GROUP_LABEL, pod_group, quota
 from tests.support.native_groups import OF_1_36, native_group
+from tests.support.racks import PREFERRED, RACK, REQUIRED
 
 SEEDS = int(os.environ.get("HISTORY_SEEDS", "25"))
 NODES, GPUS = "wxyz", 3
+RACK_OF = dict(zip(NODES, "1122", strict=True))
 MIN = {"a": 5, "b": 4, "c": 3}
 MULTI_POINT = BATCH_PLUGINS["multiPoint"]
 ENABLED = [*MULTI_POINT["enabled"], {"name": "Unreliable"}]
@@ -44,6 +46,7 @@ class Job:
     minimum: int
     priority: int
     extra: str
+    annotations: dict
     pods: set = field(default_factory=set)
 
 
@@ -57,7 +60,10 @@ class World:
         self.evictions, self.preemptors, self.started = [], set(), set()
         self.start(
             [
-                *slots(*NODES, gpus=GPUS),
+                *(
+                    make_node(node, resources={GPU: GPUS}, labels={RACK: rack})
+                    for node, rack in RACK_OF.items()
+                ),
                 *(quota(team, at_least) for team, at_least in MIN.items()),
                 devices.device_class(),
                 *(devices.gpus(node, 2) for node in NODES),
@@ -114,6 +120,9 @@ class World:
         if new and "nodeName" in new["spec"] and len(self.running(job)) >= job.minimum:
             self.started.add(job)
             self.preemptors -= {each for each in self.preemptors if self.comes_before(job, each)}
+        if REQUIRED in job.annotations and new:
+            racks = {RACK_OF[self.pod(each)["spec"]["nodeName"]] for each in self.running(job)}
+            assert len(racks) <= 1, f"{job} is scattered"
         was_staying = "deletionTimestamp" not in old["metadata"]
         if was_staying and new and "deletionTimestamp" in new["metadata"]:
             is_stuck = not self.is_calm and self.rng.random() < 0.15
@@ -154,7 +163,7 @@ class World:
                 self.cluster.merge(claim, done | {"spec": {"volumeName": metadata["name"]}})
 
     def create_pod(self, job):
-        name, fields = f"{job.name}-{next(self.serial)}", {}
+        name, fields = f"{job.name}-{next(self.serial)}", {"annotations": job.annotations}
         job.pods.add(name)
         self.job_of[name] = job
         if job.extra == "volume":
@@ -191,6 +200,7 @@ class World:
             minimum,
             rng.choice([0, 0, 5, 9]),
             extra,
+            rng.choice([{}, {REQUIRED: RACK}, {PREFERRED: RACK}]) if self.seed % 5 > 2 else {},
         )
         self.jobs.append(job)
         if self.is_native:
@@ -250,7 +260,8 @@ class World:
             is_first = all(
                 len(running[other]) >= other.minimum or other.size == 1 for other in rivals
             )
-            if missing > 0 and is_first and not (job.extra or used["free"]):
+            needs_more = job.extra or REQUIRED in job.annotations
+            if missing > 0 and is_first and not (needs_more or used["free"]):
                 assert used[job.team] + missing > MIN.get(job.team, 0), f"{job} is owed its room"
 
         # No deadlock, and no missed event: trying everything again achieves nothing.

@@ -8,7 +8,7 @@ import numpy as np
 from pyscheduler.framework import Handle, Mask, Nodes, Pod
 from pyscheduler.plugins.coscheduling.fewest import totals
 from pyscheduler.plugins.coscheduling.record import GangRecord
-from pyscheduler.plugins.coscheduling.topology import Ask, Level, name_of
+from pyscheduler.plugins.coscheduling.topology import Level, may_ask, name_of
 
 
 class Confinement(NamedTuple):
@@ -25,7 +25,7 @@ def nodes_in_use(handle: Handle, record: GangRecord, widest: Level) -> Mask:
     """
     nodes, placed = handle.nodes, handle.placed_members(record.gang)
     if not record.ask:
-        placed = placed.subset(np.array([bool(Ask.of(pod.annotations)) for pod in placed], bool))
+        placed = placed.subset(np.array([may_ask(pod.annotations) for pod in placed], bool))
     rows, codes = nodes.positions(placed), widest.domains(nodes).codes
     members = np.bincount(rows[rows >= 0], minlength=len(nodes)) * (codes > 0)
     is_home: Mask = codes == totals(codes, members).argmax()

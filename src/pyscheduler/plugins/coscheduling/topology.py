@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import HOSTNAME_LABEL, Categories, Node, Nodes, is_qualified_name
+from pyscheduler.framework import HOSTNAME_LABEL, Categories, Node, Nodes, brief_cache, is_qualified_name
 
 REQUIRED = "pyscheduler.io/required-topology"
 PREFERRED = "pyscheduler.io/preferred-topology"
@@ -29,7 +29,8 @@ _UNSUPPORTED = (
     "kai.scheduler/segment-topology-required-placement",
     "kai.scheduler/segment-topology-preferred-placement",
 )
-_KEYS = frozenset((*_REQUIRING, *_PREFERRING, *_UNSUPPORTED))
+_KEYS = *_UNSUPPORTED, *_REQUIRING, *_PREFERRING
+_NOT_KUEUES = tuple(key for key in _KEYS if not key.startswith(_KUEUE))
 
 Path = tuple[str | None, ...]
 
@@ -50,23 +51,11 @@ class Ask(NamedTuple):
 
     @classmethod
     def of(cls, annotations: Mapping[str, str]) -> "Ask":
-        if annotations.keys().isdisjoint(_KEYS):
+        if not may_ask(annotations):
             return _NOTHING
-        stated = {key: annotations[key] for key in sorted(_KEYS & annotations.keys())}
-        if _ADMITTED_BY_KUEUE in annotations:  # it has chosen the nodes, for each pod set apart
-            stated = {key: label for key, label in stated.items() if not key.startswith(_KUEUE)}
-        for key, label in stated.items():
-            if key in _UNSUPPORTED:
-                return cls(problem=f"the annotation {key} is not supported")
-            if not is_qualified_name(label):
-                return cls(
-                    problem=f"the annotation {key} must name a node label, not {label!r:.80}"
-                )
-        required, preferred = (
-            frozenset(stated[key] for key in keys if key in stated)
-            for keys in (_REQUIRING, _PREFERRING)
-        )
-        return cls(required, preferred)
+        # If Kueue has admitted the pod, it has chosen the nodes too, for each pod set apart.
+        keys = _NOT_KUEUES if _ADMITTED_BY_KUEUE in annotations else _KEYS
+        return _parsed(tuple((key, annotations[key]) for key in keys if key in annotations))
 
     @classmethod
     def all_of(cls, asks: Iterable["Ask"]) -> "Ask":
@@ -75,6 +64,23 @@ class Ask(NamedTuple):
 
 
 _NOTHING = Ask()
+
+
+def may_ask(annotations: Mapping[str, str]) -> bool:
+    return bool(annotations) and not annotations.keys().isdisjoint(_KEYS)
+
+
+@brief_cache(256)
+def _parsed(stated: tuple[tuple[str, str], ...]) -> Ask:
+    for key, label in stated:
+        if key in _UNSUPPORTED:
+            return Ask(problem=f"the annotation {key} is not supported")
+        if not is_qualified_name(label):
+            return Ask(problem=f"the annotation {key} must name a node label, not {label!r:.80}")
+    return Ask(
+        frozenset(label for key, label in stated if key in _REQUIRING),
+        frozenset(label for key, label in stated if key in _PREFERRING),
+    )
 
 
 class Level(NamedTuple):
@@ -87,7 +93,8 @@ class Level(NamedTuple):
 
     @property
     def noun(self) -> str:
-        return self.labels[-1].rpartition("/")[2] if self.labels else "cluster"
+        label = self.labels[-1] if self.labels else "cluster"
+        return "node" if label == HOSTNAME_LABEL else label.rpartition("/")[2]
 
     def domains(self, nodes: Nodes) -> Categories[Path]:
         if self.absent_labels(nodes):  # pods may name any number of those, so they get no column
