@@ -2,9 +2,12 @@
 
 import io
 import json
+from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
+import yaml
 from rich.console import Console
 
 from pyscheduler import config as config_file
@@ -13,7 +16,7 @@ from pyscheduler.framework import Plugin, Status
 from pyscheduler.loader import with_built_ins
 from pyscheduler.offline.explain import Report, new_pods
 from pyscheduler.offline.explain.gang_text import render_workload
-from pyscheduler.offline.explain.named import kinds_called, resources_to_read
+from pyscheduler.offline.explain.named import Subject, kinds_called, resources_to_read
 from pyscheduler.offline.explain.question import Question, Target
 from pyscheduler.offline.explain.subject import NoSuchPod
 from pyscheduler.offline.manifests.reader import read_manifests
@@ -31,8 +34,10 @@ from tests.support.batch import (
     running_gang,
     slots,
 )
+from tests.support.racks import BLOCK, RACK, in_one_rack, racks
 from tests.unit.explain.conftest import HEADER
 
+OPERATORS = Path(__file__).parents[1] / "simulate" / "operators.yaml"
 VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1"
 
 
@@ -305,3 +310,107 @@ def test_a_new_gang_that_is_too_large_or_would_be_refused_gets_a_message(ask, mo
         ask(None, file=[job(11, group="g")])
     with pytest.raises(NoSuchPod, match="would refuse the pod"):
         ask("job/train", file=[job(2, template=template(priorityClassName="none"))])
+
+
+def operated(name, **spec):
+    manifests = yaml.safe_load_all(OPERATORS.read_text())
+    manifest = next(each for each in manifests if each["metadata"]["name"] == name)
+    manifest["metadata"]["namespace"] = "default"
+    return manifest | {"spec": manifest["spec"] | spec}
+
+
+def as_stored(manifest):
+    """With all that its operator makes."""
+    with closing(new_pods.NewPods([manifest], ["pyscheduler"])) as new:
+        new.make_all(Subject.of(manifest), [manifest])
+        return new.objects
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("jobset/set", [5]),
+        ("lws/llm", [3, 3]),
+        ("pytorchjob/torch", [4]),
+        ("mpijob/mpi", [3]),
+        ("raycluster/ray", [5]),
+        ("vcjob/vc", [4]),
+    ],
+)
+def test_each_operator_s_job_is_explained_from_a_file_and_in_the_cluster(ask, text, sizes):
+    manifest, profile = operated(text.partition("/")[2]), batch(inferGangs=True)
+    room, too_little = (make_node("n", cpu=sum(sizes) - less) for less in (0, 1))
+    stored = as_stored(manifest)
+    for report in (
+        ask(None, room, file=[manifest], profile=profile),
+        ask(text, room, *stored, file=[manifest], profile=profile),
+        ask(text, room, *stored, profile=profile),
+    ):
+        assert [(g.result, g.needed, len(g.planned)) for g in report.gangs] == [
+            ("fits", size, size) for size in sizes
+        ]
+    assert ask(text, too_little, *stored, profile=profile).result == "unschedulable"
+    pod = next(each["metadata"]["name"] for each in stored if each["kind"] == "Pod")
+    note = ask(pod, room, *stored, profile=profile).notes[-1]
+    hint = note.removesuffix(" in its place.").split()[-1]
+    assert ask(hint, room, *stored, profile=profile).result == "fits"
+
+
+def test_a_job_set_in_order_gets_an_answer_for_each_stage(ask):
+    file = [operated("set", startupPolicy={"startupPolicyOrder": "InOrder"})]
+
+    def with_cpus(cpus):
+        return ask(None, make_node("n", cpu=cpus), file=file, profile=batch(inferGangs=True))
+
+    assert [(g.stage, g.result, len(g.planned)) for g in with_cpus(5).gangs] == [
+        (1, "fits", 1),
+        (2, "fits", 4),
+    ]
+    stuck = with_cpus(4)
+    assert (stuck.result, "4 of 5 fit" in stuck.message) == ("unschedulable", True)
+    assert 'more pods are made. Then gang "set" cannot start' in shown(stuck)
+    assert "made only once others run" in with_cpus("500m").notes[-1]
+
+
+def test_a_changed_job_set_is_not_made_from_its_namesake_s_jobs(ask):
+    changed = operated("set")
+    changed["spec"]["replicatedJobs"][1]["template"]["spec"] |= {"parallelism": 3, "completions": 3}
+    old = as_stored(operated("set"))
+    report = ask(None, *old, file=[changed], profile=batch(inferGangs=True))
+    assert report.gangs[0].members == 7
+
+
+def test_sizes_and_owners_make_gangs_of_new_workloads(ask):
+    sized = template(annotations={"pyscheduler.io/gang-size": "3"})
+    for new, profile in [
+        (job(3, template=sized), batch()),
+        (workload("apps/v1", "Deployment", spec={"replicas": 3, "template": sized}), batch()),
+        (job(3), batch(inferGangs=True)),
+        (workload("batch/v1", "CronJob", spec={"jobTemplate": job(3)}), batch(inferGangs=True)),
+    ]:
+        assert "2 of 3 fit" in ask(None, *nodes(2), file=[new], profile=profile).message
+
+
+def test_a_new_job_of_another_scheduler_is_answered_by_the_first_profile(ask):
+    report = ask(None, make_node("n"), file=[operated("vc")])
+    assert (report.result, 'names the scheduler "volcano"' in report.notes[0]) == ("fits", True)
+
+
+def test_a_file_s_one_pod_is_still_its_subject_beside_an_operator_s_job(ask):
+    report = ask(None, *nodes(1), file=[operated("torch"), gpu_pod("p")])
+    assert (report.name, "PyTorchJob torch" in report.notes[0]) == ("p", True)
+
+
+def test_a_gang_that_no_rack_has_room_for_says_what_it_lacks(ask):
+    objects = *racks(b1_r1=2, b1_r3=6, b2_r3=5), *in_one_rack("g", 8)
+    report = ask("pg/g", *objects, profile=batch(topologyLevels=[BLOCK, RACK]))
+    assert "needs 8 nodes in one rack; the best, b1/r3, has 6 free" in shown(report)
+    assert (report.change, report.gangs[0].planned) == (None, {})
+
+
+def test_spare_members_stay_in_the_rack_that_the_gang_would_get(ask):
+    objects = *racks(b1_r1=3, b1_r2=1), *in_one_rack("g", 4, minimum=2)
+    (answer,) = ask("pg/g", *objects, profile=batch(topologyLevels=[BLOCK, RACK])).gangs
+    assert sorted(answer.planned.values()) == ["b1-r1-0", "b1-r1-1", "b1-r1-2"]
+    refused = {rule.plugin: set(rule.nodes) for rule in answer.waiting[0].rules}
+    assert refused["Coscheduling"] == {"b1-r2-0"}

@@ -1,11 +1,12 @@
 """A copy of the cluster, with a scheduler that answers questions but starts no cycle itself."""
 
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from pyscheduler.engine import Diagnosis
+from pyscheduler.framework import Pod
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.offline.explain.report import Victim
 from pyscheduler.offline.world.devices import DeviceClaims
@@ -45,6 +46,11 @@ class ClusterCopy:
         if not pod["spec"].get("nodeName"):
             DeviceClaims(self.cluster).generate(key_of(pod))
         return self.cluster.find("Pod", *key_of(pod)) or pod
+
+    def bind(self, nodes: Mapping[Pod, str]) -> None:
+        for pod, node_name in nodes.items():
+            if stored := self.cluster.find("Pod", pod.namespace, pod.name):
+                self.cluster.merge(stored, {"spec": {"nodeName": node_name}})
 
     def ask(self, uid: str, question: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
         offline = self._offline

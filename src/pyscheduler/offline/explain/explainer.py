@@ -148,11 +148,14 @@ def _gang_notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
 
 def profile_notes(diagnosis: Diagnosis, subject: str = "The pod") -> list[str]:
     named, profile = diagnosis.pod.spec.scheduler_name, diagnosis.profile.name
-    note = (
+    return [] if named == profile else [other_scheduler_note(subject, named, profile)]
+
+
+def other_scheduler_note(subject: str, named: str, profile: str) -> str:
+    return (
         f'{subject} names the scheduler "{named}", which this configuration '
         f'does not have. These are the answers of the profile "{profile}".'
     )
-    return [] if named == profile else [note]
 
 
 def extender_notes(diagnosis: Diagnosis) -> list[str]:

@@ -1,7 +1,7 @@
 """A workload's report for people to read. It stays short, however many pods there are."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -34,28 +34,40 @@ def render_workload(report: WorkloadReport) -> Iterator[RenderableType]:
     subject = f"{report.kind} {report.namespace}/{report.name}"
     if not report.gangs:
         yield Group(plain(f"{subject} has no pods to place.", "bold"), plain(report.message))
-    elif len(report.gangs) == 1:
-        yield from _gang(subject, report.gangs[0], report.node_count)
+    elif sum(gang.stage == 1 for gang in report.gangs) == 1:
+        if (name := report.gangs[0].name) not in (None, report.name):
+            subject += f', as the gang "{name}",'
+        yield from _gangs(report, subject)
     else:
-        yield from _gangs(subject, report)
+        yield plain(f"{subject} has {_tally(report.gangs)}.", "bold")
+        yield from _gangs(report)
     yield from footer(report)
 
 
-def _gangs(subject: str, report: WorkloadReport) -> Iterator[RenderableType]:
-    results = Counter(gang.result for gang in report.gangs if gang.name is not None)
-    tally = "; ".join(f"{n} {_RESULTS[result][n > 1]}" for result, n in results.items())
-    yield plain(f"{subject} has {counted(results.total(), 'gang')}: {tally}.", "bold")
-    shown, left_out = Counter[str](), []
+def _tally(gangs: Sequence[GangReport]) -> str:
+    """Of a gang with several stages, the last counts."""
+    results = Counter({gang.name: gang.result for gang in gangs if gang.name is not None}.values())
+    each = "; ".join(f"{n} {_RESULTS[result][n > 1]}" for result, n in results.items())
+    return f"{counted(results.total(), 'gang')}: {each}"
+
+
+def _gangs(report: WorkloadReport, only_subject: str = "") -> Iterator[RenderableType]:
+    shown, left_out = Counter[tuple[str, bool]](), []
     for gang in report.gangs:
-        shown[gang.result] += 1
-        if gang.name is None:
-            yield from _gang("The rest of it", gang, report.node_count)
-        elif shown[gang.result] <= _GANGS_OF_A_RESULT or any(w.rules for w in gang.waiting):
-            yield from _gang(f'Gang "{gang.name}"', gang, report.node_count)
+        subject = "Outside its gangs, it" if gang.name is None else f'Gang "{gang.name}"'
+        if gang.stage > 1:
+            whole = "it" if gang.name is None else f'gang "{gang.name}"'
+            subject = f"Once those run, more pods are made. Then {whole}"
+        elif only_subject:
+            subject = only_subject
+        sort = gang.result, gang.stage > 1
+        shown[sort] += 1
+        if shown[sort] <= _GANGS_OF_A_RESULT or any(each.rules for each in gang.waiting):
+            yield from _gang(subject, gang, report.node_count)
         else:
-            left_out.append(gang.name)
-    if left_out:
-        yield plain(f"-o json has the other gangs too: {some_of(left_out, _NAMED)}.", "dim")
+            left_out.append(gang.name or "pods of no gang")
+    if names := list(dict.fromkeys(left_out)):
+        yield plain(f"-o json has the other answers too: {some_of(names, _NAMED)}.", "dim")
 
 
 def _gang(subject: str, gang: GangReport, node_count: int) -> Iterator[RenderableType]:
@@ -79,7 +91,8 @@ def _headline(subject: str, gang: GangReport) -> Iterator[Text]:
     text, _, style = _RESULTS[gang.result]
     placed = len(gang.placed)
     if gang.name is None:
-        text = f"has {counted(gang.members, 'pod')}: {placed} placed"
+        pods = counted(gang.members, "more pod" if gang.stage > 1 else "pod")
+        text = f"has {pods}: {placed} placed"
         waiting = gang.members - placed - len(gang.planned)
         text += f", {len(gang.planned)} would get a node, {waiting} would wait" * (
             placed < gang.members
@@ -104,7 +117,8 @@ def _details(gang: GangReport) -> Iterator[str]:
             yield f"  ... and {len(gang.victims) - _NAMED} more, which -o json lists"
     for waiting in gang.waiting[:_NAMED]:
         if waiting.message:
-            spare = "" if gang.name is None else "Beyond its minimum, "
+            has_minimum = gang.name is not None and gang.result in ("bound", "fits", "waits")
+            spare = "Beyond its minimum, " if has_minimum else ""
             yield f"{spare}{_pods(waiting)} would wait: {waiting.message}"
 
 

@@ -3,7 +3,7 @@
 The gangs are tried in turn, and each keeps its nodes, so no room is promised twice.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -31,12 +31,16 @@ from pyscheduler.telemetry import logs
 _KINDS_JUDGED = 8
 _WORST_FIRST = ("error", "unschedulable", "preempts", "waits", "fits", "bound")
 
+LaterPods = Callable[[Mapping[Pod, str]], Sequence[Manifest]]
+"""Given pods with their nodes, the pods and other objects that are made once those run."""
+
 
 def explain_workload(
     setup: Setup,
     objects: Sequence[Manifest],
     subject: Subject,
     extenders: ExtenderTransport | None = None,
+    later: LaterPods | None = None,
 ) -> WorkloadReport:
     """The subject's pods are among `objects`, as the API server stores them."""
     version = str(setup.configuration.kubernetes_version)
@@ -50,19 +54,20 @@ def explain_workload(
         return report
     with closing(ClusterCopy(setup, extenders)) as copy:
         copy.load(objects)
-        _Inquiry(copy, report).run([Pod.from_dict(copy.with_claims(pod)) for pod in subject.pods])
+        _Inquiry(copy, report).run(subject.pods, later)
     worst = min(report.gangs, key=lambda gang: _WORST_FIRST.index(gang.result))
-    report.result, report.message, report.gate = worst.result, worst.message, worst.gate
+    report.result, report.gate = worst.result, worst.gate
+    report.message = worst.message or next((each.message for each in worst.waiting), "")
     report.rules = next((each.rules for each in worst.waiting if each.rules), [])
     report.victims = [victim for gang in report.gangs for victim in gang.victims]
     return report
 
 
 def is_member(setup: Setup, objects: Iterable[Manifest], pod: Manifest) -> bool:
-    """Whether a new pod could not start without others."""
+    """Whether that pod of `objects` could not start without others."""
     with logs.silenced(), closing(ClusterCopy(setup)) as copy:  # plugins will start once more
-        copy.load(each for each in objects if each["kind"] not in ("Pod", "Node"))
-        gang = copy.ask(copy.add_pending(pod), _gang)
+        copy.load(objects)
+        gang = copy.ask(pod["metadata"]["uid"], _gang)
     return bool(gang and gang.starts_together)
 
 
@@ -80,9 +85,20 @@ class _Inquiry:
         self._results: list[Result] = []
         self._judged: set[Hashable] = set()
 
-    def run(self, pods: Sequence[Pod]) -> None:
-        self._report.gangs = [self._answer(group) for group in self._groups(pods)]
-        self._copy.ask(pods[0].uid, self._finish)
+    def run(self, pods: Sequence[Manifest], later: LaterPods | None) -> None:
+        copy, stage = self._copy, 1
+        first = copy.with_claims(pods[0])["metadata"]["uid"]
+        while pods:
+            earlier = len(self._results)
+            for group in self._groups([Pod.from_dict(copy.with_claims(pod)) for pod in pods]):
+                self._report.gangs.append(self._answer(group, stage))
+            started = (each.nodes for each in self._results[earlier:] if each.attempts)
+            placed = {pod: node for nodes in started for pod, node in nodes.items()}
+            if made := later(placed) if later else ():
+                copy.bind(placed)
+                copy.load(made)
+            pods, stage = [each for each in made if each["kind"] == "Pod"], stage + 1
+        copy.ask(first, self._finish)
 
     def _groups(self, pods: Sequence[Pod]) -> list[_Group]:
         """The most important first, and then the oldest, as in the queue."""
@@ -97,7 +113,7 @@ class _Inquiry:
                 (lone.placed if pod.spec.node_name else lone.pending).append(pod)
         return [*groups, lone] if lone.pending or lone.placed else groups
 
-    def _answer(self, group: _Group) -> GangReport:
+    def _answer(self, group: _Group, stage: int) -> GangReport:
         gang, pending, placed = group
         answer = GangReport(
             name=gang.name if gang else None,
@@ -105,6 +121,7 @@ class _Inquiry:
             needed=gang.needed if gang else 0,
             succeeded=gang.succeeded if gang else 0,
             placed={pod.name: pod.spec.node_name for pod in sorted(placed, key=_turn)},
+            stage=stage,
         )
         if pending:
             self._copy.ask(pending[0].uid, partial(_note_gates, answer, pending))
@@ -173,8 +190,9 @@ class _Inquiry:
             return
         if profile.places_gangs:
             report.notes.append(
-                "Its pods are no gang, so each is placed by itself. A PodGroup, the annotation "
-                "pyscheduler.io/gang-size or Coscheduling's arg inferGangs makes a gang."
+                "Its pods are no gang, so each is placed by itself. A gang needs a PodGroup, the "
+                "annotation pyscheduler.io/gang-size, or Coscheduling's arg inferGangs in the "
+                "profile that its pods name."
             )
         else:
             report.notes.append(

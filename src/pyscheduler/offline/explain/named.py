@@ -5,75 +5,69 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pyscheduler.framework import ApiObject, Pod, Resource
+from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.explain.cluster_copy import is_staying
-from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world import kinds, operator_kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operators import workload_behind
 from pyscheduler.offline.world.pods import controller_of, key_of
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, group_of
 
 _ENDED = ("Succeeded", "Failed")
-_GO_BETWEENS = ("Job", "StatefulSet")
+_WORKLOADS = {(each.api_version, each.kind): each for each in kinds.WORKLOADS}
 
 
 class Kind(NamedTuple):
-    api_version: str
-    kind: str
+    resource: Resource[Any]
     short: str = ""
-    label: str = ""
-    """If it owns pods through a Job or a StatefulSet, their label that has its name."""
-
-    @property
-    def group(self) -> str:
-        return _group(self.api_version)
-
-    @property
-    def resource(self) -> Resource[Any]:
-        return Resource(self.api_version, self.kind, f"{self.kind.lower()}s", ApiObject.from_json)
 
     @property
     def spellings(self) -> set[str]:
-        names = {self.kind.lower(), self.resource.plural, self.short} - {""}
-        version = self.api_version.rpartition("/")[2]
-        suffixes = "", f".{self.group}", f".{version}.{self.group}"
+        resource = self.resource
+        names = {resource.kind.lower(), resource.plural, self.short} - {""}
+        version = resource.api_version.rpartition("/")[2]
+        suffixes = "", f".{resource.group}", f".{version}.{resource.group}"
         return {name + suffix for name in names for suffix in suffixes}
 
 
-KINDS = (
-    Kind("batch/v1", "Job"),
-    Kind("batch.volcano.sh/v1alpha1", "Job", "vcjob"),
-    Kind("jobset.x-k8s.io/v1alpha2", "JobSet", label="jobset.sigs.k8s.io/jobset-name"),
-    Kind(
-        "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "lws", "leaderworkerset.sigs.k8s.io/name"
-    ),
-    Kind("kubeflow.org/v1", "PyTorchJob"),
-    Kind("kubeflow.org/v2beta1", "MPIJob", label="training.kubeflow.org/job-name"),
-    Kind("ray.io/v1", "RayCluster"),
-    Kind("apps/v1", "ReplicaSet", "rs"),
-    Kind("apps/v1", "StatefulSet", "sts"),
-    *(Kind(each.api_version, "PodGroup", "pg") for each in POD_GROUPS),
+_KINDS = (
+    Kind(_WORKLOADS["batch/v1", "Job"]),
+    Kind(operator_kinds.VOLCANO_JOBS, "vcjob"),
+    Kind(operator_kinds.JOB_SETS),
+    Kind(operator_kinds.LEADER_WORKER_SETS, "lws"),
+    Kind(operator_kinds.PYTORCH_JOBS),
+    Kind(operator_kinds.MPI_JOBS),
+    Kind(operator_kinds.RAY_CLUSTERS),
+    Kind(_WORKLOADS["apps/v1", "ReplicaSet"], "rs"),
+    Kind(_WORKLOADS["apps/v1", "StatefulSet"], "sts"),
+    *(Kind(each, "pg") for each in POD_GROUPS),
 )
 
 
-def kinds_called(word: str) -> list[Kind]:
+def kinds_called(word: str) -> list[Resource[Any]]:
     """As kubectl reads it. Only a PodGroup can be of several APIs."""
-    found = [each for each in KINDS if word.lower() in each.spellings]
-    return found if found and found[0].kind == "PodGroup" else found[:1]
+    found = [each.resource for each in _KINDS if word.lower() in each.spellings]
+    return found if found and found[0] in POD_GROUPS else found[:1]
 
 
-def resources_to_read(called: Sequence[Kind]) -> list[Resource[Any]]:
+def resources_to_read(called: Sequence[Resource[Any]]) -> list[Resource[Any]]:
     """A Volcano Job's PodGroup may say why it has no pods."""
-    is_volcano = any(each.short == "vcjob" for each in called)
-    groups = kinds_called("podgroups.scheduling.volcano.sh") if is_volcano else []
-    return [each.resource for each in (*called, *groups)]
+    is_volcano = operator_kinds.VOLCANO_JOBS in called
+    return [*called, *(kinds_called("podgroups.scheduling.volcano.sh") if is_volcano else ())]
 
 
 @dataclass
 class Subject:
-    kinds: Sequence[Kind]
+    kinds: Sequence[Resource[Any]]
     namespace: str
     name: str
     pods: list[Manifest] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Subject":
+        """A workload or a PodGroup."""
+        resources = kinds.by_type([*kinds.WORKLOADS, *POD_GROUPS])[kinds.type_of(manifest)]
+        return cls(resources, *key_of(manifest))
 
     @property
     def kind(self) -> str:
@@ -97,7 +91,7 @@ class Subject:
         if key_of(pod)[0] != self.namespace:
             return False
         if self.kind != "PodGroup":
-            return self.controls(pod) or _owner_by_label(pod, self.kinds[0]) == self.name
+            return self.controls(pod) or workload_behind(pod) == (self.kind, self.name)
         ref, key = group_of(Pod.from_dict(pod)), f"{self.namespace}/{self.name}"
         return any(ref == (each.group, key) for each in self.kinds)
 
@@ -135,16 +129,13 @@ def spellings_for(pod: Manifest) -> Iterator[str]:
     """What the pod is a part of, as KIND/NAME. The first covers its gang."""
     if ref := group_of(Pod.from_dict(pod)):
         yield f"podgroup/{ref.key.partition('/')[2]}"
-    owner = controller_of(pod)
+    owner, behind = controller_of(pod), workload_behind(pod)
     direct = owner.get("kind"), _group(owner.get("apiVersion", ""))
-    names = [(each, _owner_by_label(pod, each)) for each in KINDS]
-    names += [(each, owner.get("name")) for each in KINDS if (each.kind, each.group) == direct]
-    yield from (f"{each.short or each.kind.lower()}/{name}" for each, name in names if name)
-
-
-def _owner_by_label(pod: Manifest, kind: Kind) -> str | None:
-    is_indirect = kind.label and controller_of(pod).get("kind") in _GO_BETWEENS
-    return pod["metadata"].get("labels", {}).get(kind.label) if is_indirect else None
+    named = [(each, behind[1]) for each in _KINDS if behind and behind[0] == each.resource.kind]
+    named += [
+        (e, owner.get("name", "")) for e in _KINDS if (e.resource.kind, e.resource.group) == direct
+    ]
+    yield from (f"{each.short or each.resource.kind.lower()}/{name}" for each, name in named)
 
 
 def _group(api_version: str) -> str:

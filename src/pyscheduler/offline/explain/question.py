@@ -1,15 +1,17 @@
 """Settles whether the user asks about a pod, a workload or a PodGroup, and has that explained."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyscheduler.framework import Resource
 from pyscheduler.framework.backend import ExtenderTransport
-from pyscheduler.offline.explain import new_pods, subject
+from pyscheduler.offline.explain import subject
 from pyscheduler.offline.explain.explainer import explain_pod
-from pyscheduler.offline.explain.gangs import explain_workload, is_member
+from pyscheduler.offline.explain.gangs import LaterPods, explain_workload, is_member
 from pyscheduler.offline.explain.named import Subject, kinds_called
+from pyscheduler.offline.explain.new_pods import NewPods
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults
@@ -53,7 +55,7 @@ class Question:
         """The file's subject. The file's objects that state no namespace are given one."""
         name, stated, kind = self.target
         named = self._named()
-        read = kinds.by_type(each.resource for each in kinds_called(kind))
+        read = kinds.by_type(kinds_called(kind))
         alike = [each for each in given if kinds.type_of(each) in read]
         if chosen := [each for each in alike if kinds.name_of(each) == name]:
             _default_to(self.namespace, given)
@@ -76,12 +78,12 @@ class Question:
         pod = subject.pod_of(chosen)
         if pod and not self._needs_all_pods(chosen, objects):
             report = self._pod(subject.as_created(pod, objects), objects)
-            notes = [] if self.target.name else subject.passed_over_notes(given)
-        else:
-            named = new_pods.subject_of(chosen)
-            objects, notes = new_pods.with_pods_of(named, given, objects)
-            report = self._workload(named, objects)
-        report.notes += notes
+            report.notes += [] if self.target.name else subject.passed_over_notes(given)
+            return report
+        with self._new_pods(objects) as new:
+            new.make_all(named := Subject.of(chosen), given)
+            report = self._workload(named, new.objects, new.once_placed)
+            report.notes += new.notes
         return report
 
     def _named(self) -> Subject | None:
@@ -93,10 +95,10 @@ class Question:
     ) -> str:
         name, stated, kind = self.target
         message = named.not_found(objects, kind)
-        if any(each.resource in forbidden for each in named.kinds):
+        if any(each in forbidden for each in named.kinds):
             message = (
                 f'no pod in namespace "{self.namespace}" belongs to {kind}/{name}, '
-                f"and you may not list {named.kinds[0].resource.plural}"
+                f"and you may not list {named.kinds[0].plural}"
             )
         if any(key_of(pod)[0] == stated for pod in objects if pod["kind"] == "Pod"):
             message += f' (nor has the namespace "{stated}" a pod of that name)'
@@ -108,16 +110,23 @@ class Question:
             return False
         if (named := self._named()) and named.is_of_its_kind(chosen):
             return True
-        others, pod = new_pods.first_pod(chosen, objects)
-        return pod is not None and is_member(self.setup, others, pod)
+        with self._new_pods([e for e in objects if e["kind"] not in ("Pod", "Node")]) as new:
+            pod = new.make_one(chosen)
+            return pod is not None and is_member(self.setup, new.objects, pod)
+
+    def _new_pods(self, objects: Sequence[Manifest]) -> closing[NewPods]:
+        profiles = [each.scheduler_name for each in self.setup.configuration.profiles]
+        return closing(NewPods(objects, profiles))
 
     def _pod(self, pod: Manifest, objects: Sequence[Manifest]) -> Report:
         report = explain_pod(self.setup, objects, pod, self.extenders)
         report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)
         return report
 
-    def _workload(self, named: Subject, objects: Sequence[Manifest]) -> Report:
-        report = explain_workload(self.setup, objects, named, self.extenders)
+    def _workload(
+        self, named: Subject, objects: Sequence[Manifest], later: LaterPods | None = None
+    ) -> Report:
+        report = explain_workload(self.setup, objects, named, self.extenders, later)
         planned = {name for gang in report.gangs for name in gang.planned}
         if pod := next((each for each in named.pods if key_of(each)[1] in planned), None):
             report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)

@@ -96,6 +96,8 @@ class GangReport(_Part):
     succeeded: int
     placed: dict[str, str]
     """The node of each member that has one."""
+    stage: int = 1
+    """Over 1 for pods that are made only once those of the earlier stages are placed."""
     result: Result = "bound"
     """It is `bound` if the gang has started, though spare members may wait."""
     message: str = ""
