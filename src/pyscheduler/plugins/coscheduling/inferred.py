@@ -62,7 +62,7 @@ class _Seen(NamedTuple):
 class InferredGangs:
     def __init__(self, handle: Handle, defaults: Gang, *, from_owners: bool) -> None:
         """`defaults` has the times that the args set."""
-        self._handle, self._defaults = handle, defaults
+        self._handle, self._defaults = handle, replace(defaults, role_of=self._role_of)
         self._jobs: dict[tuple[str, str], dict[str, _Job]] = {}
         """By the owner's kind and key, and then by instance."""
         self._live: dict[str, _Seen] = {}
@@ -105,7 +105,11 @@ class InferredGangs:
             self._live[new.uid] = _Seen(job, traits)
             if traits.is_pending and traits.is_member:
                 job.pending[new.uid] = new
-            if traits not in job.live:  # only the first of a kind is news, and the last
+            # Only the first and the last of a kind are news, and only a new run ends a problem.
+            is_stuck = (
+                job.record and job.record.gang.problem and job.record.gang.uid == job.newest.run
+            )
+            if traits not in job.live and not is_stuck:
                 changed.add(job)
             job.live[traits] += 1
         if before:
@@ -208,6 +212,10 @@ class InferredGangs:
         self._handle.activate(job.pending.values())
 
     # The record.
+
+    def _role_of(self, pod: Pod) -> str:
+        seen = self._live.get(pod.uid)
+        return seen.traits.membership.role if seen else ""
 
     def _record_of(self, job: _Job) -> GangRecord:
         newest = job.newest

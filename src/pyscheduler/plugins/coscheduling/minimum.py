@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pyscheduler.framework import Gang, Pod
-from pyscheduler.plugins.coscheduling.membership import Membership, membership_of, size_in
+from pyscheduler.plugins.coscheduling.membership import Membership, size_in
 from pyscheduler.plugins.coscheduling.owners import Role, Roles
 
 GANG_SIZE = "pyscheduler.io/gang-size"
@@ -33,9 +33,10 @@ class _RoleOf:
     """Unlike a closure it compares by value, so that an unchanged gang is seen to be that."""
 
     counted_as: Mapping[str, str]
+    role_in_job: Callable[[Pod], str]
 
     def __call__(self, pod: Pod) -> str:
-        return self.counted_as.get(membership_of(pod).role, "")
+        return self.counted_as.get(self.role_in_job(pod), "")
 
 
 def with_minimum(
@@ -71,7 +72,7 @@ def with_minimum(
     gang = replace(gang, min_members=max(needed.total(), 1))
     if len(set(counted_as.values())) <= 1:  # without roles, the engine need only count
         return gang
-    return replace(gang, min_roles=dict(needed), role_of=_RoleOf(counted_as))
+    return replace(gang, min_roles=dict(needed), role_of=_RoleOf(counted_as, gang.role_of))
 
 
 def of_group_size(roles: Roles, size: int) -> Roles:
