@@ -11,16 +11,19 @@ import msgspec
 
 from pyscheduler.cli.options import version_to_follow
 from pyscheduler.config import ConfigError
+from pyscheduler.config.syntax import path_of
 from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import NODES, PODS, ApiError, Resource
 from pyscheduler.kube import Credentials, CredentialsError
 from pyscheduler.loader import PluginLoadError
 from pyscheduler.model.versions import OLDEST, KubernetesVersion
 from pyscheduler.offline.manifests.live_state import read_cluster, read_version
+from pyscheduler.offline.manifests.validation import Invalid, check, left_out
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED
+from pyscheduler.offline.world.operators import is_operated
 from pyscheduler.telemetry import logs
 
 _LOG_ENTRIES = 5
@@ -108,4 +111,13 @@ def read_live(credentials: Credentials, resources: Iterable[Resource[Any]]) -> l
     missed = {(each.group, each.kind) for each in resources if each not in harmless}
     if names := ", ".join(e.plural for e in forbidden if (e.group, e.kind) in missed):
         warn(f"you may not list these, so results may differ from the cluster's: {names}")
-    return objects
+    return [each for each in objects if not is_operated(each) or _is_usable(each)]
+
+
+def _is_usable(workload: Manifest) -> bool:
+    try:
+        check(workload, kinds.by_type(OPERATED)[kinds.type_of(workload)])
+    except Invalid as error:
+        warn(left_out(workload, f"{path_of(error.steps)}: {error}"))
+        return False
+    return True

@@ -27,7 +27,8 @@ from pyscheduler.offline.simulate.simulation import OnProgress
 from pyscheduler.offline.simulate.text import render
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.offline.world.pods import Key, key_of
+from pyscheduler.offline.world.operators import is_operated, kind_of
+from pyscheduler.offline.world.pods import Key, controller_of, key_of
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.workloads import is_workload
 
@@ -72,7 +73,12 @@ def _node_counts(_context: object, _option: object, values: Sequence[str]) -> li
     callback=_node_counts,
     help="Add copies of a node. May be repeated.",
 )
-@click.option("--drain", multiple=True, metavar="NODE", help="Drain a node. May be repeated.")
+@click.option(
+    "--drain",
+    multiple=True,
+    metavar="NODE|SELECTOR",
+    help="Drain a node, or those that a label selector such as rack=r3 matches. May be repeated.",
+)
 @click.option("--drain-zone", multiple=True, metavar="ZONE", help="Drain a zone. May be repeated.")
 @click.option(
     "--fit",
@@ -168,13 +174,19 @@ def _model(argument: str, inputs: Inputs, namespace: str) -> Manifest:
             message = f"--fit needs one pod or workload, and {argument} has {len(found)}"
             raise what_ifs.WhatIfError(message)
         return found[0]
-    known = {key_of(o): o for o in (*inputs.pods, *inputs.objects) if has_copies(o)}
+    known = [each for each in (*inputs.pods, *inputs.objects) if has_copies(each)]
     stated, _, name = argument.rpartition("/")
     key = stated or namespace, name
-    if key not in known:
+    found = [each for each in known if key_of(each) == key]
+    if not found:
         message = f"--fit: no file, pod or workload is named {quote(argument)}"
-        raise what_ifs.WhatIfError(message + _suggestion(key, known))
-    return known[key]
+        raise what_ifs.WhatIfError(message + _suggestion(key, map(key_of, known)))
+    # A LeaderWorkerSet has the name of its StatefulSet.
+    found = [each for each in found if not controller_of(each)] or found
+    if len(found) > 1 and any(map(is_operated, found)):
+        both = " and a ".join(map(kind_of, found))
+        raise what_ifs.WhatIfError(f"--fit: {quote(argument)} names a {both}; give one in a file")
+    return found[-1]
 
 
 def _suggestion(key: Key, known: Iterable[Key]) -> str:

@@ -15,6 +15,7 @@ from pyscheduler.offline.manifests.snapshot import (
     as_yaml,
     may_be_saved,
     scrub,
+    scrub_operated,
     without_irrelevant,
 )
 from pyscheduler.offline.world import kinds
@@ -65,4 +66,5 @@ def snapshot(
             f"give it --kubernetes-version {version}"
         )
     scrub(objects)
+    scrub_operated(objects)
     sys.stdout.buffer.writelines(as_json(objects) if output == "json" else as_yaml(objects))

@@ -1,6 +1,6 @@
 """Sorts out the objects that a simulation starts from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,8 +11,9 @@ from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults, node_with_defaults
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operators import is_operated, kind_of, owner_uids
 from pyscheduler.offline.world.pods import key_of
-from pyscheduler.offline.world.workloads import is_idle, is_workload
+from pyscheduler.offline.world.workloads import Owner, as_owner, is_idle, is_workload
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Inputs:
             identity = *kinds.type_of(manifest), *key_of(manifest)
             if is_workload(manifest) and _replaces(manifest, latest.get(identity)):
                 notes.append(
-                    f"{manifest['kind']} {'/'.join(key_of(manifest))} is given twice. The last one "
-                    "makes the pods that are missing; those that exist stay as they are."
+                    f"{kind_of(manifest)} {'/'.join(key_of(manifest))} is given twice. The last "
+                    "one makes the pods that are missing; those that exist stay as they are."
                 )
             latest[identity] = manifest
         left_out = skipped.workloads(manifests, namespace)
@@ -56,7 +57,7 @@ class Inputs:
         notes += _idle_notes(list(filter(is_workload, latest.values())))
 
         objects, pods, leaving, uids = [], [], [], set[str]()
-        for manifest in latest.values():
+        for manifest in _with_known_uids(list(latest.values())):
             metadata = manifest["metadata"]
             if uid := metadata.get("uid"):
                 if uid in uids:  # someone has copied an object and changed only its name
@@ -95,6 +96,18 @@ def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:
     return not kinds.uid_of(workload) or workload["spec"] != earlier["spec"]
 
 
+def _with_known_uids(manifests: list[Manifest]) -> Iterator[Manifest]:
+    """A job that is applied again keeps its UID, by which its gang and its PodGroup are found."""
+    known: dict[Owner, str] = {}
+    for each in manifests:
+        if each["kind"] != "Pod" or _stays(each):
+            known |= owner_uids(each)
+    for each in manifests:
+        is_job = is_operated(each) or kinds.type_of(each) == ("batch/v1", "Job")
+        uid = is_job and not kinds.uid_of(each) and known.get(as_owner(each))
+        yield each | {"metadata": each["metadata"] | {"uid": uid}} if uid else each
+
+
 def _has_its_runs(manifest: Manifest) -> bool:
     """A CronJob from a cluster comes with the Jobs that are running, and starts no other."""
     return kinds.type_of(manifest) == ("batch/v1", "CronJob") and bool(kinds.uid_of(manifest))
@@ -102,7 +115,7 @@ def _has_its_runs(manifest: Manifest) -> bool:
 
 def _idle_notes(workloads: Sequence[Manifest]) -> list[str]:
     def names(chosen: Iterable[Manifest]) -> list[str]:
-        return [f"{each['kind']} {'/'.join(key_of(each))}" for each in chosen]
+        return [f"{kind_of(each)} {'/'.join(key_of(each))}" for each in chosen]
 
     new = (each for each in workloads if not kinds.uid_of(each))
     return [

@@ -15,9 +15,10 @@ from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Resource
 from pyscheduler.offline.manifests import versions
 from pyscheduler.offline.manifests.documents import MAX_SIZE, File
-from pyscheduler.offline.manifests.validation import Invalid, check
+from pyscheduler.offline.manifests.validation import Invalid, check, left_out
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.operators import is_operated
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _VERSION = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?")
@@ -52,7 +53,17 @@ def read_manifests(
                     stated = kinds.type_of(manifest)
                     if versions.convert(manifest, readers):
                         converted[stated] = manifest["apiVersion"]
-                    _prepare(manifest, steps, readers, namespace, len(manifests))
+                    try:
+                        _prepare(manifest, steps, readers, namespace, len(manifests))
+                    except Invalid as error:
+                        if not _is_operated_in_a_cluster(manifest):
+                            raise
+                        warn(
+                            left_out(
+                                manifest, file.locate(document, error.steps).describe(str(error))
+                            )
+                        )
+                        continue
                     manifests.append(manifest)
                     if root and document.value["type"] == "DELETED":
                         deleted.add(kinds.uid_of(manifest))
@@ -62,6 +73,10 @@ def read_manifests(
         warn(f"{kind} of {version} is read as {successor}, but a cluster may no longer accept it")
     deleted.discard("")
     return [each for each in manifests if kinds.uid_of(each) not in deleted]
+
+
+def _is_operated_in_a_cluster(manifest: Manifest) -> bool:
+    return is_operated(manifest) and bool(kinds.uid_of(manifest) and kinds.name_of(manifest))
 
 
 def _files(path: Path) -> Iterator[File]:

@@ -16,7 +16,7 @@ from pyscheduler.offline.manifests import pod_fields
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED
-from pyscheduler.offline.world.operators import is_operated
+from pyscheduler.offline.world.operators import is_operated, kind_of
 
 _Decode = Callable[[bytes], object]
 _STEP = re.compile(r"\[(\d+)\]|\.([^.\[]+)|(\[\.\.\.\])")
@@ -85,6 +85,12 @@ def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     if is_operated(manifest):
         for steps, template in _pod_templates(manifest["spec"], ("spec",)):
             _decode(template, steps, [pod_fields.decode_pod])
+
+
+def left_out(workload: Manifest, problem: str) -> str:
+    """A warning. An operator's object is stored with few checks, and one must not stop a run."""
+    name = f"{kinds.namespace_of(workload)}/{kinds.name_of(workload)}"
+    return f"{problem}; so {kind_of(workload)} {name} is left out, though its pods are not"
 
 
 def _decode(value: Manifest, steps: Steps, decoders: Iterable[_Decode | None]) -> None:

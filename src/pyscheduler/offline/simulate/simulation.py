@@ -7,7 +7,8 @@ from typing import Literal
 from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
 from pyscheduler.offline.manifests.inputs import Inputs
-from pyscheduler.offline.manifests.skipped import SkippedWorkload
+from pyscheduler.offline.manifests.skipped import SkippedWorkload, note
+from pyscheduler.offline.simulate.gangs import named, one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
     Eviction,
@@ -25,7 +26,7 @@ from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.volumes import Volumes
-from pyscheduler.offline.world.workloads import Workloads, is_workload
+from pyscheduler.offline.world.workloads import Owner, Workloads, is_workload
 
 # In virtual seconds. The queue retries even a parked pod within the shorter time.
 _LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
@@ -188,10 +189,12 @@ class Simulation:
         manifests |= {key: refusal.pod for key, refusal in self.pods.refused.items()}
         placements = [self.placement(key) for key in sorted(manifests)]
         workloads: dict[tuple[str, ...], WorkloadPlacement] = {}
+        tried: list[tuple[Owner, Manifest]] = []
         for each in placements:
             key = each.namespace, each.name
             if each.node is None or key in self._placed:
                 owner = self.workloads.owner_of(manifests[key]) or ("Pod", *key)
+                tried.append((owner, manifests[key]))
                 workload = workloads.get(owner) or workloads.setdefault(
                     owner, WorkloadPlacement(*owner)
                 )
@@ -213,8 +216,15 @@ class Simulation:
             sorted(self._evictions, key=lambda each: (each.namespace, each.name)),
             use,
             resource_use(use, pods, _served_by_devices(manifests.values())),
-            list(dict.fromkeys(self._notes)),
+            [*dict.fromkeys(self._notes), *self._workload_notes(tried)],
             self._skipped,
+        )
+
+    def _workload_notes(self, tried: Iterable[tuple[Owner, Manifest]]) -> list[str]:
+        places_gangs = {name: each.places_gangs for name, each in self.scheduler.profiles.items()}
+        return one_by_one_notes(tried, self._setup.configuration, places_gangs) + note(
+            "These have more pods, which are made only once their pending ones run",
+            named(self.workloads.unfinished),
         )
 
 

@@ -1,24 +1,24 @@
 """The changes that a user may try, each made as an operator would make it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import count, islice
 
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.model.node import ZONE_LABEL
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.simulate.added_devices import copy_slices, local_slices, naming_labels
-from pyscheduler.offline.simulate.outcome import Fit, Outcome
+from pyscheduler.offline.simulate.fit import count_copies
+from pyscheduler.offline.simulate.label_query import parse_selector
+from pyscheduler.offline.simulate.outcome import Outcome
 from pyscheduler.offline.simulate.simulation import OnProgress, Simulation
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.offline.world.pods import Key, as_new, controller_of, key_of
+from pyscheduler.offline.world.pods import controller_of
 from pyscheduler.offline.world.setup import Setup
 
-_MAX_FIT = 200_000
-_LARGEST_BATCH = 512
+_NODE_NAME = re.compile(r"[\w.-]+")
 _MIRROR = "kubernetes.io/config.mirror"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _NAMED_AFTER_NODE = ("CSINode", "NodeResourceTopology")
@@ -32,6 +32,7 @@ class WhatIfError(Exception):
 class WhatIfs:
     add_nodes: Sequence[tuple[str, int]] = ()
     drain: Sequence[str] = ()
+    """Names of nodes, or label selectors."""
     drain_zones: Sequence[str] = ()
     fit: Manifest | None = None
     """A pod, or a workload other than a DaemonSet."""
@@ -46,10 +47,11 @@ def run(
 ) -> Outcome:
     """The cluster settles, and again after each step: add nodes, drain, fit copies."""
     nodes = {each["metadata"]["name"]: each for each in inputs.objects if each["kind"] == "Node"}
-    for name in (*what_ifs.drain, *(name for name, _ in what_ifs.add_nodes)):
+    for name, _ in what_ifs.add_nodes:
         if name not in nodes:
-            raise WhatIfError(f"there is no node {quote(name)}{did_you_mean(name, nodes)}")
-    draining = [*what_ifs.drain, *(n for zone in what_ifs.drain_zones for n in _in(zone, nodes))]
+            raise _no_such_node(name, nodes)
+    draining = [name for each in what_ifs.drain for name in _selected(each, nodes)]
+    draining += [name for zone in what_ifs.drain_zones for name in _in(zone, nodes)]
     with closing(Simulation(setup, seed, on_progress)) as simulation:
         simulation.load(inputs)
         simulation.settle()
@@ -63,8 +65,32 @@ def run(
             simulation.settle()
         outcome = simulation.outcome()
         if what_ifs.fit:
-            outcome.fit = _fit(simulation, what_ifs.fit)
+            outcome.fit = count_copies(simulation, what_ifs.fit, setup.configuration)
         return outcome
+
+
+def _no_such_node(name: str, nodes: dict[str, Manifest]) -> WhatIfError:
+    return WhatIfError(f"there is no node {quote(name)}{did_you_mean(name, nodes)}")
+
+
+def _selected(text: str, nodes: dict[str, Manifest]) -> list[str]:
+    """A bare word is a node's name before it is a label's key."""
+    if text in nodes:
+        return [text]
+    labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}
+    keys = {key for each in labels.values() for key in each}
+    if _NODE_NAME.fullmatch(text) and text not in keys:
+        raise _no_such_node(text, nodes)
+    try:
+        selector = parse_selector(text)
+    except ValueError as error:
+        raise WhatIfError(f"--drain {quote(text)} is no label selector: {error}") from None
+    if selected := [name for name in nodes if selector.matches(labels[name])]:
+        return selected
+    wanted = {each.key for each in selector.requirements if not each.accepts(None)}
+    key = min(wanted - keys, default="")
+    why = f": none has the label {quote(key)}{did_you_mean(key, keys)}" if key else ""
+    raise WhatIfError(f"no node matches the selector {quote(text)}{why}")
 
 
 def _in(zone: str, nodes: dict[str, Manifest]) -> list[str]:
@@ -114,37 +140,3 @@ def _drain(simulation: Simulation, nodes: dict[str, Manifest]) -> None:
             and _MIRROR not in pod["metadata"].get("annotations", ())
         ):
             simulation.drain_pod(pod)
-
-
-def _fit(simulation: Simulation, model: Manifest) -> Fit:
-    simulation.ensure_namespace(model["metadata"]["namespace"])
-    copies, nodes, size = _copies(simulation, model), Counter[str](), 1
-    message = ""
-    while not message:
-        batch = []
-        for pod in islice(copies, size):
-            spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
-            simulation.pods.create(pod | {"spec": spec | {"preemptionPolicy": "Never"}})
-            batch.append(key_of(pod))
-        simulation.settle(partial(_all_placed, simulation, batch))
-        placements = [simulation.placement(key) for key in batch]
-        nodes.update(each.node for each in placements if each.node)
-        # That copies do not preempt is our doing, and no news to the user.
-        refusal = next((each.message for each in placements if not each.node), "")
-        message = refusal.partition(" preemption: ")[0].removesuffix(",")
-        if not message and nodes.total() >= _MAX_FIT:
-            message = "More may fit, but counting stops here."
-        size = min(size * 2, _LARGEST_BATCH)
-    return Fit(nodes.total(), dict(sorted(nodes.items())), message)
-
-
-def _all_placed(simulation: Simulation, pods: Sequence[Key]) -> bool:
-    return all(simulation.placement(key).node for key in pods)
-
-
-def _copies(simulation: Simulation, model: Manifest) -> Iterator[Manifest]:
-    if model["kind"] != "Pod":
-        return simulation.workloads.more_pods(simulation.cluster.put(model))
-    namespace, name = key_of(model)
-    names = (f"{name}-copy-{number}" for number in count(1))
-    return (as_new(model, each) for each in names if not simulation.pods.exists(namespace, each))

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from pyscheduler.config.errors import quote
 from pyscheduler.framework import ApiObject, Fields, Quantity, Resource, storage
 from pyscheduler.model.storage import ClaimSpec
 from pyscheduler.offline.world.templates import (
@@ -27,12 +29,18 @@ def _limit(pods: Iterable[int]) -> None:
         raise ValueError(f"it makes {total:,} pods, and a workload may have {MAX_COPIES:,}")
 
 
-def _check_names(names: Sequence[str], awaited: Iterable[str] = ()) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise ValueError(f'the name "{name[:63]}" is used {times} times')
-    if unknown := set(awaited).difference(names):
-        raise ValueError(f'dependsOn names "{min(unknown)[:63]}", which is not there')
+def _check_names(parts: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Each name comes with those that it depends on."""
+    names = Counter(name for name, _ in parts)
+    for name, awaited in parts:
+        if names[name] > 1:
+            raise ValueError(f"the name {quote(name)} is used {names[name]} times")
+        if unknown := set(awaited).difference(names):
+            raise ValueError(f"{quote(name)} depends on {quote(min(unknown))}, which is not there")
+    try:
+        TopologicalSorter(dict(parts)).prepare()
+    except CycleError as error:
+        raise ValueError(f"{quote(error.args[1][0])} depends on itself") from None
 
 
 class _Succeeded(Fields):
@@ -67,7 +75,7 @@ class _JobSetSpec(Fields):
 
     def __post_init__(self) -> None:
         jobs = self.replicated_jobs
-        _check_names([job.name for job in jobs], (d.name for job in jobs for d in job.depends_on))
+        _check_names([(job.name, [each.name for each in job.depends_on]) for job in jobs])
         _limit(job.replicas * max(job.template.spec.parallelism, 1) for job in jobs)
 
 
@@ -162,7 +170,7 @@ class _RayClusterSpec(Fields):
 
     def __post_init__(self) -> None:
         groups = self.worker_group_specs
-        _check_names([group.group_name for group in groups])
+        _check_names([(group.group_name, ()) for group in groups])
         _limit(max(group.replicas, group.min_replicas) * group.num_of_hosts for group in groups)
 
 
@@ -197,8 +205,8 @@ class _VolcanoJobSpec(Fields):
     volumes: tuple[_Volume, ...] = ()
 
     def __post_init__(self) -> None:
-        names = [task.name or f"default{index}" for index, task in enumerate(self.tasks)]
-        _check_names(names, (name for task in self.tasks for name in task.depends_on.name))
+        tasks = enumerate(self.tasks)
+        _check_names([(task.name or f"default{i}", task.depends_on.name) for i, task in tasks])
         total = sum(task.replicas for task in self.tasks)
         _limit([total])
         if self.min_available > total:

@@ -282,6 +282,17 @@ def workload_behind(pod: Manifest) -> tuple[str, str] | None:
     return None
 
 
+def owner_uids(manifest: Manifest) -> dict[tuple[str, str, str], str]:
+    """Of its controller and its JobSet, by their kind, namespace and name."""
+    namespace, labels = key_of(manifest)[0], manifest["metadata"].get("labels", {})
+    uids = {}
+    if (owner := controller_of(manifest)).get("uid"):
+        uids[kind_of(owner), namespace, owner.get("name", "")] = owner["uid"]
+    if uid := labels.get(f"{_JOBSET}jobset-uid"):
+        uids["JobSet", namespace, labels.get(f"{_JOBSET}jobset-name", "")] = uid
+    return uids
+
+
 def _child(owner: Manifest, kind: str, name: str, spec: Manifest, like: Manifest) -> Manifest:
     """It has the labels and annotations of `like`."""
     api_version = "batch/v1" if kind == "Job" else "apps/v1"

@@ -1,6 +1,6 @@
 """Creates pods, with the objects that controllers make for each of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
@@ -70,12 +70,15 @@ class Pods:
         self._cluster, self._defaults, self._profiles = cluster, defaults, profiles
         self._last: tuple[object, Manifest] = None, {}
         self.refused: dict[Key, Refusal] = {}
+        self.amend: Callable[[Manifest], Manifest] = lambda pod: pod
+        """Each new pod goes through it first, as through a webhook."""
 
     def exists(self, namespace: str, name: str) -> bool:
         return (namespace, name) in self.refused or bool(self._cluster.find("Pod", namespace, name))
 
     def create(self, pod: Manifest) -> None:
         """For a pod that no API server has seen."""
+        pod = self.amend(pod)
         # Replicas share one spec, which saves most of their memory.
         inputs = pod["spec"], pod["metadata"].get("labels"), pod["metadata"]["namespace"]
         if inputs != self._last[0]:

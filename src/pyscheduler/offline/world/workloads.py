@@ -13,7 +13,7 @@ from pyscheduler.framework import Node, Selector
 from pyscheduler.model.podspec import PodSpec, is_tolerated
 from pyscheduler.offline.world import kinds, operators
 from pyscheduler.offline.world.defaults import REQUIRED
-from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
+from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster, merged
 from pyscheduler.offline.world.operated import Operated
 from pyscheduler.offline.world.operators import Replicas, is_operated, kind_of
 from pyscheduler.offline.world.pods import (
@@ -43,6 +43,7 @@ _HOST_NETWORK_TOLERATION = {
     "effect": "NoSchedule",
 }
 _TYPES = {(each.api_version, each.kind) for each in kinds.WORKLOADS}
+_RUN = "-run"
 _JOBS = ("Job", "CronJob")
 
 Owner = tuple[str, str, str]
@@ -63,6 +64,16 @@ def spec_of(workload: Manifest) -> Manifest:
     """A built-in workload's spec with the pod template. A CronJob stands for one run of its Job."""
     spec: Manifest = workload["spec"]
     return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
+
+
+def as_new_run(workload: Manifest, name: str) -> Manifest:
+    """Another like it, which has not begun and is not suspended."""
+    spec = {key: value for key, value in workload["spec"].items() if key != "suspend"}
+    if is_operated(workload) and "runPolicy" in spec:
+        spec = merged(spec, {"runPolicy": {"suspend": None}})
+    return from_template(
+        *kinds.type_of(workload), workload | {"spec": spec}, key_of(workload)[0], name
+    )
 
 
 def is_idle(workload: Manifest) -> bool:
@@ -103,6 +114,10 @@ class Workloads:
                     return "Deployment", *key_of(deployment)
             elif name.endswith(suffix):
                 return "Deployment", namespace, name.removesuffix(suffix)
+        if kind == "Job" and name.endswith(_RUN):
+            job = self._cluster.find(kind, namespace, name, "batch")
+            if job and controller_of(job).get("kind") == "CronJob":
+                return "CronJob", namespace, name.removesuffix(_RUN)
         return kind, namespace, name
 
     def expand(self, workloads: Iterable[Manifest]) -> None:
@@ -159,10 +174,15 @@ class Workloads:
         if workload["kind"] == "Deployment":
             workload = self._replica_set(workload)
         namespace, name = key_of(workload)
-        spec, owners = spec_of(workload), owned_by(workload)
+        if workload["kind"] == "CronJob":
+            workload = self._run_of(workload)
+        spec, owners = workload["spec"], owned_by(workload)
         template, indexes = spec["template"], None
-        if workload["kind"] in _JOBS:
-            labels = {"job-name": name, "controller-uid": workload["metadata"]["uid"]}
+        if workload["kind"] == "Job":
+            labels = {
+                "job-name": key_of(workload)[1],
+                "controller-uid": workload["metadata"]["uid"],
+            }
             labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
             template = labelled(template, labels)
             if spec.get("completionMode") == "Indexed":
@@ -210,6 +230,16 @@ class Workloads:
                     "template": labelled(template, {_HASH: digest}),
                 },
             }
+        )
+
+    def _run_of(self, cron_job: Manifest) -> Manifest:
+        """Its pods need a Job, since that is what a gang's size is inferred from."""
+        (namespace, name), owners = key_of(cron_job), owned_by(cron_job)
+        template = cron_job["spec"]["jobTemplate"]
+        return self._cluster.put(
+            from_template(
+                "batch/v1", "Job", template, namespace, name + _RUN, ownerReferences=owners
+            )
         )
 
     def _with_identity(self, pod: Manifest, stateful_set: Manifest, ordinal: int) -> Manifest:
