@@ -245,6 +245,43 @@ def test_drained_pods_come_back(simulate, gangs, name):
     assert all(int(pod["node"][1:]) % 2 for pod in outcome["pods"].values())
 
 
+@pytest.mark.parametrize(
+    ("policy", "lost", "restarted"),
+    [
+        (None, "llm-0-1", {"llm-0", "llm-0-2"}),
+        ("None", "llm-0-1", set()),
+        ("None", "llm-0", {"llm-0-1", "llm-0-2"}),
+    ],
+)
+def test_a_group_restarts_as_its_policy_says(simulate, settled, gangs, policy, lost, restarted):
+    objects = settled(*nodes(7), sample("llm", leaderWorkerTemplate={"restartPolicy": policy}))
+    node = objects["Pod", lost]["spec"]["nodeName"]
+
+    outcome = simulate(list(objects.values()), gangs(), f"--drain={node}", "--fail-on-pending")
+
+    reasons = {each["name"]: each["reason"] for each in outcome["evictions"]}
+    assert reasons == {lost: "Drained"} | dict.fromkeys(restarted, "Restarted")
+
+
+@pytest.mark.parametrize("name", ["set", "torch", "mpi", "ray", "vc"])
+@pytest.mark.parametrize("room", ["enough", "too little"])
+def test_a_drained_gang_moves_to_one_rack_or_waits(simulate, settled, gangs, name, room):
+    workload, size = sample(name), PODS[name]
+    workload["metadata"]["annotations"] = {"pyscheduler.io/required-topology": "rack"}
+    sizes = {"a": size - 1, "b": size - (room == "too little"), "c": size - 1}
+    others = [
+        make_node(f"{rack}{n}", cpu=1, labels={"rack": rack})
+        for rack in sizes
+        for n in range(sizes[rack])
+    ]
+    objects = [*settled(*nodes(size), workload).values(), *others]
+
+    outcome = simulate(objects, gangs(), "--drain=rack=r0")
+
+    racks = [pod["node"] and pod["node"][0] for pod in outcome["pods"].values()]
+    assert racks == ["b" if room == "enough" else None] * size
+
+
 @each_kind
 def test_fit_counts_whole_copies(simulate, settled, gangs, name):
     objects = list(settled(*nodes(3 * PODS[name] + 2), sample(name)).values())

@@ -10,6 +10,8 @@ import numpy as np
 from pyscheduler.framework import Node, Pod
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 
+EvictionReason = Literal["Drained", "Preempted", "Restarted"]
+
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
     pass
@@ -37,7 +39,7 @@ class Eviction(_Record):
     namespace: str
     name: str
     node: str
-    reason: Literal["Drained", "Preempted"]
+    reason: EvictionReason
     replaced: bool
 
 

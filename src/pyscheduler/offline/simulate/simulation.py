@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Literal
+from functools import partial
 
 from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
@@ -12,6 +12,7 @@ from pyscheduler.offline.simulate.gangs import named, one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
     Eviction,
+    EvictionReason,
     Outcome,
     Placement,
     WorkloadPlacement,
@@ -23,6 +24,7 @@ from pyscheduler.offline.world.devices import DeviceClaims, awaits_driver
 from pyscheduler.offline.world.extenders import OfflineExtenders
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
+from pyscheduler.offline.world.restarts import GroupRestarts
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.volumes import Volumes
@@ -54,6 +56,7 @@ class Simulation:
         self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
         self._device_claims = DeviceClaims(self.cluster)
         self.cluster.on_event = lambda event: None
+        GroupRestarts(self.cluster, self._offline.loop, partial(self.evict, reason="Restarted"))
         self.cluster.listeners.append(self._changed)
         self.scheduler.observers.append(self._decided)
         self._notes: list[str] = []
@@ -61,7 +64,7 @@ class Simulation:
         self._evictions: list[Eviction] = []
         self._returns = Counter[Key]()
         self._placed: set[Key] = set()
-        self._eviction_reason: Literal["Drained", "Preempted"] = "Preempted"
+        self._eviction_reason: EvictionReason = "Preempted"
         self._decisions = self._changes = self._futile = 0
 
     def close(self) -> None:
@@ -119,8 +122,8 @@ class Simulation:
         while self.workloads.advance():
             self._offline.run_for(0)
 
-    def drain_pod(self, pod: Manifest) -> None:
-        self._eviction_reason = "Drained"
+    def evict(self, pod: Manifest, reason: EvictionReason) -> None:
+        self._eviction_reason = reason
         self.cluster.remove("Pod", *key_of(pod))
         self._eviction_reason = "Preempted"
 

@@ -139,4 +139,4 @@ def _drain(simulation: Simulation, nodes: dict[str, Manifest]) -> None:
             and controller_of(pod).get("kind") != "DaemonSet"
             and _MIRROR not in pod["metadata"].get("annotations", ())
         ):
-            simulation.drain_pod(pod)
+            simulation.evict(pod, "Drained")

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import HOSTNAME_LABEL, Categories, Node, Nodes, brief_cache, is_qualified_name
+from pyscheduler.framework import (
+    HOSTNAME_LABEL,
+    Categories,
+    Node,
+    Nodes,
+    brief_cache,
+    is_qualified_name,
+)
 
 REQUIRED = "pyscheduler.io/required-topology"
 PREFERRED = "pyscheduler.io/preferred-topology"
