@@ -59,6 +59,7 @@ def test_it_needs_only_to_list_nodes_and_pods_and_never_writes(cluster, proxy, e
     assert 'names the scheduler "other"' in text
     assert "You may not list poddisruptionbudgets, so preemption may choose other victims." in text
     assert "\x1b" not in text
+    assert "you may not list jobs" in explain("job/none", kubeconfig=kubeconfig).stderr
     assert explain("p", kubeconfig=proxy.kubeconfig).exit_code == 0  # with every right
     assert {request.method for request in proxy.seen()} == {"GET"}
 

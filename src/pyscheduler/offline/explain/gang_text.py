@@ -106,7 +106,7 @@ def _headline(subject: str, gang: GangReport) -> Iterator[Text]:
 
 
 def _details(gang: GangReport) -> Iterator[str]:
-    if gang.placed:
+    if gang.placed and gang.stage == 1:
         yield f"Placed on {_nodes(gang.placed)}"
     if gang.planned:
         yield f"{counted(len(gang.planned), 'pod')} would go to {_nodes(gang.planned)}"

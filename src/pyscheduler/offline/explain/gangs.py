@@ -47,7 +47,7 @@ def explain_workload(
     node_count = sum(each["kind"] == "Node" for each in objects)
     first_profile = setup.configuration.profiles[0].scheduler_name
     report = WorkloadReport(
-        subject.namespace, subject.name, first_profile, node_count, version, kind=subject.kind
+        subject.namespace, subject.name, first_profile, node_count, version, kind=subject.title
     )
     if not subject.pods:
         report.result, report.message = "empty", why_no_pods(subject, objects)

@@ -9,7 +9,7 @@ from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.explain.cluster_copy import is_staying
 from pyscheduler.offline.world import kinds, operator_kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.offline.world.operators import workload_behind
+from pyscheduler.offline.world.operators import kind_of, workload_behind
 from pyscheduler.offline.world.pods import controller_of, key_of
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, group_of
 
@@ -73,6 +73,11 @@ class Subject:
     def kind(self) -> str:
         return self.kinds[0].kind
 
+    @property
+    def title(self) -> str:
+        """Its kind, such that a Volcano Job is not taken for a Job."""
+        return kind_of({"apiVersion": self.kinds[0].api_version, "kind": self.kind})
+
     def is_itself(self, manifest: Manifest) -> bool:
         key = kinds.namespace_of(manifest), kinds.name_of(manifest)
         return self.is_of_its_kind(manifest) and key == (self.namespace, self.name)
@@ -102,7 +107,7 @@ class Subject:
 
     def not_found(self, objects: Sequence[Manifest], word: str) -> str:
         """`word` is the kind as the user wrote it."""
-        message = f'there is no {self.kind} "{self.name}" in namespace "{self.namespace}"'
+        message = f'there is no {self.title} "{self.name}" in namespace "{self.namespace}"'
         keys = [key_of(each) for each in objects if self.is_of_its_kind(each)]
         here = [name for namespace, name in keys if namespace == self.namespace]
         if elsewhere := [namespace for namespace, name in keys if name == self.name]:

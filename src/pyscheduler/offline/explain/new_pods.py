@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 from pyscheduler.framework import Pod
 from pyscheduler.offline.explain.explainer import other_scheduler_note
@@ -95,20 +96,19 @@ class NewPods:
             subject.find_in(self.objects)
         elif groups := set(map(_group_of, subject.pods)) - {None}:
             others = [each for each in given if each not in own]
-            self._make_members(others, lambda pod: _group_of(pod) in groups)
+            subject.pods += self._make_members(others, lambda pod: _group_of(pod) in groups)
         named = filter(None, (self._pods.schedulers.get(key_of(pod)) for pod in subject.pods))
         if unknown := next((each for each in named if each not in self._profiles), None):
             self._notes.append(other_scheduler_note("It", unknown, self._profiles[0]))
 
     def _make_members(
         self, given: Sequence[Manifest], is_member: Callable[[Manifest], bool]
-    ) -> None:
+    ) -> list[Manifest]:
         pods = [each for each in given if kinds.type_of(each) == ("v1", "Pod") and is_member(each)]
-        for pod in self._make(
-            [*pods, *filter(is_workload, given)], Workloads(self._cluster, self._pods)
-        ):
-            if not is_member(pod):
-                self._cluster.remove("Pod", *key_of(pod))
+        made = self._make([*pods, *filter(is_workload, given)], Workloads(self._cluster, self._pods))
+        for pod in filterfalse(is_member, made):
+            self._cluster.remove("Pod", *key_of(pod))
+        return list(filter(is_member, made))
 
     def once_placed(self, nodes: Mapping[Pod, str]) -> list[Manifest]:
         """The pods and other objects that are made only once these pods run."""
