@@ -89,6 +89,18 @@ def ungated_one_by_one(run):
     return cost(run.size(MEMBERS)) / cost(run.size(MEMBERS) // 4)
 
 
+def spares_with_roles(run):
+    size = run.size(MEMBERS)
+    group, *members = gang("job", size)
+    group["spec"] |= {"minMember": size // 2, "minTaskMember": {"worker": size // 2}}
+    for pod in members:
+        pod["metadata"]["annotations"] = {"volcano.sh/task-spec": "worker"}
+    with Cluster(gpu_nodes(size // GPUS_PER_NODE), batch=True) as cluster:
+        cost = run.meter(partial(cluster.add, group, *members))
+        assert len(_bound(cluster)) == size
+        return cost
+
+
 def _bound(cluster, prefix=""):
     pods = (pod for pod in cluster.store.objects("Pod") if "nodeName" in pod["spec"])
     return [pod for pod in pods if pod["metadata"]["name"].startswith(prefix)]
@@ -115,6 +127,12 @@ SECONDS = [
         "CPU seconds for a gang of 100 to clear one of 80 racks, among 16,000 pods",
         1,
         clear_a_rack,
+    ),
+    Case(
+        "roles",
+        "CPU seconds for a gang of 4,000 that needs 2,000 of one role, and has the rest to spare",
+        5,
+        spares_with_roles,
     ),
     Case(
         "short", "CPU seconds to refuse a gang of 4,000 that is a node short", 0.5, one_node_short

@@ -3,10 +3,10 @@ from random import Random
 import pytest
 
 from bench.floor import claim_status
-from bench.legality import device_violations, violations
+from bench.legality import device_violations, scattered_gangs, violations
 from bench.measure import Measurement
 from bench.report import summarize
-from bench.workloads import WORKLOADS
+from bench.workloads import RACK, WORKLOADS
 
 
 def build(name, scale=0.02, seed=1):
@@ -69,6 +69,23 @@ def test_the_check_finds_a_device_that_is_given_twice_or_out_of_reach(change, ex
     plan = workload.plan()
     plan[10]["device"] |= change
     assert device_problems(workload, plan) == expected
+
+
+def test_the_check_tells_racks_of_one_name_in_two_blocks_apart():
+    workload = build("racks", scale=0.25)
+    group = "scheduling.x-k8s.io/pod-group"
+    first, second, *_ = sorted(workload.pending, key=lambda pod: pod["metadata"]["labels"][group])
+    same_name = [
+        node["metadata"]["name"]
+        for node in workload.nodes
+        if node["metadata"]["labels"][RACK] == "r0"
+    ]
+
+    def scattered(other):
+        first["spec"]["nodeName"], second["spec"]["nodeName"] = same_name[0], other
+        return len(scattered_gangs(workload.nodes, [first, second], workload.topology_levels))
+
+    assert (scattered(same_name[1]), scattered(same_name[-1])) == (0, 1)
 
 
 def test_the_check_finds_the_share_that_overcommits_a_card():

@@ -22,7 +22,8 @@ from pyscheduler.engine.plan.plan import Plan, Planner
 from pyscheduler.engine.profile.algorithm import find_feasible
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
-from pyscheduler.engine.state.gangs import Gangs, Quorum
+from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.members import Quorum
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.watches import Watch
 from pyscheduler.framework import CycleState, Gang, Node, Pod

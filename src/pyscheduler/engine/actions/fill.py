@@ -11,7 +11,7 @@ from pyscheduler.engine.actions.setback import Obstacle, Setback
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.profile.profile import Profile
-from pyscheduler.engine.state.gangs import Quorum
+from pyscheduler.engine.state.members import Quorum
 from pyscheduler.framework import Code, Gang, Nodes, Placement, Pod, Workload
 
 MakeRoom = Callable[[Pod, Refusal], Awaitable[Attempt | None]]

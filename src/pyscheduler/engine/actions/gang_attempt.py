@@ -12,7 +12,7 @@ from pyscheduler.engine.actions.placements import Placements
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.plan import TIME_LIMIT, Plan, Planner
 from pyscheduler.engine.profile.profile import Profile
-from pyscheduler.engine.state.gangs import Members
+from pyscheduler.engine.state.members import Members
 from pyscheduler.framework import Gang, Pod
 from pyscheduler.queue import QueuedGang
 

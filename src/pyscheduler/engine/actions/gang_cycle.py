@@ -17,7 +17,8 @@ from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Planner, PlanTimeout
 from pyscheduler.engine.profile.profile import Profile
-from pyscheduler.engine.state.gangs import Gangs, Quorum, is_unread
+from pyscheduler.engine.state.gangs import Gangs, is_unread
+from pyscheduler.engine.state.members import Quorum
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, Gang
 from pyscheduler.queue import QueuedGang, QueuedPod, SchedulingQueue

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyscheduler.cache import Cache
-from pyscheduler.engine.state.gangs import Gangs, Members
+from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.members import Members
 from pyscheduler.engine.state.room import Room
 from pyscheduler.framework import Clock, Gang, Ints, Nodes, Pod, Workload
 from pyscheduler.framework.supply import Supplies

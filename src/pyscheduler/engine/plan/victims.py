@@ -14,7 +14,8 @@ from pyscheduler.cache import Cache
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
-from pyscheduler.engine.state.gangs import Gangs, Members, Quorum, is_unread, role_of
+from pyscheduler.engine.state.gangs import Gangs, is_unread
+from pyscheduler.engine.state.members import Members, Quorum, role_of
 from pyscheduler.framework import (
     Disruption,
     Floats,

@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pyscheduler.cache import Cache, PodState
-from pyscheduler.engine.state.gangs import Gangs, Members
+from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.history import History
+from pyscheduler.engine.state.members import Members
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room

@@ -1,18 +1,12 @@
-"""Each gang's members, whichever profile they name, and what the gang still lacks."""
+"""Which gang each pod is in, whichever profile it names."""
 
-import copy
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterable
+from itertools import islice
 
 from pyscheduler.engine.errors import PluginError
+from pyscheduler.engine.state.members import Members
 from pyscheduler.framework import Gang, Pod
 from pyscheduler.model.succeeded import SucceededPod
-from pyscheduler.telemetry.logs import get_logger
-
-log = get_logger()
 
 _UNREAD = "unread "
 _REREADS_AT_A_TIME = 100
@@ -21,103 +15,6 @@ _REREADS_AT_A_TIME = 100
 def is_unread(gang: Gang) -> bool:
     """Whether it only stands in for the gang of a pod whose reader has failed."""
     return gang.key.startswith(_UNREAD)
-
-
-def role_of(gang: Gang, pod: Pod) -> str:
-    try:
-        return str(gang.role_of(pod))
-    except Exception as error:  # it is a plugin's function
-        log.error("Could not tell a member's role", pod=pod.key, gang=gang.name, err=repr(error))
-        return ""
-
-
-class Quorum:
-    """How many more members a gang needs."""
-
-    def __init__(self, gang: Gang) -> None:
-        self._role_of = partial(role_of, gang)
-        self._roles = +Counter(gang.min_roles)
-        self._others = max(gang.min_members - self._roles.total(), 0)
-        self._minimum = self.missing
-
-    @property
-    def present(self) -> int:
-        return self._minimum - self.missing
-
-    @property
-    def missing(self) -> int:
-        return self._others + self._roles.total()
-
-    @property
-    def missing_roles(self) -> list[str]:
-        return sorted(+self._roles)
-
-    def wants(self, pod: Pod) -> bool:
-        return self._others > 0 or bool(self._roles and self._roles[self._role_of(pod)])
-
-    def add(self, pod: Pod) -> None:
-        if self._roles and self._roles[role := self._role_of(pod)]:
-            self._roles[role] -= 1
-        else:
-            self.add_any(1)
-
-    def add_any(self, count: int) -> None:
-        self._others = max(self._others - count, 0)
-
-    def copy(self) -> "Quorum":
-        clone = copy.copy(self)
-        clone._roles = self._roles.copy()
-        return clone
-
-
-@dataclass(eq=False)
-class Members:
-    """The pods that name one gang. Terminating ones are not among them."""
-
-    key: str
-    gang_uid: str = ""
-    pending: dict[str, Pod] = field(default_factory=dict)
-    placed: dict[str, Pod] = field(default_factory=dict)
-    """Bound or assumed."""
-    bound: set[str] = field(default_factory=set)
-    succeeded: dict[str, SucceededPod] = field(default_factory=dict)
-    former: set[str] = field(default_factory=set)
-    """Those of an earlier gang of this name, which count for nothing."""
-    was_whole: bool = False
-
-    def quorum(self, gang: Gang, without: Iterable[Pod] = ()) -> Quorum:
-        quorum = Quorum(gang)
-        absent = self.former.union(pod.uid for pod in without)
-        counted = self._succeeded_in_this_run()
-        if gang.min_roles:
-            counted = chain(self.placed.values(), counted)
-        else:
-            quorum.add_any(len(self.placed) - len(self.placed.keys() & absent))
-        for pod in counted if quorum.missing else ():
-            if pod.uid not in absent:
-                quorum.add(pod)
-                if not quorum.missing:
-                    break
-        return quorum
-
-    def has_started(self, gang: Gang) -> bool:
-        """Whether its minimum is bound."""
-        if len(self.bound) + len(self.succeeded) < gang.min_members:
-            return False
-        if len(self.bound) - len(self.former) >= gang.min_members and not gang.min_roles:
-            return True  # without a pass over the members, for each one that is bound
-        assumed = (self.placed[uid] for uid in self.placed.keys() - self.bound)
-        return not self.quorum(gang, without=assumed).missing
-
-    def _succeeded_in_this_run(self) -> Iterator[Pod]:
-        """A CronJob's runs may share one gang, so the last run's pods must not count."""
-        live = [*self.pending.values(), *self.placed.values()] if self.succeeded else []
-        controllers = set(map(_controller_uid, live)) - {""}
-        began = min(filter(None, (pod.metadata.creation_timestamp for pod in live)), default=None)
-        for pod, finished in self.succeeded.values():
-            overlapped = began is not None and finished is not None and finished > began
-            if pod.uid not in self.placed and (overlapped or _controller_uid(pod) in controllers):
-                yield pod
 
 
 class Gangs:
@@ -204,13 +101,16 @@ class Gangs:
         if before:
             before.pending.pop(pod.uid, None)
         if before and before is not after:
-            before.placed.pop(pod.uid, None)
+            before.unplace(pod)
             before.bound.discard(pod.uid)
             before.former.discard(pod.uid)
             self._drop_if_empty(before)
         if after:
             self.by_member[pod.uid] = after
-            (after.placed if pod.spec.node_name else after.pending)[pod.uid] = pod
+            if pod.spec.node_name:
+                after.place(pod)
+            else:
+                after.pending[pod.uid] = pod
             if pod.spec.node_name and (old is new or pod.uid not in after.bound):
                 after.bound.add(pod.uid)
                 self.may_have_started[after] = None
@@ -247,9 +147,9 @@ class Gangs:
     def set_assumed(self, pod: Pod, assumed: bool) -> None:
         if members := self.by_member.get(pod.uid):
             if assumed:
-                members.placed[pod.uid] = pod
+                members.place(pod)
             else:
-                members.placed.pop(pod.uid, None)
+                members.unplace(pod)
 
     def _rank(self, pod: Pod, gang: Gang | None, *, is_reread: bool) -> None:
         earlier = self._priorities.pop(pod.uid, None)
@@ -272,8 +172,3 @@ class Gangs:
         if not (members.pending or members.placed or members.succeeded):
             del self.by_key[members.key]
             self.may_have_started.pop(members, None)
-
-
-def _controller_uid(pod: Pod) -> str:
-    controller = pod.metadata.controller
-    return controller.uid if controller else ""
