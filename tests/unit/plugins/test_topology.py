@@ -19,6 +19,7 @@ from tests.support.batch import (
     pod_group,
     running_gang,
 )
+from tests.support.jobs import group_pods, job, leader_worker_set, pods_of, stating
 from tests.support.native_groups import native_group, pending
 from tests.support.racks import (
     BLOCK,
@@ -355,6 +356,32 @@ def test_a_jobs_next_wave_takes_a_rack_that_has_room_for_it(scheduler):
     for pod in wave(range(3, 6)):
         scheduler.add(pod)
     assert where(scheduler, "g-") == {"b1-r1": 6}
+
+
+def test_the_next_wave_of_a_job_with_no_pod_group_does_too(scheduler):
+    def wave(numbers):
+        return stating(3, pods_of(job("g", 3, 6), numbers, annotations=dict(ONE_RACK)))
+
+    scheduler.add(*racks(b1_r1=3, b1_r2=1, b1_r3=2, b1_r4=9), *wave(range(3)))
+    for number in range(3):
+        end(scheduler, f"g-{number}", "Succeeded")
+    for pod in wave(range(3, 6)):
+        scheduler.add(pod)
+    assert where(scheduler, "g-") == {"b1-r1": 6}
+
+
+@pytest.mark.parametrize(("gpus", "rack"), [(1, "b1-r3"), (0, "b1-r4")])
+def test_a_leader_whose_workers_come_later_leaves_room_for_them(start_batch, gpus, rack):
+    scheduler = start_batch(args={"Coscheduling": LEVELS["Coscheduling"] | {"inferGangs": True}})
+    leader, *workers = pods = group_pods(0, 3)
+    for pod in pods:
+        pod["metadata"]["annotations"] |= ONE_RACK
+    if not gpus:
+        leader["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1"}}
+    lws = leader_worker_set(3, startupPolicy="LeaderReady")
+    scheduler.add(*racks(b1_r1=1, b1_r2=2, b1_r3=3, b1_r4=4), lws, leader)
+    scheduler.add(*workers)
+    assert where(scheduler, "lws-") == {rack: 3}
 
 
 def test_spare_members_are_confined_where_the_plugin_has_no_filter():

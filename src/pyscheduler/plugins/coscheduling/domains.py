@@ -5,6 +5,7 @@ members its nodes really take, and the next is chosen with that in mind.
 """
 
 import heapq
+import math
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -23,10 +24,14 @@ class DomainSearch:
         levels: Sequence[Level],
         members: Sequence[Pod],
         needed: int,
+        to_come: int,
         room: GangRoom,
         used: Mask,
     ) -> None:
-        """At least `needed` of `members` are to join those on the `used` nodes."""
+        """At least `needed` of `members` are to join those on the `used` nodes.
+
+        `to_come` more do not exist yet, and will have to follow them.
+        """
         self._levels = levels
         self._members = frozenset(members)
         self._needed = needed
@@ -37,6 +42,9 @@ class DomainSearch:
         # Room is measured in the large members. A launcher or a head fits in beside them.
         self._large = _large_among(members)
         self._large_needed = max(needed - len(members) + len(self._large), 1)
+        self._wanted: float = len(self._large) + to_come
+        if to_come and not any(map(_has_devices, members)):
+            self._wanted = math.inf  # room for a small leader says nothing of room for its workers
         parts = filter(None, (self._large, self._members - self._large))
         self._bounds = [(len(part), room.copies(part)) for part in parts]
         self._slots = self._bounds[0][1].copy()
@@ -58,11 +66,11 @@ class DomainSearch:
             yield from self._parts_of_domains(depth)
 
     def _whole_domains(self, level: Level) -> Iterator[Mask]:
-        """The tightest that has room for the spare members too, or else the roomiest."""
+        """The tightest that has room for spare and later members too, or else the roomiest."""
         codes = level.domains(self._nodes).codes
         slots = totals(codes, self._slots)
-        short = np.maximum(len(self._large) - slots, 0)
-        order = np.lexsort((slots, short, totals(codes, self._is_promised) == 0))
+        useful = np.minimum(slots, self._wanted)
+        order = np.lexsort((slots, -useful, totals(codes, self._is_promised) == 0))
         for domain in order[self._may_fit(codes)[order]]:
             yield codes == domain
 
@@ -146,11 +154,13 @@ class DomainSearch:
 
 def _large_among(members: Sequence[Pod]) -> frozenset[Pod]:
     """Those with devices if any has, and otherwise those with half the largest's CPU."""
-    with_devices = [
-        pod for pod in members if pod.spec.resource_claims or any("/" in it for it in pod.requests)
-    ]
+    with_devices = list(filter(_has_devices, members))
     most = max(pod.requests.get("cpu", 0) for pod in members)
     return frozenset(with_devices or (p for p in members if 2 * p.requests.get("cpu", 0) >= most))
+
+
+def _has_devices(pod: Pod) -> bool:
+    return bool(pod.spec.resource_claims) or any("/" in name for name in pod.requests)
 
 
 def _fill_a_node_each(members: Collection[Pod], nodes: Nodes) -> bool:

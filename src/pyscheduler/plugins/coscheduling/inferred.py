@@ -30,6 +30,7 @@ from pyscheduler.plugins.coscheduling.minimum import (
     GANG_SIZE,
     NoMinimum,
     Traits,
+    full_size,
     of_group_size,
     with_minimum,
 )
@@ -223,20 +224,23 @@ class InferredGangs:
         owner = self._owners.get(newest.kind, {}).get(newest.owner_key)
         if owner and newest.owner_uid not in ("", owner.metadata.uid):
             owner = None
+        roles = owner.roles if owner else {}
+        if roles and newest.group_size:
+            roles = of_group_size(roles, newest.group_size)
         try:
             _check_owner(job, owner)
-            roles = owner.roles if owner else {}
-            if roles and newest.group_size:
-                roles = of_group_size(roles, newest.group_size)
             own = Counter({"": owner.ended if owner else 0})
             ended = self._ended_in_job_sets.get(gang.key, own)
             gang = with_minimum(gang, job.live, job.succeeded, roles, ended)
         except NoMinimum as problem:
             gang = replace(gang, problem=str(problem))
-        if owner is None:
-            return GangRecord(gang, job.created)
-        born = owner.metadata.creation_timestamp
-        return GangRecord(gang, born.timestamp() if born else job.created, owner.annotations)
+        born = owner and owner.metadata.creation_timestamp
+        return GangRecord(
+            gang,
+            born.timestamp() if born else job.created,
+            owner.annotations if owner else {},
+            full_size=full_size(job.live, roles),
+        )
 
 
 def _check_owner(job: _Job, owner: Owner | None) -> None:

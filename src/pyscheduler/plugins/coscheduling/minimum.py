@@ -75,6 +75,12 @@ def with_minimum(
     return replace(gang, min_roles=dict(needed), role_of=_RoleOf(counted_as, gang.role_of))
 
 
+def full_size(live: Collection[Traits], roles: Roles) -> int:
+    """With the pods that are made later, and as if none had ended."""
+    stated = {size_in(each.stated_size or "") for each in live}
+    return max(sum(stated), sum(role.size for role in roles.values()))
+
+
 def of_group_size(roles: Roles, size: int) -> Roles:
     """During a rolling update, a LeaderWorkerSet's older groups keep the size that they had."""
     return {**roles, "worker": Role(size - 1, roles["worker"].is_late)}

@@ -158,7 +158,8 @@ class Coscheduling(Plugin):
             levels = levels_for(ask, self.args.topology_levels)
             needed = max(room.needed - len(members) + len(asks), 1)
             used = nodes_in_use(self.handle, record, levels[-1])
-            yield from DomainSearch(levels, list(asks), needed, room, used)
+            to_come = max(record.full_size - len(members), 0)
+            yield from DomainSearch(levels, list(asks), needed, to_come, room, used)
         if not ask.required:
             yield Placement(nodes)
             yield from affinity_domains(members, nodes)

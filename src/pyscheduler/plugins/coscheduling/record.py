@@ -15,6 +15,8 @@ class GangRecord(NamedTuple):
     """Of its PodGroup or its owner. They may ask for a topology."""
     topology: Ask = Ask()
     """What its PodGroup's fields ask for."""
+    full_size: int = 0
+    """How many members may run at once, if its minimum leaves out some that are to come."""
 
     @property
     def ask(self) -> Ask:

@@ -43,7 +43,8 @@ async def confine(
     if (used := nodes_in_use(handle, record, levels[-1])).any():
         *preferred, required = (_around(used, level, nodes) for level in levels)
     else:
-        *preferred, required = _for_a_new_start(levels, nodes, pod, record.gang.min_members)
+        size = max(record.gang.min_members, record.full_size)
+        *preferred, required = _for_a_new_start(levels, nodes, pod, size)
     if preferred and not handle.in_what_if:
         with handle.what_if() as trial:
             fits = (await trial.filter(pod)).passed
