@@ -1,8 +1,11 @@
 import pytest
 
+from e2e.tools import DEPLOY, kustomize
 from pyscheduler.testing import wait_for
+from tests.support.rules import namespace
 
 NO_FLUSH = ("--pod-max-in-unschedulable-pods-duration", "1000h")
+RIGHTS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 PROMPTLY = 30
 """Seconds: the longest backoff, and slack for a busy machine."""
 
@@ -39,6 +42,16 @@ def client(cluster):
 @pytest.fixture
 def pods(client):
     return Pods(client)
+
+
+@pytest.fixture
+def batch_rights(cluster):
+    """A kubeconfig with the rights that deploy/batch gives the scheduler."""
+    shipped = [each for (kind, _), each in kustomize(DEPLOY / "batch").items() if kind in RIGHTS]
+    cluster.client.create(namespace("pyscheduler"))
+    cluster.client.create_all(shipped)
+    token = cluster.service_account_token("pyscheduler", "pyscheduler")
+    return cluster.write_kubeconfig(token=token)
 
 
 @pytest.fixture

@@ -5,24 +5,19 @@ import sys
 
 import pytest
 
-from e2e.tools import DEPLOY, kustomize, run
+from e2e.tools import run
 from pyscheduler.testing import wait_for
 from tests.support.batch import slots
-from tests.support.rules import namespace
 from tests.support.volcano import API_VERSION, CONFIG, CRDS, volcano_group, worker, workers
 
 GROUP, QUEUE = f"{API_VERSION}/PodGroup", f"{API_VERSION}/Queue"
-RIGHTS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 
 @pytest.fixture
-def kubeconfig(cluster):
-    shipped = [each for (kind, _), each in kustomize(DEPLOY / "batch").items() if kind in RIGHTS]
-    cluster.client.create(namespace("pyscheduler"))
-    cluster.client.create_all([*CRDS, *shipped])
+def kubeconfig(cluster, batch_rights):
+    cluster.client.create_all(CRDS)
     cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    token = cluster.service_account_token("pyscheduler", "pyscheduler")
-    return cluster.write_kubeconfig(token=token)
+    return batch_rights
 
 
 def test_a_job_through_its_whole_life(cluster, client, pods, start, kubeconfig):

@@ -105,7 +105,9 @@ class NewPods:
         self, given: Sequence[Manifest], is_member: Callable[[Manifest], bool]
     ) -> list[Manifest]:
         pods = [each for each in given if kinds.type_of(each) == ("v1", "Pod") and is_member(each)]
-        made = self._make([*pods, *filter(is_workload, given)], Workloads(self._cluster, self._pods))
+        made = self._make(
+            [*pods, *filter(is_workload, given)], Workloads(self._cluster, self._pods)
+        )
         for pod in filterfalse(is_member, made):
             self._cluster.remove("Pod", *key_of(pod))
         return list(filter(is_member, made))
