@@ -139,6 +139,11 @@ def test_of_equally_few_racks_the_tightest_are_taken(scheduler):
     assert where(scheduler, "g-") == {"b1-r3": 3, "b1-r4": 3}
 
 
+def test_fewer_racks_count_for_more_than_a_tighter_block(scheduler):
+    scheduler.add(*racks(b1_r1=2, b1_r2=2, b1_r3=2, b2_r1=4, b2_r2=4), *near("g", 6))
+    assert where(scheduler, "g-").keys() == {"b2-r1", "b2-r2"}
+
+
 def test_a_preferred_host_gives_way_to_few_hosts_of_one_rack(scheduler):
     scheduler.add(*racks(gpus=4, b1_r1=1, b1_r2=5, b2_r1=1))
     scheduler.add(*asking("g", 7, {PREFERRED: "kubernetes.io/hostname"}))
