@@ -7,6 +7,7 @@ events in order, so a line that one of them logs proves that it has handled all 
 """
 
 from collections import defaultdict
+from contextlib import closing
 from itertools import count, islice
 from uuid import uuid4
 
@@ -27,7 +28,7 @@ from tests.parity.scenario import (
 )
 
 _VERBOSITY = "schedule_one=10,eventhandlers=4,binder=5,default_preemption=5,preemption=2"
-_VERBOSITY += ",allocateddevices=6,dynamicresources=5"
+_VERBOSITY += ",allocateddevices=6,dynamicresources=5,tracker=5"
 _FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
 _BINDING = "Updating PersistentVolume: binding to claim"
 _PROVISIONING = "Updating claims objects to trigger volume provisioning"
@@ -55,6 +56,7 @@ class Oracle:
         # A gated pod's nomination is noticed only when the pod is updated.
         for pod in self._nominees():
             self._touch(pod)
+        self._reapply_taint_rules()
 
     def close(self):
         self._process.kill()
@@ -135,11 +137,28 @@ class Oracle:
         pods = self._stored.of_kind("Pod")
         return [p for p in pods if p["spec"].get("nodeName") and identity(p) != identity(_BARRIER)]
 
+    def _reapply_taint_rules(self):
+        """At its start, the handler for slices may overwrite the taints that a rule has added."""
+        rules, slices = map(self._stored.of_kind, ("DeviceTaintRule", "ResourceSlice"))
+        if not (rules and slices):
+            return
+        for each in ("DeviceTaintRule add", rules), ("ResourceSlice add", slices):
+            self._wait_until_logged(*each)
+        updated = [*slices, slices[0]]  # the last shows that all before it have been handled
+        for each in updated:
+            self._touch(each)
+        self._wait_until_logged("ResourceSlice update", updated)
+
+    def _wait_until_logged(self, message, objects):
+        with closing(Log(self._process)) as from_the_start:
+            for _ in objects:
+                from_the_start.skip_to(message)
+
     def _nominees(self):
         return [pod for pod in self._stored.of_kind("Pod") if nominations([pod])]
 
-    def _touch(self, pod):
-        self._stored.patch(pod, {"metadata": {"annotations": {"touched": uuid4().hex}}})
+    def _touch(self, manifest):
+        self._stored.patch(manifest, {"metadata": {"annotations": {"touched": uuid4().hex}}})
 
     def _await_volumes(self, key, claims):
         # A volume may name a claim already and yet be passed over, so only the log can say
