@@ -40,7 +40,8 @@ def job(name, parallelism, completions=None, **metadata):
 
 
 def replicated(name, replicas, parallelism, **fields):
-    template = {"spec": {"parallelism": parallelism, "completions": parallelism}}
+    pods = {"spec": gpu_pod("worker")["spec"]}
+    template = {"spec": {"parallelism": parallelism, "completions": parallelism, "template": pods}}
     return {"name": name, "replicas": replicas, "template": template, **fields}
 
 
@@ -75,8 +76,9 @@ def job_set_pods(name, replicas, indexes, attempt=0, annotations=None):
     ]
 
 
-def leader_worker_set(size, annotations=None, **spec):
-    spec["leaderWorkerTemplate"] = {"size": size}
+def leader_worker_set(size, annotations=None, worker_gpus=1, **spec):
+    template = {"spec": gpu_pod("worker", gpus=worker_gpus)["spec"]}
+    spec["leaderWorkerTemplate"] = {"size": size, "workerTemplate": template}
     api_version = "leaderworkerset.x-k8s.io/v1"
     return owner(api_version, "LeaderWorkerSet", "lws", spec, annotations=annotations)
 

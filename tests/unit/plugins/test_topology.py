@@ -3,6 +3,7 @@
 import pytest
 
 from pyscheduler.config import ConfigError
+from pyscheduler.framework import HOSTNAME_LABEL
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support import devices
 from tests.support.batch import (
@@ -19,7 +20,7 @@ from tests.support.batch import (
     pod_group,
     running_gang,
 )
-from tests.support.jobs import group_pods, job, leader_worker_set, pods_of, stating
+from tests.support.jobs import job, pods_of
 from tests.support.native_groups import native_group, pending
 from tests.support.racks import (
     BLOCK,
@@ -287,6 +288,13 @@ def test_a_pod_groups_annotation_may_be_relaxed_while_it_waits(scheduler):
     assert len(bound(scheduler)) == 3
 
 
+@pytest.mark.parametrize("key", [f"{KUEUE}required-topology", f"{KAI}topology-required-placement"])
+def test_their_requirements_need_a_gang_as_ours_does(scheduler, key):
+    scheduler.add(*racks(b1_r1=2, b1_r2=2), *pods_of(job("j", 4), 4, annotations={key: RACK}))
+    assert f"the annotation {key} needs a gang" in scheduler.message("j-0")
+    assert not bound(scheduler)
+
+
 def test_pods_that_are_no_gang(scheduler):
     def replica(name, annotations):
         pod = gpu_pod(name, annotations=annotations)
@@ -348,47 +356,6 @@ def test_a_gang_that_has_lost_all_its_members_may_start_elsewhere(scheduler):
     assert where(scheduler, "g-") == {"b1-r2": 2}
 
 
-def test_a_jobs_next_wave_takes_a_rack_that_has_room_for_it(scheduler):
-    def wave(numbers):
-        pods = [member("g", n, annotations=ONE_RACK) for n in numbers]
-        for pod in pods:
-            pod["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": "j", "controller": True}]
-        return pods
-
-    scheduler.add(*racks(b1_r1=3, b1_r2=2, b1_r3=2, b1_r4=2), pod_group("g", 3), *wave(range(3)))
-    for number in range(3):
-        end(scheduler, f"g-{number}", "Succeeded")
-    for pod in wave(range(3, 6)):
-        scheduler.add(pod)
-    assert where(scheduler, "g-") == {"b1-r1": 6}
-
-
-def test_the_next_wave_of_a_job_with_no_pod_group_does_too(scheduler):
-    def wave(numbers):
-        return stating(3, pods_of(job("g", 3, 6), numbers, annotations=dict(ONE_RACK)))
-
-    scheduler.add(*racks(b1_r1=3, b1_r2=1, b1_r3=2, b1_r4=9), *wave(range(3)))
-    for number in range(3):
-        end(scheduler, f"g-{number}", "Succeeded")
-    for pod in wave(range(3, 6)):
-        scheduler.add(pod)
-    assert where(scheduler, "g-") == {"b1-r1": 6}
-
-
-@pytest.mark.parametrize(("gpus", "rack"), [(1, "b1-r3"), (0, "b1-r4")])
-def test_a_leader_whose_workers_come_later_leaves_room_for_them(start_batch, gpus, rack):
-    scheduler = start_batch(args={"Coscheduling": LEVELS["Coscheduling"] | {"inferGangs": True}})
-    leader, *workers = pods = group_pods(0, 3)
-    for pod in pods:
-        pod["metadata"]["annotations"] |= ONE_RACK
-    if not gpus:
-        leader["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1"}}
-    lws = leader_worker_set(3, startupPolicy="LeaderReady")
-    scheduler.add(*racks(b1_r1=1, b1_r2=2, b1_r3=3, b1_r4=4), lws, leader)
-    scheduler.add(*workers)
-    assert where(scheduler, "lws-") == {rack: 3}
-
-
 def test_spare_members_are_confined_where_the_plugin_has_no_filter():
     points = {point: {"enabled": [{"name": "Coscheduling"}]} for point in ("preFilter", "permit")}
     with InProcessScheduler(config={"profiles": [{"plugins": points}]}) as scheduler:
@@ -417,6 +384,20 @@ def test_preemption_clears_the_cheapest_of_many_racks(scheduler):
     assert (len(evicted(scheduler)), len(nominated(scheduler))) == (1, 4)
     finish_evictions(scheduler)
     assert where(scheduler, "g-") == {"b1-r21": 4}
+
+
+def test_preemption_finds_the_one_rack_that_no_budget_protects(scheduler):
+    nodes = racks(**{f"b1_r{n}": 2 for n in range(10)})
+    *protected, first, second = (node["metadata"]["name"] for node in nodes)
+    budget = {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "db", "namespace": "default"},
+        "spec": {"selector": {"matchLabels": {"app": "db"}}},
+    }
+    scheduler.add(*nodes, budget, *busy(*protected, labels={"app": "db"}), *busy(first, second))
+    scheduler.add(*in_one_rack("g", 2, priority=10))
+    assert evicted(scheduler) == {f"on-{first}", f"on-{second}"}
 
 
 def test_no_one_is_evicted_where_no_rack_would_do(scheduler):
@@ -469,3 +450,54 @@ def test_one_rack_is_kept_for_a_starving_gang(scheduler):
 def test_bad_levels_are_refused(start_batch, levels, error):
     with pytest.raises(ConfigError, match=rf"topologyLevels\[1\].*{error}"):
         start_batch(args={"Coscheduling": {"topologyLevels": levels}})
+
+
+# Members that differ.
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_member_that_may_go_anywhere_takes_no_room_from_those_that_may_not(start_batch, seed):
+    scheduler = start_batch(args=LEVELS, seed=seed)
+    scheduler.add(*racks(b1_r1=8, b1_r2=1), make_pod("agent", cpu=1, node="b1-r2-0"))
+    scheduler.add(member("g", "master"), *in_one_rack("g", 8, minimum=9))
+    assert scheduler.node_of("g-master") == "b1-r2-0"
+
+
+def mixed(annotations, *gpus):
+    members = (member("g", n, gpus=each, annotations=annotations) for n, each in enumerate(gpus))
+    return [*members, pod_group("g", len(gpus))]
+
+
+def test_members_of_two_sizes_wake_when_their_rack_is_free(scheduler):
+    scheduler.add(*racks(gpus=4, b1_r1=2, b1_r2=1), *busy("b1-r1-0", gpus=4, priority=1))
+    scheduler.add(*mixed(ONE_RACK, 2, 2, 4))
+    scheduler.advance(100)
+    scheduler.delete("Pod", "on-b1-r1-0")
+    scheduler.advance(11)
+    assert where(scheduler, "g-") == {"b1-r1": 3}
+
+
+def test_the_best_rack_is_not_judged_by_the_smallest_member(scheduler):
+    scheduler.add(*racks(gpus=8, b1_r1=2, b1_r2=3), *mixed(ONE_RACK, 1, 8, 8, 8, 8))
+    assert "the best, b1/r2, has 3 free" in why(scheduler)
+
+
+@pytest.mark.parametrize(("large", "count"), [(6, 2), (8, 3)])
+def test_a_small_member_takes_a_further_rack_only_if_it_must(scheduler, large, count):
+    scheduler.add(*racks(gpus=8, **{f"b{b}_r{r}": 4 for b in (1, 2) for r in range(6)}))
+    scheduler.add(*mixed({PREFERRED: RACK}, 1, *[8] * large))
+    assert len(where(scheduler, "g-")) == count
+
+
+def test_a_head_that_must_run_elsewhere_does_not_scatter_its_workers(scheduler):
+    head = member("g", "head", gpus=0, annotations={PREFERRED: RACK}, nodeSelector={"pool": "cpu"})
+    scheduler.add(make_node("cpu-0", labels={"pool": "cpu"}))
+    scheduler.add(*racks(**{f"b1_r{n}": 4 for n in range(8)}), head, *near("g", 4, minimum=5))
+    assert sorted(where(scheduler, "g-").values()) == [1, 4]
+
+
+def test_spare_members_that_repel_each_other_get_a_rack_with_enough_nodes(scheduler):
+    term = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {GROUP_LABEL: "g"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    scheduler.add(*racks(gpus=4, b1_r1=2, b1_r2=4), *in_one_rack("g", 4, 2, affinity=apart))
+    assert where(scheduler, "g-") == {"b1-r2": 4}

@@ -118,6 +118,10 @@ class Counts:
         setback.rejectors = blame
         return setback
 
+    def blame_all_kinds(self, setback: Setback) -> None:
+        for kind in self._kinds:
+            setback.blame(kind.pods[0], kind.rejectors)
+
     def shortfall(self, missing: int) -> "Shortfall":
         supplied = {name for kind in self._kinds for name in kind.supplied}
         return Shortfall(missing, [kind.needs for kind in self._kinds], supplied)

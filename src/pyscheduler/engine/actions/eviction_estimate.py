@@ -1,6 +1,7 @@
 """What clearing each placement would cost, by counts, so that only the cheapest are rehearsed."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -14,15 +15,17 @@ _MAX_PRIORITIES = 16
 def cheapest_first(
     placements: Sequence[Placement], counts: Counts, victims: Victims, evictable: Pods
 ) -> list[int]:
-    """Their positions, by the highest priority that would have to go, and then by how many pods."""
+    """Their positions: by whether a budget must break, the top priority to go, and how many go."""
     if len(placements) < 2:
         return list(range(len(placements)))
     nodes, weights = victims.cache.nodes, victims.weights(evictable)
     priority = np.where(evictable.leaving, -np.inf, evictable.priority)
     order: list[int] = []
     left = set(range(len(placements)))
-    for top in _some_of(np.unique(priority)):
-        goes = priority <= top
+    is_within = victims.within_budgets(evictable)
+    rounds = [is_within] if is_within.all() else [is_within, np.ones(len(evictable), bool)]
+    for may_go, top in product(rounds, _some_of(np.unique(priority))):
+        goes = may_go & (priority <= top)
         after = counts.without(evictable.subset(goes))
         gain = after.copies_of_commonest() - counts.copies_of_commonest()
         loss = np.zeros(len(nodes), np.int64)

@@ -65,7 +65,9 @@ async def fill(
     order: Sequence[Pod] = (),
 ) -> Setback | None:
     """After a setback the plan is as it was. If members differ, the refused get a go in front."""
-    start, order = plan.checkpoint(), order or wanted.pods
+    start, confined = plan.checkpoint(), frozenset((placement and placement.members) or ())
+    # Those that may go anywhere come last, so that they take no room from the others.
+    order = sorted(order or wanted.pods, key=lambda pod: pod not in confined)
     best: Setback | None = None
     for _ in range(2):
         filling = _Filling(plan, wanted, placement, make_room)

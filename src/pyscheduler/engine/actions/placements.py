@@ -66,6 +66,7 @@ class Placements:
             best.message = miss.shortfall + lack
             confined = (pod for pod in self._wanted.pods if not miss.members or pod in miss.members)
             best.blame(next(confined, self._wanted.pods[0]), [self._plugin])
+            counts.blame_all_kinds(best)  # another kind may be the one that other domains lack
         best.missing = self.missing
         return best
 

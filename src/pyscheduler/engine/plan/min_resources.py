@@ -60,8 +60,8 @@ class MinResources:
         """For the gangs that an earlier leader started."""
         now = self.clock.now().timestamp()
         for members in list(self.gangs.by_key.values()):
-            pods = list(members.placed.values())
-            if pods and (gang := self.gangs.read(pods[0])):
+            pod = next(iter(members.placed.values()), None)
+            if pod and (gang := self.gangs.read(pod)) and gang.min_resources:
                 began = self.cache.pods(members.placed).start_time.min(initial=now)
                 self.keep(members.key, gang, now - began)
 

@@ -148,6 +148,10 @@ class Victims:
         as_one = np.zeros(len(together), np.int64)
         return int(self.policy.budgets.violations(together, as_one, leaving).sum())
 
+    def within_budgets(self, pods: Pods) -> Mask:
+        """Those that could go if no other node lost a pod."""
+        return ~self.policy.budgets.violations(pods, self.cache.nodes.positions(pods))
+
     def _allowed(self, pods: Pods) -> Mask:
         allowed = self.policy.evictable.ask(self.workload, pods)
         if allowed is None:

@@ -5,13 +5,21 @@ members its nodes really take, and the next is chosen with that in mind.
 """
 
 import heapq
-import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyscheduler.framework import GangRoom, Ints, Mask, Nodes, Placement, Pod
+from pyscheduler.framework import GangRoom, Ints, Mask, Placement, Pod
 from pyscheduler.plugins.coscheduling.fewest import fewest_domains, totals
+from pyscheduler.plugins.coscheduling.record import GangRecord
+from pyscheduler.plugins.coscheduling.sizes import (
+    Demand,
+    by_requests,
+    demand_of_later,
+    fill_a_node_each,
+    large_among,
+    repel_each_other,
+)
 from pyscheduler.plugins.coscheduling.topology import Level, name_of
 
 # After this many placements where only members that may go anywhere failed, no domain will help.
@@ -22,33 +30,33 @@ class DomainSearch:
     def __init__(
         self,
         levels: Sequence[Level],
+        record: GangRecord,
         members: Sequence[Pod],
-        needed: int,
-        to_come: int,
+        others: int,
         room: GangRoom,
         used: Mask,
     ) -> None:
-        """At least `needed` of `members` are to join those on the `used` nodes.
-
-        `to_come` more do not exist yet, and will have to follow them.
-        """
+        """`members` are to join those on the `used` nodes. `others` are pending, and do not ask."""
         self._levels = levels
-        self._members = frozenset(members)
-        self._needed = needed
         self._room = room
         self._nodes = room.nodes
         self._used = used
         self._is_promised = room.promised
         # Room is measured in the large members. A launcher or a head fits in beside them.
-        self._large = _large_among(members)
-        self._large_needed = max(needed - len(members) + len(self._large), 1)
-        self._wanted: float = len(self._large) + to_come
-        if to_come and not any(map(_has_devices, members)):
-            self._wanted = math.inf  # room for a small leader says nothing of room for its workers
-        parts = filter(None, (self._large, self._members - self._large))
-        self._bounds = [(len(part), room.copies(part)) for part in parts]
-        self._slots = self._bounds[0][1].copy()
+        self._large = large_among(members)
+        self._large_copies = copies = room.copies(self._large)
+        self._slots = np.minimum(copies, 1) if repel_each_other(self._large) else copies.copy()
         """By node, for how many large members there is room, as far as is known."""
+        self._bounds = [(kind, room.copies(kind)) for kind in by_requests(members)]
+        if not levels[-1].labels:
+            self._bounds = list(filter(self._could_keep_company, self._bounds))
+        self._members = frozenset(pod for kind, _ in self._bounds for pod in kind)
+        needed = room.needed - others - len(members) + len(self._members)
+        self._needed, self._are_all_spare = max(needed, 1), needed < 1
+        self._large_needed = max(needed - len(self._members) + len(self._large), 1)
+        to_come = max(record.full_size - others - len(members), 0)
+        own = Demand(self._slots, len(self._large) + to_come)
+        self._demand = demand_of_later(record.later, members, self._nodes) or own
         self._blameless = 0
 
     def __iter__(self) -> Iterator[Placement]:
@@ -58,7 +66,15 @@ class DomainSearch:
             if self._blameless == _MAX_BLAMELESS:
                 return
         if self._levels[-1].labels and not self._blameless:
+            if self._are_all_spare:  # the others need not wait for their domain
+                yield Placement(self._nodes.subset(self._nodes.named([])), self._members)
             yield self._nearest_miss(self._levels[-1])
+
+    def _could_keep_company(self, bound: tuple[list[Pod], Ints]) -> bool:
+        """A head that must run elsewhere is no reason to give up the workers' preference."""
+        (kind, copies), codes = bound, self._levels[0].domains(self._nodes).codes
+        has_both = (totals(codes, copies) > 0) & (totals(codes, self._slots) > 0)
+        return not self._large.isdisjoint(kind) or bool(has_both.any())
 
     def _candidates(self) -> Iterator[Mask | Ints]:
         yield from self._whole_domains(self._levels[0])
@@ -66,11 +82,8 @@ class DomainSearch:
             yield from self._parts_of_domains(depth)
 
     def _whole_domains(self, level: Level) -> Iterator[Mask]:
-        """The tightest that has room for spare and later members too, or else the roomiest."""
         codes = level.domains(self._nodes).codes
-        slots = totals(codes, self._slots)
-        useful = np.minimum(slots, self._wanted)
-        order = np.lexsort((slots, -useful, totals(codes, self._is_promised) == 0))
+        order = np.lexsort((*self._demand.ranking(codes), totals(codes, self._is_promised) == 0))
         for domain in order[self._may_fit(codes)[order]]:
             yield codes == domain
 
@@ -79,26 +92,30 @@ class DomainSearch:
         codes = self._levels[depth].domains(self._nodes).codes
         narrower = [level.domains(self._nodes).codes for level in self._levels[:depth]]
         rows_of = {d: np.flatnonzero(codes == d) for d in np.flatnonzero(self._may_fit(codes))}
-        best: list[tuple[tuple[int, ...], Ints]] = []
+        best: list[tuple[tuple[int, ...], Ints, int]] = []
 
-        def consider(domain: np.intp) -> None:
+        def consider(domain: np.intp, at_least: int = 0, step: int = 1) -> None:
             rows = rows_of[domain]
             slots = self._slots[rows] * (narrower[0][rows] > 0)
-            wanted = min(len(self._large), int(slots.sum()))
-            if wanted >= self._large_needed:
+            room = int(slots.sum())
+            wanted = min(len(self._large), room)
+            if wanted >= self._large_needed and room >= at_least:
                 inside = [each[rows] for each in narrower]
-                count, chosen = fewest_domains(wanted, slots, self._used[rows], inside)
-                rank = -wanted, count, int(slots.sum()), int(domain)
-                heapq.heappush(best, (rank, rows[chosen]))
+                count, chosen = fewest_domains(
+                    max(wanted, at_least), slots, self._used[rows], inside
+                )
+                heapq.heappush(best, ((-wanted, count, room, int(domain)), rows[chosen], step))
 
         for domain in rows_of:
             consider(domain)
         while best:
-            rank, rows = heapq.heappop(best)
-            expected = self._slots[rows].sum()
+            rank, rows, step = heapq.heappop(best)
+            domain, expected = np.intp(rank[-1]), int(self._slots[rows].sum())
             yield rows
             if self._slots[rows].sum() < expected:
-                consider(np.intp(rank[-1]))
+                consider(domain)
+            elif self._large != self._members:  # the small ones need room too
+                consider(domain, expected + step, 2 * step)
         if self._levels[depth].labels:
             yield from sorted(rows_of.values(), key=lambda rows: -self._slots[rows].sum())
 
@@ -111,8 +128,9 @@ class DomainSearch:
 
     def _fitting(self, codes: Ints) -> Ints:
         """By domain, at most how many of the members it takes."""
-        parts = [np.minimum(totals(codes, copies), size) for size, copies in self._bounds]
-        fitting: Ints = np.sum(parts, axis=0)
+        parts = [np.minimum(totals(codes, copies), len(kind)) for kind, copies in self._bounds]
+        small = len(self._members) - len(self._large)
+        fitting: Ints = np.minimum(np.sum(parts, axis=0), totals(codes, self._large_copies) + small)
         return fitting
 
     def _learn(self, where: Mask | Ints) -> None:
@@ -137,7 +155,7 @@ class DomainSearch:
         present = np.flatnonzero(totals(codes, self._used if is_started else codes > 0))
         best = present[fitting[present].argmax()]
         there, name = nodes.subset(codes == best), name_of(paths[best])
-        if _fill_a_node_each(self._large, nodes.subset(codes > 0)):
+        if level.noun != "node" and fill_a_node_each(self._large, nodes.subset(codes > 0)):
             needed, found = self._large_needed, int(totals(codes, self._slots)[best])
             need, has = _counted(needed, "node"), f"{found} free"
         else:
@@ -150,25 +168,6 @@ class DomainSearch:
         else:
             text = f"needs {need} in one {level.noun}; the best, {name}, has {has}"
         return Placement(there, self._members, text)
-
-
-def _large_among(members: Sequence[Pod]) -> frozenset[Pod]:
-    """Those with devices if any has, and otherwise those with half the largest's CPU."""
-    with_devices = list(filter(_has_devices, members))
-    most = max(pod.requests.get("cpu", 0) for pod in members)
-    return frozenset(with_devices or (p for p in members if 2 * p.requests.get("cpu", 0) >= most))
-
-
-def _has_devices(pod: Pod) -> bool:
-    return bool(pod.spec.resource_claims) or any("/" in name for name in pod.requests)
-
-
-def _fill_a_node_each(members: Collection[Pod], nodes: Nodes) -> bool:
-    """Whether no node could take two of them, even if it were empty."""
-    takes_two = np.ones(len(nodes), bool)
-    for name in next(iter(members)).requests:
-        takes_two &= nodes.allocatable(name) // 2 >= min(p.requests.get(name, 0) for p in members)
-    return not takes_two.any()
 
 
 def _counted(count: int, noun: str) -> str:

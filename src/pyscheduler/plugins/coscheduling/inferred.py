@@ -31,6 +31,7 @@ from pyscheduler.plugins.coscheduling.minimum import (
     NoMinimum,
     Traits,
     full_size,
+    largest_to_come,
     of_group_size,
     with_minimum,
 )
@@ -107,10 +108,9 @@ class InferredGangs:
             if traits.is_pending and traits.is_member:
                 job.pending[new.uid] = new
             # Only the first and the last of a kind are news, and only a new run ends a problem.
-            is_stuck = (
-                job.record and job.record.gang.problem and job.record.gang.uid == job.newest.run
-            )
-            if traits not in job.live and not is_stuck:
+            gang = job.record.gang if job.record else None
+            has_problem = gang and gang.problem and gang.uid == job.newest.run
+            if traits not in job.live and not has_problem:
                 changed.add(job)
             job.live[traits] += 1
         if before:
@@ -227,10 +227,10 @@ class InferredGangs:
         roles = owner.roles if owner else {}
         if roles and newest.group_size:
             roles = of_group_size(roles, newest.group_size)
+        own = Counter({"": owner.ended if owner else 0})
+        ended = self._ended_in_job_sets.get(gang.key, own)
         try:
             _check_owner(job, owner)
-            own = Counter({"": owner.ended if owner else 0})
-            ended = self._ended_in_job_sets.get(gang.key, own)
             gang = with_minimum(gang, job.live, job.succeeded, roles, ended)
         except NoMinimum as problem:
             gang = replace(gang, problem=str(problem))
@@ -240,6 +240,7 @@ class InferredGangs:
             born.timestamp() if born else job.created,
             owner.annotations if owner else {},
             full_size=full_size(job.live, roles),
+            later=largest_to_come(job.live, roles, +ended),
         )
 
 

@@ -76,14 +76,22 @@ def with_minimum(
 
 
 def full_size(live: Collection[Traits], roles: Roles) -> int:
-    """With the pods that are made later, and as if none had ended."""
+    """Of the roles that have pods, with their spare ones, and as if none had ended."""
     stated = {size_in(each.stated_size or "") for each in live}
-    return max(sum(stated), sum(role.size for role in roles.values()))
+    present = roles.keys() & {each.membership.role for each in live}
+    return max(sum(stated), sum(roles[name].size + roles[name].spare for name in present))
+
+
+def largest_to_come(live: Collection[Traits], roles: Roles, ended: Collection[str]) -> Role:
+    """Of the roles whose pods will join these."""
+    seen = {*ended, *(each.membership.role for each in live)}
+    to_come = (role for name, role in roles.items() if role.requests and name not in seen)
+    return max(to_come, key=lambda role: role.size, default=Role(0))
 
 
 def of_group_size(roles: Roles, size: int) -> Roles:
     """During a rolling update, a LeaderWorkerSet's older groups keep the size that they had."""
-    return {**roles, "worker": Role(size - 1, roles["worker"].is_late)}
+    return {**roles, "worker": roles["worker"]._replace(size=size - 1)}
 
 
 def _roles_by_stated_size(pods: Collection[Traits]) -> dict[int, list[str]]:

@@ -1,5 +1,6 @@
 """The kinds of job whose gangs can be inferred, and how many pods of each role they make."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from pyscheduler.framework import ApiObject, Fields, Resource
+from pyscheduler.framework import ApiObject, Fields, Quantity, Resource, amount_of
 from pyscheduler.plugins.coscheduling import membership
 from pyscheduler.plugins.coscheduling.membership import Membership
 
@@ -19,6 +20,10 @@ class Role(NamedTuple):
     size: int
     is_late: bool = False
     """Its pods are made only once others are placed or run, so the gang cannot wait for them."""
+    spare: int = 0
+    """How many more pods than `size` it may have."""
+    requests: Mapping[str, int] = {}
+    """Of each pod of a late role, if it is to run beside the earlier ones."""
 
 
 Roles = Mapping[str, Role]
@@ -40,6 +45,32 @@ class Owner(ApiObject):
 
 
 # The fields that are read.
+
+
+class _Resources(Fields):
+    requests: dict[str, Quantity] | None = None
+    limits: dict[str, Quantity] | None = None
+
+
+class _Container(Fields):
+    resources: _Resources | None = None
+
+
+class _PodSpec(Fields):
+    containers: tuple[_Container, ...] = ()
+
+
+class _PodTemplate(Fields):
+    spec: _PodSpec = _PodSpec()
+
+    @property
+    def requests(self) -> Counter[str]:
+        """An estimate. Only in a pod does the API server copy limits to requests."""
+        total = Counter[str]()
+        for each in filter(None, (container.resources for container in self.spec.containers)):
+            asked = (each.limits or {}) | (each.requests or {})
+            total.update({name: amount_of(name, quantity) for name, quantity in asked.items()})
+        return +total
 
 
 class _JobSpec(Fields):
@@ -74,15 +105,23 @@ class _TemplateMeta(Fields):
     annotations: dict[str, str] = {}
 
 
+class _JobTemplateSpec(_JobSpec):
+    template: _PodTemplate = _PodTemplate()
+
+
 class _JobTemplate(Fields):
     metadata: _TemplateMeta = msgspec.field(default_factory=_TemplateMeta)
-    spec: _JobSpec = _JobSpec()
+    spec: _JobTemplateSpec = _JobTemplateSpec()
+
+
+class _Dependency(Fields):
+    status: str = ""
 
 
 class _ReplicatedJob(Fields):
     name: str = ""
     replicas: int = 1
-    depends_on: list[Fields] = []
+    depends_on: list[_Dependency] = []
     template: _JobTemplate = msgspec.field(default_factory=_JobTemplate)
 
 
@@ -101,6 +140,7 @@ class _JobSet(ApiObject):
 
 class _GroupTemplate(Fields):
     size: int = 1
+    worker_template: _PodTemplate = _PodTemplate()
 
 
 class _LeaderWorkerSetSpec(Fields):
@@ -176,12 +216,18 @@ def _job_set(job_set: _JobSet) -> Roles:
             roles[membership.followers(job.name)] = Role(job.replicas * (size - 1), is_late=True)
             size = 1
         roles[job.name] = Role(job.replicas * size, is_late)
+        if is_late and all(each.status != "Complete" for each in job.depends_on):
+            roles[job.name] = roles[job.name]._replace(requests=job.template.spec.template.requests)
     return roles
 
 
 def _leader_worker_set(lws: _LeaderWorkerSet) -> Roles:
     is_late = lws.spec.startup_policy == "LeaderReady" or _LWS_EXCLUSIVE in lws.annotations
-    return {"leader": Role(1), "worker": Role(lws.spec.leader_worker_template.size - 1, is_late)}
+    group = lws.spec.leader_worker_template
+    workers = Role(
+        group.size - 1, is_late, requests=group.worker_template.requests if is_late else {}
+    )
+    return {"leader": Role(1), "worker": workers}
 
 
 def _pytorch_job(job: _KubeflowJob) -> Roles:
@@ -205,7 +251,8 @@ def _ray_cluster(cluster: _RayCluster) -> Roles:
         is_elastic = group.min_replicas or cluster.spec.enable_in_tree_autoscaling
         replicas = group.min_replicas if is_elastic else min(group.replicas, group.max_replicas)
         size = 0 if group.suspend else replicas * group.num_of_hosts
-        roles[membership.ray_workers(group.group_name)] = Role(size)
+        spare = 0 if group.suspend else max(group.replicas * group.num_of_hosts - size, 0)
+        roles[membership.ray_workers(group.group_name)] = Role(size, spare=spare)
     return roles
 
 
@@ -220,7 +267,7 @@ def _the_first(count: int, roles: Roles) -> Roles:
         return roles
     needed = {}
     for name, role in roles.items():
-        needed[name] = role._replace(size=min(role.size, count))
+        needed[name] = role._replace(size=min(role.size, count), spare=max(role.size - count, 0))
         count -= 0 if role.is_late else needed[name].size
     return needed
 

@@ -41,10 +41,11 @@ from pyscheduler.plugins.coscheduling.groups import (
     task_of,
 )
 from pyscheduler.plugins.coscheduling.inferred import InferredGangs
+from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 from pyscheduler.plugins.coscheduling.native import NativeGroups
 from pyscheduler.plugins.coscheduling.record import GangRecord
 from pyscheduler.plugins.coscheduling.spares import confine, nodes_in_use
-from pyscheduler.plugins.coscheduling.topology import PREFERRED, REQUIRED, Ask, levels_for
+from pyscheduler.plugins.coscheduling.topology import Ask, levels_for, requiring_key
 from pyscheduler.plugins.coscheduling.volcano import VolcanoPhases
 
 _Seconds = Annotated[int, msgspec.Meta(ge=0)]
@@ -124,7 +125,7 @@ class Coscheduling(Plugin):
     async def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status | None:
         """Only for a member that is scheduled alone. For the others, placements decide."""
         record = None if state.workload and state.workload.gang else self._record_of(pod)
-        if record is None or not (ask := record.ask_of(pod)):
+        if record is None or record.gang.problem or not (ask := record.ask_of(pod)):
             return Status.skip()
         if ask.problem:
             return Status.unresolvable(ask.problem)
@@ -156,10 +157,10 @@ class Coscheduling(Plugin):
             return
         if record and ask:
             levels = levels_for(ask, self.args.topology_levels)
-            needed = max(room.needed - len(members) + len(asks), 1)
             used = nodes_in_use(self.handle, record, levels[-1])
-            to_come = max(record.full_size - len(members), 0)
-            yield from DomainSearch(levels, list(asks), needed, to_come, room, used)
+            yield from DomainSearch(
+                levels, record, list(asks), len(members) - len(asks), room, used
+            )
         if not ask.required:
             yield Placement(nodes)
             yield from affinity_domains(members, nodes)
@@ -181,13 +182,14 @@ class Coscheduling(Plugin):
 
     def _of_one(self, pod: Pod) -> GangRecord | None:
         """For a pod that asks for a topology, and is in no gang."""
-        if REQUIRED not in pod.annotations and PREFERRED not in pod.annotations:
+        if not (ask := Ask.of(pod.annotations)):
             return None
         owner = pod.metadata.controller
-        gang = replace(self._defaults, key=f"topology {(owner or pod.metadata).uid}", name=pod.name)
-        if owner and REQUIRED in pod.annotations:  # the first pod would choose for itself alone
-            problem = f"the annotation {REQUIRED} needs a gang: add pyscheduler.io/gang-size"
-            gang = replace(gang, problem=problem)
+        subject = owner or pod.metadata
+        gang = replace(self._defaults, key=f"topology {subject.uid}", name=subject.name)
+        if owner and ask.required:  # the first pod would choose for itself alone
+            key = requiring_key(pod.annotations)
+            gang = replace(gang, problem=f"the annotation {key} needs a gang: add {GANG_SIZE}")
         return GangRecord(gang, _created(pod))
 
     def _misconfiguration(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pyscheduler.framework import Gang, Pod
+from pyscheduler.plugins.coscheduling.owners import Role
 from pyscheduler.plugins.coscheduling.topology import Ask
 
 
@@ -16,7 +17,9 @@ class GangRecord(NamedTuple):
     topology: Ask = Ask()
     """What its PodGroup's fields ask for."""
     full_size: int = 0
-    """How many members may run at once, if its minimum leaves out some that are to come."""
+    """How many members like those that exist may run at once, if that is known."""
+    later: Role = Role(0)
+    """Pods of another kind that will be made once these run."""
 
     @property
     def ask(self) -> Ask:

@@ -8,6 +8,7 @@ import numpy as np
 from pyscheduler.framework import Handle, Mask, Nodes, Pod
 from pyscheduler.plugins.coscheduling.fewest import totals
 from pyscheduler.plugins.coscheduling.record import GangRecord
+from pyscheduler.plugins.coscheduling.sizes import Demand, copies_by_requests, repel_each_other
 from pyscheduler.plugins.coscheduling.topology import Level, may_ask, name_of
 
 
@@ -40,16 +41,33 @@ async def confine(
     A score could be outweighed by others, so a preference is settled by a trial.
     """
     nodes = handle.nodes
-    if (used := nodes_in_use(handle, record, levels[-1])).any():
-        *preferred, required = (_around(used, level, nodes) for level in levels)
-    else:
-        size = max(record.gang.min_members, record.full_size)
-        *preferred, required = _for_a_new_start(levels, nodes, pod, size)
-    if preferred and not handle.in_what_if:
+    used = nodes_in_use(handle, record, levels[-1])
+    if not used.any():
+        used = _nominated_for_others(handle, pod, record) & (levels[-1].domains(nodes).codes > 0)
+    if used.any() and len(levels) == 1:
+        return _around(used, levels[0], nodes)
+    fits = np.zeros(len(nodes), bool)
+    if not handle.in_what_if:
         with handle.what_if() as trial:
             fits = (await trial.filter(pod)).passed
-        return next((each for each in preferred if (each.inside & fits).any()), required)
-    return required
+    if used.any():
+        *preferred, required = (_around(used, level, nodes) for level in levels)
+    else:
+        size = max(
+            record.gang.min_members, record.full_size - len(handle.placed_members(record.gang))
+        )
+        slots = copies_by_requests(pod.requests, nodes).clip(
+            1, 1 if repel_each_other([pod]) else size
+        )
+        *preferred, required = _for_a_new_start(levels, nodes, Demand(slots * fits, size))
+    return next((each for each in preferred if (each.inside & fits).any()), required)
+
+
+def _nominated_for_others(handle: Handle, pod: Pod, record: GangRecord) -> Mask:
+    """Where members have preempted, so that the rest do not each clear another domain."""
+    others = (each for each in handle.nominated_pods() if each.uid != pod.uid)
+    siblings = (it for it in others if (gang := handle.gang_of(it)) and gang.key == record.gang.key)
+    return handle.nodes.named(handle.nominated_node(it) for it in siblings if record.ask_of(it))
 
 
 def _around(used: Mask, level: Level, nodes: Nodes) -> Confinement:
@@ -61,17 +79,12 @@ def _around(used: Mask, level: Level, nodes: Nodes) -> Confinement:
 
 
 def _for_a_new_start(
-    levels: Sequence[Level], nodes: Nodes, pod: Pod, size: int
+    levels: Sequence[Level], nodes: Nodes, demand: Demand
 ) -> Iterator[Confinement]:
-    """Members that have succeeded make up the minimum, and as many again may follow this one."""
-    copies = np.full(len(nodes), size)
-    for name, amount in pod.requests.items():
-        if amount and (allocatable := nodes.allocatable(name)).any():
-            copies = np.minimum(copies, (allocatable - nodes.requested(name)).clip(0) // amount)
+    """Members that have succeeded, or do not ask, make up the minimum. More may follow this one."""
     for level in levels:
         codes = level.domains(nodes).codes
-        room = totals(codes, copies)
-        if level.labels and (best := np.lexsort((room, (size - room).clip(0)))[0]):
+        if level.labels and (best := np.lexsort(demand.ranking(codes))[0]):
             yield Confinement(codes == best, f"node(s) were outside the best {level.noun}")
     reason = f"node(s) didn't have the label {' and '.join(levels[-1].labels)}"
     yield Confinement(levels[-1].domains(nodes).codes > 0, reason)

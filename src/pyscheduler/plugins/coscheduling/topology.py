@@ -77,6 +77,10 @@ def may_ask(annotations: Mapping[str, str]) -> bool:
     return bool(annotations) and not annotations.keys().isdisjoint(_KEYS)
 
 
+def requiring_key(annotations: Mapping[str, str]) -> str:
+    return next(key for key in _REQUIRING if key in annotations)
+
+
 @brief_cache(256)
 def _parsed(stated: tuple[tuple[str, str], ...]) -> Ask:
     for key, label in stated:
