@@ -135,6 +135,13 @@ def test_a_volcano_job_gets_its_pod_group_and_its_defaults(settled):
     assert pod["spec"]["priority"] == 2_000_001_000
 
 
+@pytest.mark.parametrize("stray", ["gpu", 1])
+def test_a_ray_head_has_no_group_name_of_its_own(settled, stray):
+    objects = settled(*nodes(5), sample("ray", headGroupSpec={"groupName": stray}))
+
+    assert objects["Pod", "ray-head-0"]["metadata"]["labels"]["ray.io/group"] == "headgroup"
+
+
 def test_ray_keeps_replicas_within_their_bounds_and_adds_its_autoscaler(simulate):
     groups = [
         {"groupName": "few", "minReplicas": 2},
@@ -345,6 +352,7 @@ def test_a_name_that_another_workload_has_is_reported(simulate):
         ("image: ray, resources", "image: ray, resorces", 'did you mean "resources"?'),
         ("image: mpi,", "ports: [{containerPort: x}],", ".containers[0].ports[0].containerPort: "),
         ("  tasks:", "  minAvailable: 5\n  tasks:", "minAvailable is 5, but it has 4 replicas"),
+        ("  tasks:", "  networkTopology: hard\n  tasks:", "networkTopology: expected a mapping"),
     ],
 )  # fmt: skip
 def test_a_bad_one_is_refused_at_its_field(invoke, old, new, error):

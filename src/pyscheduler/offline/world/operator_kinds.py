@@ -196,6 +196,10 @@ class _Volume(Fields):
     volume_claim: ClaimSpec | None = None
 
 
+class _NetworkTopology(Fields):
+    mode: str = "hard"
+
+
 class _VolcanoJobSpec(Fields):
     tasks: Annotated[tuple[_Task, ...], _MANY]
     min_available: Count = 0
@@ -203,6 +207,7 @@ class _VolcanoJobSpec(Fields):
     scheduler_name: str = ""
     priority_class_name: str = ""
     volumes: tuple[_Volume, ...] = ()
+    network_topology: _NetworkTopology | None = None
 
     def __post_init__(self) -> None:
         tasks = enumerate(self.tasks)

@@ -166,8 +166,7 @@ def _mpi_job(job: Manifest) -> Iterator[Part]:
 def _ray_cluster(cluster: Manifest) -> Iterator[Part]:
     name, spec = key_of(cluster)[1], cluster["spec"]
 
-    def part(group: Manifest, node_type: str, prefix: str, wanted: int) -> Part:
-        role = group.get("groupName", "headgroup")
+    def part(group: Manifest, role: str, node_type: str, prefix: str, wanted: int) -> Part:
         labels = {"cluster": name, "node-type": node_type, "group": role}
         labels |= {"is-ray-node": "yes", "identifier": f"{name}-{node_type}"}
         template = labelled(group["template"], group.get("labels", {}) | _prefixed(_RAY, labels))
@@ -180,14 +179,14 @@ def _ray_cluster(cluster: Manifest) -> Iterator[Part]:
         containers = [*head["template"]["spec"].get("containers", ())]
         containers.append({"name": "autoscaler", "resources": resources})
         head = merged(head, {"template": {"spec": {"containers": containers}}})
-    yield part(head, "head", name, 1)
+    yield part(head, "headgroup", "head", name, 1)
     for group in spec.get("workerGroupSpecs", ()):
         replicas = group.get("replicas", 0)
         replicas = max(
             min(replicas, group.get("maxReplicas", replicas)), group.get("minReplicas", 0)
         )
         wanted = 0 if group.get("suspend") else replicas * group.get("numOfHosts", 1)
-        yield part(group, "worker", f"{name}-{group['groupName']}", wanted)
+        yield part(group, group["groupName"], "worker", f"{name}-{group['groupName']}", wanted)
 
 
 def _volcano_job(job: Manifest) -> Iterator[Part]:
