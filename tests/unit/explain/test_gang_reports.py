@@ -4,6 +4,7 @@ import io
 import json
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -20,6 +21,7 @@ from pyscheduler.offline.explain.named import Subject, kinds_called, resources_t
 from pyscheduler.offline.explain.question import Question, Target
 from pyscheduler.offline.explain.subject import NoSuchPod
 from pyscheduler.offline.manifests.reader import read_manifests
+from pyscheduler.offline.world.pods import from_template
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import (
@@ -414,3 +416,14 @@ def test_spare_members_stay_in_the_rack_that_the_gang_would_get(ask):
     assert sorted(answer.planned.values()) == ["b1-r1-0", "b1-r1-1", "b1-r1-2"]
     refused = {rule.plugin: set(rule.nodes) for rule in answer.waiting[0].rules}
     assert refused["Coscheduling"] == {"b1-r2-0"}
+
+
+def test_a_huge_job_is_refused_before_all_its_pods_are_built(ask, monkeypatch):
+    spy = Mock(wraps=from_template)
+    monkeypatch.setattr("pyscheduler.offline.world.operated.from_template", spy)
+    monkeypatch.setattr(new_pods, "MAX_PODS", 5)
+    huge = operated("mpi")
+    huge["spec"]["mpiReplicaSpecs"]["Worker"]["replicas"] = 1000
+    with pytest.raises(NoSuchPod, match="more than 5 pods"):
+        ask(None, file=[huge])
+    assert spy.call_count == 6

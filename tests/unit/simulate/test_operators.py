@@ -348,6 +348,8 @@ def test_a_name_that_another_workload_has_is_reported(simulate):
         ("size: 3", "size: 0", ":31: spec.leaderWorkerTemplate.size: expected a whole number >= 1"),
         ("      replicas: 3", "      replicas: many",
          ":47: spec.pytorchReplicaSpecs.Worker.replicas: expected a whole number"),
+        ("      replicas: 2\n      template", "      replicas: 1000000\n      template",
+         "it makes 1,000,001 pods"),
         ("    Launcher:", "    Lancher:", "spec.mpiReplicaSpecs: object contains unknown field"),
         ("image: ray, resources", "image: ray, resorces", 'did you mean "resources"?'),
         ("image: mpi,", "ports: [{containerPort: x}],", ".containers[0].ports[0].containerPort: "),

@@ -68,11 +68,11 @@ class Operated:
         """Gives all of its pods, old and new."""
         if not isinstance(part.source, Replicas):
             return [pod for child in part.source for pod in self._make_through(child)]
-        found = self._found[part.role]
-        new = list(islice(self._more(part.source), max(part.source.wanted - len(found), 0)))
-        for pod in new:
+        pods = self._found[part.role]
+        for pod in islice(self._more(part.source), max(part.source.wanted - len(pods), 0)):
             self._pods.create(pod)
-        return found + new
+            pods.append(pod)
+        return pods
 
     def _more(self, replicas: Replicas) -> Iterator[Manifest]:
         for index in count():

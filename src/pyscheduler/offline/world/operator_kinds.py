@@ -132,6 +132,10 @@ class _MpiJobSpec(Fields):
     launcher_creation_policy: Literal["", "AtStartup", "WaitForWorkersReady"] = ""
     run_launcher_as_worker: bool = False
 
+    def __post_init__(self) -> None:
+        worker = self.mpi_replica_specs.worker
+        _limit([1, worker.replicas if worker else 0])
+
 
 class _MpiJob(ApiObject):
     spec: _MpiJobSpec
