@@ -37,6 +37,7 @@ from tests.support.batch import (
     slots,
 )
 from tests.support.racks import BLOCK, RACK, in_one_rack, racks
+from tests.support.rules import priority_class
 from tests.unit.explain.conftest import HEADER
 
 OPERATORS = Path(__file__).parents[1] / "simulate" / "operators.yaml"
@@ -372,6 +373,24 @@ def test_a_job_set_in_order_gets_an_answer_for_each_stage(ask):
     assert (stuck.result, "4 of 5 fit" in stuck.message) == ("unschedulable", True)
     assert 'more pods are made. Then gang "set" cannot start' in shown(stuck)
     assert "made only once others run" in with_cpus("500m").notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("room", "results", "victims"),
+    [(3, ["preempts", "preempts"], 3), (2, ["preempts", "unschedulable"], 2)],
+)
+def test_the_later_pods_of_a_preemptor_are_answered_too(ask, room, results, victims):
+    mpi = operated("mpi", launcherCreationPolicy="WaitForWorkersReady")
+    for each in mpi["spec"]["mpiReplicaSpecs"].values():
+        each["template"]["spec"]["priorityClassName"] = "high"
+    full = [make_node(f"n{n}", cpu=1) for n in range(room)]
+    full += [make_pod(f"low{n}", cpu=1, node=f"n{n}") for n in range(room)]
+    report = ask(None, *full, file=[priority_class("high", 9), mpi], profile=batch(inferGangs=True))
+    assert [each.result for each in report.gangs] == results
+    assert sorted(each.pod for each in report.victims) == [
+        f"default/low{n}" for n in range(victims)
+    ]
+    assert not any("would not run yet" in note for note in report.notes)
 
 
 def test_a_changed_job_set_is_not_made_from_its_namesake_s_jobs(ask):

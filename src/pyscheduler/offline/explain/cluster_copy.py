@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from pyscheduler.engine import Diagnosis
@@ -51,6 +52,10 @@ class ClusterCopy:
         for pod, node_name in nodes.items():
             if stored := self.cluster.find("Pod", pod.namespace, pod.name):
                 self.cluster.merge(stored, {"spec": {"nodeName": node_name}})
+
+    def remove_terminating(self) -> None:
+        for pod in list(filterfalse(is_staying, self.cluster.objects("Pod"))):
+            self.cluster.remove("Pod", *key_of(pod))
 
     def ask(self, uid: str, question: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
         offline = self._offline

@@ -92,9 +92,10 @@ class _Inquiry:
             earlier = len(self._results)
             for group in self._groups([Pod.from_dict(copy.with_claims(pod)) for pod in pods]):
                 self._report.gangs.append(self._answer(group, stage))
-            started = (each.nodes for each in self._results[earlier:] if each.attempts)
-            placed = {pod: node for nodes in started for pod, node in nodes.items()}
+            results = self._results[earlier:]
+            placed = {pod: node for each in results for pod, node in each.nodes.items()}
             if made := later(placed) if later else ():
+                copy.remove_terminating()  # a nominated pod runs only once those have left
                 copy.bind(placed)
                 copy.load(made)
             pods, stage = [each for each in made if each["kind"] == "Pod"], stage + 1
