@@ -258,6 +258,8 @@ def test_a_namespace_that_is_called_as_a_kind_is_still_one(ask):
     assert ask("job/train", pod, job()).kind == "Job"
     with pytest.raises(NoSuchPod, match='no Job "train" in namespace "other"'):
         ask("job/train", pod, namespace="other")
+    with pytest.raises(NoSuchPod, match='namespace "job" has no pod "x", and there is no Job "x"'):
+        ask("job/x", pod)
 
 
 @pytest.mark.parametrize(
@@ -446,3 +448,21 @@ def test_a_huge_job_is_refused_before_all_its_pods_are_built(ask, monkeypatch):
     with pytest.raises(NoSuchPod, match="more than 5 pods"):
         ask(None, file=[huge])
     assert spy.call_count == 6
+
+
+def test_a_deployment_can_be_named_in_a_file_and_in_the_cluster(ask):
+    sized = template(annotations={"pyscheduler.io/gang-size": "3"})
+    new = workload("apps/v1", "Deployment", spec={"replicas": 3, "template": sized})
+    other = workload("apps/v1", "Deployment", "train-b", spec={"template": template()})
+    stored = [*as_stored(new), *as_stored(other)]
+    del new["metadata"]["namespace"]
+    for report in ask("deployment/train", file=[new]), ask("deploy/train", *stored):
+        assert (report.namespace, report.kind) == ("default", "Deployment")
+        assert [(each.members, each.needed) for each in report.gangs] == [(3, 3)]
+
+
+def test_a_new_stateful_set_gets_all_its_pods(ask):
+    sized = template(annotations={"pyscheduler.io/gang-size": "3"})
+    spec = {"replicas": 3, "podManagementPolicy": "Parallel", "template": sized}
+    report = ask(None, *nodes(2), file=[workload("apps/v1", "StatefulSet", spec=spec)])
+    assert "2 of 3 fit" in report.message

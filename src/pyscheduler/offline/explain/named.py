@@ -11,6 +11,7 @@ from pyscheduler.offline.world import kinds, operator_kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import kind_of, workload_behind
 from pyscheduler.offline.world.pods import controller_of, key_of
+from pyscheduler.offline.world.workloads import deployment_named_by
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, group_of
 
 _ENDED = ("Succeeded", "Failed")
@@ -38,6 +39,7 @@ _KINDS = (
     Kind(operator_kinds.PYTORCH_JOBS),
     Kind(operator_kinds.MPI_JOBS),
     Kind(operator_kinds.RAY_CLUSTERS),
+    Kind(_WORKLOADS["apps/v1", "Deployment"], "deploy"),
     Kind(_WORKLOADS["apps/v1", "ReplicaSet"], "rs"),
     Kind(_WORKLOADS["apps/v1", "StatefulSet"], "sts"),
     *(Kind(each, "pg") for each in POD_GROUPS),
@@ -95,6 +97,8 @@ class Subject:
     def has(self, pod: Manifest) -> bool:
         if key_of(pod)[0] != self.namespace:
             return False
+        if self.kind == "Deployment":
+            return deployment_named_by(pod) == self.name
         if self.kind != "PodGroup":
             return self.controls(pod) or workload_behind(pod) == (self.kind, self.name)
         ref, key = group_of(Pod.from_dict(pod)), f"{self.namespace}/{self.name}"

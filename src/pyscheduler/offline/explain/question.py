@@ -101,7 +101,7 @@ class Question:
                 f"and you may not list {named.kinds[0].plural}"
             )
         if any(key_of(pod)[0] == stated for pod in objects if pod["kind"] == "Pod"):
-            message += f' (nor has the namespace "{stated}" a pod of that name)'
+            message = f'the namespace "{stated}" has no pod "{name}", and {message}'
         return message
 
     def _needs_all_pods(self, chosen: Manifest, objects: Sequence[Manifest]) -> bool:

@@ -94,8 +94,8 @@ def one_among(manifests: Iterable[Manifest], namespace: str | None, name: str | 
         return chosen[0]
     if not subjects:
         raise NoSuchPod(
-            "the file has no Pod, Deployment, ReplicaSet, Job, CronJob or job of an operator "
-            "that is known here; for other workloads use simulate --from-cluster"
+            "the file has no Pod, Deployment, ReplicaSet, StatefulSet, Job, CronJob or job of an "
+            "operator that is known here; for other workloads use simulate --from-cluster"
         )
     names = ", ".join("/".join(key_of(each)) for each in subjects[:10])
     raise NoSuchPod(f"name exactly one of the file's pods as POD, or a gang as KIND/NAME: {names}")
@@ -109,7 +109,7 @@ def pod_of(manifest: Manifest) -> Manifest | None:
 
 
 def _is_job(manifest: Manifest) -> bool:
-    return is_workload(manifest) and manifest["apiVersion"] != "apps/v1"
+    return is_workload(manifest) and manifest["kind"] != "DaemonSet"
 
 
 def passed_over_notes(manifests: Iterable[Manifest]) -> list[str]:

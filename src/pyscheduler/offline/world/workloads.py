@@ -60,6 +60,13 @@ def as_owner(workload: Manifest) -> Owner:
     return kind_of(workload), *key_of(workload)
 
 
+def deployment_named_by(pod: Manifest) -> str | None:
+    """A Deployment's ReplicaSets have its name, followed by their pods' template hash."""
+    owner, suffix = controller_of(pod), f"-{pod['metadata'].get('labels', {}).get(_HASH)}"
+    name: str = owner.get("name", "") if owner.get("kind") == "ReplicaSet" else ""
+    return name.removesuffix(suffix) if name.endswith(suffix) else None
+
+
 def spec_of(workload: Manifest) -> Manifest:
     """A built-in workload's spec with the pod template. A CronJob stands for one run of its Job."""
     spec: Manifest = workload["spec"]
@@ -108,12 +115,11 @@ class Workloads:
             return None
         kind, name = kind_of(owner), owner.get("name", "")
         if kind == "ReplicaSet":
-            suffix = f"-{pod['metadata'].get('labels', {}).get(_HASH)}"
             if replica_set := self._cluster.find(kind, namespace, name, "apps"):
                 if deployment := self._deployment_of(replica_set):
                     return "Deployment", *key_of(deployment)
-            elif name.endswith(suffix):
-                return "Deployment", namespace, name.removesuffix(suffix)
+            elif named := deployment_named_by(pod):
+                return "Deployment", namespace, named
         if kind == "Job" and name.endswith(_RUN):
             job = self._cluster.find(kind, namespace, name, "batch")
             if job and controller_of(job).get("kind") == "CronJob":
