@@ -466,3 +466,26 @@ def test_a_new_stateful_set_gets_all_its_pods(ask):
     spec = {"replicas": 3, "podManagementPolicy": "Parallel", "template": sized}
     report = ask(None, *nodes(2), file=[workload("apps/v1", "StatefulSet", spec=spec)])
     assert "2 of 3 fit" in report.message
+
+
+@pytest.mark.parametrize("key", ["gang-size", "required-topology", "preferred-topology"])
+def test_a_note_names_the_plugin_that_an_annotation_needs(ask, key):
+    annotations = {f"pyscheduler.io/{key}": "2"}
+    pod, new = (
+        gpu_pod("p", annotations=annotations),
+        job(2, template=template(annotations=annotations)),
+    )
+    for report in (
+        ask("p", *nodes(2), pod, profile={}),
+        ask(None, *nodes(2), file=[new], profile={}),
+    ):
+        (note,) = report.notes
+        assert f"does not enable Coscheduling, so it ignores pyscheduler.io/{key}." in note
+    assert not any("does not enable" in note for note in ask("p", *nodes(2), pod).notes)
+
+
+def test_a_note_names_an_annotation_that_belongs_on_the_template(ask):
+    new = job(2)
+    new["metadata"]["annotations"] = {"pyscheduler.io/gang-size": "2"}
+    for report in ask(None, *nodes(1), file=[new]), ask("job/train", *as_stored(new)):
+        assert report.notes[-1].endswith("belongs on their pod template: Job default/train.")

@@ -330,6 +330,56 @@ def test_a_note_names_the_plugin_that_an_annotation_needs(simulate, gangs, key):
     assert simulate(objects, gangs())["notes"] == []
 
 
+def test_fit_says_too_that_an_annotation_needs_the_plugin(simulate, gangs, tmp_path):
+    job = batch_job("job", {"pyscheduler.io/gang-size": "2"}, parallelism=2)
+    (path := tmp_path / "job.json").write_text(json.dumps(job))
+
+    for outcome in simulate(nodes(2), f"--fit={path}"), simulate([*nodes(2), job], "--fit=job"):
+        (note,) = outcome["notes"]
+        assert note.endswith("does not enable Coscheduling: Job default/job.")
+    assert simulate(nodes(2), f"--fit={path}", gangs())["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "infers", "is_read"),
+    [
+        ("job", "gang-size", True, False),
+        ("job", "required-topology", False, False),
+        ("job", "required-topology", True, True),
+        ("llm", "preferred-topology", False, False),
+        ("vc", "required-topology", False, True),
+    ],
+)
+def test_a_note_names_an_annotation_that_belongs_on_the_template(
+    simulate, gangs, name, key, infers, is_read
+):
+    workload = batch_job(name) if name == "job" else sample(name)
+    workload["metadata"]["annotations"] = {f"pyscheduler.io/{key}": "2"}
+
+    notes = simulate([*nodes(6), workload], gangs(inferGangs=infers))["notes"]
+
+    expected = (
+        f"The annotation pyscheduler.io/{key} has no effect on these, since it belongs on their "
+        f"pod template: {workload['kind']} default/{name}."
+    )
+    assert [each for each in notes if "no effect" in each] == ([] if is_read else [expected])
+
+
+@pytest.mark.parametrize(
+    ("size", "spec", "warnings"),
+    [("2", {}, 1), ("1", {}, 0), ("2", {"podManagementPolicy": "Parallel"}, 0)],
+)
+def test_a_stateful_set_that_is_a_gang_must_be_parallel(simulate, gangs, size, spec, warnings):
+    workload = batch_job("db", {"pyscheduler.io/gang-size": size}, replicas=2, **spec)
+    workload |= {"apiVersion": "apps/v1", "kind": "StatefulSet"}
+
+    notes = simulate([*nodes(2), workload], gangs())["notes"]
+
+    assert [each.endswith("Parallel: StatefulSet default/db.") for each in notes] == [
+        True
+    ] * warnings
+
+
 def test_a_name_that_another_workload_has_is_reported(simulate):
     outcome = simulate([*nodes(4), batch_job("mpi-launcher"), sample("mpi")])
 

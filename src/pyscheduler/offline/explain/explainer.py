@@ -12,6 +12,7 @@ from pyscheduler.offline.explain.cluster_copy import ClusterCopy, is_staying
 from pyscheduler.offline.explain.named import spellings_for
 from pyscheduler.offline.explain.remedies import distance, smallest_change
 from pyscheduler.offline.explain.report import Gate, Miss, Report, Rule, Score
+from pyscheduler.offline.manifests.gang_annotations import asks_of
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.offline.world.pods import key_of
 from pyscheduler.offline.world.setup import Setup
@@ -137,6 +138,11 @@ def _notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
 
 
 def _gang_notes(diagnosis: Diagnosis, stored: Manifest) -> list[str]:
+    if not diagnosis.profile.places_gangs and (asks := asks_of(stored)):
+        return [
+            f'The profile "{diagnosis.profile.name}" does not enable Coscheduling, so it ignores '
+            f"{' and '.join(asks)}. If the pod's scheduler enables it, pass its --config."
+        ]
     gang = diagnosis.gang()
     if not gang or gang.needed <= 1:
         return []

@@ -13,6 +13,7 @@ from pyscheduler.offline.explain.gangs import LaterPods, explain_workload, is_me
 from pyscheduler.offline.explain.named import Subject, kinds_called
 from pyscheduler.offline.explain.new_pods import NewPods
 from pyscheduler.offline.explain.report import Report
+from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -45,7 +46,10 @@ class Question:
         name, stated = self.target.name or "", self.target.stated_namespace
         if named := self._named():
             if named.find_in(objects):
-                return self._workload(named, objects)
+                report = self._workload(named, objects)
+                own = filter(named.is_itself, objects)
+                report.notes += mistake_notes(own, self.setup.configuration)
+                return report
             if not any(key_of(pod) == (stated, name) for pod in objects if pod["kind"] == "Pod"):
                 raise subject.NoSuchPod(self._not_found(named, objects, forbidden))
         pod = subject.existing_pod(objects, stated or self.namespace, name, bool(stated))
@@ -79,11 +83,12 @@ class Question:
         if pod and not self._needs_all_pods(chosen, objects):
             report = self._pod(subject.as_created(pod, objects), objects)
             report.notes += [] if self.target.name else subject.passed_over_notes(given)
-            return report
-        with self._new_pods(objects) as new:
-            new.make_all(named := Subject.of(chosen), given)
-            report = self._workload(named, new.objects, new.once_placed)
-            report.notes += new.notes
+        else:
+            with self._new_pods(objects) as new:
+                new.make_all(named := Subject.of(chosen), given)
+                report = self._workload(named, new.objects, new.once_placed)
+                report.notes += new.notes
+        report.notes += mistake_notes([chosen], self.setup.configuration)
         return report
 
     def _named(self) -> Subject | None:

@@ -83,7 +83,7 @@ def existing_pod(
 
 def one_among(manifests: Iterable[Manifest], namespace: str | None, name: str | None) -> Manifest:
     """The file's one pod or workload, or the one of that name."""
-    subjects = [each for each in manifests if pod_of(each) or _is_job(each)]
+    subjects = [each for each in manifests if _is_explicable(each)]
     chosen = [
         each
         for each in subjects
@@ -108,14 +108,15 @@ def pod_of(manifest: Manifest) -> Manifest | None:
     return manifest if kinds.type_of(manifest) == ("v1", "Pod") else None
 
 
-def _is_job(manifest: Manifest) -> bool:
-    return is_workload(manifest) and manifest["kind"] != "DaemonSet"
+def _is_explicable(manifest: Manifest) -> bool:
+    is_pod = kinds.type_of(manifest) == ("v1", "Pod")
+    return is_pod or (is_workload(manifest) and manifest["kind"] != "DaemonSet")
 
 
 def passed_over_notes(manifests: Iterable[Manifest]) -> list[str]:
-    jobs = [e for e in manifests if _is_job(e) and not pod_of(e)]
-    names = [f"{each['kind']} {kinds.name_of(each)}" for each in jobs]
-    return skipped.note("To explain one of the file's jobs instead, name it", names)
+    others = [each for each in manifests if _is_explicable(each) and not pod_of(each)]
+    names = [f"{each['kind']} {kinds.name_of(each)}" for each in others]
+    return skipped.note("To explain another of the file's workloads, name it", names)
 
 
 def as_created(pod: Manifest, objects: Iterable[Manifest]) -> Manifest:

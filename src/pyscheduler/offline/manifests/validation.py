@@ -17,6 +17,7 @@ from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED
 from pyscheduler.offline.world.operators import is_operated, kind_of
+from pyscheduler.offline.world.templates import pod_templates
 
 _Decode = Callable[[bytes], object]
 _STEP = re.compile(r"\[(\d+)\]|\.([^.\[]+)|(\[\.\.\.\])")
@@ -83,7 +84,7 @@ def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     decoders = [reader.decode for reader in readers]
     _decode(manifest, (), [*decoders, pod_fields.DECODERS.get(kinds.type_of(manifest))])
     if is_operated(manifest):
-        for steps, template in _pod_templates(manifest["spec"], ("spec",)):
+        for steps, template in pod_templates(manifest["spec"], ("spec",)):
             _decode(template, steps, [pod_fields.decode_pod])
 
 
@@ -112,15 +113,6 @@ def _error_of(decode: _Decode, encoded: bytes) -> str | None:
 
 def _fails(value: Manifest, decode: _Decode, error: str) -> bool:
     return _error_of(decode, msgspec.json.encode(value)) == error
-
-
-def _pod_templates(value: Any, steps: Steps) -> Iterator[tuple[Steps, Manifest]]:
-    match value:
-        case {"spec": {"containers": _}}:
-            yield steps, value
-        case dict() | list():
-            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from _pod_templates(child, (*steps, step))
 
 
 def _check_fields(fields: Manifest, steps: Steps, stored: bool) -> None:

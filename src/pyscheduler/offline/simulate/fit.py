@@ -6,13 +6,15 @@ from functools import partial
 from itertools import count, islice
 
 from pyscheduler.config import Configuration
+from pyscheduler.offline.manifests.gang_annotations import asks_of, mistake_notes
 from pyscheduler.offline.simulate.gangs import is_gang
 from pyscheduler.offline.simulate.outcome import Fit
 from pyscheduler.offline.simulate.simulation import Simulation
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import is_operated
 from pyscheduler.offline.world.pods import Key, as_new, key_of
-from pyscheduler.offline.world.workloads import as_new_run
+from pyscheduler.offline.world.templates import pod_templates
+from pyscheduler.offline.world.workloads import as_new_run, as_owner
 
 _MAX_PODS = 200_000
 _LARGEST_BATCH = 512
@@ -51,6 +53,14 @@ def count_copies(simulation: Simulation, model: Manifest, configuration: Configu
             message = "More may fit, but counting stops here."
         size = 1 if is_whole else min(size * 2, _LARGEST_BATCH)
     return Fit(copies, dict(sorted(nodes.items())), message)
+
+
+def notes_on_copies(
+    simulation: Simulation, model: Manifest, configuration: Configuration
+) -> list[str]:
+    """Why the copies of a workload are not the gangs that it asks for."""
+    asking = [(as_owner(model), each) for _, each in pod_templates(model) if asks_of(each)]
+    return mistake_notes([model], configuration) + simulation.gang_notes(asking)
 
 
 def _all_placed(simulation: Simulation, pods: Sequence[Key]) -> bool:

@@ -5,20 +5,16 @@ from collections.abc import Iterable, Mapping
 
 from pyscheduler.config import Configuration
 from pyscheduler.framework import Pod
+from pyscheduler.offline.manifests.gang_annotations import asks_of, infers_gangs, profile_of
 from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.offline.world.operator_kinds import OPERATED
-from pyscheduler.offline.world.operators import VOLCANO_JOB, kind_of
+from pyscheduler.offline.world.operator_kinds import OPERATED, VOLCANO_JOBS
+from pyscheduler.offline.world.operators import VOLCANO_JOB
 from pyscheduler.offline.world.workloads import Owner, spec_of
 from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 
-_ASKS = frozenset(
-    [GANG_SIZE, "pyscheduler.io/required-topology", "pyscheduler.io/preferred-topology"]
-)
-_INFERRED = {kind_of({"apiVersion": e.api_version, "kind": e.kind}) for e in OPERATED} - {
-    VOLCANO_JOB
-}
+_INFERRED = {each.kind for each in OPERATED if each is not VOLCANO_JOBS}
 _NO_PLUGIN = (
     "These ask for a gang or a topology, but their pods were placed one by one, "
     "as their profile does not enable Coscheduling"
@@ -32,7 +28,7 @@ def is_gang(workload: Manifest, configuration: Configuration) -> bool:
     """Of a built-in workload: whether its pods are meant to come all at once."""
     template = spec_of(workload)["template"]
     is_job = workload["kind"] in ("Job", "CronJob")
-    return _states_size(template) or (is_job and _infers(configuration, template))
+    return GANG_SIZE in asks_of(template) or (is_job and infers_gangs(configuration, template))
 
 
 def one_by_one_notes(
@@ -40,14 +36,14 @@ def one_by_one_notes(
     configuration: Configuration,
     places_gangs: Mapping[str, bool],
 ) -> list[str]:
-    """`places_gangs` is by profile."""
+    """A template may stand for its pods. `places_gangs` is by profile."""
     remarks = defaultdict[str, Counter[Owner]](Counter)
     for owner, pod in pods:
-        has_plugin = places_gangs.get(pod["spec"].get("schedulerName"), True)
-        asks = not _ASKS.isdisjoint(pod["metadata"].get("annotations", ()))
+        has_plugin = places_gangs[profile_of(configuration, pod).scheduler_name]
+        asks = asks_of(pod)
         if not has_plugin and (asks or owner[0] == VOLCANO_JOB):
             remarks[_NO_PLUGIN][owner] += 1
-        elif owner[0] in _INFERRED and not (_states_size(pod) or _infers(configuration, pod)):
+        elif owner[0] in _INFERRED and not (GANG_SIZE in asks or infers_gangs(configuration, pod)):
             remarks[_NOT_INFERRED][owner] += group_of(Pod.from_dict(pod)) is None
     several = (owner for owner, pods in remarks[_NOT_INFERRED].items() if pods > 1)
     return note(_NO_PLUGIN, named(remarks[_NO_PLUGIN])) + note(_NOT_INFERRED, named(several))
@@ -55,13 +51,3 @@ def one_by_one_notes(
 
 def named(owners: Iterable[Owner]) -> list[str]:
     return [f"{kind} {namespace}/{name}" for kind, namespace, name in owners]
-
-
-def _states_size(pod: Manifest) -> bool:
-    return GANG_SIZE in pod.get("metadata", {}).get("annotations", ())
-
-
-def _infers(configuration: Configuration, pod: Manifest) -> bool:
-    name, profiles = pod["spec"].get("schedulerName") or "default-scheduler", configuration.profiles
-    profile = next((each for each in profiles if each.scheduler_name == name), profiles[0])
-    return any(getattr(args, "infer_gangs", False) for args in profile.args.values())

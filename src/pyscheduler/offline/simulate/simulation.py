@@ -6,6 +6,7 @@ from functools import partial
 
 from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
+from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.skipped import SkippedWorkload, note
 from pyscheduler.offline.simulate.gangs import named, one_by_one_notes
@@ -77,7 +78,7 @@ class Simulation:
 
     def load(self, inputs: Inputs) -> None:
         cluster = self.cluster
-        self._notes += inputs.notes
+        self._notes += inputs.notes + mistake_notes(inputs.objects, self._setup.configuration)
         self._skipped += inputs.skipped_workloads
         profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
         self.pods = Pods(cluster, PodDefaults(inputs.objects), profiles)
@@ -219,13 +220,16 @@ class Simulation:
             sorted(self._evictions, key=lambda each: (each.namespace, each.name)),
             use,
             resource_use(use, pods, _served_by_devices(manifests.values())),
-            [*dict.fromkeys(self._notes), *self._workload_notes(tried)],
+            [*dict.fromkeys(self._notes), *self.gang_notes(tried), *self._unfinished_notes()],
             self._skipped,
         )
 
-    def _workload_notes(self, tried: Iterable[tuple[Owner, Manifest]]) -> list[str]:
+    def gang_notes(self, tried: Iterable[tuple[Owner, Manifest]]) -> list[str]:
         places_gangs = {name: each.places_gangs for name, each in self.scheduler.profiles.items()}
-        return one_by_one_notes(tried, self._setup.configuration, places_gangs) + note(
+        return one_by_one_notes(tried, self._setup.configuration, places_gangs)
+
+    def _unfinished_notes(self) -> list[str]:
+        return note(
             "These have more pods, which are made only once their pending ones run",
             named(self.workloads.unfinished),
         )

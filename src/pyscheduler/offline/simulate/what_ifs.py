@@ -10,7 +10,7 @@ from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.model.node import ZONE_LABEL
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.simulate.added_devices import copy_slices, local_slices, naming_labels
-from pyscheduler.offline.simulate.fit import count_copies
+from pyscheduler.offline.simulate.fit import count_copies, notes_on_copies
 from pyscheduler.offline.simulate.label_query import parse_selector
 from pyscheduler.offline.simulate.outcome import Outcome
 from pyscheduler.offline.simulate.simulation import OnProgress, Simulation
@@ -66,6 +66,8 @@ def run(
         outcome = simulation.outcome()
         if what_ifs.fit:
             outcome.fit = count_copies(simulation, what_ifs.fit, setup.configuration)
+            notes = notes_on_copies(simulation, what_ifs.fit, setup.configuration)
+            outcome.notes += [each for each in notes if each not in outcome.notes]
         return outcome
 
 

@@ -1,12 +1,15 @@
 """The fields that built-in workloads and operators' workloads share, with their limits."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import msgspec
 
+from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Fields, LabelSelector, storage
 from pyscheduler.model import ObjectMeta
 from pyscheduler.model.podspec import PodSpec
+from pyscheduler.offline.world.memory_cluster import Manifest
 
 MAX_COPIES = 1_000_000
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
@@ -43,3 +46,13 @@ class JobTemplate(Fields):
 class Condition(Fields):
     type: str
     status: str
+
+
+def pod_templates(value: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Manifest]]:
+    """All that are within a workload, each with its path."""
+    match value:
+        case {"spec": {"containers": _}}:
+            yield steps, value
+        case dict() | list():
+            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from pod_templates(child, (*steps, step))
