@@ -37,6 +37,8 @@ def test_drain_takes_a_name_or_a_selector(simulate, text, drained):
     ("text", "error"),
     [
         ("e", 'there is no node "e"'),
+        ("node/e", 'there is no node "node/e"'),
+        ("rak", 'there is no node "rak"; did you mean "rack"?'),
         ("rack=r9", 'no node matches the selector "rack=r9"\n'),
         ("rak=r1", 'none has the label "rak"; did you mean "rack"?'),
         ("", "got nothing"),

@@ -1,7 +1,7 @@
 """The changes that a user may try, each made as an operator would make it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
@@ -18,7 +18,7 @@ from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import controller_of
 from pyscheduler.offline.world.setup import Setup
 
-_NODE_NAME = re.compile(r"[\w.-]+")
+_BARE_WORD = re.compile(r"[\w./-]+")
 _MIRROR = "kubernetes.io/config.mirror"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _NAMED_AFTER_NODE = ("CSINode", "NodeResourceTopology")
@@ -71,8 +71,8 @@ def run(
         return outcome
 
 
-def _no_such_node(name: str, nodes: dict[str, Manifest]) -> WhatIfError:
-    return WhatIfError(f"there is no node {quote(name)}{did_you_mean(name, nodes)}")
+def _no_such_node(name: str, known: Collection[str]) -> WhatIfError:
+    return WhatIfError(f"there is no node {quote(name)}{did_you_mean(name, known)}")
 
 
 def _selected(text: str, nodes: dict[str, Manifest]) -> list[str]:
@@ -81,8 +81,8 @@ def _selected(text: str, nodes: dict[str, Manifest]) -> list[str]:
         return [text]
     labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}
     keys = {key for each in labels.values() for key in each}
-    if _NODE_NAME.fullmatch(text) and text not in keys:
-        raise _no_such_node(text, nodes)
+    if _BARE_WORD.fullmatch(text) and text not in keys:
+        raise _no_such_node(text, [*nodes, *keys])
     try:
         selector = parse_selector(text)
     except ValueError as error:
