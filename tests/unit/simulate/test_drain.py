@@ -55,3 +55,9 @@ def test_a_selector_that_is_bad_or_matches_nothing_is_an_error(invoke, text, err
 
     assert result.exit_code == 1
     assert error in result.stderr
+
+
+def test_a_node_with_dots_in_its_name_is_drained_by_that_name(simulate):
+    name = "ip-10-0-1-2.ec2.internal"
+    nodes = simulate([*NODES, make_node(name)], f"--drain={name}")["nodes"]
+    assert [each["name"] for each in nodes if each["unschedulable"]] == [name]

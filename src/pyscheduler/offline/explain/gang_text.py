@@ -89,20 +89,25 @@ def _headline(subject: str, gang: GangReport) -> Iterator[Text]:
         yield plain(f"{subject} has {gated} gated by {gate.plugin}: {gate.message}", "bold yellow")
         subject = "Without the gate, it"
     text, _, style = _RESULTS[gang.result]
-    placed = len(gang.placed)
-    if gang.name is None:
-        pods = counted(gang.members, "more pod" if gang.stage > 1 else "pod")
-        text = f"has {pods}: {placed} placed"
-        waiting = gang.members - placed - len(gang.planned)
-        text += f", {len(gang.planned)} would get a node, {waiting} would wait" * (
-            placed < gang.members
-        )
-    else:
-        text += f": {counted(gang.members, 'member')}, {gang.needed} needed, {placed} placed"
-        text += f", {gang.succeeded} succeeded" * bool(gang.succeeded)
+    text = _lone_counts(gang) if gang.name is None else f"{text}: {_member_counts(gang)}"
     yield plain(f"{subject} {text}.", f"bold {style}")
     if gang.message and not (gang.victims and gang.result == "preempts"):  # none is leaving yet
         yield plain(gang.message)
+
+
+def _member_counts(gang: GangReport) -> str:
+    text = f"{counted(gang.members, 'member')}, {gang.needed} needed, {len(gang.placed)} placed"
+    return f"{text}, {gang.succeeded} succeeded" if gang.succeeded else text
+
+
+def _lone_counts(group: GangReport) -> str:
+    placed, planned = len(group.placed), len(group.planned)
+    text = (
+        f"has {counted(group.members, 'more pod' if group.stage > 1 else 'pod')}: {placed} placed"
+    )
+    if pending := group.members - placed:
+        text += f", {planned} would get a node, {pending - planned} would wait"
+    return text
 
 
 def _details(gang: GangReport) -> Iterator[str]:
