@@ -32,8 +32,10 @@ def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
 
 
 def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
-    """None unless they differ only as replicas do: each has its node, and its token's volume."""
-    candidate = replace(sibling, node_name=own.node_name, volumes=own.volumes)
+    """None unless they differ only as replicas do: each has its node, token volume and claims."""
+    candidate = replace(
+        sibling, node_name=own.node_name, volumes=own.volumes, resource_claims=own.resource_claims
+    )
     return candidate if candidate == own else None
 
 

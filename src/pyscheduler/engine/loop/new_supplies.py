@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.state.inbox import Inbox
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.queue import SchedulingQueue
 
@@ -19,10 +20,19 @@ class NewSupplies:
     profiles: Mapping[str, Profile]
     pending: PendingPods
     queue: SchedulingQueue
+    inbox: Inbox
     _known: dict[str, set[str]] = field(default_factory=dict)
     """By profile."""
+    _is_due: bool = False
 
-    def check(self) -> None:
+    def check_soon(self) -> None:
+        """Once for a run of changes, most of which are to claims."""
+        if not self._is_due:
+            self._is_due = True
+            self.inbox.put(self._check)
+
+    def _check(self) -> None:
+        self._is_due = False
         for name, profile in self.profiles.items():
             with suppress(PluginError):  # the pods whose attempts it fails will show it
                 supplied, known = profile.supplied_resources.keys(), self._known.get(name, set())

@@ -80,7 +80,7 @@ class Scheduler:
         self._room = room = Room(
             cache, queue, gangs, pending, inbox, reservations, reporter, metrics
         )
-        supplies = NewSupplies(profiles, pending, queue)
+        supplies = NewSupplies(profiles, pending, queue, inbox)
         self._changes = Changes(
             cache,
             queue,
@@ -91,7 +91,7 @@ class Scheduler:
             history,
             reporter,
             profiles,
-            supplies.check,
+            supplies.check_soon,
         )
         self.watches = watches = Watches(
             backend.source, inbox, self._changes.apply, configuration.kubernetes_version

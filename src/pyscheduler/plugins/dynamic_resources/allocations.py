@@ -6,7 +6,7 @@ from uuid import UUID
 
 import msgspec
 
-from pyscheduler.framework import NodeSelector
+from pyscheduler.framework import NodeSelector, brief_cache
 from pyscheduler.plugins.dynamic_resources.devices import Binding, Device
 from pyscheduler.plugins.dynamic_resources.objects import (
     AllocatedDevices,
@@ -67,8 +67,7 @@ def _result(option: Option, device: Device, random: Random) -> Result:
 
 def _common_reach(devices: Sequence[Device], node_name: str) -> NodeSelector | None:
     if any(isinstance(d.reach, str) or (d.binding and d.binding.to_node) for d in devices):
-        is_named = {"key": "metadata.name", "operator": "In", "values": [node_name]}
-        return _selector({"matchFields": [is_named]})
+        return _only(node_name)
     # The API allows a slice only one term, so all of them must hold.
     reaches = dict.fromkeys(device.reach for device in devices)
     selectors = [reach for reach in reaches if isinstance(reach, NodeSelector)]
@@ -78,6 +77,12 @@ def _common_reach(devices: Sequence[Device], node_name: str) -> NodeSelector | N
     expressions = dict.fromkeys(each for term in terms for each in term.match_expressions)
     fields = dict.fromkeys(each for term in terms for each in term.match_fields)
     return _selector({"matchExpressions": list(expressions), "matchFields": list(fields)})
+
+
+@brief_cache(1024)
+def _only(node_name: str) -> NodeSelector:
+    is_named = {"key": "metadata.name", "operator": "In", "values": [node_name]}
+    return _selector({"matchFields": [is_named]})
 
 
 def _selector(term: object) -> NodeSelector:

@@ -98,7 +98,7 @@ class Claims:
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         before, after = (each.status.allocation if each else None for each in (old, new))
-        if before or after:
+        if before != after:
             self._inventory.replace(before, after)
         if old and old.key in self.holds:
             if new is None:

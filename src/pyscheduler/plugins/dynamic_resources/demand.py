@@ -124,6 +124,8 @@ class Demand:
         """For a node with one site that has not been refused, this repeats no search."""
         self._update(budget)
         sites = self._inventory.sites_at(node, cluster, self._relevant_slots)
+        if len(sites) == 1 and (device := self._first_free(sites[0])):
+            return [(self._options[0], device)]
         described = [self._describe(site) for site in sites]
         described = [each for each in described if each]
         if len(described) > 1:
@@ -144,6 +146,16 @@ class Demand:
             for picks in outcomes
         ]
         return np.array(sums, np.int64)[of_node]
+
+    def _first_free(self, site: Site) -> Device | None:
+        """Most pods ask for one device, and a search would take this one."""
+        if len(self._options) != 1 or self._attributes:
+            return None
+        (option,) = self._options
+        for device in site.devices if option.count == 1 and not option.admin_access else ():
+            if device.is_free and (verdict := option.selection.accepts(device)):
+                return device if verdict is True else None
+        return None
 
     def _in_order(self, described: list[dict[Device, Candidate]]) -> dict[Device, Candidate]:
         merged = {device: candidate for each in described for device, candidate in each.items()}

@@ -64,8 +64,9 @@ class Inventory:
         """Free the devices of one allocation, and take those of another."""
         for allocation, sign in ((old, -1), (new, +1)):
             for result in allocation.taken if allocation else ():
-                self._usage.count(result, sign)
-                if device := self.devices.get(result.device_id):
+                if self._usage.count(result, sign) and (
+                    device := self.devices.get(result.device_id)
+                ):
                     self._apply_usage(device)
 
     def slots(self, nodes: Nodes) -> Ints:

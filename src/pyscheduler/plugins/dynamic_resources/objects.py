@@ -273,7 +273,8 @@ class Result(Fields, omit_defaults=True):
     consumed_capacity: dict[str, Quantity] = {}
 
     def __post_init__(self) -> None:
-        _check(*self.consumed_capacity.values())
+        if self.consumed_capacity:
+            _check(*self.consumed_capacity.values())
 
     @property
     def device_id(self) -> DeviceId:

@@ -23,7 +23,8 @@ class Usage:
     def __contains__(self, name: DeviceId) -> bool:
         return name in self._owners or name in self._shares
 
-    def count(self, result: Result, sign: int) -> None:
+    def count(self, result: Result, sign: int) -> bool:
+        """Whether that may change the device. A hold and its claim both count for a moment."""
         name = result.device_id
         if result.share_id:
             shares = self._shares.setdefault(name, _Shares())
@@ -33,10 +34,11 @@ class Usage:
                 shares.consumed[capacity] += sign * max(nano_units(amount), 0)
             if not shares.count:
                 del self._shares[name]
-        else:
-            self._owners[name] += sign
-            if not self._owners[name]:
-                del self._owners[name]
+            return True
+        self._owners[name] = owners = self._owners[name] + sign
+        if not owners:
+            del self._owners[name]
+        return not (owners and owners - sign)
 
     def apply_to(self, device: Device) -> Iterable[Device]:
         """Returns the devices whose state may have changed: it, and those that overlap it."""
