@@ -19,6 +19,15 @@ def test_equal_fields_are_one_object():
     assert (second.name, second.spec.node_name) == ("web-1", "n1")
 
 
+def test_replicas_with_claims_of_their_own_share_the_rest():
+    first, second = (
+        replica(n, resourceClaims=[{"name": "gpu", "resourceClaimName": f"gpu-{n}"}])
+        for n in (0, 1)
+    )
+    assert second.requests is first.requests
+    assert second.spec.resource_claims[0].resource_claim_name == "gpu-1"
+
+
 def test_each_keeps_what_differs():
     replica(0)
     assert replica(1, labels={"app": "db"}).labels == {"app": "db"}
