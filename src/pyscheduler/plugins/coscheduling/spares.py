@@ -53,12 +53,10 @@ async def confine(
     if used.any():
         *preferred, required = (_around(used, level, nodes) for level in levels)
     else:
-        size = max(
-            record.gang.min_members, record.full_size - len(handle.placed_members(record.gang))
-        )
-        slots = copies_by_requests(pod.requests, nodes).clip(
-            1, 1 if repel_each_other([pod]) else size
-        )
+        to_come = record.full_size - len(handle.placed_members(record.gang))
+        size = max(record.gang.min_members, to_come)
+        most_per_node = 1 if repel_each_other([pod]) else size
+        slots = copies_by_requests(pod.requests, nodes).clip(1, most_per_node)
         *preferred, required = _for_a_new_start(levels, nodes, Demand(slots * fits, size))
     return next((each for each in preferred if (each.inside & fits).any()), required)
 
