@@ -15,7 +15,7 @@ from msgspec import inspect as types
 
 from pyscheduler.cli.options import kubernetes_version_option, plugin_dir_option, version_to_follow
 from pyscheduler.config import POINTS, ConfigError, Duration, parse
-from pyscheduler.config.errors import did_you_mean, quote
+from pyscheduler.config.names import describe_unknown, with_gang_alias
 from pyscheduler.config.schema import API_VERSION
 from pyscheduler.engine import PluginSetupError
 from pyscheduler.framework import OWN_POD, PODS, Action, ClusterEvent, Plugin
@@ -46,12 +46,13 @@ def plugins(
         click.echo(str(error), err=True)
         sys.exit(1)
     by_name = {plugin.name: plugin for plugin in registry.classes}
+    catalog = with_gang_alias(registry.catalog)
     for name in names:
-        if name not in by_name:
-            message = f"unknown plugin {quote(name)}{did_you_mean(name, by_name)}"
-            raise click.ClickException(logs.printable(message))
+        if name not in catalog.plugins:
+            raise click.ClickException(logs.printable(describe_unknown(name, catalog)))
+    serving = [catalog.plugins[name].served_by or name for name in names]
     version = version_to_follow(kubernetes_version)
-    blocks = (_describe(by_name[name], registry, version) for name in names or by_name)
+    blocks = (_describe(by_name[name], registry, version) for name in serving or by_name)
     click.echo("\n\n".join("\n".join(map(logs.printable, block)) for block in blocks))
 
 

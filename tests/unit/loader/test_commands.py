@@ -64,10 +64,23 @@ def test_plugins_lists_every_built_in_with_its_events():
     assert "not known" not in result.stdout
 
 
-def test_plugins_suggests_a_name():
-    result = CliRunner().invoke(plugins, ["nodeport"])
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("nodeport", 'did you mean "NodePorts"'),
+        ("SelectorSpread", "Kubernetes removed it: use PodTopologySpread"),
+        ("PodGroupPodsCount", "pyscheduler does not implement it"),
+    ],
+)
+def test_plugins_answers_an_unknown_name_as_a_configuration_does(name, advice):
+    result = CliRunner().invoke(plugins, [name])
     assert result.exit_code == 1
-    assert 'did you mean "NodePorts"' in result.stderr
+    assert advice in result.stderr
+
+
+def test_plugins_shows_the_plugin_that_serves_a_name():
+    result = CliRunner().invoke(plugins, ["GangScheduling"])
+    assert result.stdout.startswith("Coscheduling (built in)\n")
 
 
 def test_validate_warns_of_a_plugin_that_no_profile_enables(write):
