@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from pyscheduler.testing import ControlPlane, make_pod
-from tests.chaos import cards, checks, jobs
+from tests.chaos import cards, checks, jobs, racks
 from tests.chaos.faults import FAULTS, Faults, Schedulers
 from tests.chaos.workload import NODES, Workload
 from tests.support import history
@@ -47,12 +47,20 @@ def main():
 
         def unjust():
             workload.jobs.reconcile()
+            workload.racks.reconcile()
             pods = client.list("Pod")
             return checks.partial_gangs(pods) + checks.owed_teams(pods)
+
+        def waiting_for_a_free_rack():
+            workload.racks.reconcile()
+            return racks.stranded(workload.racks.pods())
 
         results = {"No pod that fits is pending": checks.once_settled(stranded, RECOVERY_SECONDS)}
         results["No gang runs in part, and no team waits within its min"] = checks.once_settled(
             unjust, RECOVERY_SECONDS
+        )
+        results["No gang waits for a rack that is free"] = checks.once_settled(
+            waiting_for_a_free_rack, RECOVERY_SECONDS
         )
         results["No pod waits for a share or a partition that is free"] = checks.once_settled(
             workload.cards.stranded, RECOVERY_SECONDS
@@ -69,9 +77,10 @@ def main():
         client.create(make_pod("the-end"))
         events = list(history.read_history(client, "Pod", since, "the-end"))
         results["No node was ever overfilled, and no hard constraint broken"] = (
-            history.broken_rules(events, NODES + jobs.NODES)
+            history.broken_rules(events, NODES + jobs.NODES + racks.NODES)
         )
         results["No team was ever past its max"] = checks.teams_past_their_max(events)
+        results["No gang ever ran in two racks"] = racks.split_gangs(events)
         client.create(claim("the-end"))
         claim_events = history.read_history(client, "ResourceClaim", since, "the-end")
         results["No share or counter was ever overcommitted"] = cards.overcommitted(claim_events)
@@ -123,11 +132,15 @@ def summarize(events, schedulers, memory):
     def of_teams(condition):
         return count(lambda pod: pod["metadata"]["namespace"] in jobs.MIN and condition(pod))
 
+    def in_racks(condition):
+        return count(lambda pod: racks.is_member(pod) and condition(pod))
+
     leaders = sum("Acquired the leader Lease" in each.log() for each in schedulers.all)
     print(
         f"\n{len(memory)} faults, {leaders} leaders, {len(events)} pod events: "
         f"{count(bool)} pods, {count(history.node_of)} bound, {count(preempted)} preempted.\n"
-        f"Of those, in gangs: {of_teams(history.node_of)} bound, {of_teams(preempted)} preempted.\n"
+        f"Of those, in teams: {of_teams(history.node_of)} bound, {of_teams(preempted)} preempted.\n"
+        f"In one rack: {in_racks(history.node_of)} bound, {in_racks(preempted)} preempted.\n"
         f"With a share or a partition: {count(bound_with_claim)} bound.\n"
         f"MiB through the run: {' '.join(f'{each / 2**20:.0f}' for each in memory[::4])}; "
         f"{checks.memory_growth(memory):+.1f} since the middle."

@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 
 from pyscheduler.testing import make_pod
-from tests.chaos import jobs
+from tests.chaos import jobs, racks
 from tests.support import history
 from tests.support.batch import GROUP_LABEL
 
@@ -30,7 +30,7 @@ def stranded_pods(client):
 def partial_gangs(pods):
     return [
         f"{gang} runs with {running} of {size} members"
-        for gang, members in history.by_gang(filter(_is_member, pods)).items()
+        for gang, members in history.by_gang(filter(_is_in_a_gang, pods)).items()
         if 0 < (running := _running(members)) < (size := int(history.labels_of(members[0])["size"]))
     ]
 
@@ -67,7 +67,11 @@ def teams_past_their_max(events):
 
 
 def _needs_only_a_node(pod):
-    return not (_is_member(pod) or "resourceClaims" in pod["spec"])
+    return not (_is_in_a_gang(pod) or "resourceClaims" in pod["spec"])
+
+
+def _is_in_a_gang(pod):
+    return _is_member(pod) or racks.is_member(pod)
 
 
 def _is_member(pod):

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 from pyscheduler.testing import make_node, make_pod
+from tests.chaos import racks
 from tests.support import history
 from tests.support.batch import BATCH_PLUGINS, GROUP_LABEL, pod_group, quota
 
@@ -13,16 +14,16 @@ MIN = {"team-a": 10, "team-b": 8, "team-c": 6}
 """In CPUs, of which each pod takes one. Together they are the whole pool."""
 MAX = 14
 LIVE_JOBS = 10
-_ARGS = {"reserveAfterSeconds": 10, "releaseBrokenAfterSeconds": 10}
+_ARGS = {"reserveAfterSeconds": 10, "releaseBrokenAfterSeconds": 10, "topologyLevels": racks.LEVELS}
 
 
 def profiles(beside):
-    """The queue has one order, so the other profile must sort as this one does."""
+    """The queue has one order, so the profile without gangs must sort as the others do."""
     order = {"queueSort": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "*"}]}}
     config = [{"name": "Coscheduling", "args": _ARGS}]
     return [
         {"schedulerName": name, "plugins": plugins, "pluginConfig": config}
-        for name, plugins in {beside: order, POOL: BATCH_PLUGINS}.items()
+        for name, plugins in {beside: order, POOL: BATCH_PLUGINS, racks.POOL: BATCH_PLUGINS}.items()
     ]
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos import cards, checks, jobs
+from tests.chaos import cards, checks, jobs, racks
 from tests.chaos.workload import NODES, group
 from tests.support.devices import DRIVER, claim
 from tests.support.history import broken_rules, pending_though_they_fit
@@ -84,6 +84,34 @@ def test_a_team_never_passes_its_max():
     full, more = job("full", jobs.MAX, jobs.MAX), events("ADDED", job("more", 1, 1))
     assert not checks.teams_past_their_max(events("ADDED", full) + events("DELETED", full) + more)
     assert checks.teams_past_their_max(events("ADDED", full) + more)
+
+
+def racked(name, hosts):
+    """A gang with a pod on each of these nodes of the racks. None leaves one pending."""
+    pods = [racks.member(name, len(hosts), number) for number in range(len(hosts))]
+    for pod, host in zip(pods, hosts, strict=True):
+        pod["metadata"]["uid"] = pod["metadata"]["name"]
+        if host is not None:
+            pod["spec"]["nodeName"] = f"racks-{host}"
+    return pods
+
+
+def test_a_gang_with_no_pod_group_runs_whole_or_not_at_all():
+    assert not checks.partial_gangs(racked("runs", [0, 1]) + racked("waits", [None, None]))
+    assert checks.partial_gangs(racked("broken", [0, None]))
+
+
+def test_a_gang_may_start_again_in_another_rack_but_never_run_in_two():
+    first, again = racked("job", [0, 1]), racked("job", [None, None, 4, 5])[2:]
+    started, restarted = events("ADDED", first), events("ADDED", again)
+    assert not racks.split_gangs(started + events("DELETED", first) + restarted)
+    assert racks.split_gangs(started + restarted) == ["job ran in b0/r0 and b1/r0"]
+
+
+def test_a_gang_waits_only_while_no_rack_has_room():
+    half_full = [pod for host in (0, 2, 4, 6) for pod in racked(f"on-{host}", [host] * 3)]
+    assert not racks.stranded(half_full + racked("waits", [None] * 4))
+    assert racks.stranded(half_full + racked("waits", [None] * 3))
 
 
 def test_memory_may_warm_up_but_not_go_on_rising():

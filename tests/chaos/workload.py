@@ -10,6 +10,7 @@ from pyscheduler.testing.client import ApiError
 from pyscheduler.testing.kubelet import RUN_SECONDS
 from tests.chaos.cards import Cards
 from tests.chaos.jobs import Jobs
+from tests.chaos.racks import Racks
 from tests.support.history import ZONE
 
 POOLS = ("replicated", "single")
@@ -58,6 +59,7 @@ class Workload:
         self._client = client = cluster.client
         self.jobs = Jobs(cluster, random)
         self.cards = Cards(client, random)
+        self.racks = Racks(client, random)
         self._random = random
         self._serial = itertools.count()
         self._pods = []
@@ -80,6 +82,12 @@ class Workload:
             self.jobs.submit_or_end_one(list(PRIORITIES))
         with _unless_refused():
             self.jobs.reconcile()
+        if random.random() < 0.3:
+            self.racks.submit_or_end_one(list(PRIORITIES))
+        with _unless_refused():
+            if random.random() < 0.2:
+                self.racks.lose_a_pod(random.random())
+            self.racks.reconcile()
         self.cards.add_and_end_some()
         with _unless_refused():
             self.cards.reconcile()
