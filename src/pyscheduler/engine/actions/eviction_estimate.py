@@ -24,12 +24,15 @@ def cheapest_first(
     left = set(range(len(placements)))
     is_within = victims.within_budgets(evictable)
     rounds = [is_within] if is_within.all() else [is_within, np.ones(len(evictable), bool)]
+    rows, before = nodes.positions(evictable), counts.copies_of_commonest()
     for may_go, top in product(rounds, _some_of(np.unique(priority))):
+        if not left:
+            break
         goes = may_go & (priority <= top)
         after = counts.without(evictable.subset(goes))
-        gain = after.copies_of_commonest() - counts.copies_of_commonest()
+        gain = after.copies_of_commonest() - before
         loss = np.zeros(len(nodes), np.int64)
-        np.add.at(loss, nodes.positions(evictable)[goes], weights[goes])
+        np.add.at(loss, rows[goes], weights[goes])
         costs = {
             position: _least_loss(counts.missing(it), it.nodes.take(gain), it.nodes.take(loss))
             for position in sorted(left)
