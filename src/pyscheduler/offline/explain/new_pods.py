@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import filterfalse
 
 from pyscheduler.framework import Pod
 from pyscheduler.offline.explain.explainer import other_scheduler_note
@@ -105,12 +104,13 @@ class NewPods:
         self, given: Sequence[Manifest], is_member: Callable[[Manifest], bool]
     ) -> list[Manifest]:
         pods = [each for each in given if kinds.type_of(each) == ("v1", "Pod") and is_member(each)]
-        made = self._make(
-            [*pods, *filter(is_workload, given)], Workloads(self._cluster, self._pods)
-        )
-        for pod in filterfalse(is_member, made):
-            self._cluster.remove("Pod", *key_of(pod))
-        return list(filter(is_member, made))
+        workloads, members = Workloads(self._cluster, self._pods), []
+        for pod in self._make([*pods, *filter(is_workload, given)], workloads):
+            if is_member(pod):
+                members.append(pod)
+            else:
+                self._cluster.remove("Pod", *key_of(pod))
+        return members
 
     def once_placed(self, nodes: Mapping[Pod, str]) -> list[Manifest]:
         """The pods and other objects that are made only once these pods run."""
