@@ -7,9 +7,9 @@ from pyscheduler.config import Configuration, Profile
 from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import VOLCANO_JOB, is_operated, kind_of
-from pyscheduler.offline.world.pods import controller_of, key_of
+from pyscheduler.offline.world.pods import controller_of
 from pyscheduler.offline.world.templates import pod_templates
-from pyscheduler.offline.world.workloads import is_workload
+from pyscheduler.offline.world.workloads import Owner, as_owner, is_workload, named_owners
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 from pyscheduler.plugins.coscheduling.topology import PREFERRED, REQUIRED
 
@@ -38,13 +38,13 @@ def infers_gangs(configuration: Configuration, pod: Manifest) -> bool:
 
 
 def mistake_notes(manifests: Iterable[Manifest], configuration: Configuration) -> list[str]:
-    names = defaultdict[str, list[str]](list)
+    owners = defaultdict[str, list[Owner]](list)
     for each in manifests:
         if is_workload(each) and not controller_of(each):  # whose annotations it may have copied
             remarks = [_MISPLACED.format(key) for key in _unread(each, configuration)]
             for remark in [*remarks, _ONE_AT_A_TIME] if _never_starts(each) else remarks:
-                names[remark].append(f"{kind_of(each)} {'/'.join(key_of(each))}")
-    return [line for remark in names for line in note(remark, names[remark])]
+                owners[remark].append(as_owner(each))
+    return [line for remark in owners for line in note(remark, named_owners(owners[remark]))]
 
 
 def _unread(workload: Manifest, configuration: Configuration) -> list[str]:

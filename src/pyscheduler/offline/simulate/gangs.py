@@ -10,7 +10,7 @@ from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED, VOLCANO_JOBS
 from pyscheduler.offline.world.operators import VOLCANO_JOB
-from pyscheduler.offline.world.workloads import Owner, spec_of
+from pyscheduler.offline.world.workloads import Owner, named_owners, spec_of
 from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 
@@ -46,8 +46,5 @@ def one_by_one_notes(
         elif owner[0] in _INFERRED and not (GANG_SIZE in asks or infers_gangs(configuration, pod)):
             remarks[_NOT_INFERRED][owner] += group_of(Pod.from_dict(pod)) is None
     several = (owner for owner, pods in remarks[_NOT_INFERRED].items() if pods > 1)
-    return note(_NO_PLUGIN, named(remarks[_NO_PLUGIN])) + note(_NOT_INFERRED, named(several))
-
-
-def named(owners: Iterable[Owner]) -> list[str]:
-    return [f"{kind} {namespace}/{name}" for kind, namespace, name in owners]
+    without_plugin = note(_NO_PLUGIN, named_owners(remarks[_NO_PLUGIN]))
+    return without_plugin + note(_NOT_INFERRED, named_owners(several))

@@ -9,7 +9,7 @@ from pyscheduler.framework import NODES, PODS
 from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.skipped import SkippedWorkload, note
-from pyscheduler.offline.simulate.gangs import named, one_by_one_notes
+from pyscheduler.offline.simulate.gangs import one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
     Eviction,
@@ -29,7 +29,7 @@ from pyscheduler.offline.world.restarts import GroupRestarts
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.volumes import Volumes
-from pyscheduler.offline.world.workloads import Owner, Workloads, is_workload
+from pyscheduler.offline.world.workloads import Owner, Workloads, is_workload, named_owners
 
 # In virtual seconds. The queue retries even a parked pod within the shorter time.
 _LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
@@ -231,7 +231,7 @@ class Simulation:
     def _unfinished_notes(self) -> list[str]:
         return note(
             "These have more pods, which are made only once their pending ones run",
-            named(self.workloads.unfinished),
+            named_owners(self.workloads.unfinished),
         )
 
 

@@ -60,6 +60,10 @@ def as_owner(workload: Manifest) -> Owner:
     return kind_of(workload), *key_of(workload)
 
 
+def named_owners(owners: Iterable[Owner]) -> list[str]:
+    return [f"{kind} {namespace}/{name}" for kind, namespace, name in owners]
+
+
 def deployment_named_by(pod: Manifest) -> str | None:
     """A Deployment's ReplicaSets have its name, followed by their pods' template hash."""
     owner, suffix = controller_of(pod), f"-{pod['metadata'].get('labels', {}).get(_HASH)}"
