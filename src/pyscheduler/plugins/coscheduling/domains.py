@@ -51,9 +51,10 @@ class DomainSearch:
         if not levels[-1].labels:
             self._bounds = list(filter(self._could_keep_company, self._bounds))
         self._members = frozenset(pod for kind, _ in self._bounds for pod in kind)
+        self._small = len(self._members) - len(self._large)
         needed = room.needed - others - len(members) + len(self._members)
         self._needed, self._are_all_spare = max(needed, 1), needed < 1
-        self._large_needed = max(needed - len(self._members) + len(self._large), 1)
+        self._large_needed = max(needed - self._small, 1)
         to_come = max(record.full_size - others - len(members), 0)
         own = Demand(self._slots, len(self._large) + to_come)
         self._demand = demand_of_later(record.later, members, self._nodes) or own
@@ -114,7 +115,7 @@ class DomainSearch:
             yield rows
             if self._slots[rows].sum() < expected:
                 consider(domain)
-            elif self._large != self._members:  # the small ones need room too
+            elif self._small:  # they need room too
                 consider(domain, expected + step, 2 * step)
         if self._levels[depth].labels:
             yield from sorted(rows_of.values(), key=lambda rows: -self._slots[rows].sum())
@@ -129,8 +130,8 @@ class DomainSearch:
     def _fitting(self, codes: Ints) -> Ints:
         """By domain, at most how many of the members it takes."""
         parts = [np.minimum(totals(codes, copies), len(kind)) for kind, copies in self._bounds]
-        small = len(self._members) - len(self._large)
-        fitting: Ints = np.minimum(np.sum(parts, axis=0), totals(codes, self._large_copies) + small)
+        by_the_large = totals(codes, self._large_copies) + self._small
+        fitting: Ints = np.minimum(np.sum(parts, axis=0), by_the_large)
         return fitting
 
     def _learn(self, where: Mask | Ints) -> None:
@@ -149,8 +150,7 @@ class DomainSearch:
             labels = " and ".join(level.absent_labels(nodes) or level.labels)
             text = f"needs one {level.noun}, but no node has the label {labels}"
             return Placement(nodes.subset(codes > 0), self._members, text)
-        small = len(self._members) - len(self._large)
-        fitting = np.minimum(self._fitting(codes), totals(codes, self._slots) + small)
+        fitting = np.minimum(self._fitting(codes), totals(codes, self._slots) + self._small)
         is_started = self._used.any()
         present = np.flatnonzero(totals(codes, self._used if is_started else codes > 0))
         best = present[fitting[present].argmax()]

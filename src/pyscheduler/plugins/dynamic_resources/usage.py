@@ -35,10 +35,11 @@ class Usage:
             if not shares.count:
                 del self._shares[name]
             return True
-        self._owners[name] = owners = self._owners[name] + sign
-        if not owners:
+        was_owned = name in self._owners
+        self._owners[name] += sign
+        if not self._owners[name]:
             del self._owners[name]
-        return not (owners and owners - sign)
+        return was_owned != (name in self._owners)
 
     def apply_to(self, device: Device) -> Iterable[Device]:
         """Returns the devices whose state may have changed: it, and those that overlap it."""
