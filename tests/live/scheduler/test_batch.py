@@ -1,5 +1,6 @@
 """Gangs and quotas on a real API server."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -73,13 +74,16 @@ def deny(client):
 
 
 def test_competing_and_impossible_gangs(client, pods, start):
+    (older_group, *older), (younger_group, *younger) = gang("g", 3), gang("h", 3)
+    created = datetime.fromisoformat(client.create(older_group)["metadata"]["creationTimestamp"])
     client.create_all(slots(*"abcd"))
     start(BATCH_CONFIG)
     create(client, *gang("huge", 5))
     pods.wait_until_pending("huge-0", f"4 of 5 fit: 1 lacks {GPU}")
-    create(
-        client, *(each for pair in zip(gang("g", 3), gang("h", 3), strict=True) for each in pair)
-    )
+    # Ages are in whole seconds, and of two gangs of one age either may go first.
+    wait_for(lambda: datetime.now(UTC) >= created + timedelta(seconds=1))
+    create(client, younger_group)
+    create(client, *(each for pair in zip(older, younger, strict=True) for each in pair))
     pods.wait_until_pending("h-0", f"1 of 3 fit: 2 lack {GPU}")
     create(client, gpu_pod("plain"))
     wait_for(lambda: bound(client) == {"g-0", "g-1", "g-2", "plain"})
