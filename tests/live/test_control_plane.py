@@ -12,6 +12,7 @@ from pyscheduler.testing.control_plane import ControlPlane
 from pyscheduler.testing.kubelet import RUN_SECONDS, TERMINATE_SECONDS
 from pyscheduler.testing.processes import StartError
 from pyscheduler.testing.waiting import wait_for
+from tests.support.crds import crd
 
 NODE = {
     "kind": "Node",
@@ -48,15 +49,7 @@ def test_client_creates_lists_patches_and_deletes(cluster):
 
 
 def test_client_finds_a_new_custom_kind(cluster):
-    schema = {"openAPIV3Schema": {"type": "object"}}
-    spec = {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Goose", "plural": "geese"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
-    metadata = {"name": "geese.example.com"}
-    cluster.client.create({"kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
+    cluster.client.create(crd("example.com/v1", "Goose", "geese", schema={"type": "object"}))
     assert cluster.client.list("Goose") == []
 
 

@@ -8,20 +8,10 @@ from pathlib import Path
 import yaml
 
 from pyscheduler.testing.builders import make_node, make_pod
+from tests.support.crds import crd
 
 SAMPLES = Path(__file__).parents[1] / "unit" / "simulate" / "operators.yaml"
-SCHEMA = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-CRD = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "rayclusters.ray.io"},
-    "spec": {
-        "group": "ray.io",
-        "scope": "Namespaced",
-        "names": {"kind": "RayCluster", "plural": "rayclusters"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": SCHEMA}],
-    },
-}
+CRD = crd("ray.io/v1", "RayCluster", "rayclusters")
 
 
 def test_a_stored_workload_makes_what_it_lacks_and_an_odd_one_is_left_out(cluster, proxy):

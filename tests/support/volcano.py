@@ -1,6 +1,7 @@
 """Volcano's objects, as its controllers make them."""
 
 from tests.support.batch import BATCH_PLUGINS, gpu_pod
+from tests.support.crds import ANYTHING, crd
 
 API_GROUP = "scheduling.volcano.sh"
 API_VERSION = f"{API_GROUP}/v1beta1"
@@ -38,20 +39,8 @@ def workers(group, count, **fields):
 
 
 def _crd(kind, scope, status, subresources):
-    plural, anything = f"{kind.lower()}s", {"x-kubernetes-preserve-unknown-fields": True}
-    fields = {"spec": {"type": "object", **anything}, "status": _object(status)}
-    version = {"name": "v1beta1", "served": True, "storage": True, "subresources": subresources}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{API_GROUP}"},
-        "spec": {
-            "group": API_GROUP,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural},
-            "versions": [version | {"schema": {"openAPIV3Schema": _object(fields)}}],
-        },
-    }
+    schema = _object({"spec": ANYTHING, "status": _object(status)})
+    return crd(API_VERSION, kind, f"{kind.lower()}s", scope, schema, subresources=subresources)
 
 
 def _object(properties):

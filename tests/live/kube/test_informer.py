@@ -19,6 +19,7 @@ from tests.live.kube.support import (
     pod_manifest,
     until,
 )
+from tests.support.crds import crd
 from tests.support.proxy import status_object
 
 
@@ -282,19 +283,7 @@ async def test_a_resource_that_is_not_served_is_empty_until_it_is_installed(clus
     await informers.catch_up()
     assert (widgets.syncs, widgets.objects) == (1, {})
 
-    schema = {"openAPIV3Schema": {"type": "object"}}
-    definition = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "widgets.example.com"},
-        "spec": {
-            "group": "example.com",
-            "scope": "Namespaced",
-            "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
-    cluster.client.create(definition)
+    cluster.client.create(crd("example.com/v1", "Widget", "widgets", schema={"type": "object"}))
     widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}}
     cluster.client.create(widget)
     await until(lambda: "w" in widgets.objects)

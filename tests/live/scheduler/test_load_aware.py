@@ -6,6 +6,7 @@ import urllib3
 from e2e.tools import locate
 from pyscheduler.testing import make_node, make_pod, wait_for
 from pyscheduler.testing.processes import on_free_port
+from tests.support.crds import crd
 from tests.support.load import serving
 
 CPU, MEMORY = "instance:node_cpu:ratio", "instance:node_memory_utilisation:ratio"
@@ -102,23 +103,9 @@ def test_the_metrics_api_is_read_once_it_is_served(client, pods, start):
     wait_for(lambda: scheduler.log_entries("Could not fetch node load"))
 
     # A custom resource at the same path stands in for metrics-server.
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
-    client.create(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "nodes.metrics.k8s.io", "annotations": approval},
-            "spec": {
-                "group": "metrics.k8s.io",
-                "scope": "Cluster",
-                "names": {"kind": "NodeMetrics", "plural": "nodes"},
-                "versions": [
-                    {"name": "v1beta1", "served": True, "storage": True, "schema": schema}
-                ],
-            },
-        }
-    )
+    definition = crd("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")
+    definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    client.create(definition)
     wait_for(lambda: scheduler.log_entries("No node has a fresh reading of its load"))
     header = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics"}
     for name, cpu in (("hot", "8000000000n"), ("idle", "12m")):
