@@ -52,14 +52,10 @@ def owed_teams(pods):
 def teams_past_their_max(events):
     running, problems = defaultdict(set), []
     for event in (each for each in events if _is_member(each["object"])):
-        pod, metadata = event["object"], event["object"]["metadata"]
+        metadata = event["object"]["metadata"]
         team = running[metadata["namespace"]]
         team.discard(metadata["uid"])
-        if (
-            history.node_of(pod)
-            and event["type"] != "DELETED"
-            and "deletionTimestamp" not in metadata
-        ):
+        if history.is_running_after(event):
             team.add(metadata["uid"])
             if len(team) > jobs.MAX:
                 problems.append(f"{metadata['namespace']} has {len(team)} with {metadata['name']}")

@@ -88,8 +88,7 @@ def split_gangs(events):
         pod, metadata = event["object"], event["object"]["metadata"]
         gang = metadata["labels"]["group"]
         running[gang].pop(metadata["uid"], None)
-        leaving = event["type"] == "DELETED" or "deletionTimestamp" in metadata
-        if history.node_of(pod) and not leaving:
+        if history.is_running_after(event):
             running[gang][metadata["uid"]] = "/".join(RACK_OF[history.node_of(pod)])
         if len(racks := set(running[gang].values())) > 1:
             problems.add(f"{gang} ran in {' and '.join(sorted(racks))}")

@@ -55,6 +55,13 @@ def broken_rules(events, nodes):
     return problems
 
 
+def is_running_after(event):
+    """Whether its pod is bound, and not on its way out."""
+    pod = event["object"]
+    is_leaving = event["type"] == "DELETED" or "deletionTimestamp" in pod["metadata"]
+    return bool(node_of(pod)) and not is_leaving
+
+
 def pending_though_they_fit(pods, nodes):
     nodes = {name_of(node): node for node in nodes}
     placed = [pod for pod in pods if node_of(pod) and not has_ended(pod)]
