@@ -3,11 +3,12 @@
 from collections import Counter
 
 from pyscheduler.testing import make_node
-from tests.support.batch import GPU, member, pod_group
+from tests.support.batch import GPU, gpu_pod, member, pod_group
 
 BLOCK, RACK = "example.com/block", "example.com/rack"
 LEVELS = {"Coscheduling": {"topologyLevels": [BLOCK, RACK]}}
 REQUIRED, PREFERRED = "pyscheduler.io/required-topology", "pyscheduler.io/preferred-topology"
+ONE_RACK = {REQUIRED: RACK}
 
 
 def racks(gpus=1, **sizes):
@@ -31,6 +32,14 @@ def in_one_rack(name, size, minimum=None, **fields):
 
 def near(name, size, minimum=None, **fields):
     return asking(name, size, {PREFERRED: RACK}, minimum, **fields)
+
+
+def busy(*nodes, **fields):
+    return [gpu_pod(f"on-{node}", node=node, **fields) for node in nodes]
+
+
+def why(scheduler, pod="g-0"):
+    return scheduler.message(pod).partition(" waits: ")[2]
 
 
 def where(scheduler, prefix):
