@@ -7,6 +7,7 @@ import time
 _QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _LINE = re.compile(r'[IWE]\d{4} [^\]]*\] "([^"]*)"(.*)')
 _FIELD = re.compile(rf" (\w+)=({_QUOTED}|\S*)")
+_OF_PODS_LIFE = re.compile(rb"Add event for scheduled pod|Attempting to schedule pod")
 _PATIENCE_SECONDS = 30
 
 
@@ -25,9 +26,9 @@ class Log:
         while True:
             line += self._file.readline()
             if line.endswith(b"\n"):
-                match, line = _LINE.match(line.decode(errors="replace")), b""
-                if match:
-                    yield match[1], {k: _unquote(v) for k, v in _FIELD.findall(match[2])}
+                entry, line = _parse(line), b""
+                if entry:
+                    yield entry
             elif self._process.running and time.monotonic() < deadline:
                 time.sleep(0.0005)
             else:
@@ -38,6 +39,22 @@ class Log:
         for message, fields in self.entries():
             if message == wanted and values.items() <= fields.items():
                 return
+
+
+def bound_pods_tried_again(lines):
+    """1.34 has two handlers for pods. The slower may queue a pod that the other has seen bound."""
+    bound, again = set(), []
+    for message, fields in filter(None, map(_parse, filter(_OF_PODS_LIFE.search, lines))):
+        if message == "Add event for scheduled pod":
+            bound.add(fields["pod"])
+        elif message == "Attempting to schedule pod" and fields["pod"] in bound:
+            again.append(fields["pod"])
+    return again
+
+
+def _parse(line):
+    match = _LINE.match(line.decode(errors="replace"))
+    return match and (match[1], {k: _unquote(v) for k, v in _FIELD.findall(match[2])})
 
 
 def _unquote(value):

@@ -14,7 +14,7 @@ from uuid import uuid4
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.waiting import wait_for
 from tests.parity.generators.vocabulary import timestamp
-from tests.parity.klog import Log
+from tests.parity.klog import Log, bound_pods_tried_again
 from tests.parity.oracle_claims import BARRIER, OracleClaims
 from tests.parity.scenario import (
     Outcome,
@@ -39,6 +39,10 @@ _NO_RETRIES = {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600}
 _ARGS = [f"--vmodule={_VERBOSITY}", "--feature-gates=SchedulerPopFromBackoffQ=false"]
 
 
+class OracleRaced(Exception):
+    """kube-scheduler tried a pod that it had bound, and may have deleted that pod's claim."""
+
+
 class Oracle:
     def __init__(self, control_plane, stored, scenario):
         self._client = control_plane.client
@@ -61,7 +65,12 @@ class Oracle:
     def close(self):
         self._process.kill()
         self._log.close()
+        again = bound_pods_tried_again(self._process.log_path.read_bytes().splitlines())
         self._process.log_path.unlink()
+        if again:
+            for claim in self._stored.of_kind("ResourceClaim"):
+                self._stored.refresh(claim)
+            raise OracleRaced(again)
 
     def offer(self, pod):
         """Returns the pod as it was stored."""

@@ -8,7 +8,7 @@ from pyscheduler.testing.control_plane import ControlPlane
 from tests.parity import allocations, features, upstream_changes
 from tests.parity.comparison import differences
 from tests.parity.generators import make_scenario
-from tests.parity.oracle import Oracle
+from tests.parity.oracle import Oracle, OracleRaced
 from tests.parity.scenario import Scenario, key_of
 from tests.parity.stored import StoredObjects
 from tests.parity.subject import Subject
@@ -16,6 +16,8 @@ from tests.parity.tally import Tally
 from tests.parity.wants import Wants
 from tests.support.gates import gated_control_plane
 from tests.support.inventory import Inventory
+
+_MOST_PLAYS = 5  # about one play in twenty is spoilt
 
 
 @dataclass
@@ -47,6 +49,19 @@ def run_alone(plan, *, alpha):
 
 
 def play(control_plane, scenario, tally):
+    """Returns the first disagreement. A play that the oracle has spoilt counts for nothing."""
+    for _ in range(_MOST_PLAYS):
+        try:
+            disagreement = _play_once(control_plane, scenario, own := Tally())
+        except OracleRaced:
+            tally.changes["other: 1.34 tried a bound pod, and the cluster was played again"] += 1
+        else:
+            tally.merge(own)
+            return disagreement
+    raise AssertionError(f"kube-scheduler tried a bound pod in each play of {scenario.seed}")
+
+
+def _play_once(control_plane, scenario, tally):
     """Stops at the first disagreement, after which the two states may differ, and returns it."""
     random, changes = Random(scenario.seed), {}
     stored = StoredObjects(control_plane.client)
