@@ -219,9 +219,11 @@ class Rules:
         if not device.counters or Rule.COUNTERS in self.waived:
             return True
         used = Counter(self.inventory.counters)
-        for each in picked | {device}:
-            if not (each.shared and holders[each.id]):  # charged once, for its first share
-                used.update(each.counters)
+        # A shared device is charged for its first share. Another is charged again for admin access.
+        taken = [*(each for _, each in picks), device]
+        first_shares = {each for each in taken if each.shared and not holders[each.id]}
+        for each in (*first_shares, *(each for each in taken if not each.shared)):
+            used.update(each.counters)
         if Rule.SHARED_COUNTERS in self.waived:
             for each in map(self.inventory.devices.get, holders):
                 if each and each.shared and each not in picked | {device}:

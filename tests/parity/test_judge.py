@@ -85,6 +85,13 @@ def test_a_partition_that_overlaps_another_is_a_flaw():
         assert found.rpartition(f"{device} ")[2] == complaint
 
 
+@pytest.mark.parametrize(("quarters", "fits"), [(3, True), (4, False)])
+def test_admin_access_pays_again_for_a_partition_that_its_pod_takes(quarters, fits):
+    wants = wants_of(ask(quarters), partitioned_card("a"))
+    wants.unallocated.append(claim("watch", ask(adminAccess=True)))
+    assert wants.fit("a") == fits
+
+
 def test_an_init_container_borrows_from_later_containers_and_shares_the_shortfall():
     def container(name, count, **fields):
         return {"name": name, "resources": {"requests": {"cpu": "1", "x.io/y": count}}, **fields}

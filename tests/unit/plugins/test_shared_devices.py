@@ -189,6 +189,13 @@ def test_a_shared_partition_pays_its_counters_once(start):
     assert scheduler.node_of("overlapping")
 
 
+@pytest.mark.parametrize(("profile", "expected"), [("half", ["a-2"]), ("whole", [])])
+def test_admin_access_pays_again_for_a_partition_that_its_pod_takes(start, profile, expected):
+    claims = claim("work", cut(profile)), claim("watch", cut(profile, adminAccess=True))
+    scheduler = start(*partitioned("a"), *claims, user("p", "work", "watch"))
+    assert got(scheduler, "watch") == expected
+
+
 def across_two_hosts():
     zone = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["x"]}
     both = {"nodeSelector": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}}
