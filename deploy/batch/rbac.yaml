@@ -15,9 +15,13 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [patch]
-- apiGroups: [scheduling.volcano.sh]
+# FairShare reads its own Queues, Volcano's and KAI's. writeVolcanoPhases reads Volcano's too.
+- apiGroups: [pyscheduler.io, scheduling.volcano.sh, scheduling.run.ai]
   resources: [queues]
   verbs: [list, watch]
+- apiGroups: [pyscheduler.io]
+  resources: [queues/status]
+  verbs: [patch]
 # With inferGangs, a gang's size is read from its pods' owner.
 - apiGroups: [batch]
   resources: [jobs]

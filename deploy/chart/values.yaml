@@ -72,6 +72,7 @@ batch:
   crds:
     podgroups: false
     elasticquotas: false
+    queues: false
     noderesourcetopologies: false
   controller:
     # One release's controller serves the whole cluster, so set 0 in any other.

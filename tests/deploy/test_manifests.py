@@ -224,6 +224,7 @@ def test_the_chart_renders_without_a_warning():
         ("deploy/batch/crds/elasticquotas.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/noderesourcetopologies.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/podgroups.yaml", "deploy/chart/files"),
+        ("deploy/batch/crds/queues.yaml", "deploy/chart/files"),
         ("examples/require_label/require_label.py", "deploy/plugins"),
     ],
 )

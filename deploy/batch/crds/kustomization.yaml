@@ -5,4 +5,5 @@ kind: Kustomization
 resources:
 - podgroups.yaml
 - elasticquotas.yaml
+- queues.yaml
 - noderesourcetopologies.yaml
