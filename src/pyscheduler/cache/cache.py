@@ -90,6 +90,20 @@ class Cache:
     def remove(self, uid: str) -> None:
         self._put(uid, None)
 
+    def set_evicting(self, uid: str, evicting: bool) -> None:
+        self.pod_table.set_evicting(uid, evicting)
+        self.touch(uid)
+
+    def set_overdue(self, uid: str) -> None:
+        self.pod_table.overdue.add(uid)
+        self.touch(uid)
+
+    def touch(self, uid: str) -> None:
+        """Tell the indexes that the pod holds its room on other terms."""
+        if (slot := self.pod_table.slot_of.get(uid)) is not None:
+            for index in self.pod_sets.indexes:
+                index.touch(self.pod_table.pods[slot], slot)
+
     def nominated_node(self, uid: str) -> str:
         entry = self.entry(uid) if self.nominated else None
         return entry.pod.spec.node_name if entry and entry.state is PodState.NOMINATED else ""

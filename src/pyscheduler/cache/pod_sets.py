@@ -178,6 +178,10 @@ class PodIndex(Generic[K]):
             self._file(old, before - after, slot, -1)
             self._file(new, after - before, slot, +1)
 
+    def touch(self, pod: Pod, slot: int) -> None:
+        if self._on_change and slot in self._filed:
+            self._on_change(pod)
+
     def _file(self, pod: Pod, keys: set[K], slot: int, change: int) -> None:
         if self._on_change:
             self._on_change(pod)

@@ -1,7 +1,7 @@
 """The plugins that a configuration may name, as plain data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pyscheduler.model.versions import KubernetesVersion
 
@@ -37,6 +37,9 @@ class PluginSpec:
     may enable it there, to no effect."""
     served_by: str = ""
     """For a name with no class of its own: the plugin that runs in its place."""
+    replaces: Sequence[str] = ()
+    conflicts: Mapping[str, str] = field(default_factory=dict)
+    """By the name of a plugin that may not be in its profile, the reason."""
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,8 @@ class _Merge:
 
         multi_point = self._merge_multi_point(version)
         plugins = {point: self._order(point, multi_point) for point in POINTS}
+        self._check_conflicts(plugins)
+        plugins = self._without_replaced(plugins)
         self._check_required_points(plugins)
         for entry in self._enabled["placementScore"]:
             self._warn(entry.source, "has no effect: a gang takes the first placement that fits")
@@ -194,6 +196,26 @@ class _Merge:
         specs = self._catalog.plugins
         running = (specs[name].served_by or name for name in ordered if point in specs[name].points)
         return tuple(dict.fromkeys(running))
+
+    def _check_conflicts(self, plugins: dict[str, tuple[str, ...]]) -> None:
+        enabled = dict.fromkeys(name for names in plugins.values() for name in names)
+        for name in enabled:
+            for other, reason in self._catalog.plugins[name].conflicts.items():
+                if other in enabled:
+                    raise self._source["plugins"].error(
+                        f"{name} and {other} may not be in one profile: {reason}"
+                    )
+
+    def _without_replaced(self, plugins: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        """A plugin gives way only at the points where the one that replaces it runs."""
+        kept = {}
+        for point, names in plugins.items():
+            by = {other: name for name in names for other in self._catalog.plugins[name].replaces}
+            kept[point] = tuple(name for name in names if name not in by)
+            for name in by.keys() & names & self._stated_args.keys():
+                if point == "postFilter":
+                    self._warn(self._stated_args[name], f"no effect: {by[name]} takes its place")
+        return kept
 
     def _not_for_gangs(self, post_filters: tuple[str, ...]) -> tuple[str, ...]:
         for entry in self._enabled[GANG_POST_FILTER]:

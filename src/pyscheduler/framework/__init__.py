@@ -22,12 +22,13 @@ from pyscheduler.framework.policy import (
     GangRoom,
     Guarantees,
     HeldRoom,
+    Holding,
     Placement,
     Turns,
     Workload,
 )
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
-from pyscheduler.framework.state import NO_PREEMPTION, CycleState
+from pyscheduler.framework.state import BINDING_ANNOTATIONS, NO_PREEMPTION, CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
 from pyscheduler.framework.supply import Supply
 from pyscheduler.framework.verdicts import Rejections, Verdicts, no_nodes_message
@@ -56,6 +57,7 @@ from pyscheduler.model.succeeded import SUCCEEDED_PODS, SucceededPod
 from pyscheduler.model.versions import Behaviour, KubernetesVersion
 
 __all__ = [
+    "BINDING_ANNOTATIONS",
     "HOSTNAME_LABEL",
     "MAX_NODE_SCORE",
     "NODES",
@@ -91,6 +93,7 @@ __all__ = [
     "Guarantees",
     "Handle",
     "HeldRoom",
+    "Holding",
     "Ints",
     "KubernetesVersion",
     "LabelSelector",

@@ -39,8 +39,10 @@ class Clock(Protocol):
 class Api(Protocol):
     """Reads and writes of single objects. Each method raises `ApiError` on failure."""
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
-        """Post the Binding, repeating it until the answer is definite.
+    async def bind(
+        self, pod: Pod, node_name: str, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        """Post the Binding, repeating it until the answer is definite. The pod gets `annotations`.
 
         `ApiError` therefore means that the pod is known not to be on `node_name`.
         """

@@ -11,7 +11,7 @@ from pyscheduler.cache.pod_sets import PodIndex, PodSet
 from pyscheduler.cache.term_index import AffinityTerm, TermIndex
 from pyscheduler.cache.view import Nodes, Pods
 from pyscheduler.framework.backend import Api, Clock
-from pyscheduler.framework.policy import Gang
+from pyscheduler.framework.policy import Gang, Holding
 from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import PostFilterResult, Status
 from pyscheduler.framework.supply import Supplies
@@ -83,6 +83,10 @@ class Handle(Protocol):
     def profile_name(self) -> str: ...
 
     @property
+    def enabled_in(self) -> frozenset[str]:
+        """The names of all the profiles that have this plugin. It is empty during `__init__`."""
+
+    @property
     def kubernetes_version(self) -> KubernetesVersion:
         """The release whose behaviour is followed. It stays the same until a restart."""
 
@@ -144,12 +148,15 @@ class Handle(Protocol):
     ) -> PodIndex[K]:
         """Keep placed and nominated pods grouped by key. `keys_of` must depend on the pod alone.
 
-        `on_change(pod)` is called as a pod with keys comes or goes, in a what-if too. The cache is
-        then in mid-change, so it should only mark what has become stale.
+        `on_change(pod)` is called as the `holding` of a pod with keys changes, in a what-if too.
+        The cache is then in mid-change, so it should only mark what has become stale.
         """
 
     def index_terms(self, terms_of: Callable[[Pod], tuple[AffinityTerm, ...]]) -> TermIndex:
         """Keep placed and nominated pods' terms, to add up those that select another pod."""
+
+    def holding(self, uid: str) -> Holding:
+        """What the pod holds now. In a plan, that is with the plan's changes."""
 
     def pending_pod(self, uid: str) -> Pod | None:
         """The latest state of a pod that the API server does not yet show as bound."""

@@ -1,7 +1,7 @@
 """The base class of plugins, which declares every hook."""
 
 import inspect
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
@@ -70,6 +70,12 @@ class Plugin:
 
     idle_points: ClassVar[tuple[str, ...]] = ()
     """Points, such as `preFilter`, where it has no work but a configuration may still enable it."""
+
+    replaces: ClassVar[tuple[str, ...]] = ()
+    """Plugins whose work it does. They are left out of a profile that enables it."""
+
+    conflicts_with: ClassVar[Mapping[str, str]] = {}
+    """Plugins that may not be in one profile with it, each with the reason."""
 
     eviction_rules: EvictionRules = EvictionRules()
     """For a plugin with `evictable_pods`. Set it in the class or in `__init__`."""
@@ -229,6 +235,22 @@ class Plugin:
         """Which may not, or only so far. It is asked about the workloads of every profile."""
         return None
 
+    def may_evict_together(self, workload: Workload, victims: Sequence[Pod]) -> bool | None:
+        """False rules out these victims, whole gangs included. It is asked of every profile's."""
+        return None
+
+    def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
+        """For the event of a pod that is being evicted by this plugin's `evictable_pods`."""
+        return None
+
+    def describe_wait(self, pod: Pod) -> str | None:
+        """A sentence to end the message of a pod that stays pending."""
+        return None
+
+    def awaited_pods(self, workload: Workload) -> Collection[Pod] | None:
+        """Those whose room is kept for the workload as they end. None leaves it to its gang."""
+        return None
+
     def assume_ended(self, members: Sequence[Pod], pods: Pods) -> object:
         """In a plan that waits for these pods to end: note in a ledger what that would free."""
         return None
@@ -241,8 +263,12 @@ class Plugin:
         """The queue that the pod takes its turn in."""
         return ""
 
+    def order_in_queue(self, pod: Pod) -> tuple[float, ...]:
+        """Within that queue the least goes first, and `sort_key` only breaks ties."""
+        return ()
+
     def next_turn(self, turns: Turns) -> str | None:
-        """The queue to serve next. It is asked at each pop where several have work."""
+        """The queue to serve next. It is asked at each pop."""
         return None
 
 

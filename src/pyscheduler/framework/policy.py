@@ -1,7 +1,7 @@
 """What the hooks about gangs, victims and limits are given, and what they return."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
@@ -106,10 +106,16 @@ class Workload:
     gang: Gang | None = None
     placed: Counter[str] = field(default_factory=Counter)
     """The part of `requests` that the plan has placed, and that the cluster's sums now include."""
+    members: Sequence[Pod] = ()
+    """The pods that `requests` was added up from."""
+    placed_count: int = 0
+    """How many pods the plan has placed."""
+    round: int = 0
+    """Which of the `EvictionRules.rounds` the search for victims is in."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Workload":
-        return cls(pod, pod.requests)
+        return cls(pod, pod.requests, members=(pod,))
 
 
 class Placement(NamedTuple):
@@ -149,9 +155,11 @@ class Excess(NamedTuple):
 
     message: str
     resource: str
-    amount: int
-    among: PodSet
+    amount: float
+    among: PodSet | Iterable[Pod]
     condition_reason: str = "Unschedulable"
+    held_by: Callable[[Pod], float] | None = None
+    """How much of the resource a pod holds, if that is not what it requests."""
 
 
 class Guarantees(NamedTuple):
@@ -179,6 +187,26 @@ class EvictionRules(NamedTuple):
     min_candidate_nodes_percentage: int = 10
     min_candidate_nodes_absolute: int = 100
     respect_disruption_budgets: bool = False
+    rounds: int = 1
+    """The search is made up to this often, so that a policy can allow more victims each time."""
+    for_devices: bool = False
+    """Whether pods are also evicted for what only their end frees, as `assume_ended` tells."""
+
+
+class Holding(Enum):
+    """What a pod holds on a node."""
+
+    NOTHING = auto()
+    HELD = auto()
+    """Room is kept for it as that falls free."""
+    NOMINATED = auto()
+    """Evictions are freeing room for it."""
+    PLACED = auto()
+    """It is bound, or being bound."""
+    LEAVING = auto()
+    """It is placed, but terminating or being evicted."""
+    OVERDUE = auto()
+    """It is leaving, and has outstayed its grace period."""
 
 
 Turns = Mapping[str, Pod]

@@ -9,6 +9,9 @@ from pyscheduler.framework.policy import Workload
 NO_PREEMPTION = "no preemption"
 """A key of the cycle state, for a plugin that needs this attempt to evict no one."""
 
+BINDING_ANNOTATIONS = "binding annotations"
+"""A key of the cycle state, for a dict of annotations that the pod is to get with its Binding."""
+
 
 class CycleState(dict[Hashable, Any]):
     """A dict that all plugins share, from PreFilter to PostBind. `self` makes a safe key."""

@@ -23,7 +23,8 @@ PARAMETERS = {
 _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
     *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
-    *("report_gang", "assume_ended"),
+    *("report_gang", "assume_ended", "may_evict_together", "describe_eviction", "describe_wait"),
+    "awaited_pods",
 )
 NEVER_ASYNC = (
     "__init__",
@@ -45,6 +46,8 @@ _NEEDS_ONE_OF = {
     "report_gang": ("read_gang",),
     "exceeded_limits": ("pre_filter",),
     "evictable_pods": ("post_filter",),
+    "describe_eviction": ("evictable_pods",),
+    "may_evict_together": ("protected_pods",),
     "queue_name_of": ("next_turn",),
     "next_turn": ("queue_name_of",),
 }

@@ -16,8 +16,8 @@ from typing import Any
 from pyscheduler.queue.heap import PodHeap
 from pyscheduler.queue.queued_pod import QueuedPod
 
-_PATIENCE = 64
-_TURNS_PER_FAILURE = 8
+PATIENCE = 64
+TURNS_PER_FAILURE = 8
 
 
 class ActivePods:
@@ -47,9 +47,6 @@ class ActivePods:
         if self._failures:
             self._giving_way.discard(queued)
 
-    def peek(self, passing_over: Container[str]) -> QueuedPod | None:
-        return self._heap.peek(passing_over) or self._giving_way.peek(passing_over)
-
     def choose(self, passing_over: Container[str]) -> QueuedPod | None:
         """The pod to try now."""
         if not self._failures:
@@ -71,7 +68,7 @@ class ActivePods:
                 self._turns -= 1
                 return first
             first = retry
-        self._turns, self._on_offer = 0, _TURNS_PER_FAILURE
+        self._turns, self._on_offer = 0, TURNS_PER_FAILURE
         return first
 
     def count_failed_retry(self, queued: QueuedPod) -> None:
@@ -83,7 +80,7 @@ class ActivePods:
         self._turns = self._on_offer = 0
 
     def _must_give_way(self, queued: QueuedPod) -> bool:
-        if self._failures < _PATIENCE or not queued.rejections or queued.goes_first:
+        if self._failures < PATIENCE or not queued.rejections or queued.goes_first:
             return False
         priority = queued.pod.priority
         return queued.pod.namespace in self._failing or any(

@@ -54,6 +54,8 @@ class SchedulingQueue:
         self._own_subject = "TargetPod" if is_renamed else OWN_POD.label
         self._pods: dict[str, QueuedPod] = {}
         self._active: ActivePods | ActiveQueues = ActivePods()
+        self._turns: ActiveQueues | None = None
+        """The same, if queues take turns."""
         self._backoff = PodHeap()
         self._full_backoff = PodHeap()
         """Pods that failed by an error, and huge ones. Their backoff is never cut short."""
@@ -254,7 +256,8 @@ class SchedulingQueue:
         waiting = [q for q in self if q.tier not in (Tier.IN_FLIGHT, Tier.BINDING)]
         for queued in waiting:  # all of them first, since old and new keys may not compare
             self._take_out(queued)
-        self._active = ActiveQueues(turns) if turns else ActivePods()
+        self._turns = ActiveQueues(turns) if turns else None
+        self._active = ActivePods() if self._turns is None else self._turns
         for queued in self:
             queued.policy = policies.get(queued.policy.name, queued.policy)
             queued.activated = True
@@ -265,11 +268,16 @@ class SchedulingQueue:
             else:
                 del self._pods[queued.pod.uid]
 
+    def refile(self) -> None:
+        """Ask again which queue each active entry takes its turn in."""
+        if self._turns is not None:
+            self._turns.refile()
+
     def flush(self) -> None:
         """Call on each whole second."""
         for heap in (self._backoff, self._full_backoff):
             while (queued := heap.peek()) and not backoff.lasts(queued, self._clock):
-                heap.discard(queued)
+                self._take_out(queued)
                 self._push(queued, Tier.ACTIVE)
                 accounting.count_arrival(self._metrics, queued, "BackoffComplete")
         now = self._clock.monotonic()
@@ -361,10 +369,9 @@ class SchedulingQueue:
             for gang in self._deferred:
                 if gang.pod.namespace not in passing_over:
                     return gang
-        if queued := self._active.choose(passing_over):
-            return queued
         # Backoff only protects other pods' turns, so with none waiting it is cut short.
-        if queued := self._backoff.peek(passing_over):
+        queued = self._active.choose(passing_over) or self._backoff.peek(passing_over)
+        if queued and queued.tier is Tier.BACKOFF:
             accounting.count_early_pop(self._metrics, queued)
         return queued
 
@@ -432,6 +439,8 @@ class SchedulingQueue:
             may_end_early = backoff.may_end_early(queued, self._clock)
             heap = self._backoff if may_end_early else self._full_backoff
             heap.push(queued, (queued.backoff_expiry, key))
+            if may_end_early and self._turns is not None:
+                self._turns.offer_early(queued, key)
 
     def _park(self, queued: QueuedPod) -> None:
         queued.tier, queued.was_flushed = Tier.UNSCHEDULABLE, False
@@ -448,6 +457,8 @@ class SchedulingQueue:
                 self._backoff.discard(queued)
                 self._full_backoff.discard(queued)
                 self._deferred.pop(queued, None)
+                if self._turns is not None:
+                    self._turns.withdraw_early(queued)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
                 accounting.count_gate(self._metrics, queued, -1)

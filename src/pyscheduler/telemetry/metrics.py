@@ -163,6 +163,11 @@ class Metrics:
             "Time taken to look for a gang's nodes in free room.",
             seconds,
         )
+        self.gang_wait = self._histogram(
+            "podgroup_wait_duration_seconds",
+            "Time from a gang entering the queue to its start.",
+            (0.01, 2, 26),
+        )
         self.gang_preemptions = self._counters(
             "workload_preemption_attempts_total", "Searches for a gang's victims.", "result"
         )

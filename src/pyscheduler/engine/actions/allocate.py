@@ -1,19 +1,20 @@
 """Allocate: a node for a lone pod, or nodes for a gang, in room that is free."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
+from pyscheduler.engine.actions.hold import KEPT, hold_for_pod
 from pyscheduler.engine.actions.limits import lacks_min_resources, over_a_limit
 from pyscheduler.engine.actions.post_filter import run_post_filters
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.plan.attempt import Attempt, Failure
 from pyscheduler.engine.plan.min_resources import MinResources
-from pyscheduler.engine.plan.plan import Plan
+from pyscheduler.engine.plan.plan import Plan, Planner
 from pyscheduler.engine.profile.algorithm import Choice, Decision, Observer, choose_node
 from pyscheduler.engine.profile.profile import FRAMEWORK
 from pyscheduler.engine.state.pending import PendingPods
@@ -29,6 +30,7 @@ _TOGETHER = FRAMEWORK
 class Allocation:
     pending: PendingPods
     min_resources: MinResources
+    planner: Planner
     observers: Sequence[Observer]
     metrics: Metrics
 
@@ -110,11 +112,21 @@ class Allocation:
             choice = await choose_node(attempt.profile, attempt.state, attempt.pod)
             if choice.node_name:
                 return choice, None
-            return choice, await run_post_filters(attempt, choice.verdicts)
+            failure = await run_post_filters(attempt, choice.verdicts)
+            return choice, await self._wait(attempt, failure)
         except PluginError as error:
             return None, Failure(str(error), is_error=True)
         finally:
             self.metrics.algorithm_duration.observe(perf_counter() - attempt.started)
+
+    async def _wait(self, attempt: Attempt, failure: Failure) -> Failure:
+        """Keep a node for a pod that no evictions are helping, if a plugin says so."""
+        pod, profile, message = attempt.pod, attempt.profile, failure.message
+        is_on_its_own = failure.nomination == "" and profile.awaited_pods
+        if is_on_its_own and await hold_for_pod(self.planner, profile, pod):
+            failure, message = replace(failure, nomination=None), message.removesuffix(".") + KEPT
+        message = profile.with_wait_described(message, pod)
+        return failure if message is failure.message else replace(failure, message=message)
 
 
 async def _fill_a_placement(plan: Plan, attempt: GangAttempt) -> Setback | None:

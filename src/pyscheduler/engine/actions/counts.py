@@ -89,6 +89,14 @@ class Counts:
             Counts(self._wanted, self._kinds, self._nodes.without_pods(pods)) if len(pods) else self
         )
 
+    async def once_ended(self, plan: Plan, pods: Pods) -> "Counts":
+        """As `without`, but with their devices back too."""
+        counts, before = self, plan.checkpoint()
+        if plan.assume_ended(self._wanted.pods, pods):  # the filters may now pass other nodes
+            counts = await Counts.of(plan, self._wanted)
+            await plan.roll_back(before)
+        return counts.without(pods)
+
     def missing(self, placement: Placement | None = None) -> int:
         """For how many members, at the least, there is no room."""
         return max(self._wanted.quorum.missing - sum(self._fitting(placement)), 0)

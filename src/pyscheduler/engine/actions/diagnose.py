@@ -185,7 +185,7 @@ class Diagnosis:
         return Result(
             "error" if setback.is_error else "unschedulable",
             {pod: node for pod in members if setback.victims and (node := node_of(pod.uid))},
-            verdicts.message(),
+            profile.with_wait_described(verdicts.message(), self.pod),
             (profile.read_gang[0].plugin, verdicts.rounds[0][0].status.message),
             list(setback.rejectors),
         )

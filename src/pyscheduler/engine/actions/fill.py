@@ -45,12 +45,13 @@ class PodsToPlace:
     ) -> "PodsToPlace":
         """Its workload asks for the least with which it can start."""
         pods = sorted(pods, key=_size, reverse=True)
-        missing, requests = quorum.copy(), Counter[str]()
+        missing, requests, least = quorum.copy(), Counter[str](), list[Pod]()
         for pod in reversed(pods):
             if missing.wants(pod):
                 missing.add(pod)
                 requests.update(pod.requests)
-        return cls(pods, quorum, Workload(pods[0], requests, gang), profile)
+                least.append(pod)
+        return cls(pods, quorum, Workload(pods[0], requests, gang, members=least), profile)
 
     @cached_property
     def shapes(self) -> dict[Pod, Hashable]:

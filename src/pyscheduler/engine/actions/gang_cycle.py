@@ -9,7 +9,7 @@ from pyscheduler.engine.actions.allocate import Allocation
 from pyscheduler.engine.actions.fill import PodsToPlace, shape_of
 from pyscheduler.engine.actions.gang_attempt import GangAttempt, GangWait
 from pyscheduler.engine.actions.gang_reports import GangReports
-from pyscheduler.engine.actions.hold import hold_room
+from pyscheduler.engine.actions.hold import KEPT, hold_for_gang
 from pyscheduler.engine.actions.preempt import Preemption
 from pyscheduler.engine.actions.release import Release
 from pyscheduler.engine.actions.setback import Setback
@@ -59,6 +59,9 @@ class GangCycle:
             await self.reports.tell(entry, profile, gang, result)
             self._park(entry, profile, gang, result, self.clock.monotonic() - began)
             return []
+        if result:
+            came = min(each.first_active or began for each in entry.members.values())
+            self.metrics.gang_wait.observe(began - came)
         started = [(entry.members[attempt.pod.uid], attempt) for attempt in result]
         for member in entry.members.values():
             if member.pod.uid in self.room.held_for:
@@ -110,9 +113,9 @@ class GangCycle:
             return Setback(message, setback.rejectors, fitting=setback.fitting, victims=victims)
 
         is_starving = now >= wait.since + attempt.gang.reserve_after or attempt.wanted.promised
-        if is_starving and await hold_room(attempt, setback):
+        if await hold_for_gang(attempt, setback, is_starving=bool(is_starving)):
             wait.has_room_kept = True
-            setback.message += "; nodes are kept for it"
+            setback.message += KEPT
         else:
             self._keep_no_room(attempt.entry, wait)
         _note_what_could_help(attempt, setback)

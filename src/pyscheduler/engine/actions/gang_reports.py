@@ -37,7 +37,7 @@ class GangReports:
     async def tell(self, entry: QueuedGang, profile: Profile, gang: Gang, setback: Setback) -> None:
         verdicts = verdicts_on(profile, gang, setback)
         failure = Failure(
-            verdicts.message(),
+            profile.with_wait_described(verdicts.message(), entry.pod),
             setback.is_error,
             setback.plugins | {hook.plugin for hook in profile.read_gang},
             nomination=None,

@@ -1,30 +1,38 @@
-"""Hold: keep room for a gang that younger pods keep overtaking. No one is evicted for this.
+"""Hold: keep room for a gang or a pod that others keep overtaking. No one is evicted for this.
 
-It plans as if no pod of at most the gang's priority had come since its newest member.
+It plans as if some pods had ended. A plugin may say which. Otherwise they are, for a starving
+gang, those of at most its priority that have come since its newest member.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from pyscheduler.engine.actions.counts import Counts
-from pyscheduler.engine.actions.fill import fill
+from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
 from pyscheduler.engine.actions.limits import over_a_limit
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.attempt import Attempt
-from pyscheduler.engine.plan.plan import Plan, Refusal
+from pyscheduler.engine.plan.plan import TIME_LIMIT, Plan, Planner, Refusal
 from pyscheduler.engine.profile.filtering import run_filters
-from pyscheduler.framework import Nodes, Placement, Pod, Pods, Verdicts
+from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.framework import Nodes, Placement, Pod, Pods, Verdicts, Workload
+
+KEPT = "; nodes are kept for it"
 
 
-async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
-    """False if the gang could not start even without the latecomers."""
-    wanted = attempt.wanted
+async def hold_for_gang(attempt: GangAttempt, setback: Setback, *, is_starving: bool) -> bool:
+    """False if it could not start even once the awaited pods have ended."""
+    wanted, nodes = attempt.wanted, attempt.profile.cache.nodes
+    pods = _awaited_by_plugins(attempt.profile, wanted.workload)
+    if pods is None and is_starving:
+        pods = list(_latecomers(attempt))
+    elif not pods:
+        return False
     with attempt.plan(rehearsal=True) as plan:
-        latecomers = _Latecomers(plan, attempt)
-        at_best = await _counts_without(plan, attempt, latecomers.on(plan.profile.cache.nodes))
-        placements = attempt.placements(at_best)
+        awaited = _Awaited(plan, wanted, pods)
+        placements = attempt.placements(await attempt.counts.once_ended(plan, awaited.on(nodes)))
 
         def distance(placement: Placement) -> tuple[bool, int]:
             """A domain that is being kept stays kept, or the gang would never get one free."""
@@ -33,38 +41,56 @@ async def hold_room(attempt: GangAttempt, setback: Setback) -> bool:
 
         nearest_first = sorted(placements, key=distance)
         setback.missing = min(setback.missing, placements.missing or setback.missing)
-        for placement in nearest_first:
-            if await fill(plan, wanted, placement, latecomers.make_room) is None:
+        return await awaited.hold(nearest_first)
+
+
+async def hold_for_pod(planner: Planner, profile: Profile, pod: Pod) -> bool:
+    workload = Workload.of(pod)
+    if not (pods := _awaited_by_plugins(profile, workload)):
+        return False
+    wanted = PodsToPlace.alone(workload, profile)
+    own = wanted.promised
+    with planner.open(profile, rehearsal=True, seconds=TIME_LIMIT, withdraw=own) as plan:
+        return await _Awaited(plan, wanted, pods).hold([None])
+
+
+def _awaited_by_plugins(profile: Profile, workload: Workload) -> list[Pod] | None:
+    answers = (hook.ask(workload) for hook in profile.awaited_pods)
+    return next((pods for pods in answers if pods is not None), None)
+
+
+def _latecomers(attempt: GangAttempt) -> Pods:
+    members = attempt.wanted.pods
+    births = filter(None, (pod.metadata.creation_timestamp for pod in members))
+    since = max((birth.timestamp() for birth in births), default=math.inf)
+    pods = attempt.profile.cache.nodes.pods(below_priority=members[0].priority + 1)
+    siblings = pods.isin([*attempt.members.placed.values(), *members])
+    return pods.subset((pods.creation_time > since) & ~siblings)
+
+
+class _Awaited:
+    def __init__(self, plan: Plan, wanted: PodsToPlace, pods: Sequence[Pod]) -> None:
+        self._plan = plan
+        self._wanted = wanted
+        self._pods = pods
+
+    def on(self, nodes: Nodes) -> Pods:
+        pods = nodes.pods()
+        return pods.subset(pods.isin(self._pods))
+
+    async def hold(self, placements: Sequence[Placement | None]) -> bool:
+        """In the first of them where that works."""
+        plan, wanted = self._plan, self._wanted
+        plan.assume_ended(wanted.pods, self.on(plan.profile.cache.nodes))
+        for placement in placements:
+            if await fill(plan, wanted, placement, self._make_room) is None:
                 if over_a_limit(plan.profile, wanted.workload):
                     return False
                 plan.commit_hold()
                 return True
-    return False
+        return False
 
-
-async def _counts_without(plan: Plan, attempt: GangAttempt, latecomers: Pods) -> Counts:
-    """No eviction frees a bound pod's devices, but they do come back when it ends."""
-    counts, before = attempt.counts, plan.checkpoint()
-    for hook in plan.profile.assume_ended:
-        hook.ask(attempt.wanted.pods, latecomers)
-    if plan.checkpoint() != before:  # the filters may now pass nodes that were ruled out
-        counts = await Counts.of(plan, attempt.wanted)
-    return counts.without(latecomers)
-
-
-class _Latecomers:
-    def __init__(self, plan: Plan, attempt: GangAttempt) -> None:
-        self._plan = plan
-        self._wanted = wanted = attempt.wanted
-        self._siblings = [*attempt.members.placed.values(), *wanted.pods]
-        births = filter(None, (pod.metadata.creation_timestamp for pod in wanted.pods))
-        self._since = max((birth.timestamp() for birth in births), default=math.inf)
-
-    def on(self, nodes: Nodes) -> Pods:
-        pods = nodes.pods(below_priority=self._wanted.pods[0].priority + 1)
-        return pods.subset((pods.creation_time > self._since) & ~pods.isin(self._siblings))
-
-    async def make_room(self, pod: Pod, refusal: Refusal) -> Attempt | None:
+    async def _make_room(self, pod: Pod, refusal: Refusal) -> Attempt | None:
         nodes = refusal.verdicts.nodes.subset(refusal.verdicts.resolvable)
         late = self.on(nodes)
         node_of, emptied = nodes.positions(late), Verdicts(nodes.without_pods(late))

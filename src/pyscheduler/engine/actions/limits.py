@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyscheduler.engine.actions.setback import Setback
-from pyscheduler.engine.plan.candidates import overdraws_a_budget
+from pyscheduler.engine.plan.candidates import with_their_gangs
 from pyscheduler.engine.plan.min_resources import MinResources
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
@@ -55,11 +55,9 @@ def _make_up_for(plan: Plan, victims: Victims, excess: Excess) -> bool:
     """Evict some, and say whether there were any."""
     chosen, lacking = list[Pod](), excess.amount
     for pod in _least_first(victims, excess):
-        broken = victims.broken_by([*chosen, pod])
-        members = [member for gang in broken or () for member in gang]
-        pods = list({each.uid: each for each in (*chosen, pod, *members)}.values())
-        if broken is None or overdraws_a_budget(victims, pods, plan.victims):
+        if (allowed := with_their_gangs(victims, [*chosen, pod], plan.victims)) is None:
             continue
+        pods, broken = allowed
         if broken:
             plan.evict(pods, broken)
             return True
@@ -74,7 +72,9 @@ def _make_up_for(plan: Plan, victims: Victims, excess: Excess) -> bool:
     return bool(chosen)
 
 
-def _frees(pod: Pod, excess: Excess) -> int:
+def _frees(pod: Pod, excess: Excess) -> float:
+    if excess.held_by:
+        return excess.held_by(pod)
     return 1 if excess.resource == "pods" else pod.requests[excess.resource]
 
 
@@ -82,7 +82,11 @@ def _least_first(victims: Victims, excess: Excess) -> list[Pod]:
     if victims.workload.pod.spec.preemption_policy != MAY_PREEMPT:
         return []
     pods = victims.evictable(victims.cache.nodes, together=True)
-    pods = pods.subset(pods.isin(excess.among) & (pods.requests(excess.resource) > 0))
+    if not len(pods):
+        return []
+    pods = pods.subset(pods.isin(excess.among))
+    held = np.array([*map(excess.held_by, pods)]) if excess.held_by else None
+    pods = pods.subset((pods.requests(excess.resource) if held is None else held) > 0)
     order = victims.by_importance(pods, np.zeros(len(pods), np.int64))
     return list(pods.subset(order[::-1]))
 

@@ -12,6 +12,7 @@ from time import perf_counter
 from pyscheduler.cache import Cache
 from pyscheduler.engine.actions import limits
 from pyscheduler.engine.actions.counts import Counts
+from pyscheduler.engine.actions.devices import evict_for_devices
 from pyscheduler.engine.actions.eviction_estimate import cheapest_first
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt, Preempted
@@ -29,6 +30,7 @@ from pyscheduler.engine.plan.min_resources import MinResources
 from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.plan.restraint import Restraint
 from pyscheduler.engine.plan.victims import MAY_PREEMPT, Victims
+from pyscheduler.engine.profile.hooks import Hook
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
 from pyscheduler.engine.state.gangs import Gangs
@@ -57,6 +59,7 @@ class Preemption:
     min_resources: MinResources
     metrics: Metrics
     guards: Sequence[Guard] = ()
+    vetoes: Sequence[Hook[bool]] = ()
 
     async def for_gang(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
         """The evictions that are making room for it. If there are none, `setback` learns why."""
@@ -84,24 +87,30 @@ class Preemption:
     async def _by_any_policy(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
         for policy in attempt.profile.gang_victim_policies:
             victims = self.victims(attempt.wanted.workload, policy)
-            with attempt.plan(rehearsal=True) as plan:
-                if await self._find_victims(plan, attempt, victims, setback):
-                    preempted = Preempted(plan.nodes, list(plan.victims), victims.note)
-                    plan.commit_evictions(attempt.entry, victims)
-                    return preempted
+            for _ in victims.rounds():
+                with attempt.plan(rehearsal=True) as plan:
+                    if await self._find_victims(plan, attempt, victims, setback):
+                        preempted = Preempted(plan.nodes, list(plan.victims), victims.note)
+                        plan.commit_evictions(attempt.entry, victims)
+                        return preempted
             setback.blame(attempt.wanted.pods[0], victims.plugins)
             setback.message += f". {victims.note}" if victims.note else ""
         return None
 
     def victims(self, workload: Workload, policy: VictimPolicy) -> Victims:
-        return Victims(workload, policy, self.guards, self.cache, self.gangs, self.evictor)
+        return Victims(
+            workload, policy, self.guards, self.vetoes, self.cache, self.gangs, self.evictor
+        )
 
     async def _find_victims(
         self, plan: Plan, attempt: GangAttempt, victims: Victims, setback: Setback
     ) -> bool:
         """In the placement where that costs least. Counts rule out those where it cannot help."""
         evictable = victims.evictable(self.cache.nodes)
-        offered = attempt.placements(attempt.counts.without(evictable))
+        at_best = attempt.counts.without(evictable)
+        if victims.policy.rules.for_devices and evictable:
+            at_best = await attempt.counts.once_ended(plan, evictable)
+        offered = attempt.placements(at_best)
         placements = list(offered)
         setback.missing = min(setback.missing, offered.missing)
         if not evictable:
@@ -129,7 +138,7 @@ class Preemption:
         plan, workload = search.plan, search.victims.workload
         if failure := await search.run(placement):
             setback.also_blame(failure)
-        elif plan.victims and not limits.lacks_min_resources(
+        elif search.has_made_room and not limits.lacks_min_resources(
             plan.profile, self.min_resources, workload
         ):
             return True
@@ -164,8 +173,17 @@ class VictimSearch:
     _runners_up: dict[Hashable, list[Candidate]] = field(default_factory=dict)
     """By a pod's requests, the last search's other nodes that do no more harm than the best."""
 
+    _counts_on_ended_pods: bool = False
+
+    @property
+    def has_made_room(self) -> bool:
+        """After a run that succeeded. The devices of earlier victims may be all that it needs."""
+        return bool(self.plan.victims) or self._counts_on_ended_pods
+
     async def run(self, placement: Placement | None) -> Setback | None:
         plan = self.plan
+        if self.victims.policy.rules.for_devices:
+            plan.wants_devices = self.wanted.pods
         if setback := await self._place_all(placement):
             return setback
         top = max((gang[0].priority for gang in plan.broken), default=None)
@@ -182,6 +200,9 @@ class VictimSearch:
 
     async def _place_all(self, placement: Placement | None) -> Setback | None:
         self._runners_up.clear()
+        if self.plan.wants_devices:
+            no_pods = self.victims.cache.pods(())
+            self._counts_on_ended_pods = self.plan.assume_ended(self.wanted.pods, no_pods)
         setback = (
             limits.beyond_reach(self.plan.profile, self.victims)
             or await fill(self.plan, self.wanted, placement, self._make_room)
@@ -195,6 +216,12 @@ class VictimSearch:
         """For a member that does not fit: evict on the cheapest node, and place it there."""
         if NO_PREEMPTION in refusal.state or pod.spec.preemption_policy != MAY_PREEMPT:
             return None
+        placed = await self._on_the_cheapest_node(pod, refusal)
+        if placed is None and self.plan.wants_devices:
+            return await evict_for_devices(self.plan, self.victims, pod, refusal.verdicts)
+        return placed
+
+    async def _on_the_cheapest_node(self, pod: Pod, refusal: Refusal) -> Attempt | None:
         runners_up = self._runners_up.setdefault(tuple(pod.requests.items()), [])
         while runners_up:
             candidate = runners_up.pop()
@@ -235,4 +262,5 @@ class VictimSearch:
             set(victims.evictable(there)).issuperset(pods)
             and victims.broken_by(pods) == []
             and not overdraws_a_budget(victims, pods, self.plan.victims)
+            and not victims.are_vetoed(pods)
         )

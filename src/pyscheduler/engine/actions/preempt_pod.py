@@ -56,8 +56,11 @@ class PodPreemption:
             return PostFilterResult("", Status.unschedulable(f"preemption: {objection}."))
         code, started = Code.ERROR, perf_counter()
         try:
-            result = await self._on_one_node(entry, profile, victims, state, verdicts)
-            result = result or await self._by_a_plan(entry, profile, victims)
+            for _ in victims.rounds():
+                found = await self._on_one_node(entry, profile, victims, state, verdicts)
+                result = found or await self._by_a_plan(entry, profile, victims)
+                if isinstance(result, _Cleared):
+                    break
             code = Code.SUCCESS if isinstance(result, _Cleared) else result.status.code
         finally:
             self.preemption.count_search(entry, code, started)
@@ -84,7 +87,7 @@ class PodPreemption:
             return None
         found = await find_candidates(DryRun(profile, state, pod, victims), verdicts)
         if isinstance(found, PostFilterResult):
-            return found
+            return None if _lacks_devices(profile, victims, verdicts, found) else found
         best = min(found, key=lambda candidate: candidate.cost)
         if best.broken:
             return None
@@ -101,7 +104,7 @@ class PodPreemption:
         ) as plan:
             search = VictimSearch(plan, wanted, victims)
             setback = await search.run(None)
-            if setback is None and plan.victims:
+            if setback is None and search.has_made_room:
                 cleared = _Cleared(plan.nodes[entry.pod], len(plan.victims))
                 plan.commit_evictions(entry, victims)
                 return cleared
@@ -111,12 +114,25 @@ class PodPreemption:
         return PostFilterResult("", search.why_not or none, rejectors)
 
 
+def _lacks_devices(
+    profile: Profile, victims: Victims, verdicts: Verdicts, found: PostFilterResult
+) -> bool:
+    """And may evict for them."""
+    if not victims.policy.rules.for_devices:
+        return False
+    rejectors = found.rejectors.union(each.plugin for each in verdicts.blamed)
+    return any(hook.plugin in rejectors for hook in profile.assume_ended)
+
+
 def _why_not_eligible(entry: QueuedPod, victims: Victims, verdicts: Verdicts) -> str | None:
     pod, cache, evictor = entry.pod, victims.cache, victims.evictor
     if pod.spec.preemption_policy != MAY_PREEMPT:
         return f"preemptionPolicy={pod.spec.preemption_policy}"
     node = cache.node_table.get(cache.nominated_node(pod.uid))
-    if node is None or verdicts.status_at(node.row).code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+    if node is None:
+        return None
+    is_hopeless = verdicts.status_at(node.row).code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE
+    if is_hopeless and not victims.policy.rules.for_devices:
         return None
     is_making_room = evictor.is_evicting_for(entry) or any(
         (other.priority < pod.priority or victims.guards)

@@ -71,8 +71,10 @@ class Generations:
         if self._current:
             self._retired.append(self._current)
         self._current = generation
-        for (name, _), handle in generation.handles.items():
-            handle.profile = generation.profiles[name]
+        profiles = generation.profiles
+        for (name, plugin), handle in generation.handles.items():
+            handle.profile = profiles[name]
+            handle.enabled_in = frozenset(n for n in profiles if plugin in profiles[n].plugins)
         self.on_installed(generation)
 
     def assign_leader_work(self) -> None:

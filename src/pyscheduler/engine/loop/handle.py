@@ -40,6 +40,7 @@ from pyscheduler.framework import (
     AffinityTerm,
     CycleState,
     Gang,
+    Holding,
     KubernetesVersion,
     Ledger,
     NodeInfo,
@@ -109,6 +110,7 @@ class PluginHandle:
         self._leader_tasks: list[asyncio.Task[object]] = []
 
         self.profile_name = profile_name
+        self.enabled_in = frozenset[str]()
         self.kubernetes_version = kubernetes_version
         self.log = get_logger(plugin=plugin, profile=profile_name)
         self.metrics = metrics.for_plugins
@@ -191,6 +193,17 @@ class PluginHandle:
         self._cache.pod_sets.indexes.append(index)
         self._cleanup.callback(self._cache.pod_sets.indexes.remove, index)
         return index
+
+    def holding(self, uid: str) -> Holding:
+        table = self._cache.pod_table
+        slot = table.slot_of.get(uid)
+        if slot is None:
+            return Holding.NOTHING
+        if slot not in table.homes:
+            return Holding.HELD if uid in self._room.held_for else Holding.NOMINATED
+        if table.leaving[slot]:
+            return Holding.OVERDUE if uid in table.overdue else Holding.LEAVING
+        return Holding.PLACED
 
     def pending_pod(self, uid: str) -> Pod | None:
         return self._pending.get(uid)

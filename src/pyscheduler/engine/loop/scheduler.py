@@ -112,7 +112,7 @@ class Scheduler:
             cache, room, reservations, evictor, profiles, observers, clock, metrics, self._beat
         )
 
-        allocation = Allocation(pending, min_resources, observers, metrics)
+        allocation = Allocation(pending, min_resources, planner, observers, metrics)
         self._preemption = preemption = Preemption(
             cache, gangs, evictor, restraint, min_resources, metrics
         )
@@ -255,7 +255,8 @@ class Scheduler:
         self.profiles.clear()
         self.profiles.update(generation.profiles)
         self._policies = policies = Policies(self.profiles)
-        self._room.rules, self._preemption.guards = policies.room_rules, policies.guards
+        self._room.rules = policies.room_rules
+        self._preemption.guards, self._preemption.vetoes = policies.guards, policies.vetoes
         self._regroup()
         queue.timing = replace(
             queue.timing,
@@ -283,6 +284,7 @@ class Scheduler:
             self.synced.set()
         if self._is_leading and self.synced.is_set() and not self._scheduling:
             self._scheduling = True
+            self.queue.refile()
             self._changes.find_overdue(self._clock.now())
             self._min_resources.resume()
             self._generations.assign_leader_work()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from pyscheduler.framework import (
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _OVER_BUDGET = "Preemption would violate a PodDisruptionBudget"
 _UNBREAKABLE = "Preemption would break a gang that may not be evicted whole"
+_VETOED = "Preemption would take more than a team may lose"
 
 
 class Candidate(NamedTuple):
@@ -63,9 +65,9 @@ async def find_candidates(
     reviewed = await preempt.review(profile.extenders, profile.cache, dry_run.pod, offered)
     if not isinstance(reviewed, list):
         return reviewed or candidates
-    costed = (_costed(victims, *each) for each in reviewed)
+    costed = filter(None, (_costed(victims, *each) for each in reviewed))
     unbreakable = PostFilterResult("", Status.unschedulable(f"preemption: {_UNBREAKABLE}"))
-    return list(filter(None, costed)) or unbreakable
+    return [each for each in costed if not victims.are_vetoed(each.everyone())] or unbreakable
 
 
 def overdraws_a_budget(victims: Victims, pods: Sequence[Pod], chosen: Sequence[Pod]) -> bool:
@@ -75,6 +77,18 @@ def overdraws_a_budget(victims: Victims, pods: Sequence[Pod], chosen: Sequence[P
     leaving = {**victims.evictor.under_way, **{pod.uid: pod for pod in chosen}}
     new = [pod for pod in pods if pod.uid not in leaving]
     return victims.violations(new, list(leaving.values())) > 0
+
+
+def with_their_gangs(
+    victims: Victims, pods: Sequence[Pod], chosen: Sequence[Pod]
+) -> tuple[list[Pod], list[list[Pod]]] | None:
+    """All who must go if these do, and the gangs among them. None if that is not allowed."""
+    broken = victims.broken_by(pods)
+    if broken is None:
+        return None
+    everyone = list({pod.uid: pod for pod in chain(pods, *broken)}.values())
+    is_refused = overdraws_a_budget(victims, everyone, chosen) or victims.are_vetoed(everyone)
+    return None if is_refused else (everyone, broken)
 
 
 def cost_of_all(
@@ -136,6 +150,8 @@ def _candidates(
         elif candidate.broken and overdraws_a_budget(victims, candidate.everyone(), already_chosen):
             dry_run.reasons[_OVER_BUDGET] += 1
             dry_run.rejectors.add(victims.policy.plugin)
+        elif victims.vetoes and victims.are_vetoed(candidate.everyone()):
+            dry_run.reasons[_VETOED] += 1
         else:
             yield candidate
 

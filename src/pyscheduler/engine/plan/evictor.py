@@ -1,7 +1,7 @@
 """Evicts victims beside the scheduling loop, and knows who is still waiting for that."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,6 +51,11 @@ class Eviction(NamedTuple):
     """A Binding to try first. If that is refused, no one is evicted."""
     why: str = ""
     """If it is not a preemption."""
+    notes: Mapping[str, str] = {}
+    """By UID, what a plugin has to say to a victim."""
+
+    def why_for(self, victim: Pod) -> str:
+        return self.notes.get(victim.uid) or self.why
 
 
 @dataclass(eq=False)
@@ -79,7 +84,7 @@ class Evictor:
     ) -> None:
         self._metrics = metrics
         self._requeues_from_pre_bind = version.has(Behaviour.REQUEUE_PRE_BIND_VICTIMS)
-        self._pods = cache.pod_table
+        self._cache, self._pods = cache, cache.pod_table
         self._queue = queue
         self._pending = pending
         self._inbox = inbox
@@ -144,7 +149,7 @@ class Evictor:
                 wait.disrupts.add(victim.uid)
             if not self._latest(victim).terminating:
                 self.under_way[victim.uid] = victim
-                self._pods.set_evicting(victim.uid, True)
+                self._cache.set_evicting(victim.uid, True)
                 wait.victims.add(victim.uid)
                 self._awaited_by.setdefault(victim.uid, []).append(wait)
         if wait.victims:
@@ -229,7 +234,7 @@ class Evictor:
         return None
 
     async def _mark(self, eviction: Eviction, victim: Pod) -> None:
-        why = eviction.why or "preempting to accommodate a higher priority pod"
+        why = eviction.why_for(victim) or "preempting to accommodate a higher priority pod"
         condition = {
             "type": _DISRUPTION_TARGET,
             "status": "True",
@@ -248,7 +253,10 @@ class Evictor:
 
     def _announce(self, eviction: Eviction, victim: Pod) -> None:
         pod, profile = eviction.entry.pod, eviction.entry.policy.name
-        note = eviction.why or f"Preempted by pod {pod.uid} on node {victim.spec.node_name}"
+        note = (
+            eviction.why_for(victim)
+            or f"Preempted by pod {pod.uid} on node {victim.spec.node_name}"
+        )
         self._backend.reporter.record_event(
             PodEvent(victim, profile, "Normal", "Preempted", "Preempting", note, pod)
         )
@@ -279,7 +287,7 @@ class Evictor:
 
     def _settle(self, victim_uid: str) -> None:
         del self.under_way[victim_uid]
-        self._pods.set_evicting(victim_uid, False)
+        self._cache.set_evicting(victim_uid, False)
         for wait in self._awaited_by.pop(victim_uid):
             wait.victims.remove(victim_uid)
             if not wait.victims and self._waits.get(wait.entry) is wait:

@@ -27,7 +27,7 @@ from pyscheduler.engine.profile.hooks import plugin_error
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room
-from pyscheduler.framework import Clock, CycleState, Nodes, Pod, Status, Verdicts, Workload
+from pyscheduler.framework import Clock, CycleState, Nodes, Pod, Pods, Status, Verdicts, Workload
 from pyscheduler.queue import QueuedPod
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -107,9 +107,12 @@ class Planner:
         asks_first = victims.workload.gang is not None or entry.refused_bindings > 0
         dry_run = (pod, node_name) if asks_first and not profile.extenders.binder_of(pod) else None
         plugin, strict = victims.policy.plugin, victims.policy.rules.respect_disruption_budgets
-        self.room.displace(victims.workload, nodes)  # first, since it asks plugins, which may fail
+        # These two come first, since they ask plugins, which may fail.
+        describe = victims.policy.describe
+        notes = {p.uid: describe.ask(victims.workload, p) for p in chosen} if describe else {}
+        self.room.displace(victims.workload, nodes)
         self._count(entry, victims, chosen)
-        self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run))
+        self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run, notes=notes))
 
     def _count(self, entry: QueuedPod, victims: Victims, chosen: Sequence[Pod]) -> None:
         metrics, preemptor = self.metrics, entry.entity_type
@@ -136,6 +139,8 @@ class Plan:
         self.victims: list[Pod] = []
         self.broken: list[Sequence[Pod]] = []
         """The gangs that are among the victims, whole."""
+        self.wants_devices: Sequence[Pod] = ()
+        """The pods for whom victims' devices count as free, though only their end frees those."""
         self._planner = planner
         self._cache = planner.cache
         self._is_rehearsal = rehearsal
@@ -161,10 +166,20 @@ class Plan:
         self._cache.remove(pod.uid)
 
     def evict(self, pods: Iterable[Pod], broken: Iterable[Sequence[Pod]] = ()) -> None:
-        for victim in list(self._cache.pods(pod.uid for pod in pods)):
+        victims = self._cache.pods(pod.uid for pod in pods)
+        if self.wants_devices and len(victims):
+            self.assume_ended(self.wants_devices, victims)
+        for victim in list(victims):
             self.remove(victim)
             self.victims.append(victim)
         self.broken += broken
+
+    def assume_ended(self, members: Sequence[Pod], pods: Pods) -> bool:
+        """Free what those pods hold beyond their nodes. False if the members gain nothing by it."""
+        before = self.checkpoint()
+        for hook in self.profile.assume_ended:
+            hook.ask(members, pods)
+        return self.checkpoint() != before
 
     async def filter(self, pod: Pod, state: CycleState) -> Verdicts:
         return await find_feasible(self._profile_of(pod), state, pod, stop_early=False)
@@ -276,6 +291,8 @@ class Plan:
             record = self._cache.journal.record
             workload.placed.update(attempt.pod.requests)
             record(partial(workload.placed.subtract, attempt.pod.requests))
+            record(partial(setattr, workload, "placed_count", workload.placed_count))
+            workload.placed_count += 1
             # If members differ and some are spare, those that are placed may not be the smallest.
             asked = workload.requests
             if any(workload.placed[name] > asked.get(name, 0) for name in attempt.pod.requests):

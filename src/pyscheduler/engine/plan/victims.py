@@ -4,7 +4,7 @@ A victim is a lone pod, a spare member of a gang, or a whole gang. A gang's `dis
 that it has no spare member, or that each member may go alone.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from pyscheduler.cache import Cache
 from pyscheduler.engine.plan.evictor import Evictor
+from pyscheduler.engine.profile.hooks import Hook
 from pyscheduler.engine.profile.policies import Guard
 from pyscheduler.engine.profile.profile import VictimPolicy
 from pyscheduler.engine.state.gangs import Gangs, is_unread
@@ -69,6 +70,7 @@ class Victims:
     workload: Workload
     policy: VictimPolicy
     guards: Sequence[Guard]
+    vetoes: Sequence[Hook[bool]]
     cache: Cache
     gangs: Gangs
     evictor: Evictor
@@ -100,6 +102,23 @@ class Victims:
                 protection = ~self._within_surplus(protection, pods, groups)
             pods = pods if protection is None else pods.subset(~protection | pods.leaving)
         return pods
+
+    def are_vetoed(self, pods: Sequence[Pod]) -> bool:
+        """Whether a guard refuses them together, on top of the plan's victims so far."""
+        return not all(hook.ask(self.workload, pods) for hook in self.vetoes)
+
+    def rounds(self) -> Iterator[int]:
+        """Takes the workload through those in which the policy has an answer, and its last."""
+        last = self.policy.rules.rounds - 1
+        try:
+            for number in range(last + 1):
+                self.workload.round = number
+                self._unbreakable.clear()
+                no_pods = self.cache.pods(())
+                if number == last or self.policy.evictable.ask(self.workload, no_pods) is not None:
+                    yield number
+        finally:
+            self.workload.round = 0
 
     def by_importance(self, pods: Pods, groups: Ints) -> Ints:
         """An order in which each group's pods come together, the most important first."""

@@ -25,6 +25,7 @@ class Policies:
         for profile, other in permutations(every, 2):
             profile.borrow_triggers(other)
         self.guards: list[Guard] = _once_each(p.guards for p in every)
+        self.vetoes: list[Hook[bool]] = _once_each(p.vetoes for p in every)
         self.room_rules: list[RoomRule] = [
             partial(_room_kept, hook) for hook in _once_each(p.room_rules for p in every)
         ]
@@ -32,14 +33,7 @@ class Policies:
         # A pod's own profile first, since the args may differ.
         self._own_readers = {p.name: _once_each([p.read_gang, self._readers]) for p in every}
         self.read_gang = self._read_gang if self._readers else None
-        self.turns = next(
-            (
-                TurnPolicy(_or_nothing(p.queue_name_of[0]), _or_nothing(p.next_turn[0]))
-                for p in every
-                if p.queue_name_of and p.next_turn
-            ),
-            None,
-        )
+        self.turns = next((_turns_of(p) for p in every if p.queue_name_of and p.next_turn), None)
 
     def _read_gang(self, pod: Pod) -> Gang | None:
         for hook in self._own_readers.get(pod.spec.scheduler_name, self._readers):
@@ -64,14 +58,22 @@ def _room_kept(hook: Hook[Mask | None], workload: Workload, held: HeldRoom) -> M
     return kept
 
 
-def _or_nothing(hook: Hook[str]) -> Callable[[Any], str]:
+def _turns_of(profile: Profile) -> TurnPolicy:
+    return TurnPolicy(
+        _first_or(profile.queue_name_of, ""),
+        _first_or(profile.next_turn, ""),
+        _first_or(profile.order_in_queue, ()),
+    )
+
+
+def _first_or(hooks: list[Hook[R]], nothing: R) -> Callable[[Any], R]:
     """The queue goes on in its usual order if such a hook fails."""
 
-    def ask(subject: Any) -> str:
+    def ask(subject: Any) -> R:
         try:
-            return hook.ask(subject)
+            return hooks[0].ask(subject) if hooks else nothing
         except PluginError as error:
-            log.error("Plugin failed", plugin=hook.plugin, err=str(error))
-            return ""
+            log.error("Plugin failed", plugin=hooks[0].plugin, err=str(error))
+            return nothing
 
     return ask

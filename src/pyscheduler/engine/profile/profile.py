@@ -45,6 +45,7 @@ class VictimPolicy(NamedTuple):
     evictable: Hook[Mask | None]
     rules: EvictionRules
     budgets: Budgets
+    describe: Hook[str] | None
 
     @property
     def plugin(self) -> str:
@@ -131,8 +132,15 @@ class Profile:
         )
         self.assume_ended = hooks("reserve", "assume_ended", "AssumeEnded", results.ignored)
         self.limits = hooks("preFilter", "exceeded_limits", "ExceededLimits", results.excesses)
+        describers = hooks("postFilter", "describe_eviction", "DescribeEviction", results.text)
+        describer_of = {hook.plugin: hook for hook in describers}
         self.victim_policies = {
-            hook.plugin: VictimPolicy(hook, self.plugins[hook.plugin].eviction_rules, budgets)
+            hook.plugin: VictimPolicy(
+                hook,
+                self.plugins[hook.plugin].eviction_rules,
+                budgets,
+                describer_of.get(hook.plugin),
+            )
             for hook in hooks("postFilter", "evictable_pods", "EvictablePods", results.mask)
             if (budgets := instances[hook.plugin].budgets)
         }
@@ -140,8 +148,12 @@ class Profile:
             each for name, each in self.victim_policies.items() if name not in spec.not_for_gangs
         ]
         self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
+        self.vetoes = hooks("postFilter", "may_evict_together", "MayEvictTogether", results.consent)
+        self.awaited_pods = hooks("postFilter", "awaited_pods", "AwaitedPods", results.pods)
+        self._describe_wait = hooks("postFilter", "describe_wait", "DescribeWait", results.text)
         self.room_rules = hooks("postFilter", "room_kept_from", "RoomKeptFrom", results.mask)
         self.queue_name_of = hooks("preEnqueue", "queue_name_of", "QueueNameOf", results.text)
+        self.order_in_queue = hooks("preEnqueue", "order_in_queue", "OrderInQueue", results.numbers)
         self.next_turn = hooks("preEnqueue", "next_turn", "NextTurn", results.text)
 
     # What the queue asks.
@@ -186,6 +198,14 @@ class Profile:
             self._triggers.setdefault(guard.plugin, list(other.triggers(guard.plugin)))
 
     # Hooks.
+
+    def with_wait_described(self, message: str, pod: Pod) -> str:
+        for hook in self._describe_wait:
+            if isinstance(note := hook.call(pod), Status):
+                hook.log_error(pod, note)
+            elif note:
+                message = f"{message.removesuffix('.')}. {note}"
+        return message
 
     def observe(self, point: str, code: Code, started: float) -> None:
         self._metrics.point_duration[point, code, self.name].observe(perf_counter() - started)

@@ -13,7 +13,10 @@ JOINING_METHODS = {
     "queueSort": ("sort_key",),
     "preFilter": ("pre_filter", "add_pod", "remove_pod", "gang_placements", "exceeded_limits"),
     "filter": ("filter", "filter_nodes", "counted_requests"),
-    "postFilter": ("post_filter", "evictable_pods", "protected_pods", "room_kept_from"),
+    "postFilter": (
+        *("post_filter", "evictable_pods", "protected_pods", "room_kept_from"),
+        *("awaited_pods", "describe_wait"),
+    ),
     "preScore": ("pre_score",),
     "score": ("score", "score_nodes"),
     "reserve": ("reserve", "unreserve"),
@@ -37,5 +40,7 @@ def catalog(plugins: Iterable[type[Plugin]], defaults: Defaults) -> Catalog:
     for plugin in plugins:
         points = points_of(plugin)
         idle = frozenset(plugin.idle_points) - points
-        specs[plugin.name] = PluginSpec(points, plugin.Args, idle)
+        specs[plugin.name] = PluginSpec(
+            points, plugin.Args, idle, replaces=plugin.replaces, conflicts=plugin.conflicts_with
+        )
     return Catalog(specs, defaults)

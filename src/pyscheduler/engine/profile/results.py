@@ -18,7 +18,7 @@ from pyscheduler.framework import (
     Mask,
     Nodes,
     Placement,
-    PodSet,
+    Pod,
     PostFilterResult,
     PreFilterResult,
     Status,
@@ -133,7 +133,7 @@ def supplies(result: object) -> Supplies:
 
 def excesses(result: Any) -> list[Excess]:
     found = list(result or ())
-    if not all(isinstance(each, Excess) and isinstance(each.among, PodSet) for each in found):
+    if not all(isinstance(each, Excess) and isinstance(each.among, Iterable) for each in found):
         raise BadResult("exceeded_limits must yield Excesses")
     return [each for each in found if each.amount > 0]
 
@@ -149,6 +149,25 @@ def protection(result: object) -> Mask | Guarantees | None:
         return mask(result)
     surplus = {name: np.asarray(each, np.float64) for name, each in result.surplus.items()}
     return Guarantees(np.asarray(result.owners, np.int64), surplus)
+
+
+def consent(result: object) -> bool:
+    if not isinstance(result, bool | np.bool_ | None):
+        raise BadResult(f"returned {result!r:.60}, not True, False or None")
+    return result is None or bool(result)
+
+
+def pods(result: Any) -> list[Pod] | None:
+    found = None if result is None else list(result)
+    if not all(isinstance(each, Pod) for each in found or ()):
+        raise BadResult(f"returned {result!r:.60}, not pods")
+    return found
+
+
+def numbers(result: Any) -> tuple[float, ...]:
+    if not (isinstance(result, tuple) and all(isinstance(each, int | float) for each in result)):
+        raise BadResult(f"returned {result!r:.60}, not a tuple of numbers")
+    return result
 
 
 def text(result: object) -> str:

@@ -67,7 +67,7 @@ class Changes:
         while self._deadlines and self._deadlines[0][0] <= now:
             _, uid = heapq.heappop(self._deadlines)
             if entry := self.cache.entry(uid):
-                self.cache.pod_table.overdue.add(uid)
+                self.cache.set_overdue(uid)
                 self.queue.activate(self.cache.nominated.get(entry.pod.spec.node_name, ()))
                 self.room.announce(Event(PODS, Action.UPDATE_POD_OVERDUE, entry.pod, entry.pod))
 

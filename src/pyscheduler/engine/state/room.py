@@ -119,6 +119,7 @@ class Room:
             shown = self._shown(pod)
             self.held_for.discard(pod.uid)
             self.nominate(pod, node_name)
+            self._cache.touch(pod.uid)
             if shown != node_name:
                 self._reporter.report_status(PendingStatus(pod, nominated_node_name=node_name))
 
@@ -134,6 +135,7 @@ class Room:
             self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
         self.held_for.add(pod.uid)
         self.nominate(pod, node_name)
+        self._cache.touch(pod.uid)
 
     def displace(self, workload: Workload, nodes: Mapping[Pod, str]) -> None:
         """These pods have preempted. Those whose room was not kept from them must look again."""

@@ -28,8 +28,10 @@ class ClusterApi:
         self.patcher = Patcher(client)
         self._removals = Slots(_USUAL_REMOVALS)
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
-        await self.binder.bind(pod, node_name)
+    async def bind(
+        self, pod: Pod, node_name: str, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        await self.binder.bind(pod, node_name, annotations)
 
     async def check_binding(self, pod: Pod, node_name: str) -> None:
         path = _path(PODS, pod.namespace, pod.name, "binding") + "?dryRun=All"

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Mapping
 
 import msgspec
 
@@ -39,12 +40,13 @@ class _Placement(Fields):
 _decode_placement = msgspec.json.Decoder(_Placement).decode
 
 
-def binding_of(pod: Pod, node_name: str) -> bytes:
+def binding_of(pod: Pod, node_name: str, annotations: Mapping[str, str] | None = None) -> bytes:
+    metadata = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
     return msgspec.json.encode(
         {
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "metadata": {**metadata, "annotations": dict(annotations)} if annotations else metadata,
             "target": {"kind": "Node", "name": node_name},
         }
     )
@@ -68,15 +70,16 @@ class Binder:
         """Leave to the next leader the Bindings of stalled namespaces that are not yet sent."""
         self._stopping = True
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
+    async def bind(
+        self, pod: Pod, node_name: str, annotations: Mapping[str, str] | None = None
+    ) -> None:
         self.unsettled.add(pod.namespace)
         try:
-            await self._bind(pod, node_name)
+            await self._bind(pod, node_name, binding_of(pod, node_name, annotations))
         finally:
             self.unsettled.remove(pod.namespace)
 
-    async def _bind(self, pod: Pod, node_name: str) -> None:
-        body = binding_of(pod, node_name)
+    async def _bind(self, pod: Pod, node_name: str, body: bytes) -> None:
         patient = False
         may_commit_until = -math.inf  # Set once the outcome of an attempt is unknown.
         failures = 0

@@ -152,7 +152,9 @@ class MemoryCluster:
 
     # Api
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
+    async def bind(
+        self, pod: Pod, node_name: str, annotations: Mapping[str, str] | None = None
+    ) -> None:
         manifest = self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
         if bound_to := manifest["spec"].get("nodeName"):
             raise ApiError(
@@ -162,7 +164,10 @@ class MemoryCluster:
             raise ApiError(409, f"pod {pod.name} is being deleted", "Conflict")
         scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
         status = {"conditions": [scheduled], "nominatedNodeName": None}
-        self.merge(manifest, {"spec": {"nodeName": node_name}, "status": status}, strategic=True)
+        patch: Manifest = {"spec": {"nodeName": node_name}, "status": status}
+        if annotations:
+            patch["metadata"] = {"annotations": annotations}
+        self.merge(manifest, patch, strategic=True)
 
     async def check_binding(self, pod: Pod, node_name: str) -> None:
         self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
