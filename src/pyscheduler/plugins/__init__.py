@@ -6,6 +6,7 @@ from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.default_preemption import DefaultPreemption
 from pyscheduler.plugins.dynamic_resources import DynamicResources
+from pyscheduler.plugins.fair_share import FairShare
 from pyscheduler.plugins.image_locality import ImageLocality
 from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
 from pyscheduler.plugins.load_aware import LoadVariationRiskBalancing, TargetLoadPacking
@@ -53,6 +54,7 @@ _DEFAULT_PROFILE: list[tuple[type[Plugin], int]] = [
 _OPT_IN: list[type[Plugin]] = [
     Coscheduling,
     CapacityScheduling,
+    FairShare,
     TargetLoadPacking,
     LoadVariationRiskBalancing,
     NodeResourceTopologyMatch,
@@ -84,6 +86,7 @@ __all__ = [
     "DefaultBinder",
     "DefaultPreemption",
     "DynamicResources",
+    "FairShare",
     "ImageLocality",
     "InterPodAffinity",
     "LoadVariationRiskBalancing",

@@ -52,6 +52,7 @@ class _SubGroup(Fields):
 class _Spec(Fields):
     """The fields of all the APIs, which do not clash."""
 
+    queue: str = ""
     min_member: int = 1
     min_task_member: dict[str, int] | None = None
     min_resources: dict[str, Quantity] | None = None

@@ -20,7 +20,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     ResourceClaim,
 )
 
-_IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
+CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 # As the API server makes a name out of `generateName`.
 _SUFFIX_LETTERS, _SUFFIX_LENGTH, _MAX_PREFIX = "bcdfghjklmnpqrstvwxz2456789", 5, 58
 
@@ -44,6 +44,8 @@ class ExtendedResources:
     def __init__(self, handle: Handle, on_change: Callable[[Mapping[str, str]], None]) -> None:
         self.class_of: dict[str, str] = {}
         """The name of the class that serves each resource."""
+        self.explicit: dict[str, str] = {}
+        """The same, only for the classes' `extendedResourceName`."""
         self._handle = handle
         self._on_change = on_change
         self._classes = handle.watch(DEVICE_CLASSES)
@@ -138,7 +140,8 @@ class ExtendedResources:
             if "/" in each.spec.extended_resource_name:
                 self.class_of[each.spec.extended_resource_name] = each.name
             if self._handle.kubernetes_version.has(Behaviour.IMPLICIT_EXTENDED_RESOURCES):
-                self.class_of[_IMPLICIT_PREFIX + each.name] = each.name
+                self.class_of[CLASS_PREFIX + each.name] = each.name
+        self.explicit = {r: c for r, c in self.class_of.items() if not r.startswith(CLASS_PREFIX)}
         self._on_change(self.class_of)
 
 

@@ -1,15 +1,21 @@
-"""Where a node is kept for waiting members of a gang, so are the devices that they need there."""
+"""Where a node is kept for waiting members of a gang, so are the devices that they need there.
+
+In a profile that evicts for devices, the same goes for lone pods.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pyscheduler.framework import Handle, Ledger, Mask, NodeInfo, Nodes, Pod, Pods
+from pyscheduler.framework import Handle, Holding, Ledger, Mask, NodeInfo, Nodes, Pod, Pods, Status
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims, claim_keys
 from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources, with_extended
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import Allocation, ResourceClaim
+
+_FOR_A_GANG = Status.unschedulable("node(s) had devices that are kept for a gang")
+_FOR_A_JOB = Status.unschedulable("node(s) had devices that are kept for another job")
 
 
 class KeptDevices:
@@ -30,12 +36,28 @@ class KeptDevices:
         )
         """Within a plan, the claims whose devices count as free."""
 
+    @property
+    def status(self) -> Status:
+        return _FOR_A_JOB if self._evicts_for_devices else _FOR_A_GANG
+
+    @property
+    def _evicts_for_devices(self) -> bool:
+        return any(p.eviction_rules.for_devices for p in self._handle.plugins_at("postFilter"))
+
     def assume_ended(self, members: Sequence[Pod], pods: Pods) -> None:
-        """Free, for the rest of the plan, the devices that only those pods use."""
+        """Free, for the rest of the plan, the devices that only those pods use.
+
+        With no pods, and for members that have preempted, they are the devices of pods that have
+        gone, whose claims the controller has yet to release.
+        """
         if not any(map(self._uses_devices, members)):
             return
         users = {pod.uid: pod for pod in pods if self._uses_devices(pod)}
         needed = {key for member in members for key in claim_keys(member)}
+        if not len(pods) and any(each.status.nominated_node_name for each in members):
+            for key, claim in self._claims.shown.items():
+                if claim.status.allocation and key not in needed and self._is_orphaned(claim):
+                    self._outlasted[key] = claim.status.allocation
         for pod in users.values():
             own = filter(None, map(self._claims.shown.get, claim_keys(pod)))
             for claim in (*own, *self._claims.left_over(pod)):
@@ -44,15 +66,25 @@ class KeptDevices:
                 if allocation and is_theirs:
                     self._outlasted[claim.key] = allocation
 
+    def _is_orphaned(self, claim: ResourceClaim) -> bool:
+        handle, consumers = self._handle, claim.status.reserved_for
+        return bool(consumers) and all(
+            each.resource == "pods"
+            and handle.holding(each.uid) is Holding.NOTHING
+            and not handle.pending_pod(each.uid)
+            for each in consumers
+        )
+
     def _uses_devices(self, pod: Pod) -> bool:
         return bool(pod.spec.resource_claims or self._extended.wanted_by(pod))
 
     def at_risk(self, pod: Pod, nodes: Nodes) -> Mask:
         """Where the pod's claims and those of the members cannot all be served."""
+        for_all = self._evicts_for_devices
         members = {
             each.uid: each
             for each in self._handle.nominated_pods()
-            if self._uses_devices(each) and self._handle.gang_of(each)
+            if self._uses_devices(each) and (for_all or self._handle.gang_of(each))
         }
         together = {}
         kept = nodes.named(each.spec.node_name for each in members.values())

@@ -42,12 +42,12 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 )
 from pyscheduler.plugins.dynamic_resources.prebind import PreBind, Reservation
 from pyscheduler.plugins.dynamic_resources.readiness import Readiness
+from pyscheduler.plugins.dynamic_resources.tally import Tally
 from pyscheduler.plugins.dynamic_resources.writer import Writer
 
 _NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _LEFT_OVER = Status.unresolvable("cannot schedule extended resource claim")
 _UNLISTED = Status.unresolvable("cannot fit resource")
-_KEPT = Status.unschedulable("node(s) had devices that are kept for a gang")
 _NOTHING_TO_ADD = Status.unschedulable()
 _UNFINISHED = Status.unresolvable(UNFINISHED.text)
 
@@ -87,6 +87,7 @@ class DynamicResources(Plugin):
         self._allocator = Allocator(handle, inventory, self.args.filter_timeout)
         self._extended = ExtendedResources(handle, self._serve)
         self._kept = KeptDevices(handle, self._claims, inventory, self._allocator, self._extended)
+        self.tally = Tally(self._claims, inventory, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
         self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
         self._pre_bind = PreBind(handle, self._claims, self._writer, self._readiness)
@@ -154,7 +155,7 @@ class DynamicResources(Plugin):
                 unavailable |= self._unavailable(claim, allocation, nodes)
             _reject_too(rejections, unavailable, _NOT_AVAILABLE)
         if nodes.is_changed:
-            _reject_too(rejections, self._kept.at_risk(pod, nodes), _KEPT)
+            _reject_too(rejections, self._kept.at_risk(pod, nodes), self._kept.status)
         return rejections
 
     def _to_allocate(

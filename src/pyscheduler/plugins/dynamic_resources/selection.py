@@ -255,6 +255,16 @@ class Selection:
             free[slot] = sum(map(self._shares_left, self._inventory.sites[slot].devices))
         return Supply(*self._by_node(np.array([matching, in_use, free]), nodes))
 
+    def free_devices(self, nodes: Nodes) -> list[Device]:
+        inventory, codes = self._inventory, self._codes
+        shared = inventory.shared(nodes, self.relevant_slots)
+        slots = [*inventory.slots(nodes).tolist(), *(s.slot for s, at in shared if at.any())]
+        devices = (each for slot in slots for each in inventory.sites[slot].devices)
+        return [each for each in devices if each.is_free and codes[each.row] == _YES]
+
+    def shareable_terms(self) -> list[Terms]:
+        return [terms for terms in self._fits if terms.is_shareable]
+
     def _shares_left(self, device: Device) -> int:
         if self._codes[device.row] != _YES or not device.is_free:
             return 0

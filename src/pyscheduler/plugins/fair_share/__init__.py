@@ -1,0 +1,3 @@
+from pyscheduler.plugins.fair_share.plugin import FairShare
+
+__all__ = ["FairShare"]

@@ -1,0 +1,347 @@
+"""Which queue each pod counts in, and each queue's sums.
+
+Watches and plans only mark pods as changed. `sync` books them, so it comes before any reading,
+and the sums then show the plan that is open.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pyscheduler.framework import PODS, ApiObject, Handle, Holding, Pod, Toleration
+from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, GroupRef, PodGroup, group_of
+from pyscheduler.plugins.dynamic_resources.objects import (
+    DEVICE_CLASSES,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
+)
+from pyscheduler.plugins.fair_share.amounts import Amounts, size_of
+from pyscheduler.plugins.fair_share.devices import Devices
+from pyscheduler.plugins.fair_share.jobs import Charge, Job, Order
+from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE, asks_to_be_pinned, named_queue
+from pyscheduler.plugins.fair_share.objects import (
+    CHARGED_AS,
+    CHARGED_TO,
+    QUEUE_RESOURCES,
+    AnyQueue,
+    respecified,
+)
+from pyscheduler.plugins.fair_share.tree import Queue, Tree
+from pyscheduler.plugins.inter_pod_affinity.terms import NAMESPACES
+
+_NOT_COUNTED_YET = size_of(())
+
+
+class Accounts:
+    def __init__(self, handle: Handle) -> None:
+        self.on_touch: Callable[[], None] = lambda: None
+        """Called as the first pod after a `sync` changes."""
+        self.charges: dict[str, Charge] = {}
+        self.tree = Tree(())
+        self.devices = Devices(handle, self._recount)
+        self.on_nodes: dict[str, Amounts] = {}
+        """What the queues hold on each node. It is kept only if there are pools."""
+        self.tolerations = Counter[tuple[Toleration, ...]]()
+        self.demand_version = 0
+        """Changes with what is asked for or is there to share, and never in a plan."""
+        self._handle = handle
+        self._followers: list[set[Queue]] = []
+        self._profiles = frozenset[str]()
+        self._next_tree: Tree | None = None
+        self._changed: dict[str, Pod | None] = {}
+        self._moved_to: dict[str, str] = {}
+        self._arrivals: dict[str, int] = {}
+        self._counter = count()
+        self._as_started: dict[str, Pod] = {}
+        """The bound pods whose labels or annotations have changed, as they were before."""
+        self._members: dict[GroupRef, dict[str, Pod]] = {}
+        self._jobs = WeakValueDictionary[Hashable, Job]()
+
+        self._queues = [handle.watch(each, self._queue_changed) for each in QUEUE_RESOURCES]
+        self._pods = handle.watch(PODS, self._pod_changed)
+        self._namespaces = handle.watch(NAMESPACES, self._namespace_changed)
+        self._groups = [
+            (each.group, handle.watch(each, self._group_changed)) for each in POD_GROUPS
+        ]
+        handle.watch(RESOURCE_CLAIMS, self._claim_changed)
+        handle.watch(RESOURCE_SLICES, self._slice_changed)
+        handle.watch(DEVICE_CLASSES, lambda _old, _new: self._touch_all())
+        handle.index_pods(lambda _: [None], on_change=self._holding_changed)
+
+    # Reading.
+
+    def charge_of(self, pod: Pod) -> Charge | None:
+        self.sync()
+        return self.charges.get(pod.uid)
+
+    def charges_of(self, pods: Sequence[Pod]) -> list[Charge]:
+        """For the pods of one workload."""
+        self.sync()
+        charges = [self.charges[pod.uid] for pod in pods if pod.uid in self.charges]
+        if any(each.job is not charges[0].job for each in charges):  # they came before their gang
+            for each in charges:
+                self._update(each.pod.uid, each.pod)
+        return charges
+
+    def follow(self) -> set[Queue]:
+        """A set to which each queue is added as its own pods change. Its reader empties it."""
+        self._followers.append(set())
+        return self._followers[-1]
+
+    def queue_of(self, charge: Charge | None) -> Queue | None:
+        return self.tree.queues.get(charge.queue_name) if charge else None
+
+    def admit(self, pod: Pod) -> tuple[str, str]:
+        """For a pending pod, the queue that it names, and why it may not use that."""
+        tree = self._latest_tree()
+        name = self._named_by(pod) or tree.default.name
+        return name, tree.refusal(name, pod.namespace)
+
+    def order_of(self, pod: Pod) -> Order:
+        created = (self._group_of(pod) or pod).metadata.creation_timestamp
+        return -pod.priority, created.timestamp() if created else 0, self._arrivals.get(pod.uid, 0)
+
+    def _named_by(self, pod: Pod) -> str:
+        return (
+            named_queue(pod)
+            or named_queue(self._group_of(pod))
+            or named_queue(self._namespaces.get(pod.namespace))
+        )
+
+    def _group_of(self, pod: Pod) -> PodGroup | None:
+        if ref := group_of(pod):
+            stores = (store for api_group, store in self._groups if api_group == ref.api_group)
+            return next((store[ref.key] for store in stores if ref.key in store), None)
+        return None
+
+    def _latest_tree(self) -> Tree:
+        if self._next_tree is None:
+            self._next_tree = Tree(queue for store in self._queues for queue in store.values())
+        return self._next_tree
+
+    # Hearing of changes.
+
+    def _touch(self, uid: str, pod: Pod | None) -> None:
+        if not self._changed:
+            self.on_touch()
+        self._changed[uid] = pod
+
+    def _touch_all(self) -> None:
+        self._profiles = frozenset()  # as after a reload
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (ref := group_of(old)):
+            del self._members[ref][old.uid]
+            if not self._members[ref]:
+                del self._members[ref]
+        if new and (ref := group_of(new)):
+            self._members.setdefault(ref, {})[new.uid] = new
+        if old and not (new and new.uid == old.uid):
+            self._as_started.pop(old.uid, None)
+            self._arrivals.pop(old.uid)
+            self._touch(old.uid, None)
+        elif old and new and old.spec.node_name and _marks(old) != _marks(new):
+            self._as_started.setdefault(old.uid, old)
+        if new:
+            self._arrivals.setdefault(new.uid, next(self._counter))
+            self._touch(new.uid, new)
+
+    def _holding_changed(self, pod: Pod) -> None:
+        if not self._moved_to:
+            self.on_touch()
+        self._moved_to[pod.uid] = pod.spec.node_name
+
+    def _recount(self, charge: Charge) -> None:
+        self._moved_to.setdefault(charge.pod.uid, charge.node_name)
+
+    def _queue_changed(self, old: AnyQueue | None, new: AnyQueue | None) -> None:
+        if respecified(old, new):
+            self._next_tree = None
+
+    def _namespace_changed(self, old: ApiObject | None, new: ApiObject | None) -> None:
+        namespace = new or old
+        if namespace and named_queue(old) != named_queue(new) and self.charges:
+            for uid, charge in self.charges.items():
+                if charge.pod.namespace == namespace.name:
+                    self._changed.setdefault(uid, charge.pod)
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        group = new or old
+        if group and not (old and new and named_queue(old) == named_queue(new)):
+            for api_group in {each.group for each in POD_GROUPS}:
+                for uid, pod in self._members.get(GroupRef(api_group, group.key), {}).items():
+                    self._touch(uid, pod)
+
+    def _claim_changed(self, old: Any, new: Any) -> None:
+        self.demand_version += 1
+        self.devices.claim_changed((new or old).key)
+
+    def _slice_changed(self, _old: object, _new: object) -> None:
+        self.demand_version += 1
+        self.devices.are_stale = True
+
+    # Booking.
+
+    def sync(self) -> None:
+        if self._next_tree is not self.tree or self._profiles is not self._handle.enabled_in:
+            if not self._handle.enabled_in:  # its profile is not installed yet
+                return
+            self._start_afresh()
+        if self._changed:
+            changed, self._changed = self._changed, {}
+            for uid, pod in changed.items():
+                self._update(uid, pod)
+        if self.devices.are_stale:
+            self.devices.recount_all()
+        while self._moved_to:
+            uid, node_name = self._moved_to.popitem()
+            if (charge := self.charges.get(uid)) and (queue := self.queue_of(charge)):
+                self._move(charge, queue, node_name)
+
+    def _start_afresh(self) -> None:
+        for charge in self.charges.values():
+            if queue := self.queue_of(charge):
+                self._book(charge, queue, -1)
+                self._count_demand(charge, queue, -1)
+            charge.queue_name = ""
+        self.tree, self._profiles = self._latest_tree(), self._handle.enabled_in
+        self._changed |= {pod.uid: pod for pod in self._pods.values()}
+        self.devices.look_again()
+        self.demand_version += 1
+
+    def _update(self, uid: str, pod: Pod | None) -> None:
+        charge = self.charges.get(uid)
+        before = self.queue_of(charge), charge and _as_demand(charge)
+        if charge and (queue := before[0]):
+            self._book(charge, queue, -1)
+            self._count_demand(charge, queue, -1)
+        if pod is None or not self._counts(pod):
+            if charge:
+                self.devices.set_claims(self.charges.pop(uid), ())
+            self.demand_version += 1  # a pod of another scheduler changes what there is to share
+            return
+        if charge is None:
+            charge = self.charges[uid] = Charge(pod, _NOT_COUNTED_YET)
+        charge.pod = pod
+        (self._read_bound if pod.spec.node_name else self._read_pending)(charge)
+        if queue := self.queue_of(charge):
+            self._read_holding(charge, self._moved_to.pop(uid, charge.node_name))
+            charge.size = self.devices.size(charge)
+            self._book(charge, queue, +1)
+            self._count_demand(charge, queue, +1)
+        else:
+            self.devices.set_claims(charge, ())
+        self.demand_version += before != (queue, _as_demand(charge))
+
+    def _move(self, charge: Charge, queue: Queue, node_name: str) -> None:
+        self._book(charge, queue, -1)
+        self._read_holding(charge, node_name)
+        if charge.pod.spec.resource_claims:  # the devices that it has got, or a shared claim's bill
+            self._count_demand(charge, queue, -1)
+            charge.size = self.devices.size(charge)
+            self._count_demand(charge, queue, +1)
+        self._book(charge, queue, +1)
+
+    def _counts(self, pod: Pod) -> bool:
+        if pod.spec.scheduler_name in self._profiles:
+            return True
+        return (
+            bool(pod.spec.node_name)
+            and CHARGED_TO in self._as_started.get(pod.uid, pod).annotations
+        )
+
+    def _read_bound(self, charge: Charge) -> None:
+        pod, tree = self._as_started.get(charge.pod.uid, charge.pod), self.tree
+        stamp = pod.annotations.get(CHARGED_TO)
+        queue = tree.queues.get(stamp or "")
+        if not (queue and queue.lists(pod.namespace)):
+            queue = tree.queues.get(self._named_by(pod))
+        if not (queue and queue.lists(pod.namespace)):
+            queue = tree.default
+        charge.queue_name, charge.refusal, charge.job = queue.name, "", None
+        if stamp:
+            charge.is_pinned = pod.annotations.get(CHARGED_AS) == NON_PREEMPTIBLE
+        else:  # it was never held to the guarantee
+            charge.is_pinned = asks_to_be_pinned(pod) and bool(queue.guaranteed)
+        if start := charge.pod.status.start_time:
+            charge.started = start.timestamp()
+
+    def _read_pending(self, charge: Charge) -> None:
+        pod = charge.pod
+        name, charge.refusal = self.admit(pod)
+        charge.queue_name = "" if charge.refusal else name
+        charge.is_pinned = asks_to_be_pinned(pod)
+        if charge.refusal or pod.terminating or pod.spec.scheduling_gates:
+            charge.job = None
+            return
+        gang = self._handle.gang_of(pod)
+        key = (name, gang.key, gang.uid) if gang else (name, pod.uid)
+        job = self._jobs.get(key)
+        if job is None:
+            ranked = self._handle.pending_pod(pod.uid) or pod  # with its gang's priority
+            job = self._jobs[key] = Job(self.order_of(ranked), self._handle.clock.monotonic())
+        charge.job = job
+
+    def _read_holding(self, charge: Charge, node_name: str) -> None:
+        pod = charge.pod
+        charge.holding = self._handle.holding(pod.uid)
+        charge.node_name = pod.spec.node_name or node_name
+        if not (charge.is_on_a_node or pod.spec.node_name):
+            charge.started = None
+        elif charge.started is None:
+            # Of a pod that we did not see start, only this is known until its kubelet reports.
+            created = pod.metadata.creation_timestamp if pod.spec.node_name else None
+            charge.started = (created or self._handle.clock.now()).timestamp()
+
+    def _count_demand(self, charge: Charge, queue: Queue, sign: int) -> None:
+        if _as_demand(charge):
+            _count(queue.demand, charge.size, sign)
+            _count(self.tolerations, charge.pod.spec.tolerations, sign)
+
+    def _book(self, charge: Charge, queue: Queue, sign: int) -> None:
+        holding, amounts = charge.holding, charge.size.amounts
+        is_used = holding is Holding.PLACED or holding is Holding.NOMINATED
+        job = None if charge.is_on_a_node else charge.job
+        for each in queue.path:
+            if is_used:
+                each.use.add(amounts, sign)
+            if job:
+                each.waiting.add(amounts, sign)
+            if holding is Holding.NOMINATED:
+                each.nominated.add(amounts, sign)
+            elif holding is Holding.LEAVING:
+                each.leaving.add(amounts, sign)
+        for moved in self._followers:
+            moved.add(queue)
+        if is_used and charge.is_pinned:
+            queue.pinned.add(amounts, sign)
+        if job:
+            (queue.line.add if sign > 0 else queue.line.remove)(job, charge)
+        elif charge.is_on_a_node:
+            if sign > 0:
+                queue.running[charge.pod.uid] = charge
+            else:
+                del queue.running[charge.pod.uid]
+            if self.tree.has_pools:
+                self.on_nodes.setdefault(charge.node_name, Amounts()).add(amounts, sign)
+                if not self.on_nodes[charge.node_name]:
+                    del self.on_nodes[charge.node_name]
+
+
+def _marks(pod: Pod) -> object:
+    return pod.labels, pod.annotations
+
+
+def _as_demand(charge: Charge) -> object:
+    """Its size, if it runs or waits."""
+    pod = charge.pod
+    return charge.size if charge.job or (pod.spec.node_name and not pod.terminating) else None
+
+
+def _count(counter: Counter[Any], key: Hashable, sign: int) -> None:
+    if total := counter.get(key, 0) + sign:
+        counter[key] = total
+    else:
+        del counter[key]

@@ -1,0 +1,93 @@
+"""A pod's charge, the job that it waits in, and a queue's line of such jobs."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from operator import attrgetter
+
+from pyscheduler.framework import Holding, Pod
+from pyscheduler.plugins.fair_share.amounts import Size
+
+Order = tuple[int, float, int]
+"""By priority, then by age, and within one second by arrival."""
+
+_order = attrgetter("order")
+
+
+class Obstacle(Enum):
+    """What FairShare itself has put in a job's way."""
+
+    LIMIT = auto()
+    ORDER = auto()
+    CLOSED_POOL = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Charge:
+    """How one pod counts."""
+
+    pod: Pod
+    size: Size
+    queue_name: str = ""
+    """Empty while it counts nowhere."""
+    refusal: str = ""
+    is_pinned: bool = False
+    """It is not preemptible."""
+    holding: Holding = Holding.NOTHING
+    node_name: str = ""
+    job: "Job | None" = None
+    """None once it is bound, and while it is gated or terminating."""
+    started: float | None = None
+    """When it got its node, in seconds since the epoch."""
+    claim_keys: tuple[str, ...] = ()
+
+    @property
+    def is_on_a_node(self) -> bool:
+        return self.holding in (Holding.PLACED, Holding.LEAVING)
+
+
+@dataclass(eq=False)
+class Job:
+    """A lone pod, or the pending members of a gang."""
+
+    order: Order
+    since: float
+    """When it began to wait, on the monotonic clock."""
+    waiting: dict[str, Charge] = field(default_factory=dict)
+    obstacle: Obstacle | None = None
+    has_failed: bool = False
+    """In this profile, which therefore has to see that it is tried again."""
+    hold_tried_at: float | None = None
+
+    @property
+    def first(self) -> Charge:
+        return next(iter(self.waiting.values()))
+
+    def has(self, holding: Holding) -> bool:
+        return any(each.holding is holding for each in self.waiting.values())
+
+
+class Line:
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self._jobs)
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def place_of(self, job: Job) -> int:
+        """The first is 1."""
+        return bisect_left(self._jobs, job.order, key=_order) + 1
+
+    def add(self, job: Job, charge: Charge) -> None:
+        if not job.waiting:
+            insort(self._jobs, job, key=_order)
+        job.waiting[charge.pod.uid] = charge
+
+    def remove(self, job: Job, charge: Charge) -> None:
+        del job.waiting[charge.pod.uid]
+        if not job.waiting:
+            del self._jobs[self._jobs.index(job, self.place_of(job) - 1)]

@@ -1,0 +1,71 @@
+"""The amounts that a workload may not pass, wherever it runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pyscheduler.framework import Excess, Holding, Pod
+from pyscheduler.plugins.fair_share.accounts import Accounts
+from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_first
+from pyscheduler.plugins.fair_share.jobs import Charge
+from pyscheduler.plugins.fair_share.tree import Queue
+from pyscheduler.plugins.fair_share.wording import figure
+
+# Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a limit.
+OVER_QUOTA = "QuotaExceeded"
+
+
+@dataclass
+class _PodsUnder:
+    """They are listed only if victims are looked for."""
+
+    queue: Queue
+
+    def __iter__(self) -> Iterator[Pod]:
+        return (each.pod for queue in self.queue.subtree() for each in queue.running.values())
+
+
+def excesses(
+    accounts: Accounts, queue: Queue, members: Sequence[Charge], asked: Amounts, placed: Amounts
+) -> Iterator[Excess]:
+    """`placed` is the part of `asked` that the sums include already."""
+    nominated = [each.size.amounts for each in members if each.holding is Holding.NOMINATED]
+    own = Amounts.sum_of(nominated)
+    for each in queue.path:
+        for name, limit in each.spec.limit.items():
+            # Nominees take the place of the pods that are leaving.
+            coming_or_going = max(each.nominated[name] - own[name], each.leaving[name])
+            used = each.staying(name) + coming_or_going - placed[name]
+            if name in asked and used + asked[name] > limit:
+                figures = _figures(name, asked[name], used, limit)
+                yield Excess(
+                    f'queue "{each.name}" is at its limit of {figures}',
+                    name,
+                    used + asked[name] - limit,
+                    _PodsUnder(each),
+                    OVER_QUOTA,
+                    partial(_held_by, accounts, name),
+                )
+    if members[0].is_pinned:
+        subject = (
+            f'a pod that is not preemptible must fit within the guarantee of queue "{queue.name}"'
+        )
+        named = covered(queue.guaranteed, asked)
+        if not named:
+            lacking = " or ".join(devices_first(asked.keys() - {"pods"} or asked))
+            yield Excess(f"{subject}, which has no {lacking}", "pods", 1, (), OVER_QUOTA)
+        for name in named:
+            used, allowed = queue.pinned[name] - own[name] - placed[name], queue.guaranteed[name]
+            if used + asked[name] > allowed:
+                message = f"{subject}, for {_figures(name, asked[name], used, allowed)}"
+                yield Excess(message, "pods", 1, (), OVER_QUOTA)
+
+
+def _figures(name: str, asked: float, used: float, allowed: float) -> str:
+    texts = (figure(name, each) for each in (asked, used, allowed))
+    return "{}: {} asked, {} used, {} allowed".format(name, *texts)
+
+
+def _held_by(accounts: Accounts, name: str, pod: Pod) -> float:
+    charge = accounts.charges.get(pod.uid)
+    return charge.size.amounts[name] if charge else 0

@@ -1,0 +1,281 @@
+import asyncio
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from weakref import WeakKeyDictionary
+
+from pyscheduler.framework import (
+    BINDING_ANNOTATIONS,
+    ArgsError,
+    ClusterEvent,
+    Code,
+    CycleState,
+    Duration,
+    Excess,
+    Finding,
+    Guarantees,
+    HeldRoom,
+    Mask,
+    NodeInfo,
+    Nodes,
+    Pod,
+    Pods,
+    PostFilterResult,
+    Rejections,
+    Status,
+    Turns,
+    Verdicts,
+    Workload,
+)
+from pyscheduler.plugins.default_preemption import DefaultPreemption
+from pyscheduler.plugins.fair_share import hints, messages, reporting
+from pyscheduler.plugins.fair_share.accounts import Accounts
+from pyscheduler.plugins.fair_share.admission import Admission, Fences
+from pyscheduler.plugins.fair_share.asks import Ask
+from pyscheduler.plugins.fair_share.dequeue import Overtaking
+from pyscheduler.plugins.fair_share.history import History
+from pyscheduler.plugins.fair_share.jobs import Order
+from pyscheduler.plugins.fair_share.metrics import QueueMetrics
+from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE
+from pyscheduler.plugins.fair_share.objects import CHARGED_AS, CHARGED_TO, QUEUES
+from pyscheduler.plugins.fair_share.reclaim import Reclaim, Round
+from pyscheduler.plugins.fair_share.report import QueueReport
+from pyscheduler.plugins.fair_share.retries import Retries
+from pyscheduler.plugins.fair_share.shares import Shares
+from pyscheduler.plugins.fair_share.status import StatusWriter
+from pyscheduler.plugins.fair_share.turns import TurnOrder
+
+_SYSTEM_CRITICAL = 2_000_000_000
+_PUBLISH_PERIOD = 2.0
+
+
+class FairShare(DefaultPreemption):
+    """Shares the cluster among a tree of Queues, and takes back what is held beyond a share.
+
+    It takes the place of DefaultPreemption, and has its args too.
+    """
+
+    class Args(DefaultPreemption.Args):
+        respect_disruption_budgets: bool = True
+        usage_half_life: Duration | None = None
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.usage_half_life is not None and self.usage_half_life < 1:
+                raise ArgsError("usageHalfLife", "must be at least 1 second")
+
+    args: Args
+    replaces = (DefaultPreemption.name,)
+    conflicts_with = {
+        "CapacityScheduling": "each would take back room that the other has given out"
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        handle, half_life = self.handle, self.args.usage_half_life
+        self.eviction_rules = self.eviction_rules._replace(rounds=len(Round), for_devices=True)
+        self._history = (
+            History(handle.clock, half_life, handle.watch(QUEUES)) if half_life else None
+        )
+        self._accounts = accounts = Accounts(handle)
+        self._shares = shares = Shares(handle, accounts, self._history)
+        self._turns = TurnOrder(accounts, shares)
+        self._overtaking = Overtaking(handle, accounts)
+        self._admission = Admission(accounts, shares, self._overtaking)
+        self._retries = Retries(handle, accounts, shares, self._overtaking)
+        self._messages = messages.Messages(handle.clock)
+        self._metrics = QueueMetrics(handle)
+        self._status = StatusWriter(handle, self._history)
+        self._searches = WeakKeyDictionary[Workload, Reclaim]()
+        self._young_until = math.inf
+        handle.spawn(self._review_each_second())
+        handle.spawn_on_leader(self._publish)
+
+    def events(self) -> list[ClusterEvent]:
+        return hints.events(self._accounts)
+
+    def report(self) -> list[QueueReport]:
+        """Where each queue stands, with its jobs. Parents come before their children."""
+        self._shares.refresh(at_once=True)
+        reports = []
+        for queue in reporting.shown(self._accounts.tree):
+            reports.append(reporting.report_of(queue))
+            reports[-1].jobs = reporting.jobs_of(queue)
+        return reports
+
+    # Turns.
+
+    def queue_name_of(self, pod: Pod) -> str:
+        if pod.spec.scheduler_name not in self.handle.enabled_in:
+            return ""
+        name, refusal = self._accounts.admit(pod)
+        return "" if refusal else name
+
+    def order_in_queue(self, pod: Pod) -> Order:
+        return self._accounts.order_of(pod)
+
+    def next_turn(self, turns: Turns) -> str | None:
+        return self._turns.next_of(turns)
+
+    # Admission.
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if state.workload is None:  # else its plan checks it as a whole
+            for excess in self._admission.objections(Workload.of(pod)):
+                # Only a limit can be made up for by evictions.
+                code = Code.UNSCHEDULABLE if excess.held_by else Code.UNSCHEDULABLE_AND_UNRESOLVABLE
+                return Status(code, (excess.message,), condition_reason=excess.condition_reason)
+        if fences := self._admission.fences(pod):
+            state[self] = fences
+            return None
+        return Status.skip()
+
+    def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
+        return self._admission.objections(workload)
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        # A profile may have disabled this plugin's PreFilter alone.
+        fences: Fences | None = state.get(self) or self._admission.fences(pod)
+        return fences.rejections(nodes) if fences else []
+
+    def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
+        if fences := state.get(self):
+            yield from fences.findings(node)
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        charge = self._accounts.charge_of(pod)
+        if charge is None or not charge.queue_name:
+            return None
+        if pod.spec.resource_claims and state.workload is None:
+            for excess in self._admission.once_allocated(charge):
+                return Status.unschedulable(excess.message)
+        stamps = state.setdefault(BINDING_ANNOTATIONS, {})
+        stamps[CHARGED_TO] = charge.queue_name
+        if charge.is_pinned or CHARGED_AS in pod.annotations:
+            stamps[CHARGED_AS] = NON_PREEMPTIBLE if charge.is_pinned else "preemptible"
+        return None
+
+    # Victims.
+
+    async def post_filter(
+        self, state: CycleState, pod: Pod, verdicts: Verdicts
+    ) -> PostFilterResult | Status:
+        early = verdicts.pre_filter_status
+        is_ours = early and any(each.plugin == self.name for each in verdicts.blamed)
+        if early and is_ours and early.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
+            return PostFilterResult("", Status.unschedulable())  # it may keep no room
+        return await super().post_filter(state, pod, verdicts)
+
+    def evictable_pods(self, workload: Workload, pods: Pods) -> Mask | None:  # type: ignore[override]
+        search, round_ = self._search(workload), Round(workload.round)
+        if workload.pod.priority >= _SYSTEM_CRITICAL:
+            return pods.priority < workload.pod.priority
+        if round_ is not Round.LOWER_PRIORITY and not search.is_worth(round_):
+            return None
+        allowed = search.evictable(workload.pod, pods, round_)
+        self._young_until = min(self._young_until, search.retry_at)
+        return allowed
+
+    def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees | None:
+        if workload.pod.priority >= _SYSTEM_CRITICAL:
+            return None
+        return self._search(workload).protected(pods, _round_of(workload))
+
+    def may_evict_together(self, workload: Workload, victims: Sequence[Pod]) -> bool:
+        is_critical = workload.pod.priority >= _SYSTEM_CRITICAL
+        return is_critical or self._search(workload).allows(victims, _round_of(workload))
+
+    def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
+        ask, charge = self._search(workload).ask, self._accounts.charge_of(victim)
+        queue = self._accounts.queue_of(charge)
+        if ask is None:
+            return None
+        if (
+            charge is None
+            or queue in (None, ask.queue)
+            or workload.pod.priority >= _SYSTEM_CRITICAL
+        ):
+            return messages.preempted(ask, workload.pod)
+        assert queue is not None
+        if not (victim.terminating or self.handle.in_what_if):
+            self._metrics.reclaimed.labels(queue.name).inc()
+        return messages.reclaimed(ask, workload.pod, queue, charge)
+
+    def _search(self, workload: Workload) -> Reclaim:
+        accounts = self._accounts
+        accounts.sync()
+        if workload not in self._searches:
+            ask = self._ask(workload.members or [workload.pod])
+            self._searches[workload] = Reclaim(self.handle, accounts, self._shares, ask)
+        return self._searches[workload]
+
+    def _ask(self, pods: Sequence[Pod]) -> Ask | None:
+        members = self._accounts.charges_of(pods)
+        if not members or (queue := self._accounts.queue_of(members[0])) is None:
+            return None
+        ask = Ask.of(queue, members)
+        is_news = any(ask.use[queue][n] + a > queue.known_demand[n] for n, a in ask.amounts.items())
+        self._shares.refresh(at_once=is_news)
+        return ask
+
+    # While it waits.
+
+    def awaited_pods(self, workload: Workload) -> list[Pod] | None:
+        ask = self._search(workload).ask
+        return self._overtaking.awaited(ask, workload.pod) if ask else []
+
+    def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
+        if workload.pod.priority >= _SYSTEM_CRITICAL:
+            return held.kept
+        return self._overtaking.kept_from(self._search(workload).ask, held)
+
+    def describe_wait(self, pod: Pod) -> str | None:
+        ask, young_until, self._young_until = self._ask([pod]), self._young_until, math.inf
+        if ask is None or ask.job is None or not ask.job.waiting:
+            return None
+        self._retries.note_failure(ask.queue, ask.job, young_until)
+        return self._messages.for_job(ask.queue, ask.job)
+
+    # In the background.
+
+    async def _review_each_second(self) -> None:
+        for second in count(1):
+            await asyncio.sleep(1)
+            self.handle.submit(partial(self._review, second))
+
+    def _review(self, second: int) -> None:
+        if not self.handle.enabled_in:
+            return
+        self._accounts.sync()  # on a standby too, so that it is ready to lead
+        if self._history and second % self._history.period == 0:
+            self._shares.record_use()
+        self._retries.review()
+        if second % messages.PERIOD == 0:
+            self._retries.wake(self._messages.to_correct(self._accounts.tree))
+
+    async def _publish(self) -> None:
+        moved, version = self._accounts.follow(), -1
+
+        def take_stock() -> None:
+            nonlocal version
+            self._shares.refresh()
+            if moved or self._history or version != self._shares.version:
+                moved.clear()
+                version = self._shares.version
+                queues = reporting.shown(self._accounts.tree)
+                reports = {queue.name: reporting.report_of(queue) for queue in queues}
+                self._metrics.update(reports)
+                self._status.update(reports)
+
+        try:
+            while True:
+                self.handle.submit(take_stock)
+                await self._status.write_for(_PUBLISH_PERIOD)
+        finally:
+            self._metrics.update({})
+
+
+def _round_of(workload: Workload) -> Round:
+    """Another plugin's search may have any number of them."""
+    return Round(min(workload.round, max(Round)))

@@ -1,0 +1,53 @@
+"""Fills in the reports from the accounts."""
+
+from collections.abc import Iterator
+
+from pyscheduler.plugins.fair_share.amounts import Amounts
+from pyscheduler.plugins.fair_share.jobs import Charge
+from pyscheduler.plugins.fair_share.messages import main_resource
+from pyscheduler.plugins.fair_share.naming import job_name
+from pyscheduler.plugins.fair_share.report import JobReport, QueueReport
+from pyscheduler.plugins.fair_share.tree import Queue, Tree
+
+
+def shown(tree: Tree) -> Iterator[Queue]:
+    """A `default` that no one has created is left out while it is empty."""
+    return (queue for queue in tree if queue.source or queue.running or queue.line)
+
+
+def report_of(queue: Queue) -> QueueReport:
+    """Without its jobs."""
+    used, spec = queue.held(), queue.spec
+    return QueueReport(
+        queue.name,
+        queue.parent.name if queue.parent else "",
+        main_resource(queue, {*queue.guaranteed, *used, *queue.waiting} or spec.limit),
+        spec.weight,
+        dict(queue.guaranteed),
+        dict(spec.limit),
+        dict(queue.share),
+        dict(used),
+        dict(used.beyond(queue.guaranteed)),
+        dict(queue.waiting),
+        sum(len(each.line) for each in queue.subtree()),
+        f"it takes no pods, since {queue.defect}" if queue.defect else queue.warning,
+    )
+
+
+def jobs_of(queue: Queue) -> list[JobReport]:
+    jobs: dict[tuple[str, str], JobReport] = {}
+
+    def job_of(charge: Charge) -> JobReport:
+        key = charge.pod.namespace, job_name(charge.pod)
+        return jobs.setdefault(key, JobReport(*key))
+
+    for charge in queue.running.values():
+        job = job_of(charge)
+        job.running += 1
+        job.used = dict(Amounts.sum_of((job.used, charge.size.amounts)))
+    for place, waiting in enumerate(queue.line, 1):
+        for charge in waiting.waiting.values():
+            job = job_of(charge)
+            job.waiting, job.place = job.waiting + 1, job.place or place
+            job.asked = dict(Amounts.sum_of((job.asked, charge.size.amounts)))
+    return sorted(jobs.values(), key=lambda job: (job.place or 0, job.namespace, job.name))
