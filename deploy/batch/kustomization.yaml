@@ -10,6 +10,7 @@ labels:
 resources:
 - ../base
 - rbac.yaml
+- users.yaml
 - flowschema.yaml
 - controller.yaml
 images:

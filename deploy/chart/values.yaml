@@ -30,7 +30,7 @@ config:
 # The release whose scheduling to follow, in quotes, such as "1.36". If empty, the API server's.
 kubernetesVersion: ""
 
-# Your own plugins, as file names and their texts. Enable them in config or batch.profile.
+# Your own plugins, as file names and their texts. Enable them in config or an added profile.
 # An edit restarts no pod. From a file: --set-file 'plugins.my_plugin\.py=my_plugin.py'
 plugins: {}
 
@@ -68,6 +68,8 @@ batch:
   # Coscheduling's args go from here to every profile, as in
   # {pluginConfig: [{name: Coscheduling, args: {inferGangs: true}}]}.
   profile: {}
+  # Adds to the roles view, edit and admin: read PodGroups, quotas and Queues, and write PodGroups.
+  userRoles: true
   # Turn on those that the cluster lacks. They stay when the release is removed.
   crds:
     podgroups: false
@@ -84,6 +86,20 @@ batch:
         memory: 192Mi
       limits:
         memory: 1Gi
+
+gpu:
+  # Adds all that batch.enabled does, and the profile RELEASE-gpu (unless config has one of that
+  # name), with Coscheduling and FairShare. Its Queues need the CRD batch.crds.queues.
+  # All profiles share Coscheduling's args, so inferGangs then holds for RELEASE-batch too.
+  enabled: false
+  # More for that profile, as in batch.profile. For example,
+  # {pluginConfig: [{name: FairShare, args: {usageHalfLife: 24h}}]}.
+  profile: {}
+  # Lets system:authenticated read Queues. If false, bind RELEASE-queue-reader to your own groups.
+  everyoneReadsQueues: true
+  # Holds the pods of namespaces with the label pyscheduler.io/queue to that profile.
+  # Turn it on in one release only.
+  admissionPolicy: false
 
 monitoring:
   serviceMonitor: false

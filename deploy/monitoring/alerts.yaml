@@ -65,3 +65,14 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A changed configuration or plugin was refused, and a new replica would not start.
+    # The window bridges a change of leader, and starts again if the guarantee was met in it.
+    - alert: PyschedulerGuaranteeNotMet
+      expr: |
+        min by (job, queue, resource) (
+          min_over_time(scheduler_fairshare_unmet_guarantee{job="pyscheduler"}[5m])
+        ) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: Jobs wait in a queue that has less than its guarantee.
+        description: Queue {{ $labels.queue }} lacks {{ $value }} {{ $labels.resource }} of its guarantee.

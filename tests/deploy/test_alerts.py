@@ -21,6 +21,10 @@ def replies(code):
     return f'rest_client_requests_total{{{LEADER}, code="{code}"}}'
 
 
+def unmet(replica):
+    return f'scheduler_fairshare_unmet_guarantee{{{replica}, queue="q", resource="cpu"}}'
+
+
 BUSY_BUT_WELL = {
     UP: "1x30",
     STANDBY_UP: "1x30",
@@ -31,6 +35,7 @@ BUSY_BUT_WELL = {
     SCHEDULED: "0+100x30",
     ERRORS: "0+1x30",
     RELOADED: "1x30",
+    unmet(LEADER): "0x30",
     replies(201): "0+100x30",
     replies(409): "0+50x30",
 }
@@ -49,6 +54,14 @@ CASES = {
     "errors": ({ERRORS: "0+20x30"}, ["PyschedulerAttemptsFailing"]),
     "forbidden": ({replies(403): "0+1x30"}, ["PyschedulerRequestsRefused"]),
     "unreachable": ({replies("<error>"): "0+30x30"}, ["PyschedulerRequestsFailing"]),
+    "reclaiming": ({unmet(LEADER): "0x22 8x7"}, []),
+    "reclaiming often": ({unmet(LEADER): "8 8 0 " * 10 + "8"}, []),
+    "guarantee not met": ({unmet(LEADER): "8x30"}, ["PyschedulerGuaranteeNotMet"]),
+    "nor by the next leader": (
+        {unmet(LEADER): "8x20 stale", unmet(STANDBY): "_x23 8x7"},
+        ["PyschedulerGuaranteeNotMet"],
+    ),
+    "met by the next leader": ({unmet(LEADER): "8x27 stale", unmet(STANDBY): "_x29 0 0"}, []),
 }
 
 

@@ -14,14 +14,19 @@ from tests.support import docs
 
 MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
 BATCH = {"batch": {"enabled": True}}
+GPU = {"gpu": {"enabled": True}}
+POLICY = {"gpu": {"enabled": True, "admissionPolicy": True}}
 
 
 @pytest.fixture
 def helm(tmp_path):
+    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig.touch(0o600)
+
     def render(values, release="pyscheduler", namespace="pyscheduler"):
         file = tmp_path / "values.json"
         file.write_text(json.dumps(values))
-        options = [f"--namespace={namespace}", f"--values={file}"]
+        options = [f"--namespace={namespace}", f"--values={file}", f"--kubeconfig={kubeconfig}"]
         return by_kind_and_name(run("helm", "template", release, DEPLOY / "chart", *options))
 
     return render
@@ -41,8 +46,14 @@ def pod_spec(objects, name="pyscheduler"):
 
 @pytest.mark.parametrize(
     ("values", "folders"),
-    [({}, ["."]), (MONITORING, [".", "monitoring"]), (BATCH, ["batch"])],
-    ids=["plain", "monitoring", "batch"],
+    [
+        ({}, ["."]),
+        (MONITORING, [".", "monitoring"]),
+        (BATCH, ["batch"]),
+        (GPU, ["gpu"]),
+        (POLICY, ["gpu", "admission"]),
+    ],
+    ids=["plain", "monitoring", "batch", "gpu", "admission"],
 )
 def test_the_chart_gives_the_same_objects_as_kustomize(helm, values, folders):
     expected = {key: each for folder in folders for key, each in kustomize(DEPLOY / folder).items()}
@@ -67,6 +78,7 @@ def lacking(upper, lower, path=""):
     ("overlay", "under"),
     [
         ("batch", "."),
+        ("gpu", "batch"),
         ("with-plugin", "."),
         ("batch-with-plugin", "batch"),
         ("batch-with-plugin", "with-plugin"),
@@ -151,7 +163,36 @@ def test_a_second_release_has_its_own_objects_lease_and_alerts(helm):
     (group,) = second["PrometheusRule", "gpu"]["spec"]["groups"]
     assert all('job="gpu"' in rule["expr"] for rule in group["rules"])
     dashboard = second["ConfigMap", "gpu-dashboard"]["data"]["gpu.json"]
-    assert dashboard["uid"] == dashboard["templating"]["list"][-1]["query"] == "gpu"
+    variables = {each["name"]: each["query"] for each in dashboard["templating"]["list"]}
+    assert dashboard["uid"] == variables["job"] == "gpu"
+
+
+def test_a_second_release_has_its_own_profile_roles_and_policy(helm):
+    second = with_files_parsed(helm(POLICY, release="my"))
+
+    assert not second.keys() & helm(POLICY).keys()
+    profiles = second["ConfigMap", "my-config"]["data"]["config.yaml"]["profiles"]
+    assert profiles[-1]["schedulerName"] == "my-gpu"
+    variables = second["ValidatingAdmissionPolicy", "my-gpu"]["spec"]["variables"]
+    assert {"name": "profile", "expression": "'my-gpu'"} in variables
+    assert second["ValidatingAdmissionPolicyBinding", "my-gpu"]["spec"]["policyName"] == "my-gpu"
+
+
+def test_the_users_rights_go_only_if_turned_off(helm):
+    def lost(value):
+        gpu = {"enabled": True, "everyoneReadsQueues": value}
+        return helm(GPU).keys() - helm({"batch": {"userRoles": value}, "gpu": gpu}).keys()
+
+    assert lost(None) == set()
+    assert lost(False) == {
+        ("ClusterRole", "pyscheduler-view"),
+        ("ClusterRole", "pyscheduler-edit"),
+        ("ClusterRoleBinding", "pyscheduler-queue-reader"),
+    }
+
+
+def test_values_kept_from_a_release_that_had_no_gpu_profile_still_render(helm):
+    assert helm(BATCH | {"gpu": None}) == helm(BATCH)
 
 
 def test_the_role_follows_the_lease_that_the_configuration_names(helm):
@@ -202,6 +243,8 @@ def test_the_charts_values_reach_the_objects(helm):
         ({"kubernetesVersion": 1.40}, "kubernetesVersion"),  # which YAML makes 1.4
         ({"kubernetesVersion": "latest"}, "kubernetesVersion"),
         ({"replicaCount": 3}, "replicaCount"),
+        ({"gpu": {"admissionPolicy": True}}, "needs gpu.enabled"),
+        ({"gpu": {"enabled": True, "profile": {"plugin": {}}}}, "'plugin' not allowed"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "replicas must be 1"),
     ],
 )
@@ -225,6 +268,7 @@ def test_the_chart_renders_without_a_warning():
         ("deploy/batch/crds/noderesourcetopologies.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/podgroups.yaml", "deploy/chart/files"),
         ("deploy/batch/crds/queues.yaml", "deploy/chart/files"),
+        ("deploy/admission/policy.yaml", "deploy/chart/files"),
         ("examples/require_label/require_label.py", "deploy/plugins"),
     ],
 )
@@ -246,6 +290,7 @@ def test_the_chart_passes_lint():
     [
         ("base", "pyscheduler-binpack"),
         ("batch", "pyscheduler-batch"),
+        ("gpu", "pyscheduler-gpu"),
         ("with-plugin", "pyscheduler-binpack"),
         ("batch-with-plugin", "pyscheduler-batch"),
     ],
@@ -262,6 +307,6 @@ def test_the_shipped_configuration_is_valid(folder, profile):
 def test_the_image_tag_is_the_packages_version():
     version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
-    for folder in (".", "base", "batch", "with-plugin", "batch-with-plugin"):
+    for folder in (".", "base", "batch", "gpu", "with-plugin", "batch-with-plugin"):
         (container,) = pod_spec(kustomize(DEPLOY / folder))["containers"]
         assert container["image"] == f"pyscheduler:{version}"

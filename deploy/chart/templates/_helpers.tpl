@@ -13,40 +13,74 @@ app.kubernetes.io/component: scheduler
 {{- range .Values.plugins }}{{ if not (kindIs "invalid" .) }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* Not empty if so. After an upgrade with --reuse-values, gpu may be absent. */}}
+{{- define "pyscheduler.hasGpu" -}}
+{{- if dig "gpu" "enabled" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
+{{- define "pyscheduler.hasBatch" -}}
+{{- if or .Values.batch.enabled (include "pyscheduler.hasGpu" .) }}true{{ end }}
+{{- end }}
+
 {{/* The configuration: the user's, with the release's own Lease unless it names another. */}}
 {{- define "pyscheduler.config" -}}
 {{- $defaults := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" }}
 {{- $_ := set $defaults "leaderElection" (dict "resourceName" .Release.Name) }}
 {{- $config := mergeOverwrite $defaults (deepCopy .Values.config) }}
-{{- if .Values.batch.enabled }}
+{{- if include "pyscheduler.hasBatch" . }}
 {{- $profiles := $config.profiles | default list }}
-{{- $batch := include "pyscheduler.batchProfile" . | fromYaml }}
-{{- /* It stays in the first profile's pool of nodes. */}}
-{{- range (first $profiles | default dict).pluginConfig }}
-{{- if eq .name "NodeAffinity" }}
-{{- $_ := set $batch "pluginConfig" (list .) }}
-{{- end }}
-{{- end }}
-{{- $more := .Values.batch.profile | default dict }}
-{{- include "pyscheduler.addToProfile" (list $batch $more) }}
+{{- $first := first $profiles | default dict }}
 {{- $names := list }}
-{{- range $profile := $profiles }}
+{{- range $profiles }}
 {{- $names = append $names .schedulerName }}
-{{- /* There is one queue, so every profile has to name the same order, with the same args. */}}
-{{- $_ := set . "plugins" (merge (.plugins | default dict) (pick $batch.plugins "queueSort")) }}
-{{- range $sorter := $batch.plugins.queueSort.enabled }}
-{{- range $more.pluginConfig }}
-{{- if eq .name $sorter.name }}
-{{- include "pyscheduler.addToProfile" (list $profile (dict "pluginConfig" (list .))) }}
+{{- end }}
+{{- $batch := include "pyscheduler.batchProfile" . | fromYaml }}
+{{- $added := dict "batch" $batch }}
+{{- if include "pyscheduler.hasGpu" . }}
+{{- $_ := set $added "gpu" (include "pyscheduler.gpuProfile" . | fromYaml) }}
+{{- end }}
+{{- range $key, $profile := $added }}
+{{- /* It stays in the first profile's pool of nodes. */}}
+{{- range $first.pluginConfig }}
+{{- if eq .name "NodeAffinity" }}
+{{- $_ := set $profile "pluginConfig" (list .) }}
 {{- end }}
 {{- end }}
-{{- end }}
-{{- end }}
-{{- if not (has $batch.schedulerName $names) }}
-{{- $_ := set $config "profiles" (append $profiles $batch) }}
+{{- $more := dig $key "profile" dict $.Values.AsMap | default dict }}
+{{- include "pyscheduler.addToProfile" (list $profile $more) }}
+{{- if not (has $profile.schedulerName $names) }}
+{{- $profiles = append $profiles $profile }}
 {{- else if $more }}
-{{- fail (printf "batch.profile has no effect, since config.profiles has its own %s; keep one of them" $batch.schedulerName) }}
+{{- fail (printf "%s.profile has no effect, since config.profiles has its own %s; keep one of them" $key $profile.schedulerName) }}
 {{- end }}
+{{- end }}
+{{- /* There is one queue, so every profile has to name the same order, with the same args. */}}
+{{- $shared := list }}
+{{- range $sorter := $batch.plugins.queueSort.enabled }}
+{{- range (dig "batch" "profile" dict $.Values.AsMap | default dict).pluginConfig }}
+{{- if eq .name $sorter.name }}
+{{- $shared = append $shared . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $added.gpu }}
+{{- $args := dict "inferGangs" true }}
+{{- range list $first $batch $added.gpu }}
+{{- range .pluginConfig }}
+{{- if eq .name "Coscheduling" }}
+{{- $args = mergeOverwrite $args (.args | default dict) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $shared = list (dict "name" "Coscheduling" "args" $args) }}
+{{- end }}
+{{- range $profile := $profiles }}
+{{- $_ := set . "plugins" (merge (.plugins | default dict) (pick $batch.plugins "queueSort")) }}
+{{- if and $shared (or $added.gpu (has .schedulerName $names)) }}
+{{- include "pyscheduler.addToProfile" (list $profile (dict "pluginConfig" $shared)) }}
+{{- end }}
+{{- end }}
+{{- $_ := set $config "profiles" $profiles }}
 {{- end }}
 {{- toYaml $config }}
 {{- end }}
@@ -60,6 +94,13 @@ plugins:
   multiPoint:
     enabled: [{name: Coscheduling}, {name: CapacityScheduling}]
     disabled: [{name: DefaultPreemption}]
+{{- end }}
+
+{{- define "pyscheduler.gpuProfile" -}}
+schedulerName: {{ .Release.Name }}-gpu
+plugins:
+  multiPoint:
+    enabled: [{name: Coscheduling}, {name: FairShare}]
 {{- end }}
 
 {{/* Takes a profile and more fields, and changes the profile. Helm's own merge replaces lists. */}}

@@ -1,5 +1,5 @@
 {{- /* deploy/batch says what each rule is for. */}}
-{{- if .Values.batch.enabled }}
+{{- if include "pyscheduler.hasBatch" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

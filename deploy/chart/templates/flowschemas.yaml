@@ -1,7 +1,7 @@
 {{- /* Unset counts as true, since `helm upgrade --reuse-values` brings in no new default. */}}
 {{- if ne (toString .Values.flowSchema) "false" }}
 {{- $accounts := list .Release.Name }}
-{{- if .Values.batch.enabled }}
+{{- if include "pyscheduler.hasBatch" . }}
 {{- $accounts = append $accounts (printf "%s-controller" .Release.Name) }}
 {{- end }}
 {{- range $accounts }}
