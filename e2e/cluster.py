@@ -24,7 +24,9 @@ _API_VERSIONS = {
     "PodGroup": "scheduling.x-k8s.io/v1alpha1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "PriorityLevelConfiguration": "flowcontrol.apiserver.k8s.io/v1",
+    "Queue": "pyscheduler.io/v1alpha1",
     "ReplicaSet": "apps/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
     "StatefulSet": "apps/v1",
     "StorageClass": "storage.k8s.io/v1",
     "SubjectAccessReview": "authorization.k8s.io/v1",
@@ -32,11 +34,18 @@ _API_VERSIONS = {
 
 
 class Cluster:
-    def __init__(self, kubeconfig, context, scratch):
+    def __init__(self, kubeconfig, context, scratch, user=None):
         connection = config.new_client_from_config(kubeconfig and str(kubeconfig), context)
+        if user:
+            connection.set_default_header("Impersonate-User", user)
         self.core = client.CoreV1Api(connection)
         self._dynamic = dynamic.DynamicClient(connection, cache_file=str(scratch / "discovery"))
         self._kubeconfig, self._context, self._scratch = kubeconfig, context, scratch
+        self._as_user = [f"--as={user}"] if user else []
+
+    def seen_by(self, user):
+        """The same cluster, with only that user's rights."""
+        return Cluster(self._kubeconfig, self._context, self._scratch, user)
 
     def flags(self, context_flag="--context"):
         """Those that lead kubectl or Helm here."""
@@ -44,7 +53,8 @@ class Cluster:
         return [f"{flag}={value}" for flag, value in values.items() if value]
 
     def kubectl(self, *args):
-        return run("kubectl", *self.flags(), f"--cache-dir={self._scratch / 'kubectl'}", *args)
+        cache = f"--cache-dir={self._scratch / 'kubectl'}"
+        return run("kubectl", *self.flags(), *self._as_user, cache, *args)
 
     def create(self, kind, metadata, **fields):
         resource = self._resource(kind)

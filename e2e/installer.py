@@ -52,6 +52,15 @@ class Installer:
             self._cluster.kubectl("delete", "--ignore-not-found", "-n", NAMESPACE, *names)
 
     @contextlib.contextmanager
+    def beside(self, folder):
+        """For a folder that has no pods."""
+        try:
+            self._cluster.kubectl("apply", "--warnings-as-errors", "-k", DEPLOY / folder)
+            yield
+        finally:
+            self._cluster.kubectl("delete", "--ignore-not-found", "-k", DEPLOY / folder)
+
+    @contextlib.contextmanager
     def release(self, name, values):
         """The chart, in a namespace of the release's name. Gives a function that upgrades it."""
         repository, _, tag = self._image.rpartition(":")

@@ -13,6 +13,7 @@ from pyscheduler.testing import ControlPlane, make_node, wait_for
 from pyscheduler.testing.processes import on_free_port
 
 CONTROLLERS = [
+    "clusterrole-aggregation",
     "deployment",
     "disruption",
     "job",

@@ -1,6 +1,7 @@
 """One test's namespace, the nodes that it may use, and its workloads."""
 
 import contextlib
+import json
 import secrets
 
 from e2e.cluster import HOSTNAME, condition
@@ -62,6 +63,17 @@ class Sandbox:
 
         self._cleanup.callback(set_to, None)
         set_to("chosen")
+
+    def advertise(self, node, resource, amount):
+        """Give it an extended resource. A kubelet needs no device plugin for one."""
+
+        def set_to(value):
+            status = {"capacity": {resource: value}, "allocatable": {resource: value}}
+            patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": status})]
+            self.cluster.kubectl("patch", "node", node, *patch)
+
+        self._cleanup.callback(set_to, None)
+        set_to(str(amount))
 
     def share(self, pods):
         """Millicores such that this many pods fit on any one of the nodes, with room to spare."""

@@ -1,0 +1,168 @@
+"""deploy/gpu and deploy/admission, applied over deploy."""
+
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+from kubernetes.dynamic.exceptions import ForbiddenError
+
+from e2e.cluster import condition
+from e2e.prometheus import scraping
+from e2e.scheduler import NAMESPACE
+from e2e.teams import CHARGED_TO, GPU, JOB_SIZE, PROFILE, QUEUE_LABEL, Team
+from pyscheduler.testing import wait_for
+
+DEPARTMENTS = {"research": {"vision": 4, "speech": 4}, "product": {"search": 2, "ads": 2}}
+"""The teams' guarantees, which add up to the two nodes' GPUs."""
+GPUS_PER_NODE = 6
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu_install(installer, scheduler):
+    with installer.crds(), installer.in_place_of_deploy("gpu"), installer.beside("admission"):
+        scheduler.leader()
+        yield
+
+
+@pytest.fixture
+def company(sandboxes):
+    """Has each department's Queue, and each Team, by name."""
+    with contextlib.ExitStack() as stack:
+        home, company = stack.enter_context(sandboxes()), {}
+        nodes = home.nodes[:2]
+        for node in nodes:
+            home.advertise(node, GPU, GPUS_PER_NODE)
+        for department, teams in DEPARTMENTS.items():
+            spec = {"guaranteed": {GPU: sum(teams.values())}}
+            parent = home.create_global("Queue", f"{home.name}-{department}", spec=spec)
+            company[department] = parent
+            for name, guaranteed in teams.items():
+                sandbox = stack.enter_context(sandboxes())
+                company[name] = Team(sandbox, name, parent, guaranteed, nodes)
+        yield SimpleNamespace(**company)
+
+
+def place(ordinal, team, used, share):
+    return f"{ordinal} in queue {team.queue}, which uses {used} of its share of {share} {GPU}"
+
+
+def victims_of(asker, team, count):
+    """Waits for that many pods of `team` to have an event that names a job of `asker`."""
+
+    def names_it(note):
+        job = note.removeprefix(f"Reclaimed for job {asker.namespace}/")
+        return job != note and job.partition(" ")[2].startswith(f"of queue {asker.queue}")
+
+    def found():
+        victims = {victim for victim, note in team.evictions().items() if names_it(note)}
+        return len(victims) == count and victims
+
+    return wait_for(found, 90, f"{count} victims of {asker.queue}")
+
+
+@pytest.mark.timeout(600)
+def test_four_teams_borrow_and_take_back_through_a_failover(cluster, scheduler, company):
+    vision, speech, search, ads = company.vision, company.speech, company.search, company.ads
+
+    # One team borrows all that is idle, from its own department and from the other.
+    vision.submit(*(f"train-{number}" for number in range(6)))
+    vision.wait_until_it_runs(12)
+    vision.wait_until_shown(guaranteed=4, used=12, borrowed=8, waiting=0)
+    vision.wait_until_shown(company.research, guaranteed=8, used=12, borrowed=4)
+    charges = {pod["metadata"]["annotations"][CHARGED_TO] for pod in vision.pods("Running")}
+    assert charges == {vision.queue}
+    borrowers = vision.running()
+
+    # Its neighbour takes back its guarantee. The Job controller's new pods wait in line.
+    speech.submit("listen-0", "listen-1")
+    speech.wait_until_it_runs(4)
+    vision.wait_until_told(JOB_SIZE, place("1st", vision, 8, 8), place("2nd", vision, 8, 8))
+    victims = victims_of(speech, vision, 4)
+    assert victims == borrowers - vision.running()
+    listeners = speech.running()
+
+    # A new label must not move a charge, even for a leader that did not place the pod.
+    for name in vision.running():
+        relabel = {"metadata": {"labels": {QUEUE_LABEL: ads.queue}}}
+        vision.user.patch("Pod", name, relabel, vision.namespace)
+    old_leader = scheduler.leader()
+    cluster.delete("Pod", old_leader, NAMESPACE)
+    search.submit("index")
+    ads.submit("rank-0")
+
+    search.wait_until_it_runs(2)
+    ads.wait_until_it_runs(2)
+    assert scheduler.leader() != old_leader
+    vision.wait_until_shown(guaranteed=4, used=4, borrowed=0, waiting=8)
+    vision.wait_until_told(JOB_SIZE, place("4th", vision, 4, 4))
+    victims |= victims_of(search, vision, 2) | victims_of(ads, vision, 2)
+    assert victims == borrowers - vision.running()
+
+    # With every team at its guarantee, one more job takes nothing.
+    ads.submit("rank-1")
+    ads.wait_until_told(JOB_SIZE, place("1st", ads, 2, 2))
+    ads.wait_until_shown(company.product, guaranteed=4, used=4, borrowed=0, waiting=2)
+    assert speech.running() == listeners
+
+    # What a team leaves goes to its own department first.
+    search.suspend("index")
+    ads.wait_until_it_runs(4)
+    ads.wait_until_shown(guaranteed=2, used=4, borrowed=2, waiting=0)
+    speech.suspend("listen-0", "listen-1")
+    vision.wait_until_it_runs(8)
+    vision.wait_until_shown(used=8, borrowed=4, waiting=4)
+
+    assert vision.evictions().keys() == victims
+    assert [team.evictions() for team in (speech, search, ads)] == [{}, {}, {}]
+
+
+def test_a_user_cannot_get_round_the_queue(company):
+    vision, ads = company.vision, company.ads
+
+    def is_refused():
+        metadata = {"generateName": "stray-", "namespace": vision.namespace}
+        try:
+            vision.user.create("Pod", metadata, spec=vision.pod_spec(schedulerName="nobody"))
+        except ForbiddenError as error:
+            return f"must have schedulerName: {PROFILE}" in error.summary()
+        return False
+
+    wait_for(is_refused, 90, "the policy to be in force")
+    with pytest.raises(ForbiddenError):
+        vision.user.patch("Queue", vision.queue, {"spec": {"weight": 100}})
+    with pytest.raises(ForbiddenError):
+        vision.user.list("Pod", ads.namespace)
+
+    vision.submit("guest", labels={QUEUE_LABEL: ads.queue})
+    vision.submit("own")
+
+    vision.wait_until_told(JOB_SIZE, ads.queue)
+    vision.wait_until_it_runs(JOB_SIZE)
+    assert all(name.startswith("own-") for name in vision.running())
+
+
+def test_a_real_scrape_feeds_the_panels_and_the_alert(target, scheduler, company, tmp_path):
+    def lacking():
+        (rule,) = (r for r in prometheus.alerts() if r["name"] == "PyschedulerGuaranteeNotMet")
+        return [alert["annotations"]["description"] for alert in rule["alerts"]]
+
+    def is_current():
+        queue = vision.user.get("Queue", vision.queue)
+        return condition(queue, "Ready")["observedGeneration"] == queue["metadata"]["generation"]
+
+    vision, speech, ads = company.vision, company.speech, company.ads
+    vision.submit(*(f"train-{number}" for number in range(6)))
+    vision.wait_until_it_runs(12)
+    speech.submit("listen")
+    speech.wait_until_it_runs(2)
+    target.cluster.patch("Queue", vision.queue, {"spec": {"minRuntime": "1h"}})
+    wait_for(is_current, 90, "the scheduler to know the minRuntime")
+    ads.submit("rank")
+    ads.wait_until_shown(used=0, waiting=2)
+
+    with scraping(target, scheduler, tmp_path) as prometheus:
+        used = prometheus.wait_until_fed(of_queues=True, resource=GPU)
+
+        assert "scheduler_fairshare_reclaimed_pods_total" in used
+        expected = f"Queue {ads.queue} lacks 2 {GPU} of its guarantee."
+        wait_for(lambda: expected in lacking(), 90, "the alert to be pending")
