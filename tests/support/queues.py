@@ -81,18 +81,21 @@ def replace_victims(scheduler):
         cluster.remove("Pod", metadata["namespace"], metadata["name"])
         spec = {field: value for field, value in pod["spec"].items() if field != "nodeName"}
         name = f"{metadata['name'].partition('.')[0]}.{next(_replacements)}"
-        kept = {"name": name, "namespace": metadata["namespace"], "labels": metadata["labels"]}
+        kept = {key: metadata[key] for key in ("namespace", "labels", "annotations")} | {
+            "name": name
+        }
         cluster.put({"apiVersion": "v1", "kind": "Pod", "metadata": kept, "spec": spec})
     return len(names)
 
 
 def settle(scheduler, quiet=15, most=400):
     """Until no one has been evicted for `quiet` seconds. Returns how many were in all."""
-    total, last = 0, 0
-    for second in range(most):
-        if victims := replace_victims(scheduler):
-            total, last = total + victims, second
-        scheduler.advance(1)
-        if second - last >= quiet and not evicted(scheduler):
+    total, waited, calm = 0, 0, 0
+    while waited < most:
+        victims = replace_victims(scheduler)
+        step = 1 if victims else min(calm + 1, 30)
+        scheduler.advance(step)
+        total, waited, calm = total + victims, waited + step, 0 if victims else calm + step
+        if calm >= quiet and not evicted(scheduler):
             return total
     raise AssertionError(f"evictions go on: {total} in {most} seconds")

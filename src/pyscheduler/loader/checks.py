@@ -24,7 +24,7 @@ _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
     *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
     *("report_gang", "assume_ended", "may_evict_together", "describe_eviction", "describe_wait"),
-    "awaited_pods",
+    *("awaited_pods", "order_in_queue"),
 )
 NEVER_ASYNC = (
     "__init__",
@@ -50,6 +50,7 @@ _NEEDS_ONE_OF = {
     "may_evict_together": ("protected_pods",),
     "queue_name_of": ("next_turn",),
     "next_turn": ("queue_name_of",),
+    "order_in_queue": ("queue_name_of",),
 }
 
 

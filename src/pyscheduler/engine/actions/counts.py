@@ -90,9 +90,12 @@ class Counts:
         )
 
     async def once_ended(self, plan: Plan, pods: Pods) -> "Counts":
-        """As `without`, but with their devices back too."""
-        counts, before = self, plan.checkpoint()
-        if plan.assume_ended(self._wanted.pods, pods):  # the filters may now pass other nodes
+        """As `without`, but with their devices back too, and those of pods that have just gone."""
+        counts, before, members = self, plan.checkpoint(), self._wanted.pods
+        plan.assume_released(members)
+        if len(pods):
+            plan.assume_ended(members, pods)
+        if plan.checkpoint() != before:  # the filters may now pass other nodes
             counts = await Counts.of(plan, self._wanted)
             await plan.roll_back(before)
         return counts.without(pods)

@@ -107,13 +107,13 @@ class Preemption:
     ) -> bool:
         """In the placement where that costs least. Counts rule out those where it cannot help."""
         evictable = victims.evictable(self.cache.nodes)
-        at_best = attempt.counts.without(evictable)
-        if victims.policy.rules.for_devices and evictable:
+        at_best, for_devices = attempt.counts.without(evictable), victims.policy.rules.for_devices
+        if for_devices:
             at_best = await attempt.counts.once_ended(plan, evictable)
         offered = attempt.placements(at_best)
         placements = list(offered)
         setback.missing = min(setback.missing, offered.missing)
-        if not evictable:
+        if not (evictable or (for_devices and attempt.wanted.promised)):
             return False
         search = VictimSearch(plan, attempt.wanted, victims, attempt.counts)
         order = cheapest_first(placements, attempt.counts, victims, evictable)
@@ -201,8 +201,7 @@ class VictimSearch:
     async def _place_all(self, placement: Placement | None) -> Setback | None:
         self._runners_up.clear()
         if self.plan.wants_devices:
-            no_pods = self.victims.cache.pods(())
-            self._counts_on_ended_pods = self.plan.assume_ended(self.wanted.pods, no_pods)
+            self._counts_on_ended_pods = self.plan.assume_released(self.wanted.pods)
         setback = (
             limits.beyond_reach(self.plan.profile, self.victims)
             or await fill(self.plan, self.wanted, placement, self._make_room)

@@ -181,6 +181,10 @@ class Plan:
             hook.ask(members, pods)
         return self.checkpoint() != before
 
+    def assume_released(self, members: Sequence[Pod]) -> bool:
+        """The same for pods that have gone, whose devices come back a moment later."""
+        return self.assume_ended(members, self._cache.pods(()))
+
     async def filter(self, pod: Pod, state: CycleState) -> Verdicts:
         return await find_feasible(self._profile_of(pod), state, pod, stop_early=False)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from pyscheduler.framework import Holding
-from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_first
+from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_first, is_device
 from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.tree import Queue
 
@@ -32,6 +32,10 @@ class Ask:
         use = {each: each.use.beyond(own) for each in queue.path}
         amounts = Amounts.sum_of(each.size.amounts for each in members)
         return cls(queue, members[0].job, amounts, use)
+
+    @property
+    def plain_names(self) -> list[str]:
+        return [name for name in self.amounts if not is_device(name)]
 
     def contested(self, level: Queue, among: Collection[str] | None = None) -> list[str]:
         """By which it is compared with that queue's siblings, or with a pod that has `among`."""

@@ -16,6 +16,7 @@ from pyscheduler.framework import (
     Finding,
     Guarantees,
     HeldRoom,
+    Holding,
     Mask,
     NodeInfo,
     Nodes,
@@ -198,7 +199,7 @@ class FairShare(DefaultPreemption):
         ):
             return messages.preempted(ask, workload.pod)
         assert queue is not None
-        if not (victim.terminating or self.handle.in_what_if):
+        if charge.holding is Holding.PLACED:
             self._metrics.reclaimed.labels(queue.name).inc()
         return messages.reclaimed(ask, workload.pod, queue, charge)
 

@@ -8,6 +8,7 @@ within its own. So neither can take the room back, and reclaim cannot loop.
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -68,13 +69,14 @@ class Reclaim:
         ask = self.ask
         if ask is None:
             return False
-        for level in ask.queue.path:
-            names = ask.contested(level)
+        # A victim is judged by the contested devices if it has any, and otherwise by the rest.
+        for level, among in product(ask.queue.path, (None, ask.plain_names)):
+            names = ask.contested(level, among)
             standing = ask.standing_among(level, names)
             if round_ is Round.ABOVE_GUARANTEE:
                 if standing is Standing.WITHIN_GUARANTEE and not self._waits_for_the_young:
                     return True
-            elif standing and any(self._donors(level, names)):
+            elif names and standing and any(self._donors(level, names)):
                 return True
         return False
 
