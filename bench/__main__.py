@@ -81,7 +81,8 @@ def compare(
 ) -> tuple[dict[str, list[Measurement]], dict[str, str]]:
     """The runs of each contender that passed every time, and why each other one failed."""
     measurements, failed = defaultdict(list), {}
-    contenders = tuple(each for each in contenders if workload.gangs or each != "without-gangs")
+    applies = {"without-gangs": workload.gangs, "without-queues": workload.queues}
+    contenders = tuple(each for each in contenders if applies.get(each, True))
     # Taking turns spreads any drift in the machine's speed over all the contenders.
     for run in range(1, runs + 1):
         for contender in (each for each in contenders if each not in failed):

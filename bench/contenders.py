@@ -16,31 +16,45 @@ Contender = Callable[[ControlPlane, Workload], Process]
 
 
 def pyscheduler(cluster: ControlPlane, workload: Workload) -> Process:
-    config, plugin_dir = PROFILES, []
     if workload.plugin:
         plugins = {"multiPoint": {"enabled": [{"name": workload.plugin}]}}
-        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, "plugins": plugins}]}
-        plugin_dir = [f"--plugin-dir={Path(__file__).with_name('plugins')}"]
-    if workload.gangs:
-        lists = {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "PrioritySort"}]}
-        args = [{"name": "Coscheduling", "args": {"topologyLevels": workload.topology_levels}}]
-        profile = {"plugins": {"multiPoint": lists}, "pluginConfig": args}
-        config = {"profiles": [{"schedulerName": SCHEDULER_NAME, **profile}]}
-    command = [
-        *(sys.executable, "-m", "pyscheduler", "run"),
-        f"--kubeconfig={cluster.kubeconfig}",
-        f"--config={cluster.write_scheduler_config(config)}",
-        *plugin_dir,
-        "--leader-elect=false",
-        "--bind-address=127.0.0.1",
-        f"--secure-port={free_port()}",
-    ]
-    return cluster.spawn("pyscheduler", command)
+        plugin_dir = f"--plugin-dir={Path(__file__).with_name('plugins')}"
+        return _start(cluster, {"plugins": plugins}, plugin_dir)
+    if workload.queues:
+        return _start(cluster, _batch_profile(workload, "FairShare"))
+    return _start(cluster, _batch_profile(workload) if workload.gangs else {})
 
 
 def without_gangs(cluster: ControlPlane, workload: Workload) -> Process:
     """pyscheduler with its default profile, to which the members are ordinary pods."""
     return pyscheduler(cluster, replace(workload, gangs=[]))
+
+
+def without_queues(cluster: ControlPlane, workload: Workload) -> Process:
+    """pyscheduler with the same profile less FairShare, in a cluster with no Queues."""
+    cluster.client.request("DELETE", cluster.client.path("Queue", None, None))
+    return _start(cluster, _batch_profile(workload))
+
+
+def _batch_profile(workload: Workload, *more_plugins: str) -> dict:
+    enabled = [{"name": name} for name in ("Coscheduling", *more_plugins)]
+    lists = {"enabled": enabled, "disabled": [{"name": "PrioritySort"}]}
+    args = [{"name": "Coscheduling", "args": {"topologyLevels": workload.topology_levels}}]
+    return {"plugins": {"multiPoint": lists}, "pluginConfig": args}
+
+
+def _start(cluster: ControlPlane, profile: dict, *flags: str) -> Process:
+    config = {"profiles": [{"schedulerName": SCHEDULER_NAME, **profile}]}
+    command = [
+        *(sys.executable, "-m", "pyscheduler", "run"),
+        f"--kubeconfig={cluster.kubeconfig}",
+        f"--config={cluster.write_scheduler_config(config)}",
+        *flags,
+        "--leader-elect=false",
+        "--bind-address=127.0.0.1",
+        f"--secure-port={free_port()}",
+    ]
+    return cluster.spawn("pyscheduler", command)
 
 
 def kube_scheduler(cluster: ControlPlane, _workload: Workload) -> Process:
@@ -58,6 +72,7 @@ def floor(cluster: ControlPlane, workload: Workload) -> Process:
 CONTENDERS: dict[str, Contender] = {
     "pyscheduler": pyscheduler,
     "without-gangs": without_gangs,
+    "without-queues": without_queues,
     "kube-scheduler": kube_scheduler,
     "floor": floor,
 }

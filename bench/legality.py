@@ -41,6 +41,14 @@ def scattered_gangs(nodes: list[Manifest], pods: list[Manifest], levels: list[st
     return [f"{gang} is in {len(used)} domains" for gang, used in domains.items() if len(used) > 1]
 
 
+def uncharged(pods: list[Manifest]) -> Iterator[str]:
+    """FairShare marks each pod that it binds, so this shows that it had its say."""
+    for metadata in (pod["metadata"] for pod in pods):
+        queue = metadata.get("labels", {}).get("pyscheduler.io/queue")
+        if metadata.get("annotations", {}).get("pyscheduler.io/charged-to") != queue:
+            yield f"{metadata['name']} is not charged to its queue, {queue}"
+
+
 def device_violations(
     slices: list[Manifest], claims: list[Manifest], pods: list[Manifest]
 ) -> Iterator[str]:

@@ -14,7 +14,7 @@ import urllib3
 from bench import probes
 from bench.bulk import create_many
 from bench.contenders import Contender, pyscheduler
-from bench.legality import device_violations, scattered_gangs, violations
+from bench.legality import device_violations, scattered_gangs, uncharged, violations
 from bench.workloads import BACKLOG_LABEL, Workload
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import ApiError, Client, Manifest
@@ -53,10 +53,10 @@ def create_backlog(workload: Workload, snapshot: Path) -> None:
     ) as cluster:
         client = cluster.client
         client.create_all(workload.priority_classes)
-        if workload.gangs:
+        if workload.gangs or workload.queues:
             cluster.kubectl("apply", "-k", Path(__file__).parents[1] / "deploy" / "batch" / "crds")
             cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            client.create_all(workload.gangs)
+            client.create_all([*workload.gangs, *workload.queues])
         create_many(cluster, "Node", workload.nodes)
         for kind, manifests in workload.devices.items():
             create_many(cluster, kind, manifests)
@@ -106,6 +106,7 @@ def measure(
             misused = workload.refused_by_plugin & {pod["spec"].get("nodeName") for pod in pods}
             problems += [f"{workload.plugin} should have refused {node}" for node in misused]
             problems += scattered_gangs(workload.nodes, pods, workload.topology_levels)
+            problems += uncharged(pods)
         refuse(problems)
         return Measurement(
             seconds=bindings.last_seen - started,

@@ -44,6 +44,8 @@ def summarize(runs: dict[str, list[Measurement]]) -> dict[str, dict]:
         for baseline in ("floor", "without-gangs"):
             if baseline in medians:
                 ratios[baseline] = own["seconds"] / medians[baseline]["seconds"]
+        if unshared := medians.get("without-queues"):
+            ratios["without-queues"] = own["cpu_ms_per_pod"] / unshared["cpu_ms_per_pod"]
         its_runs = [asdict(run) for run in runs[contender]]
         summary[contender] = {"median": own, "ratios": ratios, "runs": its_runs}
     return summary
@@ -84,6 +86,8 @@ def summary_table(workloads: dict[str, dict]) -> Table:
         met = targets.verdict(name, result)
         if "without-gangs" in cells:
             met += f": {cells['without-gangs']} the time without gangs"
+        if "without-queues" in cells:
+            met += f": {cells['without-queues']} the CPU without queues"
         rows.append([name, str(result["runs"]), *figures, met])
     headings = ["Workload", "Runs", "Speed", "CPU", "Memory", "Floor", "Met"]
     return Table("pyscheduler against its limits", headings, rows, METHOD)

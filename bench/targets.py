@@ -30,6 +30,7 @@ TARGETS = {
     "python-filter": [Limit("speed", 1, ">")],
     "gangs": [Limit("without-gangs", 1.5, "≤")],
     "racks": [Limit("without-gangs", 1.3, "≤")],
+    "queues": [Limit("without-queues", 1.3, "≤")],
     "devices": [Limit("speed", 1, ">")],
     "shares": [Limit("speed", 1, ">")],
 }

@@ -1,5 +1,6 @@
 """The backlogs. To add one, write a function of (rng, scale) and list it in WORKLOADS."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -15,6 +16,7 @@ ZONES = 3
 BLOCK, RACK = "example.com/block", "example.com/rack"
 ONE_DOMAIN = "pyscheduler.io/required-topology"
 POOL = "example.com/pool"
+QUEUE_LABEL = "pyscheduler.io/queue"
 BACKLOG_LABEL = "backlog"
 DRIVER = "gpu.example.com"
 SHARE = {"memory": "16Gi"}
@@ -37,6 +39,8 @@ class Workload:
     """PodGroups, which only pyscheduler heeds."""
     topology_levels: list[str] = field(default_factory=list)
     """If there are any, each gang must stay in one domain of the last."""
+    queues: list[Manifest] = field(default_factory=list)
+    """Queues, which only pyscheduler heeds."""
     devices: dict[str, list[Manifest]] = field(default_factory=dict)
     """By kind, the objects of dynamic resource allocation. A claim is named after its pod."""
     feature_gates: list[str] = field(default_factory=list)
@@ -102,6 +106,31 @@ def racks(rng: Random, scale: float) -> Workload:
         node["metadata"]["labels"] |= {BLOCK: f"b{block}", RACK: f"r{rack}"}
     for pod in workload.pending:
         pod["metadata"]["annotations"] = {ONE_DOMAIN: RACK}
+    return workload
+
+
+def queues(rng: Random, scale: float) -> Workload:
+    """The plain backlog, interleaved over 500 teams in 50 departments in 5 divisions.
+
+    Each team asks for more than its guarantee and for less than its limit.
+    """
+    workload = plain(rng, scale)
+    teams = _scaled(500, scale)
+    for index, pod in enumerate(workload.pending):
+        pod["metadata"]["labels"][QUEUE_LABEL] = f"team-{index % teams}"
+    parent = ""
+    for level, size in (("division", 100), ("department", 10), ("team", 1)):
+        for number in range(math.ceil(teams / size)):
+            spec = {
+                "namespaces": ["default"],
+                "guaranteed": {"cpu": str(size), "memory": f"{2 * size}Gi"},
+                "limit": {"cpu": str(4 * size), "memory": f"{8 * size}Gi"},
+                "weight": rng.randint(1, 4),
+                **({"parent": f"{parent}-{number // 10}"} if parent else {}),
+            }
+            queue = {"kind": "Queue", "metadata": {"name": f"{level}-{number}"}, "spec": spec}
+            workload.queues.append({"apiVersion": "pyscheduler.io/v1alpha1", **queue})
+        parent = level
     return workload
 
 
@@ -198,6 +227,7 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "python-filter": python_filter,
     "gangs": gangs,
     "racks": racks,
+    "queues": queues,
     "zone-spread": zone_spread,
     "anti-affinity": anti_affinity,
     "preferred-affinity": preferred_affinity,

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from bench.floor import claim_status
-from bench.legality import device_violations, scattered_gangs, violations
+from bench.legality import device_violations, scattered_gangs, uncharged, violations
 from bench.measure import Measurement
 from bench.report import summarize
 from bench.workloads import RACK, WORKLOADS
@@ -127,3 +127,18 @@ def test_ratios_are_of_medians():
         {"pyscheduler": runs(9, 10, 50), "kube-scheduler": runs(20), "floor": runs(4)}
     )
     assert summary["pyscheduler"]["ratios"] == {"speed": 2, "cpu": 0.5, "memory": 1, "floor": 2.5}
+
+
+def test_queues_has_the_plain_pods_in_500_queues_of_three_levels():
+    workload = build("queues", scale=1)
+    parents = {each["metadata"]["name"]: each["spec"].get("parent") for each in workload.queues}
+    teams = {pod["metadata"]["labels"]["pyscheduler.io/queue"] for pod in workload.pending}
+    assert (len(workload.pending), len(teams)) == (5000, 500)
+    assert {parents[parents[parents[team]]] for team in teams} == {None}
+    assert [p["spec"] for p in workload.pending] == [p["spec"] for p in build("plain", 1).pending]
+
+
+def test_the_check_finds_a_pod_that_fair_share_did_not_charge():
+    charged, missed, *_ = build("queues").pending
+    charged["metadata"]["annotations"] = {"pyscheduler.io/charged-to": "team-0"}
+    assert list(uncharged([charged, missed])) == ["pod-1 is not charged to its queue, team-1"]

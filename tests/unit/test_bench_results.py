@@ -38,6 +38,8 @@ def test_every_workload_has_limits():
         ("python-filter", result(seconds=20), "NO"),
         ("gangs", result(seconds=30, others=["without-gangs"]), "yes"),
         ("gangs", result(seconds=31, others=["without-gangs"]), "NO"),
+        ("queues", result(seconds=99, cpu=13, others=["without-queues"]), "yes"),
+        ("queues", result(cpu=13.1, others=["without-queues"]), "NO"),
         ("plain", result(others=[]), "not compared"),
         ("plain", result(seconds=99, scale=0.1), "not full size"),
         ("plain", result(failed={"floor": "exited"}), "run failed"),
