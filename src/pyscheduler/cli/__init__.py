@@ -4,7 +4,10 @@ import os
 import signal
 import sys
 
-_COMMANDS = ("run", "controller", "explain", "simulate", "snapshot", "validate", "plugins")
+_COMMANDS = (
+    *("run", "controller", "explain", "queues"),
+    *("simulate", "snapshot", "validate", "plugins"),
+)
 
 
 def main(prog_name: str = "pyscheduler") -> None:

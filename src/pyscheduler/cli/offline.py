@@ -1,13 +1,14 @@
-"""What `explain`, `simulate` and `snapshot` share."""
+"""What `explain`, `queues`, `simulate` and `snapshot` share."""
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import click
 import msgspec
+from rich.console import Console, RenderableType
 
 from pyscheduler.cli.options import version_to_follow
 from pyscheduler.config import ConfigError
@@ -19,6 +20,7 @@ from pyscheduler.loader import PluginLoadError
 from pyscheduler.model.versions import OLDEST, KubernetesVersion
 from pyscheduler.offline.manifests.live_state import read_cluster, read_version
 from pyscheduler.offline.manifests.validation import Invalid, check, left_out
+from pyscheduler.offline.queues.standing import QueuesError
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -27,6 +29,11 @@ from pyscheduler.offline.world.operators import is_operated
 from pyscheduler.telemetry import logs
 
 _LOG_ENTRIES = 5
+_UNWRAPPED = 10_000
+
+
+class MayNotReadCluster(click.ClickException):
+    """Nodes or pods may not be listed across the cluster."""
 
 
 class _FirstEntries(io.StringIO):
@@ -56,7 +63,7 @@ def plain_errors() -> Iterator[None]:
     except (ConfigError, PluginLoadError) as error:
         click.echo(str(error), err=True)
         sys.exit(1)
-    except (ApiError, CredentialsError, PluginSetupError, WhatIfError) as error:
+    except (ApiError, CredentialsError, PluginSetupError, QueuesError, WhatIfError) as error:
         raise click.ClickException(logs.printable(str(error))) from None
 
 
@@ -66,6 +73,18 @@ def print_json(value: object) -> None:
     for code in range(0x7F, 0xA0):
         encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
     click.echo(encoded)
+
+
+def print_blocks(render: Callable[..., Iterable[RenderableType]]) -> None:
+    """`render` takes `fancy`: whether it may draw with more than ASCII."""
+    is_terminal = sys.stdout.isatty()
+    console = Console(force_terminal=is_terminal, width=None if is_terminal else _UNWRAPPED)
+    with console.capture() as capture:
+        for block in render(fancy=is_terminal and not console.options.ascii_only):
+            console.print(block)
+            console.print()
+    text = "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
+    click.echo(text.encode(console.encoding, "backslashreplace"))
 
 
 def live_version(flag: str | None, credentials: Credentials) -> KubernetesVersion:
@@ -85,7 +104,8 @@ def read_permitted(
 
     def on_forbidden(resource: Resource[Any]) -> None:
         if resource in (NODES, PODS):
-            raise ApiError(403, f"you may not list {resource.plural} across the cluster")
+            why = f"you may not list {resource.plural} across the cluster"
+            raise MayNotReadCluster(f"cannot read the cluster: {why}")
         forbidden.append(resource)
 
     with _reading_cluster():

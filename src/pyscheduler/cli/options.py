@@ -51,6 +51,17 @@ plugin_dir_option = click.option(
 )
 """Gives the command `plugin_dirs: tuple[Path, ...]`."""
 
+files_option = click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=click.Path(path_type=Path, readable=False, allow_dash=True),
+    multiple=True,
+    metavar="FILE|DIR|-",
+    help="Manifests or a snapshot. May be repeated.",
+)
+"""Gives the command `files: tuple[Path, ...]`."""
+
 kubeconfig_option = click.option(
     "--kubeconfig",
     type=click.Path(path_type=Path, dir_okay=False, exists=True),

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from pyscheduler.offline.manifests.hints import config_hints
 from pyscheduler.offline.manifests.inputs import Inputs, newest_kubelet_version
 from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.offline.simulate import what_ifs
-from pyscheduler.offline.simulate.outcome import Outcome
 from pyscheduler.offline.simulate.simulation import OnProgress
 from pyscheduler.offline.simulate.text import render
 from pyscheduler.offline.world import kinds
@@ -35,7 +35,6 @@ from pyscheduler.offline.world.workloads import is_workload
 EXAMPLE = Path(package.__file__).with_name("example.yaml")
 _PENDING_EXIT_CODE = 3
 _MAX_ADDED_NODES = 100_000
-_UNWRAPPED = 10_000
 
 
 def _node_counts(_context: object, _option: object, values: Sequence[str]) -> list[tuple[str, int]]:
@@ -47,15 +46,7 @@ def _node_counts(_context: object, _option: object, values: Sequence[str]) -> li
 
 
 @click.command()
-@click.option(
-    "-f",
-    "--filename",
-    "files",
-    type=click.Path(path_type=Path, readable=False, allow_dash=True),
-    multiple=True,
-    metavar="FILE|DIR|-",
-    help="Manifests or a snapshot. May be repeated.",
-)
+@options.files_option
 @click.option("--example", is_flag=True, help="Start from a small example cluster.")
 @click.option("--from-cluster", is_flag=True, help="Start from the live cluster. It is only read.")
 @options.kubeconfig_option
@@ -131,7 +122,7 @@ def simulate(**flags: Any) -> None:
     if flags["output"] == "json":
         offline.print_json(outcome)
     else:
-        _print(outcome)
+        offline.print_blocks(partial(render, outcome))
     if flags["fail_on_pending"]:
         if number := len(outcome.skipped_workloads):
             click.echo(f"Error: the pods of {number} workload(s) were not simulated", err=True)
@@ -214,14 +205,3 @@ def _progress_bar() -> Iterator[OnProgress | None]:
         yield report
     finally:
         progress.stop()
-
-
-def _print(outcome: Outcome) -> None:
-    is_terminal = sys.stdout.isatty()
-    console = Console(force_terminal=is_terminal, width=None if is_terminal else _UNWRAPPED)
-    with console.capture() as capture:
-        for block in render(outcome, fancy=is_terminal and not console.options.ascii_only):
-            console.print(block)
-            console.print()
-    text = "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
-    click.echo(text.encode(console.encoding, "backslashreplace"))

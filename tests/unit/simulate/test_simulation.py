@@ -295,7 +295,8 @@ def test_groups_may_share_a_kind():
     assert [each["spec"] for each in cluster.objects("PodGroup")] == ["b.example.com"]
 
 
-def test_the_manual_shows_real_output(invoke):
+def test_the_manual_shows_real_output(invoke, monkeypatch):
+    monkeypatch.chdir(docs.ROOT)
     consoles = [text for language, text in docs.listings("simulate.md") if language == "console"]
     commands = [each for console in consoles for each in docs.commands(console)]
 

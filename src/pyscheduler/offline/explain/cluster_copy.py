@@ -13,6 +13,7 @@ from pyscheduler.offline.explain.report import Victim
 from pyscheduler.offline.world.devices import DeviceClaims
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import key_of
+from pyscheduler.offline.world.queues import ORDERED_BY_AGE, fair_share_of, told_place
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 
@@ -30,12 +31,15 @@ class ClusterCopy:
         self.cluster = self._offline.cluster
         self.cluster.graceful_deletion = True
         self.cluster.listeners.append(self._note_victim)
+        self.fair_share = fair_share_of(self._offline.scheduler)
+        if self.fair_share:
+            self.cluster.dated_kinds = ORDERED_BY_AGE
 
     def close(self) -> None:
         self._offline.close()
 
     def load(self, objects: Iterable[Manifest]) -> None:
-        for each in objects:
+        for each in sorted(objects, key=told_place) if self.fair_share else objects:
             self.cluster.put(each)
 
     def add_pending(self, pod: Manifest) -> str:
@@ -57,9 +61,13 @@ class ClusterCopy:
         for pod in list(filterfalse(is_staying, self.cluster.objects("Pod"))):
             self.cluster.remove("Pod", *key_of(pod))
 
+    def catch_up(self) -> None:
+        """Have the plugins see all that was loaded."""
+        self._offline.run_for(0)
+
     def ask(self, uid: str, question: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
         offline = self._offline
-        offline.run_for(0)
+        self.catch_up()
         answer = offline.loop.create_task(offline.scheduler.diagnose(uid, question))
         offline.run_for(0)
         while not answer.done():  # at the real pace, since a hook may be waiting for the network

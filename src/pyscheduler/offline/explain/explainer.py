@@ -31,9 +31,10 @@ def explain_pod(
     Other pending pods stay pending: plugins see them, and they keep their nominations.
     """
     with closing(ClusterCopy(setup, extenders)) as copy:
-        others = _without_extended_claim(objects, pod)
-        copy.load(each for each in others if each["kind"] != "Pod" or key_of(each) != key_of(pod))
-        uid = copy.add_pending(_as_pending(pod))
+        pending, others = _as_pending(pod), _without_extended_claim(objects, pod)
+        # It keeps its position, which settles its place among pods of the same age.
+        copy.load(pending if e["kind"] == "Pod" and key_of(e) == key_of(pod) else e for e in others)
+        uid = copy.add_pending(pending)
         report = copy.ask(uid, partial(_report, copy.cluster, pod))
         report.victims = copy.take_victims()
     report.kubernetes_version = str(setup.configuration.kubernetes_version)

@@ -26,6 +26,7 @@ from pyscheduler.offline.explain.report import GangReport, Gate, Rule, Waiting, 
 from pyscheduler.offline.explain.report import Result as Outcome
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.setup import Setup
+from pyscheduler.plugins.fair_share.wording import ordinal, place_in
 from pyscheduler.telemetry import logs
 
 _KINDS_JUDGED = 8
@@ -146,7 +147,7 @@ class _Inquiry:
         if not result.gang_refusal:
             self._try_each(answer, [pod for pod in pending if pod not in result.nodes])
             return
-        answer.message = result.gang_refusal[1]
+        answer.message = _with_place(result.gang_refusal[1], result.message)
         if not result.nodes:
             refused = {_kind_of(pod): pod for pod in result.refused}
             for kind, pods in _by_kind(pending).items():
@@ -216,6 +217,14 @@ async def _judge(diagnosis: Diagnosis) -> tuple[list[Rule], int]:
     total = len(diagnosis.node_names)
     found = await diagnosis.objections() if total else {}
     return rules_of(nearest_first(found)), total - len(found)
+
+
+def _with_place(refusal: str, pods_message: str) -> str:
+    """A pod's message ends with its gang's place, if that waits in a queue."""
+    if not (told := place_in(pods_message)):
+        return refusal
+    start = pods_message.rindex(f"{ordinal(told[0])} in queue {told[1]},")
+    return f"{refusal.removesuffix('.')}. {pods_message[start:]}"
 
 
 def _outcome(result: Result) -> Outcome:

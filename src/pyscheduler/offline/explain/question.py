@@ -126,6 +126,7 @@ class Question:
     def _pod(self, pod: Manifest, objects: Sequence[Manifest]) -> Report:
         report = explain_pod(self.setup, objects, pod, self.extenders)
         report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)
+        report.notes += subject.queue_notes(pod, report.profile, self.setup.configuration)
         return report
 
     def _workload(
@@ -135,6 +136,8 @@ class Question:
         planned = {name for gang in report.gangs for name in gang.planned}
         if pod := next((each for each in named.pods if key_of(each)[1] in planned), None):
             report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)
+        if pod := next((each for each in named.pods if not each["spec"].get("nodeName")), None):
+            report.notes += subject.queue_notes(pod, report.profile, self.setup.configuration)
         return report
 
 

@@ -4,14 +4,18 @@ import difflib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pyscheduler.framework import Resource
+from pyscheduler.config import Configuration
+from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.manifests import skipped
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import from_template, key_of
+from pyscheduler.offline.world.queues import sharing_profiles
 from pyscheduler.offline.world.workloads import is_workload, spec_of
+from pyscheduler.plugins.fair_share.naming import named_queue
+from pyscheduler.plugins.fair_share.wording import ordinal, place_in
 
 # Their pods are nothing but their template, unlike a StatefulSet's or a DaemonSet's.
 _TEMPLATE_KINDS = (
@@ -39,6 +43,7 @@ _WITHOUT = {
         "ResourceClaimTemplate",
     ),
     "tainted devices may be taken for usable": ("DeviceTaintRule",),
+    "a pod's queue may be reported as missing": ("Queue",),
     "affinity terms cannot select namespaces by label": ("Namespace",),
     "preemption may choose other victims": ("PodDisruptionBudget",),
     "default spreading is left out": (
@@ -144,6 +149,19 @@ def disagreement_notes(pod: Manifest, report: Report, *, has_config: bool) -> li
         f'{each.get("reason") or "False"}: "{each.get("message", "")}". {why}'
         for each in status.get("conditions", ())
         if (each["type"], each.get("status")) == ("PodScheduled", "False")
+    ]
+
+
+def queue_notes(pod: Manifest, profile: str, configuration: Configuration) -> list[str]:
+    """For a pending pod that has a queue, if the report knows nothing of queues."""
+    told = place_in(kinds.scheduled_condition(pod).get("message", ""))
+    queue = told[1] if told else named_queue(Pod.from_dict(pod))
+    if not queue or pod["spec"].get("nodeName") or profile in sharing_profiles(configuration):
+        return []
+    where = f", in which the pod was last {ordinal(told[0])}" if told else ""
+    return [
+        f'The profile "{profile}" does not enable FairShare, so it ignores the queue "{queue}"'
+        f"{where}. If the pod's scheduler enables it, pass its --config."
     ]
 
 

@@ -8,6 +8,7 @@ from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.plugins.capacity_scheduling.quotas import ELASTIC_QUOTAS
 from pyscheduler.plugins.coscheduling.groups import POD_GROUPS
+from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES
 from pyscheduler.plugins.load_aware.providers import NODE_METRICS
 from pyscheduler.plugins.numa.topology import TOPOLOGIES
 
@@ -15,6 +16,7 @@ _CONFIGURATION = "KubeSchedulerConfiguration"
 _READ_BY: dict[str, Iterable[Resource[Any]]] = {
     "Coscheduling": POD_GROUPS,
     "CapacityScheduling": ELASTIC_QUOTAS,
+    "FairShare": QUEUE_RESOURCES,
     "NodeResourceTopologyMatch": [TOPOLOGIES],
     "TargetLoadPacking or LoadVariationRiskBalancing on the metrics API": [NODE_METRICS],
 }

@@ -13,6 +13,7 @@ from pyscheduler.offline.world.defaults import PodDefaults, node_with_defaults
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import is_operated, kind_of, owner_uids
 from pyscheduler.offline.world.pods import key_of
+from pyscheduler.offline.world.queues import is_queue
 from pyscheduler.offline.world.workloads import Owner, as_owner, is_idle, is_workload
 
 
@@ -47,6 +48,8 @@ class Inputs:
                     f"{kind_of(manifest)} {'/'.join(key_of(manifest))} is given twice. The last "
                     "one makes the pods that are missing; those that exist stay as they are."
                 )
+            if is_queue(manifest) and identity in latest:
+                manifest = _applied_over(manifest, latest[identity])
             latest[identity] = manifest
         left_out = skipped.workloads(manifests, namespace)
         notes += skipped.kind_notes(manifests, read)
@@ -94,6 +97,12 @@ def _replaces(workload: Manifest, earlier: Manifest | None) -> bool:
     if earlier is None:
         return False
     return not kinds.uid_of(workload) or workload["spec"] != earlier["spec"]
+
+
+def _applied_over(queue: Manifest, earlier: Manifest) -> Manifest:
+    """A changed Queue keeps its age and its past use, on both of which its share depends."""
+    age = {k: v for k, v in earlier["metadata"].items() if k == "creationTimestamp"}
+    return {"status": earlier.get("status", {})} | queue | {"metadata": age | queue["metadata"]}
 
 
 def _with_known_uids(manifests: list[Manifest]) -> Iterator[Manifest]:

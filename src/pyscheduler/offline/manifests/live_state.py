@@ -39,6 +39,16 @@ def read_version(credentials: Credentials) -> str | None:
     return None
 
 
+def is_any_served(credentials: Credentials, resources: Iterable[Resource[Any]]) -> bool:
+    """True also if the server does not say."""
+
+    async def ask() -> bool:
+        async with _client(credentials) as client:
+            return not all([await is_unserved(client, each) for each in resources])
+
+    return asyncio.run(ask())
+
+
 def read_cluster(
     credentials: Credentials,
     resources: Iterable[Resource[Any]],

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyscheduler.framework import Node, Pod
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
+from pyscheduler.plugins.fair_share.report import QueueReport
 
 EvictionReason = Literal["Drained", "Preempted", "Restarted"]
 
@@ -89,6 +90,8 @@ class Outcome(_Record):
     resources: dict[str, ResourceUse]
     notes: list[str]
     skipped_workloads: list[SkippedWorkload] = []
+    queues: list[QueueReport] | msgspec.UnsetType = msgspec.UNSET
+    """Only if a profile has FairShare."""
     fit: Fit | None = None
     compared: "Outcome | None" = None
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from functools import partial
 
 from pyscheduler.engine import Decision
@@ -20,11 +21,23 @@ from pyscheduler.offline.simulate.outcome import (
     node_use,
     resource_use,
 )
+from pyscheduler.offline.simulate.queues import (
+    just_after,
+    with_past_use_fixed,
+    without_later_places,
+)
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.devices import DeviceClaims, awaits_driver
 from pyscheduler.offline.world.extenders import OfflineExtenders
+from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
+from pyscheduler.offline.world.queues import (
+    ORDERED_BY_AGE,
+    fair_share_of,
+    is_queue,
+    longest_min_runtime,
+)
 from pyscheduler.offline.world.restarts import GroupRestarts
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
@@ -36,6 +49,7 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
 # Plugins can reject and wake, or evict, each other's pods for ever without time passing.
 _MAX_FUTILE_ATTEMPTS = 500
 _MAX_RETURNS = 20
+_AFTER_MIN_RUNTIME = "Some of these evictions come only once their pods have run for minRuntime."
 
 OnProgress = Callable[[int, int], None]
 """Takes the decisions that have been made, and about how many there will be."""
@@ -47,14 +61,16 @@ class Simulation:
     def __init__(self, setup: Setup, seed: int = 0, on_progress: OnProgress | None = None) -> None:
         self._setup, self._on_progress = setup, on_progress
         self._extenders = OfflineExtenders() if setup.configuration.extenders else None
+        configuration = with_past_use_fixed(setup.configuration)
         try:
             self._offline = OfflineScheduler(
-                setup.configuration, setup.plugins, seed=seed, extenders=self._extenders
+                configuration, setup.plugins, seed=seed, extenders=self._extenders
             )
         except BaseException:
             self._close_extenders()
             raise
         self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
+        self._fair_share, self._min_runtime = fair_share_of(self.scheduler), 0.0
         self._device_claims = DeviceClaims(self.cluster)
         self.cluster.on_event = lambda event: None
         GroupRestarts(self.cluster, self._offline.loop, partial(self.evict, reason="Restarted"))
@@ -77,7 +93,11 @@ class Simulation:
             self._extenders.close()
 
     def load(self, inputs: Inputs) -> None:
-        cluster = self.cluster
+        cluster, loop = self.cluster, self._offline.loop
+        if self._fair_share:
+            loop.epoch = just_after([*inputs.objects, *inputs.pods], loop.epoch)
+            cluster.dated_kinds = ORDERED_BY_AGE
+            self._min_runtime = longest_min_runtime(filter(is_queue, inputs.objects))
         self._notes += inputs.notes + mistake_notes(inputs.objects, self._setup.configuration)
         self._skipped += inputs.skipped_workloads
         profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
@@ -85,7 +105,7 @@ class Simulation:
         claims = [each for each in inputs.objects if each["kind"] == "PersistentVolumeClaim"]
         others = [cluster.put(o) for o in inputs.objects if o["kind"] != "PersistentVolumeClaim"]
         self.workloads = Workloads(cluster, self.pods)
-        Volumes(cluster, self._offline.loop)
+        Volumes(cluster, loop)
         for claim in claims:
             cluster.put(claim)
         for name in sorted({key_of(each)[0] for each in (*inputs.objects, *inputs.pods)} - {""}):
@@ -112,11 +132,23 @@ class Simulation:
         self.cluster.has_room, self._futile = True, 0
         self._run_for(0)
         while self.scheduler.pending and self.cluster.has_room and not is_enough():
-            before = self._changes
-            timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
-            self._run_for(max(timers + 30, _LEAST_PATIENCE))
-            if self._changes == before:
+            if not (self._waiting_helps() or self._ageing_helps()):
                 break
+
+    def _waiting_helps(self) -> bool:
+        before = self._changes
+        timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
+        self._run_for(max(timers + 30, _LEAST_PATIENCE))
+        return self._changes != before
+
+    def _ageing_helps(self) -> bool:
+        """The time of day jumps, since a minRuntime of days is slow to live through."""
+        if not self._min_runtime:
+            return False
+        self._offline.loop.epoch += timedelta(seconds=self._min_runtime)
+        if helps := self._waiting_helps():
+            self._notes.append(_AFTER_MIN_RUNTIME)
+        return helps
 
     def _run_for(self, seconds: float) -> None:
         self._offline.run_for(seconds)
@@ -175,9 +207,8 @@ class Simulation:
         queued = self.scheduler.queue.get(pod["metadata"]["uid"])
         if queued and queued.gate:
             return Placement(*key, None, queued.gate.message)
-        conditions = pod.get("status", {}).get("conditions", ())
-        messages = (each.get("message") for each in conditions if each["type"] == "PodScheduled")
-        return Placement(*key, None, next(messages, None) or "it was still waiting at the end")
+        message = scheduled_condition(pod).get("message")
+        return Placement(*key, None, message or "it was still waiting at the end")
 
     def _devices_of(self, pod: Manifest) -> list[Device]:
         claims = self._device_claims.claims_of(pod)
@@ -212,7 +243,7 @@ class Simulation:
         watches.release(NODES)
         watches.release(PODS)
         use = node_use(nodes, pods)
-        return Outcome(
+        outcome = Outcome(
             self._setup.name,
             str(self._setup.configuration.kubernetes_version),
             placements,
@@ -223,6 +254,11 @@ class Simulation:
             [*dict.fromkeys(self._notes), *self.gang_notes(tried), *self._unfinished_notes()],
             self._skipped,
         )
+        if self._fair_share:
+            outcome.queues = self._fair_share.report()
+            for workload in outcome.workloads:
+                workload.pending = without_later_places(workload.pending)
+        return outcome
 
     def gang_notes(self, tried: Iterable[tuple[Owner, Manifest]]) -> list[str]:
         places_gangs = {name: each.places_gangs for name, each in self.scheduler.profiles.items()}

@@ -1,20 +1,16 @@
 """An outcome for people to read. Everything from the cluster is shown as plain text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from pyscheduler.offline.simulate.outcome import NodeUse, Outcome
+from pyscheduler.offline.tables.cells import ROWS, Cell, amount, bar, count, left_out, table
+from pyscheduler.offline.tables.queue_tree import render_tree
 from pyscheduler.telemetry.logs import printable
 
-_ROWS = 25
 _NAMED = 4
-_BAR_WIDTH = 10
-_BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi")
-
-_Cell = str | Text
 
 
 def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
@@ -22,33 +18,24 @@ def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
     if outcome.compared:
         yield _comparison([outcome, outcome.compared])
         for each in (outcome, outcome.compared):
+            title = f"Queue with {each.config}"
+            yield from render_tree(each.queues or [], fancy=fancy, title=title)
+        for each in (outcome, outcome.compared):
             yield from _pending(each, f"Pending with {each.config}")
     else:
-        yield from _table(["Node", *_shown(outcome)], _node_rows(outcome, fancy))
-        yield from _table(
+        yield from table(["Node", *_shown(outcome)], _node_rows(outcome, fancy))
+        yield from table(
             ["Resource", "Requested", "", "Allocatable", "Stranded"], _totals(outcome, fancy)
         )
-        yield from _table(["Placed", "Pods", "Nodes"], _placed(outcome))
-        yield from _table(["Allocated to", "Devices"], _devices(outcome))
-        yield from _table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
+        yield from render_tree(outcome.queues or [], fancy=fancy)
+        yield from table(["Placed", "Pods", "Nodes"], _placed(outcome))
+        yield from table(["Allocated to", "Devices"], _devices(outcome))
+        yield from table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
         yield from _pending(outcome, "Pending")
         yield _summary(outcome)
     notes = dict.fromkeys(outcome.notes + (outcome.compared or outcome).notes)
     followed = f"This follows Kubernetes {outcome.kubernetes_version}."
     yield Text("\n".join(map(printable, [*notes, followed])), "dim")
-
-
-def _table(titles: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> Iterator[RenderableType]:
-    rows = list(rows)
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for title in titles:
-        table.add_column(Text(printable(title)), overflow="fold")
-    for row in rows[:_ROWS]:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
-    if rows:
-        yield table
-    if len(rows) > _ROWS:
-        yield Text(f"... and {len(rows) - _ROWS:,} more, which -o json lists", "dim")
 
 
 def _shown(outcome: Outcome) -> list[str]:
@@ -57,54 +44,32 @@ def _shown(outcome: Outcome) -> list[str]:
     return [name for name in outcome.resources if name in asked | {"cpu", "memory"}]
 
 
-def _bar(requested: int, allocatable: int, fancy: bool) -> Text:
-    if not allocatable:
-        return Text("-", "dim")
-    share = requested / allocatable
-    filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
-    full, empty = "█░" if fancy else "#."
-    colour = "red" if share > 1 else "yellow" if share >= 0.9 else "green"
-    return Text.assemble(
-        (full * filled, colour), (empty * (_BAR_WIDTH - filled), "dim"), f" {share:4.0%}"
-    )
-
-
-def _amount(resource: str, amount: int) -> str:
-    value, unit = float(amount), ""
-    if resource == "cpu":
-        value /= 1000
-    elif resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        power = min(max(amount.bit_length() - 1, 0) // 10, len(_BYTE_UNITS) - 1)
-        value, unit = round(value / 1024**power, 1), _BYTE_UNITS[power]
-    return f"{value:,.3f}".rstrip("0").removesuffix(".") + unit
-
-
-def _node_rows(outcome: Outcome, fancy: bool) -> Iterator[list[_Cell]]:
+def _node_rows(outcome: Outcome, fancy: bool) -> Iterator[list[Cell]]:
     def fullness(node: NodeUse) -> float:
         return max(
             (node.requested.get(n, 0) / a for n, a in node.allocatable.items() if a), default=0
         )
 
     nodes, shown = outcome.nodes, _shown(outcome)
-    for node in sorted(nodes, key=fullness, reverse=True) if len(nodes) > _ROWS else nodes:
+    for node in sorted(nodes, key=fullness, reverse=True) if len(nodes) > ROWS else nodes:
         yield [
             node.name + " (cordoned)" * node.unschedulable,
             *(
                 f"{node.requested.get(name, 0)}/{node.allocatable.get(name, 0)}"
                 if name == "pods"
-                else _bar(node.requested.get(name, 0), node.allocatable.get(name, 0), fancy)
+                else bar(node.requested.get(name, 0), node.allocatable.get(name, 0), fancy)
                 for name in shown
             ),
         ]
 
 
-def _totals(outcome: Outcome, fancy: bool) -> Iterator[list[_Cell]]:
+def _totals(outcome: Outcome, fancy: bool) -> Iterator[list[Cell]]:
     for name in _shown(outcome):
         use = outcome.resources[name]
         if name != "pods":
-            bar = _bar(use.requested, use.allocatable, fancy)
-            rest = (_amount(name, each) for each in (use.allocatable, use.stranded))
-            yield [name, _amount(name, use.requested), bar, *rest]
+            drawn = bar(use.requested, use.allocatable, fancy)
+            rest = (amount(name, each) for each in (use.allocatable, use.stranded))
+            yield [name, amount(name, use.requested), drawn, *rest]
 
 
 def _listing(counts: dict[str, int]) -> str:
@@ -112,20 +77,20 @@ def _listing(counts: dict[str, int]) -> str:
     return ", ".join(named) + f" and {len(counts) - len(named):,} more" * (len(counts) > len(named))
 
 
-def _placed(outcome: Outcome) -> Iterator[list[_Cell]]:
+def _placed(outcome: Outcome) -> Iterator[list[Cell]]:
     for each in outcome.workloads:
         if each.nodes:
             name = f"{each.kind} {each.namespace}/{each.name}"
             yield [name, f"{sum(each.nodes.values()):,}", _listing(each.nodes)]
 
 
-def _devices(outcome: Outcome) -> Iterator[list[_Cell]]:
+def _devices(outcome: Outcome) -> Iterator[list[Cell]]:
     for each in outcome.workloads:
         if each.devices:
             yield [f"{each.kind} {each.namespace}/{each.name}", _listing(each.devices)]
 
 
-def _evicted(outcome: Outcome) -> Iterator[list[_Cell]]:
+def _evicted(outcome: Outcome) -> Iterator[list[Cell]]:
     nodes = {(pod.namespace, pod.name): pod.node for pod in outcome.pods}
     for each in outcome.evictions:
         now = nodes.get((each.namespace, each.name)) or Text("pending", "yellow")
@@ -137,17 +102,13 @@ def _evicted(outcome: Outcome) -> Iterator[list[_Cell]]:
 def _pending(outcome: Outcome, title: str) -> Iterator[RenderableType]:
     groups = [(each, *group) for each in outcome.workloads for group in each.pending.items()]
     lines = [Text(printable(title), "bold")]
-    for each, message, pods in groups[:_ROWS]:
+    for each, message, pods in groups[:ROWS]:
         name = printable(f"{each.kind} {each.namespace}/{each.name}")
-        lines += [Text(f"{name}: {_count(pods, 'pod')}", "yellow"), Text(f"  {printable(message)}")]
-    if len(groups) > _ROWS:
-        lines.append(Text(f"... and {len(groups) - _ROWS:,} more, which -o json lists", "dim"))
+        lines += [Text(f"{name}: {count(pods, 'pod')}", "yellow"), Text(f"  {printable(message)}")]
+    if len(groups) > ROWS:
+        lines.append(left_out(len(groups) - ROWS))
     if groups:
         yield Text("\n").join(lines)
-
-
-def _count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def _nodes_used(outcome: Outcome) -> str:
@@ -158,14 +119,14 @@ def _summary(outcome: Outcome) -> Text:
     placed = sum(sum(each.nodes.values()) for each in outcome.workloads)
     stayed = len(outcome.pods) - outcome.pending - placed
     summary = Text(
-        f"{_count(placed, 'pod')} placed, {f'{stayed:,} already on nodes, ' * bool(stayed)}"
+        f"{count(placed, 'pod')} placed, {f'{stayed:,} already on nodes, ' * bool(stayed)}"
         f"{outcome.pending:,} pending, {len(outcome.evictions):,} evicted. "
         f"Nodes used: {_nodes_used(outcome)}.",
         "bold",
     )
     if fit := outcome.fit:
         where = f": {_listing(fit.nodes)}" * bool(fit.copies)
-        copies = _count(fit.copies, "more copy fits", "more copies fit")
+        copies = count(fit.copies, "more copy fits", "more copies fit")
         summary.append(f"\n{copies}{printable(where)}.")
         summary.append(f"\n  {printable(fit.message)}", "not bold")
     return summary
@@ -190,6 +151,6 @@ def _comparison(outcomes: Sequence[Outcome]) -> RenderableType:
         rows += [
             [f"{name} requested", *(f"{use.requested / use.allocatable:.0%}" for use in uses)],
             ["  of the nodes used", *(f"{share:.0%}" for share in in_use)],
-            ["  stranded", *(_amount(name, use.stranded) for use in uses)],
+            ["  stranded", *(amount(name, use.stranded) for use in uses)],
         ]
-    return next(_table(["", *(each.config for each in outcomes)], rows))
+    return next(table(["", *(each.config for each in outcomes)], rows))

@@ -22,6 +22,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
     RESOURCE_SLICES,
     ResourceClaimSpec,
 )
+from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES
 from pyscheduler.plugins.numa.topology import TOPOLOGIES
 
 
@@ -136,6 +137,7 @@ NEEDED: tuple[Resource[Any], ...] = (
 _WATCHED_IF_ENABLED: tuple[Resource[Any], ...] = (
     *POD_GROUPS,
     *ELASTIC_QUOTAS,
+    *QUEUE_RESOURCES,
     TOPOLOGIES,
     DEVICE_CLASSES,
     RESOURCE_SLICES,
@@ -167,6 +169,12 @@ def has_succeeded(manifest: Manifest) -> bool:
 def has_condition(manifest: Manifest, *types: str) -> bool:
     conditions = manifest.get("status", {}).get("conditions", ())
     return any(each["type"] in types and each["status"] == "True" for each in conditions)
+
+
+def scheduled_condition(pod: Manifest) -> Manifest:
+    """Empty if it has none."""
+    conditions = pod.get("status", {}).get("conditions", ())
+    return next((each for each in conditions if each["type"] == "PodScheduled"), {})
 
 
 def name_of(manifest: Manifest) -> str:

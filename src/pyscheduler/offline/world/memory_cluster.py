@@ -1,7 +1,7 @@
 """A cluster's objects in memory, behind the interfaces that the engine reads and writes by."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -83,6 +83,8 @@ class MemoryCluster:
         """Told of each change once it is stored, with the old and the new manifest."""
         self.graceful_deletion = False
         """Whether a pod that the scheduler deletes stays, terminating, until it is removed."""
+        self.dated_kinds: Collection[str] = ()
+        """Objects of these kinds get a creationTimestamp if they have none."""
 
     def objects(self, kind: str, group: str | None = None) -> Iterator[Manifest]:
         for its_group, stored in self._objects.get(kind, {}).items():
@@ -107,6 +109,10 @@ class MemoryCluster:
         uid = metadata.get("uid") or (
             stored[key]["metadata"]["uid"] if key in stored else f"uid-{version}"
         )
+        if kind in self.dated_kinds and "creationTimestamp" not in metadata:
+            earlier = stored[key]["metadata"].get("creationTimestamp") if key in stored else None
+            created = earlier or f"{self._clock.now():%Y-%m-%dT%H:%M:%SZ}"
+            metadata = metadata | {"creationTimestamp": created}
         manifest = manifest | {"metadata": metadata | {"uid": uid, "resourceVersion": str(version)}}
         self._announce(kind, _group_of(manifest), key, manifest)
         old, stored[key] = stored.get(key), manifest

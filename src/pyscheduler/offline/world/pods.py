@@ -67,6 +67,7 @@ class Pods:
     def __init__(
         self, cluster: MemoryCluster, defaults: PodDefaults, profiles: Sequence[str]
     ) -> None:
+        """A pending pod that names none of `profiles` is given to the first, if there is one."""
         self._cluster, self._defaults, self._profiles = cluster, defaults, profiles
         self._last: tuple[object, Manifest] = None, {}
         self.refused: dict[Key, Refusal] = {}
@@ -93,9 +94,9 @@ class Pods:
 
     def restore(self, pod: Manifest) -> None:
         """For a pod that has its defaults."""
-        spec = pod["spec"]
-        if not spec.get("nodeName") and spec.get("schedulerName") not in self._profiles:
-            pod = pod | {"spec": spec | {"schedulerName": self._profiles[0]}}
+        spec, profiles = pod["spec"], self._profiles
+        if profiles and not spec.get("nodeName") and spec.get("schedulerName") not in profiles:
+            pod = pod | {"spec": spec | {"schedulerName": profiles[0]}}
         self._create_claims(self._cluster.put(pod))
 
     def _create_claims(self, pod: Manifest) -> None:

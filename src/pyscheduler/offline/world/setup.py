@@ -34,13 +34,18 @@ class Setup:
     @cached_property
     def resources(self) -> tuple[Resource[Any], ...]:
         """Raises `PluginSetupError`."""
+        return tuple(dict.fromkeys([*kinds.NEEDED, *self.watched]))
+
+    @cached_property
+    def watched(self) -> tuple[Resource[Any], ...]:
+        """Those that the scheduler itself reads. Raises `PluginSetupError`."""
         # The run repeats what plugins log as they start, and may follow another version.
         with (
             logs.silenced(),
             closing(OfflineScheduler(self.configuration, self.plugins)) as offline,
         ):
             watches = offline.scheduler.watches
-            return tuple(dict.fromkeys([*kinds.NEEDED, *watches.resources, *watches.listed]))
+            return tuple(dict.fromkeys([*watches.resources, *watches.listed]))
 
     @property
     def readable(self) -> tuple[Resource[Any], ...]:

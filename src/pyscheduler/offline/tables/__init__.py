@@ -1,0 +1,1 @@
+"""What several commands draw alike. Everything from the cluster is shown as plain text."""

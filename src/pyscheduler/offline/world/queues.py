@@ -1,0 +1,47 @@
+"""What an offline run needs for FairShare, and how it reads the queues back."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+
+from pyscheduler.config import Configuration
+from pyscheduler.engine import Scheduler
+from pyscheduler.offline.world import kinds
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.plugins.fair_share import FairShare
+from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES
+from pyscheduler.plugins.fair_share.wording import place_in
+
+ORDERED_BY_AGE = frozenset(["Pod", "PodGroup", "Queue"])
+"""A new one needs its creationTimestamp, or it would go ahead of those from a cluster."""
+
+_QUEUE_TYPES = kinds.by_type(QUEUE_RESOURCES)
+
+
+def is_queue(manifest: Manifest) -> bool:
+    return kinds.type_of(manifest) in _QUEUE_TYPES
+
+
+def sharing_profiles(configuration: Configuration) -> list[str]:
+    """The names of those that enable FairShare."""
+    return [each.scheduler_name for each in configuration.profiles if FairShare.name in each.args]
+
+
+def fair_share_of(scheduler: Scheduler) -> FairShare | None:
+    """Any profile's will do, since each counts the pods of all."""
+    plugins = (each.plugins.get(FairShare.name) for each in scheduler.profiles.values())
+    return next((each for each in plugins if isinstance(each, FairShare)), None)
+
+
+def told_place(manifest: Manifest) -> float:
+    """To sort by. Creation times are whole seconds, and the scheduler saw which came first."""
+    if manifest["kind"] != "Pod":
+        return 0
+    told = place_in(kinds.scheduled_condition(manifest).get("message", ""))
+    return told[0] if told else math.inf
+
+
+def longest_min_runtime(queues: Iterable[Manifest]) -> float:
+    decoded = (_QUEUE_TYPES[kinds.type_of(q)][0].decode(msgspec.json.encode(q)) for q in queues)
+    return max((each.read().min_runtime or 0 for each in decoded), default=0)

@@ -1,0 +1,143 @@
+"""`queues`, and Queues in snapshots, on a real control plane."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from pyscheduler.testing import wait_for
+from tests.support import crds
+from tests.support.batch import GPU
+from tests.support.queues import gpu_nodes, queue, sharing_config, team_pods
+from tests.support.rules import namespace
+
+
+def pyscheduler(*args):
+    command = [sys.executable, "-m", "pyscheduler", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def answer(*args):
+    result = pyscheduler(*args, "-o", "json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def figures(standing):
+    fields = ("guaranteed", "share", "used", "borrowed", "waiting")
+    return {
+        each["name"]: (*(each[field].get(GPU, 0) for field in fields), each["waitingJobs"])
+        for each in standing["queues"]
+    }
+
+
+def jobs(standing):
+    listed = (job for each in standing["queues"] for job in each["jobs"])
+    return {job["name"]: job["place"] for job in listed}
+
+
+def user_of(cluster, team):
+    """A kubeconfig with `edit` in one namespace."""
+    cluster.start_controllers(["clusterrole-aggregation"])  # which gives `edit` its rules
+    cluster.kubectl("create", "serviceaccount", "user", "-n", team)
+    subject = f"--serviceaccount={team}:user"
+    cluster.kubectl("create", "rolebinding", "user", "--clusterrole=edit", subject, "-n", team)
+    return cluster.write_kubeconfig(token=cluster.service_account_token("user", team))
+
+
+def allow_reading_queues(cluster, team):
+    cluster.kubectl(
+        "create", "clusterrole", "queues", "--verb=list", "--resource=queues.pyscheduler.io"
+    )
+    subject = f"--serviceaccount={team}:user"
+    cluster.kubectl("create", "clusterrolebinding", "queues", "--clusterrole=queues", subject)
+
+
+@pytest.fixture
+def teams(cluster, run_scheduler):
+    """Of 4 GPUs, a has 3 and b has 1. Two more pods of a wait, and b refuses one of a's."""
+    client = cluster.client
+    crds.install(client, crds.QUEUE_CRD)
+    client.create_all([*gpu_nodes(1, 4), namespace("a"), namespace("b"), queue("top", 4)])
+    client.create_all(queue(name, 2, parent="top", namespaces=[name]) for name in "ab")
+    run_scheduler(sharing_config())
+    for pod in [*team_pods("a", 3, namespace="a"), *team_pods("b", 1, namespace="b")]:
+        client.create(pod)
+        cluster.wait_until_bound(pod["metadata"]["name"], pod["metadata"]["namespace"])
+
+    def message(name):
+        conditions = client.get("Pod", name, "a")["status"].get("conditions", ())
+        return "".join(each.get("message", "") for each in conditions)
+
+    # Against the order of their names, in which the API server lists them.
+    for team, number, told in [("a", 4, "1st in"), ("a", 3, "2nd in"), ("b", 9, "does not list")]:
+        client.create(*team_pods(team, 1, first=number, namespace="a"))
+        wait_for(lambda: told in message(f"{team}-{number}"), what=told)  # noqa: B023
+
+
+FIGURES = {"top": (4, 4, 4, 0, 2, 2), "a": (2, 3, 3, 1, 2, 2), "b": (2, 1, 1, 0, 0, 0)}
+JOBS_OF_A = {"a-0": None, "a-1": None, "a-2": None, "a-4": 1, "a-3": 2}
+
+
+@pytest.mark.usefixtures("teams")
+def test_a_namespaces_user_sees_the_numbers_that_an_administrator_does(cluster, proxy):
+    user = "queues", "--kubeconfig", user_of(cluster, "a")
+    assert "that takes a ClusterRoleBinding" in pyscheduler(*user).stderr
+    allow_reading_queues(cluster, "a")
+
+    def is_current():
+        result = pyscheduler(*user, "-n", "a", "-o", "json")
+        standing = json.loads(result.stdout or '{"queues": []}')
+        return figures(standing) == FIGURES and jobs(standing) and standing
+
+    own = wait_for(is_current, 60, "the rights to apply and the status to be written")
+    whole = answer("queues", "--kubeconfig", proxy.kubeconfig)
+
+    assert figures(whole) == FIGURES
+    assert (jobs(own), jobs(whole)) == (JOBS_OF_A, JOBS_OF_A | {"b-0": None})
+    assert own["notes"][0] == whole["notes"][0]
+    assert own["notes"][0].endswith("refuses them: a/b-9.")
+    assert "the numbers are the Queues' status" in own["notes"][1]
+    assert {request.method for request in proxy.seen()} == {"GET"}
+    assert jobs(answer("queues", "--kubeconfig", cluster.kubeconfig, "-n", "b")) == {"b-0": None}
+
+    elsewhere = pyscheduler(*user, "-n", "b").stdout
+    assert "|- a " in elsewhere
+    assert 'you may not list pods in "b" either' in elsewhere
+
+
+@pytest.mark.usefixtures("teams")
+def test_a_snapshot_answers_as_the_cluster_does_and_takes_a_changed_queue(cluster, tmp_path):
+    live = "--kubeconfig", cluster.kubeconfig
+    config = "--config", cluster.write_scheduler_config(sharing_config())
+    snapshot, change = tmp_path / "snapshot.json", tmp_path / "change.json"
+    snapshot.write_text(pyscheduler("snapshot", *live).stdout)
+    change.write_text(json.dumps(queue("b", 2, parent="top", namespaces=["a", "b"])))
+
+    assert answer("queues", "-f", snapshot)["queues"] == answer("queues", *live)["queues"]
+    assert figures(answer("simulate", *config, "-f", snapshot)) == FIGURES
+    changed = answer("simulate", *config, "-f", snapshot, "-f", change)
+    assert figures(changed)["b"] == (2, 2, 2, 0, 0, 0)
+    assert len(changed["evictions"]) == 1
+    explained = answer("explain", "a/a-3", *config, *live)["message"]
+    assert explained.endswith(f"2nd in queue a, which uses 3 of its share of 3 {GPU}.")
+
+
+def test_a_default_snapshot_holds_the_queues_of_all_three_groups(cluster, tmp_path):
+    live = "--kubeconfig", cluster.kubeconfig
+    assert "install the CRD queues.pyscheduler.io" in pyscheduler("queues", *live).stderr
+    crds.install(cluster.client, crds.QUEUE_CRD, crds.VOLCANO_QUEUE_CRD, crds.KAI_QUEUE_CRD)
+    assert "There are no Queues." in pyscheduler("queues", *live).stdout
+    peers = {"volcano": "scheduling.volcano.sh/v1beta1", "kai": "scheduling.run.ai/v2"}
+    cluster.client.create(queue("shared", 1))
+    for name, version in peers.items():
+        for each in (name, "shared"):
+            cluster.client.create(queue(each) | {"apiVersion": version, "spec": {}})
+
+    saved = answer("snapshot", *live)
+    (tmp_path / "snapshot.json").write_text(json.dumps(saved))
+    found = figures(answer("queues", "-f", tmp_path / "snapshot.json"))
+
+    assert sum(each["kind"] == "Queue" for each in saved["items"]) == 5
+    assert {name: each[0] for name, each in found.items()} == {"shared": 1, "volcano": 0, "kai": 0}
