@@ -1,4 +1,4 @@
-"""Gangs and quotas, with volumes and devices, through all that can go wrong around an eviction."""
+"""Gangs, quotas and queues, with volumes and devices, through all that can go wrong."""
 
 import asyncio
 import os
@@ -11,20 +11,18 @@ import pytest
 from structlog.testing import capture_logs
 
 from pyscheduler.framework import Plugin, Status
-from pyscheduler.plugins import DynamicResources, VolumeBinding
+from pyscheduler.plugins import DynamicResources, FairShare, VolumeBinding
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support import devices, volumes
 from tests.support.batch import BATCH_PLUGINS, GPU, GROUP_LABEL, pod_group, quota
 from tests.support.native_groups import OF_1_36, native_group
+from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, queue
 from tests.support.racks import PREFERRED, RACK, REQUIRED
 
 SEEDS = int(os.environ.get("HISTORY_SEEDS", "25"))
 NODES, GPUS = "wxyz", 3
 RACK_OF = dict(zip(NODES, "1122", strict=True))
 MIN = {"a": 5, "b": 4, "c": 3}
-MULTI_POINT = BATCH_PLUGINS["multiPoint"]
-ENABLED = [*MULTI_POINT["enabled"], {"name": "Unreliable"}]
-CONFIG = {"profiles": [{"plugins": {"multiPoint": MULTI_POINT | {"enabled": ENABLED}}}]}
 PV, PVC = "PersistentVolume", "PersistentVolumeClaim"
 
 
@@ -51,6 +49,10 @@ class Job:
 
 
 class World:
+    """Each team has an ElasticQuota."""
+
+    plugins = BATCH_PLUGINS["multiPoint"]
+
     def __init__(self, seed):
         self.rng, self.seed, self.serial = Random(seed), seed, count()
         self.version = ("1.34", "1.36", "1.34", "1.37")[seed % 4]
@@ -64,17 +66,21 @@ class World:
                     make_node(node, resources={GPU: GPUS}, labels={RACK: rack})
                     for node, rack in RACK_OF.items()
                 ),
-                *(quota(team, at_least) for team, at_least in MIN.items()),
+                *self.guarantees(),
                 devices.device_class(),
                 *(devices.gpus(node, 2) for node in NODES),
                 volumes.storage_class("dynamic", volumes.DRIVER),
             ]
         )
 
+    def guarantees(self):
+        return [quota(team, at_least) for team, at_least in MIN.items()]
+
     def start(self, objects, epoch=None):
+        enabled = [*self.plugins["enabled"], {"name": "Unreliable"}]
         self.scheduler = InProcessScheduler(
             Unreliable,
-            config=CONFIG,
+            config={"profiles": [{"plugins": {"multiPoint": self.plugins | {"enabled": enabled}}}]},
             seed=self.seed,
             graceful_deletion=True,
             kubernetes_version=self.version,
@@ -237,6 +243,9 @@ class World:
                 return
         raise AssertionError(f"an eviction loop: {Counter(self.evictions)}")
 
+    def is_owed(self, job, missing):
+        return self.used_by(job.team) + missing <= MIN.get(job.team, 0)
+
     def check_settled(self):
         scheduler = self.scheduler
         assert scheduler.metric("scheduler_cache_size", type="assumed_pods") == 0
@@ -262,11 +271,11 @@ class World:
             )
             needs_more = job.extra or REQUIRED in job.annotations
             if missing > 0 and is_first and not (needs_more or used["free"]):
-                assert used[job.team] + missing > MIN.get(job.team, 0), f"{job} is owed its room"
+                assert not self.is_owed(job, missing), f"{job} is owed its room"
 
         # No deadlock, and no missed event: trying everything again achieves nothing.
-        queue, evictions = scheduler._offline.scheduler.queue, len(self.evictions)
-        queue.activate([queued.pod.uid for queued in queue])
+        waiting, evictions = scheduler._offline.scheduler.queue, len(self.evictions)
+        waiting.activate([queued.pod.uid for queued in waiting])
         self.advance(4)
         assert {job: self.running(job) for job in self.jobs} == running
         assert len(self.evictions) == evictions
@@ -278,10 +287,51 @@ class World:
         assert self.preemptors <= self.started
 
 
+class SharingWorld(World):
+    """Each team has a Queue, and two of them a department."""
+
+    plugins = SHARING_PLUGINS["multiPoint"]
+
+    def guarantees(self):
+        yield queue("department")
+        for team, at_least in MIN.items():
+            parent = "" if team == "a" else "department"
+            dequeue = "Strict" if team == "c" and self.seed % 2 else "Backfill"
+            yield queue(team, at_least, at_least + 4, parent=parent, dequeue=dequeue)
+            metadata = {"name": team, "labels": {QUEUE_LABEL: team}}
+            yield {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+    def comes_before(self, started, waiting):
+        return started.team == waiting.team and started.priority > waiting.priority
+
+    def is_owed(self, job, missing):
+        """A gang that reaches into its guarantee cannot be reclaimed, so only lone pods count."""
+        is_first = all(self.running(j) for j in self.jobs if j.team == job.team and j is not job)
+        room = len(NODES) * GPUS - sum(map(self.used_by, MIN))
+        for team in MIN.keys() - {job.team}:
+            lone = sum(len(self.running(j)) for j in self.jobs if j.team == team and j.size == 1)
+            surplus = self.used_by(team) - MIN[team]
+            if job.team == "a":
+                surplus = min(surplus, sum(self.used_by(each) - MIN[each] for each in "bc") // 2)
+            room += max(min(lone, surplus), 0)
+        department = self.used_by("b") + self.used_by("c") + missing - MIN["b"] - MIN["c"]
+        is_within = super().is_owed(job, missing) and (job.team == "a" or department <= 0)
+        return is_within and is_first and room >= missing
+
+    def check_settled(self):
+        super().check_settled()
+        counted = {each.name: each for each in self.scheduler.plugin(FairShare).report()}
+        for team, at_least in MIN.items():
+            pods = sum(job.size for job in self.jobs if job.team == team)
+            assert counted[team].used.get(GPU, 0) == self.used_by(team) <= at_least + 4
+            assert counted[team].waiting.get(GPU, 0) == pods - self.used_by(team)
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_teams_and_jobs(seed):
+@pytest.mark.parametrize("kind", [World, SharingWorld])
+def test_teams_and_jobs(kind, seed):
     with capture_logs() as logs:
-        world = World(seed)
+        world = kind(seed)
         steps = [world.submit, world.end_a_job, world.delete_a_pod, world.restart]
         try:
             for _ in range(3):

@@ -36,6 +36,7 @@ class QueueMetrics:
             for name, text in texts.items()
         }
         self._values: dict[_Series, float] = {}
+        self._names: set[str] = set()
 
     def update(self, reports: Mapping[str, QueueReport]) -> None:
         values = {series: value for each in reports.values() for series, value in _series(each)}
@@ -43,7 +44,9 @@ class QueueMetrics:
             self._gauges[name].remove(*labels)
         for (name, labels), value in values.items() - self._values.items():
             self._gauges[name].labels(*labels).set(value)
-        self._values = values
+        for name in reports.keys() - self._names:
+            self.reclaimed.labels(name)  # from 0, or a rate would miss the first
+        self._values, self._names = values, set(reports)
 
 
 def _series(report: QueueReport) -> Iterator[tuple[_Series, float]]:

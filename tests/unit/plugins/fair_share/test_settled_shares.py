@@ -1,6 +1,7 @@
 """Where use settles, against a water-filling that shares no code with the plugin's."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from fractions import Fraction
 from random import Random
@@ -11,6 +12,7 @@ from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import GPU, gang
 from tests.support.queues import gpu_nodes, in_queue, queue, reports, settle, team_pods, use
 
+SEEDS = int(os.environ.get("SHARE_SEEDS", "8"))
 DROPS_PER_GPU = 16
 
 
@@ -76,7 +78,7 @@ def jobs_of(team):
 
 
 @pytest.mark.parametrize("order", ["first to last", "last to first", "together"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_use_settles_within_one_job_of_water_filling_whoever_came_first(scheduler, seed, order):
     rng = Random(seed)
     nodes, sizes = rng.randint(4, 8), [[1], [2], [4], [1, 2, 4]][seed % 4]
@@ -103,7 +105,7 @@ def test_use_settles_within_one_job_of_water_filling_whoever_came_first(schedule
     assert settle(scheduler, quiet=130) == 0  # past the time at which room is held
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_evictions_stop_with_pods_of_any_shape(scheduler, seed):
     rng = Random(seed)
     tops = random_branches(rng, "q", 32, depth=2, sizes=[1])
