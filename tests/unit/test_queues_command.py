@@ -154,6 +154,7 @@ def test_users_text_stays_text(queues):
         ({"weight": 0}, "weight must be more than 0"),
         ({"dequeue": "fifo"}, "dequeue must be one of Backfill, Strict, Greedy"),
         ({"minRuntime": "1d"}, "minRuntime: expected a duration"),
+        ({"minRuntime": "-5m"}, "spec.minRuntime: must not be negative"),
     ],
 )
 def test_a_queue_that_the_server_would_refuse_is_an_error(queues, spec, why):
@@ -161,6 +162,26 @@ def test_a_queue_that_the_server_would_refuse_is_an_error(queues, spec, why):
 
     assert result.exit_code == 1
     assert why in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"kind": "queue"}, 'kind: must be "Queue"'),
+        ({"apiVersion": "v1alpha1"}, 'apiVersion: must be "pyscheduler.io/v1alpha1"'),
+        ({"status": {"conditions": [{}]}}, "status.conditions: must be a list, each with"),
+    ],
+)
+def test_a_slip_outside_the_spec_is_an_error_too(queues, fields, why):
+    assert why in queues([queue("a") | fields]).stderr
+
+
+def test_a_note_names_a_resource_that_no_node_offers(queues):
+    limit = {GPU: 1, "gpu": 1, "deviceclass.resource.kubernetes.io/any": 1}
+
+    _, notes = standing(queues([*gpu_nodes(1), queue("a", limit=limit)], "-o", "json"))
+
+    assert notes == ["These Queues name a resource that no node offers: a (gpu)."]
 
 
 def test_a_saved_queue_may_have_a_newer_field_but_no_misspelt_one(queues):

@@ -1,16 +1,19 @@
-"""What the Queue CRD would refuse. Unchecked, a misspelt field would be a quota that is ignored."""
+"""Mistakes in a Queue. Unchecked, a misspelt field would be a quota that is ignored."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from pyscheduler.config.errors import did_you_mean, quote
 from pyscheduler.config.syntax import Steps
 from pyscheduler.model.quantity import nano_units
+from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.plugins.fair_share.objects import ALL_NAMESPACES, OwnQueue
+from pyscheduler.offline.world.templates import Condition
+from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
+from pyscheduler.plugins.fair_share.objects import ALL_NAMESPACES, QUEUES, OwnQueue
 
 SPEC_FIELDS = (
     *("parent", "namespaces", "guaranteed", "limit"),
@@ -23,8 +26,12 @@ _RESOURCE = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
 Problem = tuple[Steps, str]
 
 
+def is_own_queue(manifest: Manifest) -> bool:
+    return kinds.type_of(manifest) == (QUEUES.api_version, QUEUES.kind)
+
+
 def problems(queue: Manifest) -> Iterator[Problem]:
-    """For one that can be decoded. Take only the first, which the later checks rely on."""
+    """What the CRD would refuse. Take only the first, since each check relies on those before."""
     spec = queue.get("spec", {})
     yield from _unknown_fields(queue, (), _TOP_FIELDS, bool(kinds.uid_of(queue)))
     yield from _unknown_fields(spec, ("spec",), SPEC_FIELDS, bool(kinds.uid_of(queue)))
@@ -32,6 +39,30 @@ def problems(queue: Manifest) -> Iterator[Problem]:
     yield from _amounts(spec)
     if defect := OwnQueue.from_json(msgspec.json.encode(queue)).read().defect:
         yield ("spec",), defect.removeprefix("its spec is invalid: ")
+    if spec.get("minRuntime", "").startswith("-"):
+        yield ("spec", "minRuntime"), "must not be negative"
+    try:
+        msgspec.convert(queue.get("status", {}).get("conditions", []), list[Condition])
+    except msgspec.ValidationError:
+        yield ("status", "conditions"), "must be a list, each with a type and a status"
+
+
+def unoffered_notes(objects: Sequence[Manifest]) -> list[str]:
+    """A cluster accepts `gpu` for `nvidia.com/gpu`, and then the amount has no effect."""
+    offered: set[str] = set()
+    for each in objects:
+        if each["kind"] == "Node":
+            offered.update(each.get("status", {}).get("allocatable", ()))
+        elif each["kind"] == "DeviceClass":
+            offered.add(each.get("spec", {}).get("extendedResourceName", ""))
+    unoffered = [
+        f"{kinds.name_of(each)} ({name})"
+        for each in filter(is_own_queue, objects)
+        for spec in [each.get("spec", {})]
+        for name in spec.get("guaranteed", {}) | spec.get("limit", {})
+        if offered and name not in offered and not name.startswith(CLASS_PREFIX)
+    ]
+    return note("These Queues name a resource that no node offers", unoffered)
 
 
 def _unknown_fields(

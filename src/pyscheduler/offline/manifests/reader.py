@@ -19,6 +19,7 @@ from pyscheduler.offline.manifests.validation import Invalid, check, left_out
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import is_operated
+from pyscheduler.plugins.fair_share.objects import QUEUES
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _VERSION = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?")
@@ -170,7 +171,7 @@ def _refuse_near_miss(manifest: Manifest, steps: Steps) -> None:
     group, letters = stated_group.strip().lower(), _letters(kind)
     if letters.endswith("list") and "items" in manifest:
         raise Invalid((*steps, "kind"), f'must end in "List", got {quote(kind)}')
-    for resource in kinds.NEEDED:
+    for resource in (*kinds.NEEDED, QUEUES):
         if (resource.group, resource.kind) == (stated_group, kind) and _VERSION.fullmatch(version):
             return  # no slip, but a version that we do not know
         if resource.kind.lower() == letters and ("." not in group or group == resource.group):

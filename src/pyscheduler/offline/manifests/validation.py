@@ -18,7 +18,6 @@ from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED
 from pyscheduler.offline.world.operators import is_operated, kind_of
 from pyscheduler.offline.world.templates import pod_templates
-from pyscheduler.plugins.fair_share.objects import QUEUES
 
 _Decode = Callable[[bytes], object]
 _STEP = re.compile(r"\[(\d+)\]|\.([^.\[]+)|(\[\.\.\.\])")
@@ -87,8 +86,9 @@ def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     if is_operated(manifest):
         for steps, template in pod_templates(manifest["spec"], ("spec",)):
             _decode(template, steps, [pod_fields.decode_pod])
-    is_own_queue = kinds.type_of(manifest) == (QUEUES.api_version, QUEUES.kind)
-    if is_own_queue and (problem := next(queue_fields.problems(manifest), None)):
+    if queue_fields.is_own_queue(manifest) and (
+        problem := next(queue_fields.problems(manifest), None)
+    ):
         raise Invalid(*problem)
 
 

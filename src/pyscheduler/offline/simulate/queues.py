@@ -14,6 +14,7 @@ from pyscheduler.plugins.fair_share import FairShare
 from pyscheduler.plugins.fair_share.wording import ordinal, place_in
 
 _FOR_EVER = Duration(1e30)
+_A_CENTURY = 3e9  # seconds; it keeps the clock far from the last date that there is
 
 
 def just_after(manifests: Iterable[Manifest], earliest: datetime) -> datetime:
@@ -23,7 +24,7 @@ def just_after(manifests: Iterable[Manifest], earliest: datetime) -> datetime:
     stated |= {each.get("status", {}).get("startTime") for each in dated if each["kind"] == "Pod"}
     times = (msgspec.convert(each, datetime).timestamp() for each in stated if each)
     ahead = max(times, default=0) - earliest.timestamp()
-    return earliest + timedelta(seconds=max(ahead + 1, 0))
+    return earliest + timedelta(seconds=min(max(ahead + 1, 0), _A_CENTURY))
 
 
 def with_past_use_fixed(configuration: Configuration) -> Configuration:

@@ -46,6 +46,7 @@ from pyscheduler.offline.world.workloads import Owner, Workloads, is_workload, n
 
 # In virtual seconds. The queue retries even a parked pod within the shorter time.
 _LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
+_RECLAIM_PATIENCE = 15.0  # a retry by FairShare, and the longest default backoff
 # Plugins can reject and wake, or evict, each other's pods for ever without time passing.
 _MAX_FUTILE_ATTEMPTS = 500
 _MAX_RETURNS = 20
@@ -132,23 +133,27 @@ class Simulation:
         self.cluster.has_room, self._futile = True, 0
         self._run_for(0)
         while self.scheduler.pending and self.cluster.has_room and not is_enough():
-            if not (self._waiting_helps() or self._ageing_helps()):
+            if self._fair_share and self._reclaim_goes_on():
+                continue
+            timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
+            if not self._changes_within(max(timers + 30, _LEAST_PATIENCE)):
                 break
 
-    def _waiting_helps(self) -> bool:
-        before = self._changes
-        timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
-        self._run_for(max(timers + 30, _LEAST_PATIENCE))
-        return self._changes != before
-
-    def _ageing_helps(self) -> bool:
-        """The time of day jumps, since a minRuntime of days is slow to live through."""
+    def _reclaim_goes_on(self) -> bool:
+        """FairShare works in each second that passes, so it is given no more than it needs."""
+        if self._changes_within(_RECLAIM_PATIENCE):
+            return True
         if not self._min_runtime:
             return False
-        self._offline.loop.epoch += timedelta(seconds=self._min_runtime)
-        if helps := self._waiting_helps():
+        self._offline.loop.epoch += timedelta(seconds=self._min_runtime)  # only the time of day
+        if goes_on := self._changes_within(_RECLAIM_PATIENCE):
             self._notes.append(_AFTER_MIN_RUNTIME)
-        return helps
+        return goes_on
+
+    def _changes_within(self, seconds: float) -> bool:
+        before = self._changes
+        self._run_for(seconds)
+        return self._changes != before
 
     def _run_for(self, seconds: float) -> None:
         self._offline.run_for(seconds)
