@@ -9,13 +9,13 @@ from pyscheduler.offline.queues.standing import REFUSED, Standing
 from pyscheduler.offline.tables.queue_tree import branches
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.plugins.fair_share.admission import REFUSED
 from pyscheduler.plugins.fair_share.naming import job_name, named_queue
 from pyscheduler.plugins.fair_share.objects import CHARGED_TO
 from pyscheduler.plugins.fair_share.report import JobReport, QueueReport
 from pyscheduler.plugins.fair_share.status import report_from_status
 from pyscheduler.plugins.fair_share.wording import place_in
 
-_QUEUE_REFUSED = "QueueRefused"
 _NO_STATUS = "no Queue of pyscheduler.io has this name, so its numbers are not published"
 
 
@@ -26,7 +26,7 @@ def published_queues(queues: Iterable[Manifest], pods: Iterable[Manifest]) -> St
     for manifest in pods:
         pod, condition = Pod.from_dict(manifest), scheduled_condition(manifest)
         place, queue = _place_and_queue(pod, condition.get("message", ""))
-        if condition.get("reason") == _QUEUE_REFUSED:
+        if condition.get("reason") == REFUSED:
             refused.append(pod.key)
         elif queue and not pod.terminating:
             name = job_name(pod)

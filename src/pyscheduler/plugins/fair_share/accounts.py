@@ -19,7 +19,7 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 )
 from pyscheduler.plugins.fair_share.amounts import Amounts, size_of
 from pyscheduler.plugins.fair_share.devices import Devices
-from pyscheduler.plugins.fair_share.jobs import Charge, Job, Order
+from pyscheduler.plugins.fair_share.jobs import Charge, Job, Kind, Order, kind_of
 from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE, asks_to_be_pinned, named_queue
 from pyscheduler.plugins.fair_share.objects import (
     CHARGED_AS,
@@ -39,6 +39,8 @@ class Accounts:
         self.on_touch: Callable[[], None] = lambda: None
         """Called as the first pod after a `sync` changes."""
         self.charges: dict[str, Charge] = {}
+        self.running_kinds: dict[str, Kind] = {}
+        """By UID, as `charges` is."""
         self.tree = Tree(())
         self.devices = Devices(handle, self._recount)
         self.on_nodes: dict[str, Amounts] = {}
@@ -46,6 +48,10 @@ class Accounts:
         self.tolerations = Counter[tuple[Toleration, ...]]()
         self.demand_version = 0
         """Changes with what is asked for or is there to share, and never in a plan."""
+        self.bookings = 0
+        """Changes with any sum."""
+        self.starts = 0
+        """How many pods have been seen to be bound."""
         self._handle = handle
         self._followers: list[set[Queue]] = []
         self._profiles = frozenset[str]()
@@ -224,6 +230,7 @@ class Accounts:
             return
         if charge is None:
             charge = self.charges[uid] = Charge(pod, _NOT_COUNTED_YET)
+        self.starts += bool(pod.spec.node_name and not charge.pod.spec.node_name)
         charge.pod = pod
         (self._read_bound if pod.spec.node_name else self._read_pending)(charge)
         if queue := self.queue_of(charge):
@@ -301,7 +308,7 @@ class Accounts:
             _count(self.tolerations, charge.pod.spec.tolerations, sign)
 
     def _book(self, charge: Charge, queue: Queue, sign: int) -> None:
-        holding, amounts = charge.holding, charge.size.amounts
+        uid, holding, amounts = charge.pod.uid, charge.holding, charge.size.amounts
         is_used = holding is Holding.PLACED or holding is Holding.NOMINATED
         job = None if charge.is_on_a_node else charge.job
         for each in queue.path:
@@ -313,6 +320,7 @@ class Accounts:
                 each.nominated.add(amounts, sign)
             elif holding is Holding.LEAVING:
                 each.leaving.add(amounts, sign)
+        self.bookings += 1
         for moved in self._followers:
             moved.add(queue)
         if is_used and charge.is_pinned:
@@ -321,9 +329,10 @@ class Accounts:
             (queue.line.add if sign > 0 else queue.line.remove)(job, charge)
         elif charge.is_on_a_node:
             if sign > 0:
-                queue.running[charge.pod.uid] = charge
+                queue.running[uid] = charge
+                self.running_kinds[uid] = kind_of(queue.name, charge.size, charge.is_pinned)
             else:
-                del queue.running[charge.pod.uid]
+                del queue.running[uid], self.running_kinds[uid]
             if self.tree.has_pools:
                 self.on_nodes.setdefault(charge.node_name, Amounts()).add(amounts, sign)
                 if not self.on_nodes[charge.node_name]:

@@ -24,7 +24,7 @@ from pyscheduler.plugins.fair_share.tree import Queue
 from pyscheduler.plugins.wording import selector_text
 
 # No new node would help such a pod, so autoscalers must not take it for Unschedulable.
-_REFUSED = "QueueRefused"
+REFUSED = "QueueRefused"
 _OUTSIDE = Status.unresolvable("node(s) were outside the queue's pool")
 _CLOSED = Status.unresolvable("node(s) were in a pool that its own queues need")
 
@@ -61,10 +61,10 @@ class Admission:
             return
         first, job, queue = members[0], members[0].job, accounts.queue_of(members[0])
         if queue is None or any(each.refusal for each in members):
-            yield _refusal(next(each.refusal for each in members if each.refusal), _REFUSED)
+            yield _refusal(next(each.refusal for each in members if each.refusal), REFUSED)
             return
         if len({(each.queue_name, each.is_pinned) for each in members}) > 1:
-            yield _refusal("its members differ in their queue, or in being preemptible", _REFUSED)
+            yield _refusal("its members differ in their queue, or in being preemptible", REFUSED)
             return
         if job and job.waiting and not workload.placed_count:
             job.obstacle = None

@@ -65,30 +65,35 @@ class Overtaking:
     # Holding room.
 
     def due_for_a_hold(self, queue: Queue) -> Job | None:
-        """The first job that has waited, has no room yet, and has not just been tried."""
-        now = self._handle.clock.monotonic()
+        """The first job that has waited, and that others may have overtaken since its last try."""
+        rested_by = self._handle.clock.monotonic() - _HOLD_RETRY
         for job in self._hold_candidates(queue):
-            is_rested = job.hold_tried_at is None or now >= job.hold_tried_at + _HOLD_RETRY
-            if is_rested and not job.has(Holding.HELD):
+            is_news = job.has_failed and job.starts_seen != self._accounts.starts
+            if is_news and job.hold_tried_at <= rested_by and not job.has(Holding.HELD):
                 return job
         return None
+
+    def ask_for_a_hold(self, job: Job) -> None:
+        job.is_hold_due, job.starts_seen = True, self._accounts.starts
+        job.hold_tried_at = self._handle.clock.monotonic()
 
     def awaited(self, ask: Ask, pod: Pod) -> list[Pod]:
         """Those that have overtaken it. Other queues' count only while it is below its share."""
         job, accounts, clock = ask.job, self._accounts, self._handle.clock
-        if job is None or job not in self._hold_candidates(ask.queue):
+        if job is None or not (job.is_hold_due or job.has(Holding.HELD)):
             return []
-        job.hold_tried_at = clock.monotonic()
-        since = clock.now().timestamp() - (job.hold_tried_at - job.since)
+        job.is_hold_due = False
+        if job not in self._hold_candidates(ask.queue):
+            return []
+        # In whole seconds, as a kubelet reports a start.
+        since = int(clock.now().timestamp() - (clock.monotonic() - job.since))
         awaited: list[Pod] = []
         for queue in accounts.tree:
-            if queue.running and (queue is ask.queue or ask.standing_against(queue)):
-                awaited += (
-                    each.pod
-                    for each in queue.running.values()
-                    if (each.started or 0) >= int(since)  # a kubelet reports whole seconds
-                    and (queue is not ask.queue or accounts.order_of(each.pod) > job.order)
-                )
+            later = [each.pod for each in queue.running.values() if (each.started or 0) >= since]
+            if queue is ask.queue:
+                awaited += (each for each in later if accounts.order_of(each) > job.order)
+            elif later and ask.standing_against(queue):
+                awaited += later
         gang = self._handle.gang_of(pod)
         siblings = {each.uid for each in self._handle.placed_members(gang)} if gang else set()
         return [each for each in awaited if each.uid not in siblings]
@@ -123,7 +128,7 @@ class Overtaking:
         ):
             if job.since <= began_by:
                 yield job
-                if job.has(Holding.HELD) or (job.has_failed and job.hold_tried_at is None):
+                if job.has(Holding.HELD):
                     return
 
     def _patience(self) -> float:

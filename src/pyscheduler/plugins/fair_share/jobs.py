@@ -1,9 +1,11 @@
 """A pod's charge, the job that it waits in, and a queue's line of such jobs."""
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from operator import attrgetter
 
 from pyscheduler.framework import Holding, Pod
@@ -21,6 +23,19 @@ class Obstacle(Enum):
     LIMIT = auto()
     ORDER = auto()
     CLOSED_POOL = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """All that reclaim needs to know of a running pod, but for its age."""
+
+    queue_name: str
+    size: Size
+    is_pinned: bool
+
+
+kind_of = lru_cache(maxsize=16384)(Kind)
+"""Like pods share one, so it is quick to hash."""
 
 
 @dataclass(eq=False, slots=True)
@@ -58,7 +73,10 @@ class Job:
     obstacle: Obstacle | None = None
     has_failed: bool = False
     """In this profile, which therefore has to see that it is tried again."""
-    hold_tried_at: float | None = None
+    is_hold_due: bool = False
+    hold_tried_at: float = -math.inf
+    starts_seen: int = 0
+    """`Accounts.starts` at its first failure or its last try for a hold."""
 
     @property
     def first(self) -> Charge:

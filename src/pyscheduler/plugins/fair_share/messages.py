@@ -15,6 +15,7 @@ from pyscheduler.plugins.fair_share.naming import job_name
 from pyscheduler.plugins.fair_share.tree import Queue, Tree
 from pyscheduler.plugins.fair_share.wording import figure, ordinal, standing
 
+TOO_YOUNG = "Pods that it could reclaim have not yet run for their minRuntime."
 PERIOD = 5.0
 _PODS_PER_PERIOD = 100
 _CLEARLY = 0.1

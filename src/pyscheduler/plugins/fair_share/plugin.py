@@ -90,6 +90,7 @@ class FairShare(DefaultPreemption):
         self._status = StatusWriter(handle, self._history)
         self._searches = WeakKeyDictionary[Workload, Reclaim]()
         self._young_until = math.inf
+        """When a victim that this attempt has had to spare is old enough."""
         handle.spawn(self._review_each_second())
         handle.spawn_on_leader(self._publish)
 
@@ -189,7 +190,7 @@ class FairShare(DefaultPreemption):
 
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
         ask, charge = self._search(workload).ask, self._accounts.charge_of(victim)
-        queue = self._accounts.queue_of(charge)
+        queue, self._young_until = self._accounts.queue_of(charge), math.inf
         if ask is None:
             return None
         if (
@@ -236,7 +237,8 @@ class FairShare(DefaultPreemption):
         if ask is None or ask.job is None or not ask.job.waiting:
             return None
         self._retries.note_failure(ask.queue, ask.job, young_until)
-        return self._messages.for_job(ask.queue, ask.job)
+        place = self._messages.for_job(ask.queue, ask.job)
+        return place if young_until == math.inf else f"{messages.TOO_YOUNG} {place}"
 
     # In the background.
 

@@ -6,20 +6,24 @@ within its own. So neither can take the room back, and reclaim cannot loop.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
+from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyscheduler.framework import Guarantees, Handle, Holding, Mask, Pod, Pods
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts, Size, covered, devices_first
 from pyscheduler.plugins.fair_share.asks import Ask, Standing, branch
-from pyscheduler.plugins.fair_share.jobs import Charge
+from pyscheduler.plugins.fair_share.jobs import Kind
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
+
+T = TypeVar("T", bool, int, float)
 
 
 class Round(IntEnum):
@@ -54,6 +58,20 @@ class _Floor(NamedTuple):
         return False
 
 
+class _Kinds:
+    """Asks about each kind of pod once, where a cluster has thousands of pods."""
+
+    def __init__(self, accounts: Accounts, pods: Pods) -> None:
+        kind_of = accounts.running_kinds.get
+        self._kinds = [kind_of(pod.uid) for pod in pods]
+        self.distinct = set(filter(None, set(self._kinds)))
+
+    def map(self, answer: Callable[[Kind], T], in_no_queue: T) -> NDArray[Any]:
+        answers: dict[Kind | None, T] = {kind: answer(kind) for kind in self.distinct}
+        answers[None] = in_no_queue
+        return np.fromiter(map(answers.get, self._kinds), type(in_no_queue), len(self._kinds))
+
+
 class Reclaim:
     """One search for victims. `ask` is None if the workload is in no queue."""
 
@@ -63,6 +81,8 @@ class Reclaim:
         """When the first victim that was spared for its `minRuntime` is old enough."""
         self._handle, self._accounts, self._shares = handle, accounts, shares
         self._waits_for_the_young = False
+        self._known: dict[tuple[Queue, Size], list[_Floor] | None] = {}
+        self._known_as_of: object = None
 
     def is_worth(self, round_: Round) -> bool:
         """A quick look, which spares most searches."""
@@ -76,46 +96,34 @@ class Reclaim:
             if round_ is Round.ABOVE_GUARANTEE:
                 if standing is Standing.WITHIN_GUARANTEE and not self._waits_for_the_young:
                     return True
-            elif names and standing and any(self._donors(level, names)):
+            elif names and standing and self._has_donors(level, names, standing):
                 return True
         return False
 
     def evictable(self, pod: Pod, pods: Pods, round_: Round) -> Mask:
-        reclaims = any(map(self.is_worth, (Round.ABOVE_SHARE, Round.ABOVE_GUARANTEE)))
-        by_priority = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)
-        allowed = pods.leaving & reclaims
-        (open_,) = (~allowed & (by_priority | reclaims)).nonzero()
-        now, home = self._handle.clock.now().timestamp(), self.ask.queue if self.ask else None
-        count = self._counter(round_)
-        for index, victim in zip(open_.tolist(), pods.subset(open_), strict=True):
-            charge = self._accounts.charges.get(victim.uid)
-            queue = self._accounts.queue_of(charge)
-            if charge is None or queue is None or queue is home:
-                allowed[index] = by_priority[index]
-            elif reclaims and not charge.is_pinned and count(queue, charge.size) > 0:
-                old_enough_at = (charge.started or 0) + queue.min_runtime
-                allowed[index] = not queue.min_runtime or old_enough_at <= now
-                if not allowed[index]:
-                    self.retry_at = min(self.retry_at, old_enough_at)
-                    self._waits_for_the_young |= round_ is Round.ABOVE_SHARE
+        allowed = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)
+        home = self.ask.queue.name if self.ask else ""
+        if allowed.any():
+            kinds = _Kinds(self._accounts, pods.subset(allowed))
+            allowed[allowed] = kinds.map(lambda kind: kind.queue_name == home, True)
+        if len(pods) and any(map(self.is_worth, (Round.ABOVE_SHARE, Round.ABOVE_GUARANTEE))):
+            allowed |= pods.leaving | self._reclaimable(pods, round_)
         return allowed
 
     def protected(self, pods: Pods, round_: Round) -> Guarantees:
         """How far each queue may be cut. It only narrows the search, and `allows` decides."""
-        owners, surplus = np.full(len(pods), -1, np.int64), dict[str, np.ndarray]()
-        numbers, count = dict[Queue, int](), self._counter(round_)
-        for index, victim in enumerate(pods):
-            charge = self._accounts.charges.get(victim.uid)
-            if charge is None or (queue := self._accounts.queue_of(charge)) is None:
-                continue
-            most = 0 if charge.is_pinned else count(queue, charge.size)
-            if most < math.inf:
-                owners[index] = numbers.setdefault(queue, len(numbers))
-                name = _measure(victim, charge)
-                if name not in surplus:
-                    surplus[name] = np.zeros(len(pods))
-                surplus[name][index] = most * charge.size.amounts[name]
-        return Guarantees(owners, surplus)
+        kinds, numbers = _Kinds(self._accounts, pods), dict[str, int]()
+        most = kinds.map(partial(self._count, round_=round_), math.inf)
+        owners = kinds.map(lambda kind: numbers.setdefault(kind.queue_name, len(numbers)), -1)
+        owners[most == math.inf], most[most == math.inf] = -1, 0
+        # The engine adds up what pods request, so those with claims are counted by the head.
+        surplus, unmeasured = {}, np.ones(len(pods), bool)
+        for name in {devices_first(kind.size.names)[0] for kind in kinds.distinct}:
+            amounts = kinds.map(partial(_measure, name), 0.0)
+            is_measured = (amounts > 0) & (amounts == pods.requests(name))
+            surplus[name] = most * amounts * is_measured
+            unmeasured &= ~is_measured
+        return Guarantees(owners, surplus | {"pods": surplus.get("pods", 0) + most * unmeasured})
 
     def allows(self, victims: Sequence[Pod], round_: Round) -> bool:
         lost: dict[Queue, dict[Hashable, Amounts]] = {}
@@ -138,27 +146,54 @@ class Reclaim:
                 return False
         return True
 
-    def _donors(self, level: Queue, names: Sequence[str]) -> Iterator[bool]:
-        yield bool(level.parent.running if level.parent else level.selector)  # perhaps guests
-        for each in level.parent.children if level.parent else self._accounts.tree.tops:
-            if each is not level:
-                yield any(each.use[n] + each.leaving[n] > each.share[n] for n in names)
+    def _has_donors(self, level: Queue, names: Sequence[str], standing: Standing) -> bool:
+        if level.parent.running if level.parent else level.selector:  # there may be guests
+            return True
+        siblings = level.parent.children if level.parent else self._accounts.tree.tops
+        for other, name in product(siblings, names):
+            surplus = other.use[name] - other.share[name]
+            if other is level or surplus + other.leaving[name] <= 0:
+                continue
+            sizes = (size.amounts[name] for each in other.subtree() for size in each.demand)
+            is_enough = standing >= Standing.WITHIN_SHARE or any(0 < a <= surplus for a in sizes)
+            if is_enough or other.leaving[name]:
+                return True
+        return False
 
-    def _counter(self, round_: Round) -> Callable[[Queue, Size], float]:
-        """How many pods of a size a queue may lose."""
-        known: dict[tuple[Queue, Size], float] = {}
+    def _reclaimable(self, pods: Pods, round_: Round) -> Mask:
+        kinds, queues = _Kinds(self._accounts, pods), self._accounts.tree.queues
+        home = self.ask.queue.name if self.ask else ""
+        allowed: Mask = kinds.map(
+            lambda k: k.queue_name != home and self._count(k, round_) > 0, False
+        )
+        min_runtime = kinds.map(lambda kind: float(queues[kind.queue_name].min_runtime), 0.0)
+        (timed,) = (allowed & (min_runtime > 0)).nonzero()
+        started = [self._accounts.charges[each.uid].started or 0 for each in pods.subset(timed)]
+        old_enough_at = min_runtime[timed] + started
+        is_young = old_enough_at > self._handle.clock.now().timestamp()
+        if is_young.any():
+            allowed[timed[is_young]] = False
+            self.retry_at = min(self.retry_at, old_enough_at[is_young].min())
+            self._waits_for_the_young |= round_ is Round.ABOVE_SHARE
+        return allowed
 
-        def count(queue: Queue, size: Size) -> float:
-            if (queue, size) not in known:
-                floors = self._floors(queue, size, round_)
-                counts = [0] if floors is None else [floor.count(size) for floor in floors]
-                known[queue, size] = max(min(counts, default=math.inf), 0)
-            return known[queue, size]
-
-        return count
+    def _count(self, kind: Kind, round_: Round) -> float:
+        """How many such pods their queue may lose."""
+        floors = self._floors(self._accounts.tree.queues[kind.queue_name], kind.size, round_)
+        if floors is None or kind.is_pinned:
+            return 0.0
+        return float(max(min((each.count(kind.size) for each in floors), default=math.inf), 0))
 
     def _floors(self, queue: Queue, size: Size, round_: Round) -> list[_Floor] | None:
         """What must be left of the queues that such a victim counts in. None if it may not go."""
+        as_of = self._accounts.bookings, round_, self._waits_for_the_young
+        if as_of != self._known_as_of:
+            self._known, self._known_as_of = {}, as_of
+        if (queue, size) not in self._known:
+            self._known[queue, size] = self._find_floors(queue, size, round_)
+        return self._known[queue, size]
+
+    def _find_floors(self, queue: Queue, size: Size, round_: Round) -> list[_Floor] | None:
         ask = self.ask
         if ask and queue is ask.queue:
             return []
@@ -190,7 +225,5 @@ class Reclaim:
         return floors
 
 
-def _measure(pod: Pod, charge: Charge) -> str:
-    """A resource in which the engine can add up such pods. It knows nothing of claims."""
-    name = devices_first(charge.size.names)[0]
-    return name if pod.requests.get(name) == charge.size.amounts[name] else "pods"
+def _measure(name: str, kind: Kind) -> float:
+    return float(kind.size.amounts[name] * (devices_first(kind.size.names)[0] == name))

@@ -23,12 +23,12 @@ def report_of(queue: Queue) -> QueueReport:
         queue.parent.name if queue.parent else "",
         main_resource(queue, {*queue.guaranteed, *used, *queue.waiting} or spec.limit),
         spec.weight,
-        dict(queue.guaranteed),
-        dict(spec.limit),
-        dict(queue.share),
-        dict(used),
-        dict(used.beyond(queue.guaranteed)),
-        dict(queue.waiting),
+        _rounded(queue.guaranteed),
+        _rounded(spec.limit),
+        _rounded(queue.share),
+        _rounded(used),
+        _rounded(used.beyond(queue.guaranteed)),
+        _rounded(queue.waiting),
         sum(len(each.line) for each in queue.subtree()),
         f"it takes no pods, since {queue.defect}" if queue.defect else queue.warning,
     )
@@ -44,10 +44,15 @@ def jobs_of(queue: Queue) -> list[JobReport]:
     for charge in queue.running.values():
         job = job_of(charge)
         job.running += 1
-        job.used = dict(Amounts.sum_of((job.used, charge.size.amounts)))
+        job.used = _rounded(Amounts.sum_of((job.used, charge.size.amounts)))
     for place, waiting in enumerate(queue.line, 1):
         for charge in waiting.waiting.values():
             job = job_of(charge)
             job.waiting, job.place = job.waiting + 1, job.place or place
-            job.asked = dict(Amounts.sum_of((job.asked, charge.size.amounts)))
+            job.asked = _rounded(Amounts.sum_of((job.asked, charge.size.amounts)))
     return sorted(jobs.values(), key=lambda job: (job.place or 0, job.namespace, job.name))
+
+
+def _rounded(amounts: Amounts) -> dict[str, float]:
+    """A tenth of a device is kept as a binary fraction, which should not show."""
+    return {name: round(amount, 4) for name, amount in amounts.items()}

@@ -48,7 +48,8 @@ class Retries:
         accounts.on_touch = self._look_soon
 
     def note_failure(self, queue: Queue, job: Job, young_until: float) -> None:
-        job.has_failed = True
+        if not job.has_failed:
+            job.has_failed, job.starts_seen = True, self._accounts.starts
         probe = self._probes.setdefault(queue, _Probe())
         probe.young_until = min(probe.young_until, young_until)
 
@@ -73,11 +74,11 @@ class Retries:
             self.wake(self._owed(queue, probe))
             if has_opened:
                 self.wake(job for job in queue.line if job.obstacle is Obstacle.CLOSED_POOL)
-            if (job := self._overtaking.due_for_a_hold(queue)) and job.has_failed:
+            if job := self._overtaking.due_for_a_hold(queue):
                 to_hold.append(job)
-        to_hold.sort(key=lambda job: job.hold_tried_at or -math.inf)
+        to_hold.sort(key=lambda job: job.hold_tried_at)
         for job in to_hold[:_HOLDS_PER_REVIEW]:
-            job.hold_tried_at = self._handle.clock.monotonic()  # its attempt may not get that far
+            self._overtaking.ask_for_a_hold(job)
             self.wake([job])
 
     def _look_soon(self) -> None:

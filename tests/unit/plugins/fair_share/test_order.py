@@ -154,3 +154,13 @@ def test_room_is_not_held_from_a_queue_that_is_owed_more(scheduler):
     assert not scheduler.node_of("a-8")
     scheduler.add(*team_pods("b", 1))
     assert scheduler.node_of("b-0")
+
+
+def test_a_full_cluster_in_which_nothing_changes_costs_no_attempts(scheduler):
+    scheduler.add(*gpu_nodes(2), *map(queue, "abc"))
+    scheduler.add(*(pod for team in "abc" for pod in team_pods(team, 10)))
+    scheduler.advance(400)
+    decided = []
+    scheduler._offline.scheduler.observers.append(decided.append)
+    scheduler.advance(400)
+    assert not decided

@@ -114,6 +114,7 @@ def test_what_has_run_less_than_min_runtime_is_spared_until_it_has(scheduler):
     scheduler.add(*team_pods("b", 4))
     scheduler.advance(495)
     assert not evicted(scheduler)
+    assert "could reclaim have not yet run for their minRuntime. 1st in" in scheduler.message("b-0")
     scheduler.advance(10)
     assert len(evicted(scheduler)) == 4
 
