@@ -1,5 +1,5 @@
 # This takes the place of base/config.yaml.
-# To give Coscheduling args, which all profiles must share, uncomment the marked lines.
+# To give Coscheduling args, uncomment the marked lines. Only inferGangs may differ by profile.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection:

@@ -90,10 +90,11 @@ batch:
 gpu:
   # Adds all that batch.enabled does, and the profile RELEASE-gpu (unless config has one of that
   # name), with Coscheduling and FairShare. Its Queues need the CRD batch.crds.queues.
-  # All profiles share Coscheduling's args, so inferGangs then holds for RELEASE-batch too.
+  # It takes Coscheduling's args from RELEASE-batch, and has inferGangs on unless they state it.
   enabled: false
   # More for that profile, as in batch.profile. For example,
   # {pluginConfig: [{name: FairShare, args: {usageHalfLife: 24h}}]}.
+  # Of Coscheduling's args it takes only inferGangs, which then holds for this profile alone.
   profile: {}
   # Lets system:authenticated read Queues. If false, bind RELEASE-queue-reader to your own groups.
   everyoneReadsQueues: true

@@ -11,12 +11,6 @@ profiles:
       - name: Coscheduling
       disabled:
       - name: "*"
-  pluginConfig:
-  # All profiles must share these, so each Job of pyscheduler-batch is a gang too.
-  - &gang-args
-    name: Coscheduling
-    args:
-      inferGangs: true
 - schedulerName: pyscheduler-binpack
   plugins:
     queueSort: *gangs-together
@@ -31,7 +25,6 @@ profiles:
   - name: PodTopologySpread
     args:
       defaultingType: List
-  - *gang-args
 - schedulerName: pyscheduler-batch
   plugins:
     queueSort: *gangs-together
@@ -41,8 +34,6 @@ profiles:
       - name: CapacityScheduling
       disabled:
       - name: DefaultPreemption
-  pluginConfig:
-  - *gang-args
 # Places each job whole, and shares the cluster between teams by their Queues.
 - schedulerName: pyscheduler-gpu
   plugins:
@@ -52,7 +43,9 @@ profiles:
       - name: Coscheduling
       - name: FairShare  # in place of DefaultPreemption
   pluginConfig:
-  - *gang-args
+  - name: Coscheduling
+    args:
+      inferGangs: true  # any other arg of Coscheduling must be the same in all four profiles
   # To make past use count, uncomment the marked lines.
   #> - name: FairShare
   #>   args:

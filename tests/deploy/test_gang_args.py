@@ -1,10 +1,11 @@
-"""The ways to give args to FairShare, and to Coscheduling, which every profile must have alike."""
+"""The ways to give args to FairShare, and to Coscheduling, whose args the profiles share."""
 
 import json
 import os
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from e2e.tools import DEPLOY, by_kind_and_name, kustomize, run
 from pyscheduler import config
@@ -63,23 +64,67 @@ def test_the_gpu_profile_reclaims_and_counts_past_use_only_if_asked(tmp_path):
     for profile in profiles:
         assert "FairShare" in profile.plugins["postFilter"]
         assert "DefaultPreemption" not in profile.plugins["postFilter"]
-    assert infers_gangs(shipped, tmp_path) == [True] * 4
+    for text in texts:
+        assert infers_gangs(text, tmp_path) == [False, False, False, True]
 
 
-@pytest.mark.parametrize("inferred", [True, False])
-def test_the_gpu_profile_keeps_the_args_that_the_values_already_give(tmp_path, inferred):
+def test_the_gpu_folder_leaves_the_other_profiles_as_they_are():
+    batch, gpu = (
+        yaml.safe_load((DEPLOY / folder / "config.yaml").read_text())["profiles"]
+        for folder in ("batch", "gpu")
+    )
+
+    assert gpu[:-1] == batch
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"batch": {"profile": gang_args(reserveAfterSeconds=5, inferGangs=True)}},
+        {
+            "config": {
+                "profiles": [{"schedulerName": "my-batch"} | gang_args(reserveAfterSeconds=5)]
+            }
+        },
+    ],
+    ids=["no args", "under batch", "in the user's own batch profile"],
+)
+def test_the_charts_gpu_profile_takes_the_others_args_and_changes_none(tmp_path, values):
+    values = values | {"batch": values.get("batch", {}) | {"enabled": True}}
+    before = profiles_of(charts_config(values, tmp_path), tmp_path)
+
+    *others, gpu = profiles_of(
+        charts_config(values | {"gpu": {"enabled": True}}, tmp_path), tmp_path
+    )
+
+    assert others == list(before)
+    assert gpu.args["Coscheduling"] == replace(before[0].args["Coscheduling"], infer_gangs=True)
+
+
+@pytest.mark.parametrize(
+    ("batch", "gpu", "expected"),
+    [
+        ({}, {"inferGangs": False}, [False] * 4),
+        ({"inferGangs": False}, {}, [False] * 4),
+        ({"inferGangs": False}, {"inferGangs": True}, [False, False, False, True]),
+        ({"inferGangs": True}, {"inferGangs": False}, [True, True, True, False]),
+    ],
+)
+def test_infer_gangs_under_gpu_holds_for_that_profile_alone(tmp_path, batch, gpu, expected):
     values = {
-        "config": {"profiles": [{"schedulerName": "own"} | gang_args(reserveAfterSeconds=5)]},
-        "batch": {"profile": gang_args(permitWaitingTimeSeconds=7)},
-        "gpu": {"enabled": True, "profile": {} if inferred else gang_args(inferGangs=False)},
+        "batch": {"profile": gang_args(reserveAfterSeconds=5, **batch)},
+        "gpu": {"enabled": True, "profile": gang_args(**gpu)},
     }
 
-    profiles = profiles_of(charts_config(values, tmp_path), tmp_path)
+    assert infers_gangs(charts_config(values, tmp_path), tmp_path) == expected
 
-    assert [profile.scheduler_name for profile in profiles] == ["own", "my-batch", "my-gpu"]
-    for args in (profile.args["Coscheduling"] for profile in profiles):
-        assert (args.reserve_after_seconds, args.permit_waiting_time_seconds) == (5, 7)
-        assert args.infer_gangs == inferred
+
+def test_the_chart_refuses_a_shared_arg_under_gpu(tmp_path):
+    values = {"gpu": {"enabled": True, "profile": gang_args(reserveAfterSeconds=5)}}
+
+    with pytest.raises(RuntimeError, match=r"give them under batch\.profile"):
+        charts_config(values, tmp_path)
 
 
 def test_the_gpu_profile_stays_in_the_first_profiles_pool(tmp_path):

@@ -55,29 +55,17 @@ app.kubernetes.io/component: scheduler
 {{- end }}
 {{- end }}
 {{- /* There is one queue, so every profile has to name the same order, with the same args. */}}
-{{- $shared := list }}
-{{- range $sorter := $batch.plugins.queueSort.enabled }}
-{{- range (dig "batch" "profile" dict $.Values.AsMap | default dict).pluginConfig }}
-{{- if eq .name $sorter.name }}
-{{- $shared = append $shared . }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- if $added.gpu }}
-{{- $args := dict "inferGangs" true }}
-{{- range list $first $batch $added.gpu }}
-{{- range .pluginConfig }}
-{{- if eq .name "Coscheduling" }}
-{{- $args = mergeOverwrite $args (.args | default dict) }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- $shared = list (dict "name" "Coscheduling" "args" $args) }}
-{{- end }}
 {{- range $profile := $profiles }}
 {{- $_ := set . "plugins" (merge (.plugins | default dict) (pick $batch.plugins "queueSort")) }}
-{{- if and $shared (or $added.gpu (has .schedulerName $names)) }}
-{{- include "pyscheduler.addToProfile" (list $profile (dict "pluginConfig" $shared)) }}
+{{- range $sorter := $batch.plugins.queueSort.enabled }}
+{{- range ($.Values.batch.profile | default dict).pluginConfig }}
+{{- if and (eq .name $sorter.name) (has $profile.schedulerName $names) }}
+{{- include "pyscheduler.addToProfile" (list $profile (dict "pluginConfig" (list .))) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and $added.gpu (eq (toString .schedulerName) $batch.schedulerName) }}
+{{- include "pyscheduler.inferGangs" (list $added.gpu $profile) }}
 {{- end }}
 {{- end }}
 {{- $_ := set $config "profiles" $profiles }}
@@ -101,6 +89,27 @@ schedulerName: {{ .Release.Name }}-gpu
 plugins:
   multiPoint:
     enabled: [{name: Coscheduling}, {name: FairShare}]
+{{- end }}
+
+{{/* Takes the gpu and batch profiles, and gives the first the second's args and inferGangs. */}}
+{{- define "pyscheduler.inferGangs" -}}
+{{- $own := include "pyscheduler.gangArgs" (first .) | fromJson }}
+{{- if omit $own "inferGangs" }}
+{{- fail "gpu.profile may give Coscheduling only inferGangs; all profiles share its other args, so give them under batch.profile" }}
+{{- end }}
+{{- $args := mergeOverwrite (dict "inferGangs" true) (include "pyscheduler.gangArgs" (last .) | fromJson) $own }}
+{{- include "pyscheduler.addToProfile" (list (first .) (dict "pluginConfig" (list (dict "name" "Coscheduling" "args" $args)))) }}
+{{- end }}
+
+{{/* Takes a profile, and gives in JSON its args for Coscheduling. */}}
+{{- define "pyscheduler.gangArgs" -}}
+{{- $args := dict }}
+{{- range .pluginConfig }}
+{{- if eq .name "Coscheduling" }}
+{{- $args = .args | default dict }}
+{{- end }}
+{{- end }}
+{{- toJson $args }}
 {{- end }}
 
 {{/* Takes a profile and more fields, and changes the profile. Helm's own merge replaces lists. */}}

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Self, dataclass_transform
+from typing import ClassVar, Self, dataclass_transform
 
 import msgspec
 
@@ -28,6 +28,9 @@ class PluginArgs(msgspec.Struct, rename="camel", frozen=True, kw_only=True):
     Types, `msgspec.Meta` bounds and unknown fields are checked for you. Check anything else in
     `__post_init__`, and raise `ArgsError`.
     """
+
+    _per_profile: ClassVar[tuple[str, ...]] = ()
+    """The fields that may differ between profiles even though the plugin sorts their queue."""
 
 
 class ArgsError(ValueError):

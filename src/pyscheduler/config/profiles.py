@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyscheduler.config.args import ArgsError
+import msgspec
+
+from pyscheduler.config.args import ArgsError, PluginArgs
 from pyscheduler.config.catalog import GANG_POST_FILTER, POINTS, Catalog, PluginSpec
 from pyscheduler.config.configuration import Profile
 from pyscheduler.config.decoder import decode
@@ -55,11 +57,23 @@ def build_profiles(
                 f"all profiles must sort the queue alike, but this one uses "
                 f"{profile.plugins['queueSort'][0]} and the first uses {sorter}"
             )
-        if profile.args.get(sorter) != profiles[0].args.get(sorter):
+        if arg := _unlike_arg(profile.args.get(sorter), profiles[0].args.get(sorter)):
             raise source["pluginConfig"].error(
-                f"{sorter} sorts the queue, so it must have the same args in all profiles"
+                f"{sorter} sorts the queue, so it must have the same args in all profiles, "
+                f"but {arg} differs from the first profile's"
             )
     return profiles
+
+
+def _unlike_arg(args: PluginArgs | None, first: PluginArgs | None) -> str | None:
+    """The name in the file of an arg that differs, and may not."""
+    if args is None:
+        return None
+    for field in msgspec.structs.fields(args):
+        differs = getattr(args, field.name) != getattr(first, field.name)
+        if differs and field.name not in args._per_profile:
+            return field.encode_name
+    return None
 
 
 def _may_be_enabled(name: str, spec: PluginSpec, key: str) -> bool:

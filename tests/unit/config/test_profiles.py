@@ -1,6 +1,7 @@
 import pytest
 
-from pyscheduler.config import POINTS, Catalog, load, parse
+from pyscheduler.config import POINTS, Catalog, ConfigError, load, parse
+from pyscheduler.loader import load_plugins
 from tests.unit.config.sample import (
     CATALOG,
     HEADER,
@@ -192,6 +193,29 @@ def test_profiles_must_sort_the_queue_alike(first, message):
     text = f"profiles: [{{schedulerName: a, {first}}}, {{schedulerName: b, SORT}}]"
     sort = f"plugins: {{{at('queueSort', ['AgeSort'], ['*'])}}}"
     assert message in refusal(HEADER + text.replace("SORT", sort))
+
+
+def with_gang_args(first, second):
+    sort = f"plugins: {{{at('queueSort', ['Coscheduling'], ['*'])}}}"
+    text = f"{HEADER}profiles:\n"
+    for name, args in ("a", first), ("b", second):
+        plugin_config = f"pluginConfig: [{{name: Coscheduling, args: {args}}}]"
+        text += f"- {{schedulerName: {name}, {sort}, {plugin_config}}}\n"
+    return parse(text, "file", load_plugins([]).catalog)
+
+
+def test_infer_gangs_may_differ_between_profiles():
+    both = with_gang_args("{reserveAfterSeconds: 5}", "{reserveAfterSeconds: 5, inferGangs: true}")
+    assert [each.args["Coscheduling"].infer_gangs for each in both.profiles] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("arg", "value"),
+    [("reserveAfterSeconds", 5), ("writeVolcanoPhases", "true"), ("topologyLevels", "[rack]")],
+)
+def test_no_other_arg_of_coscheduling_may_differ(arg, value):
+    with pytest.raises(ConfigError, match=f"the same args in all profiles, but {arg} differs"):
+        with_gang_args("{}", f"{{inferGangs: true, {arg}: {value}}}")
 
 
 def test_every_unknown_plugin_is_reported():

@@ -6,6 +6,7 @@ from pyscheduler.framework import Pod
 from pyscheduler.plugins import Coscheduling
 from tests.support.batch import (
     BATCH_CONFIG,
+    BATCH_PLUGINS,
     GPU,
     GROUP_LABEL,
     born,
@@ -17,6 +18,7 @@ from tests.support.batch import (
 )
 from tests.support.jobs import (
     INFER_CONFIG,
+    INFERRING,
     LWS,
     SIZE,
     group_pods,
@@ -495,3 +497,36 @@ def test_a_large_gang_is_read_again_only_a_few_times(start, monkeypatch):
     end(scheduler, *(f"j-{n}" for n in range(20)))
     assert record_of(scheduler, "j-99").gang.min_members == 80
     assert len(rereads) < 3
+
+
+# With inferGangs in one profile of two.
+
+PLAIN = {"schedulerName": "plain", "plugins": BATCH_PLUGINS}
+INFERS = {"schedulerName": "infers", "plugins": BATCH_PLUGINS, "pluginConfig": [INFERRING]}
+
+
+@pytest.fixture(params=[[PLAIN, INFERS], [INFERS, PLAIN]], ids=["plain first", "plain last"])
+def mixed(request, start):
+    return start(3, {"profiles": request.param})
+
+
+def test_a_job_of_the_profile_that_infers_is_placed_whole(mixed):
+    mixed.add(job("j", 3))
+    assert_start_together(mixed, pods_of(job("j", 3), 3, schedulerName="infers"), 3)
+
+
+def test_a_job_of_the_other_profile_is_placed_pod_by_pod(mixed):
+    mixed.add(job("j", 4), *pods_of(job("j", 4), 4, schedulerName="plain"))
+    assert len(bound(mixed)) == 3
+
+
+@pytest.mark.parametrize("preemptor", ["plain", "infers"])
+@pytest.mark.parametrize(
+    ("profile", "size", "victims"), [("infers", None, 3), ("plain", None, 1), ("plain", 3, 3)]
+)
+def test_a_victims_own_profile_says_whether_it_goes_whole(mixed, preemptor, profile, size, victims):
+    pods = pods_of(job("j", 3), 3, schedulerName=profile)
+    mixed.add(job("j", 3), *(stating(size, pods) if size else pods))
+    assert len(bound(mixed)) == 3
+    mixed.add(gpu_pod("urgent", priority=9, schedulerName=preemptor))
+    assert len(evicted(mixed)) == victims

@@ -71,6 +71,9 @@ class Coscheduling(Plugin):
             default=0, name="deniedPGExpirationTimeSeconds"
         )
 
+        # A pod's own profile reads its gang, for the sort and for every profile's preemptors.
+        _per_profile = ("infer_gangs",)
+
         def __post_init__(self) -> None:
             for index, label in enumerate(self.topology_levels):
                 field = f"topologyLevels[{index}]"
