@@ -14,8 +14,12 @@ spec:
   variables:
   - name: profile
     expression: "'pyscheduler-gpu'"
-  - name: charge
-    expression: "'pyscheduler.io/charged-to'"
+  # These say which queue pays for a pod, and whether the pod is preemptible.
+  - name: changedCharges
+    expression: >-
+      ['pyscheduler.io/charged-to', 'pyscheduler.io/charged-as'].filter(key,
+      object.metadata.?annotations[?key].orValue('') !=
+      oldObject.metadata.?annotations[?key].orValue(''))
   # Pods from before the policy must still be able to change, and to lose their finalizers.
   - name: isNew
     expression: request.operation == 'CREATE'
@@ -28,12 +32,10 @@ spec:
   - expression: "!variables.isNew || !has(object.spec.nodeName)"
     message: a pod in a queue's namespace may not set nodeName; choose its node with a nodeSelector
     reason: Forbidden
-  # The scheduler writes it with the Binding, which is no update of the pod.
-  - expression: >-
-      variables.isNew || !has(oldObject.spec.nodeName) ||
-      object.metadata.?annotations[?variables.charge].orValue('') ==
-      oldObject.metadata.?annotations[?variables.charge].orValue('')
-    messageExpression: "'the annotation ' + variables.charge + ' of a bound pod may not change'"
+  # The scheduler writes them with the Binding, which is no update of the pod.
+  - expression: variables.isNew || !has(oldObject.spec.nodeName) || variables.changedCharges == []
+    messageExpression: >-
+      'the annotation ' + variables.changedCharges[0] + ' of a bound pod may not change'
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -11,6 +11,7 @@ from tests.support.crds import QUEUE_CRD, install
 
 GPU = "nvidia.com/gpu"
 CHARGED_TO = "pyscheduler.io/charged-to"
+CHARGED_AS = "pyscheduler.io/charged-as"
 READ = {"get", "list", "watch"}
 WRITE = {"create", "update", "patch", "delete", "deletecollection"}
 NAMES = (f"object-{number}" for number in itertools.count())
@@ -213,6 +214,33 @@ def test_the_policy_lets_only_the_binding_set_the_charge(client, team):
     for annotations in ({CHARGED_TO: "ads"}, {CHARGED_TO: None}, None):
         assert f"{CHARGED_TO} of a bound pod may not change" in change(annotations=annotations)
     assert change(annotations={"note": "any"}, labels={"pyscheduler.io/queue": "ads"}) == ""
+
+
+@pytest.mark.parametrize(
+    ("recorded", "wanted"),
+    [
+        (None, "non-preemptible"),
+        ("preemptible", "non-preemptible"),
+        ("non-preemptible", "preemptible"),
+        ("non-preemptible", None),
+    ],
+)
+def test_the_policy_lets_only_the_binding_say_whether_a_pod_is_preemptible(
+    client, team, recorded, wanted
+):
+    def change(annotations):
+        return refusal(client.patch, "Pod", name, {"metadata": {"annotations": annotations}}, team)
+
+    name = client.create(pod(team))["metadata"]["name"]
+    assert change({CHARGED_AS: "any"}) == change({CHARGED_AS: None}) == ""
+    stamps = {CHARGED_TO: "vision"} | ({CHARGED_AS: recorded} if recorded else {})
+    binding = {"metadata": {"name": name, "annotations": stamps}, "target": {"name": "a"}}
+
+    client.post("Pod", name, "binding", binding, team)
+
+    assert f"{CHARGED_AS} of a bound pod may not change" in change({CHARGED_AS: wanted})
+    assert client.get("Pod", name, team)["metadata"]["annotations"] == stamps
+    assert change({"note": "any"}) == ""
 
 
 def test_the_policy_lets_a_pod_from_before_it_change(client, team):
