@@ -1,7 +1,10 @@
 """A cluster as its users see it: through the official client, in plain dicts."""
 
+import json
+import sys
 from collections import Counter
 from contextlib import suppress
+from tempfile import NamedTemporaryFile
 
 from kubernetes import client, config, dynamic
 from kubernetes.utils import parse_quantity
@@ -41,6 +44,7 @@ class Cluster:
         self.core = client.CoreV1Api(connection)
         self._dynamic = dynamic.DynamicClient(connection, cache_file=str(scratch / "discovery"))
         self._kubeconfig, self._context, self._scratch = kubeconfig, context, scratch
+        self._user = user
         self._as_user = [f"--as={user}"] if user else []
 
     def seen_by(self, user):
@@ -55,6 +59,16 @@ class Cluster:
     def kubectl(self, *args):
         cache = f"--cache-dir={self._scratch / 'kubectl'}"
         return run("kubectl", *self.flags(), *self._as_user, cache, *args)
+
+    def pyscheduler(self, *args):
+        """The command has no --as, so it gets a kubeconfig that names the user."""
+        kubeconfig = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-ojson"))
+        if self._user:
+            kubeconfig["users"][0]["user"]["as"] = self._user
+        with NamedTemporaryFile("w", dir=self._scratch) as file:
+            json.dump(kubeconfig, file)
+            file.flush()
+            return run(sys.executable, "-m", "pyscheduler", *args, f"--kubeconfig={file.name}")
 
     def create(self, kind, metadata, **fields):
         resource = self._resource(kind)

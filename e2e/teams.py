@@ -56,6 +56,13 @@ class Team:
         for name in jobs:
             self.user.patch("Job", name, {"spec": {"suspend": True}}, self.namespace)
 
+    def stop(self):
+        """Deletes the jobs and pods, and waits until they are gone."""
+        for kind in "Job", "Pod":
+            for each in self.user.list(kind, self.namespace):
+                self.user.delete(kind, each["metadata"]["name"], self.namespace)
+        self._sandbox.wait(lambda: not self.user.list("Pod", self.namespace), "the pods to go")
+
     def pods(self, phase):
         found = self.user.list("Pod", self.namespace, field_selector=f"status.phase={phase}")
         return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]

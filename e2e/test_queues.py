@@ -1,6 +1,7 @@
 """deploy/gpu and deploy/admission, applied over deploy."""
 
 import contextlib
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -40,6 +41,10 @@ def company(sandboxes):
                 sandbox = stack.enter_context(sandboxes())
                 company[name] = Team(sandbox, name, parent, guaranteed, nodes)
         yield SimpleNamespace(**company)
+        # Else a waiting job may reclaim from a namespace that is being deleted, which is forbidden.
+        for teams in DEPARTMENTS.values():
+            for name in teams:
+                company[name].stop()
 
 
 def place(ordinal, team, used, share):
@@ -114,6 +119,38 @@ def test_four_teams_borrow_and_take_back_through_a_failover(cluster, scheduler, 
 
     assert vision.evictions().keys() == victims
     assert [team.evictions() for team in (speech, search, ads)] == [{}, {}, {}]
+
+
+def test_the_queues_command_shows_a_user_the_tree_and_their_own_jobs(company):
+    vision, speech = company.vision, company.speech
+    speech.submit("listen-0", "listen-1")
+    speech.wait_until_it_runs(4)
+    vision.submit(*(f"train-{number}" for number in range(4)))
+    vision.wait_until_it_runs(8)
+    vision.submit("late")
+    vision.wait_until_told(JOB_SIZE, place("1st", vision, 8, 8))
+    vision.wait_until_shown(used=8, waiting=2)
+    vision.wait_until_shown(company.research, used=12, waiting=2)
+    speech.wait_until_shown(used=4)
+
+    printed = vision.user.pyscheduler("queues", f"--namespace={vision.namespace}")
+
+    tree, jobs, note = printed.split("\n\n")
+    # A row has the branch, the name, a bar, and then used, share and guaranteed.
+    rows = re.findall(r"^([|`]- )?(\S+) +(?:-|\S+ +\d+%) +(\d+) +(\d+) +(\d+) ", tree, re.MULTILINE)
+    shown = [(name, bool(branch), *map(int, figures)) for branch, name, *figures in rows]
+    for department, teams in (
+        ((company.research, False, 12, 12, 8), [(speech, 4, 4, 4), (vision, 8, 8, 4)]),
+        ((company.product, False, 0, 0, 4), [(company.search, 0, 0, 2), (company.ads, 0, 0, 2)]),
+    ):
+        assert department in shown, printed
+        below = shown[shown.index(department) + 1 :][:2]
+        assert set(below) == {(team.queue, True, *figures) for team, *figures in teams}, printed
+    assert set(re.findall(r"(\S+/\S+) +(running|\d+) +(\d/\d)", jobs)) == {
+        *((f"{vision.namespace}/train-{number}", "running", "2/2") for number in range(4)),
+        (f"{vision.namespace}/late", "1", "0/2"),
+    }, printed
+    assert "You may not list all nodes and pods" in note
 
 
 def test_a_user_cannot_get_round_the_queue(company):
