@@ -9,7 +9,7 @@ from pyscheduler.framework import KubernetesVersion, Pod
 from pyscheduler.loader import Registry
 from pyscheduler.offline.explain.cluster_copy import ClusterCopy, is_staying
 from pyscheduler.offline.manifests.skipped import note
-from pyscheduler.offline.queues.standing import NO_QUEUES, REFUSED, Standing
+from pyscheduler.offline.queues.standing import IN_NO_LINE, NO_QUEUES, Standing
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.queues import is_queue, sharing_profiles
@@ -78,7 +78,7 @@ def count_queues(setup: Setup, objects: Sequence[Manifest]) -> Standing:
             elif named_queue(pod) and CHARGED_TO not in pod.annotations:
                 strays.append(pod.key)
     notes = [] if any(map(is_queue, objects)) else [NO_QUEUES]
-    return Standing(queues, notes + note(REFUSED, refused) + note(_STRAY, strays))
+    return Standing(queues, notes + note(IN_NO_LINE, refused) + note(_STRAY, strays))
 
 
 def _is_active(manifest: Manifest) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pyscheduler.framework import Pod
 from pyscheduler.offline.manifests.skipped import note
-from pyscheduler.offline.queues.standing import REFUSED, Standing
+from pyscheduler.offline.queues.standing import IN_NO_LINE, Standing
 from pyscheduler.offline.tables.queue_tree import branches
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -35,7 +35,7 @@ def published_queues(queues: Iterable[Manifest], pods: Iterable[Manifest]) -> St
         report = reports.setdefault(name, QueueReport(name, problem=_NO_STATUS))
         report.jobs = sorted(own.values(), key=lambda job: (job.waiting > 0, job.place or 0))
     in_order = [queue for queue, _ in branches(list(reports.values()))]
-    return Standing(in_order, note(REFUSED, refused))
+    return Standing(in_order, note(IN_NO_LINE, refused))
 
 
 def _place_and_queue(pod: Pod, message: str) -> tuple[int | None, str]:

@@ -9,7 +9,7 @@ from pyscheduler.offline.tables.queue_tree import branches
 from pyscheduler.plugins.fair_share.report import QueueReport
 
 NO_QUEUES = "There are no Queues. Until there are, the queue default is open to all, with no limit."
-REFUSED = "These pods are in no line, as their queue does not exist or refuses them"
+IN_NO_LINE = "These pods are in no line, as their queue does not exist or refuses them"
 
 
 class QueuesError(Exception):
