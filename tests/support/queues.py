@@ -9,7 +9,7 @@ from tests.support.batch import GPU, evicted, gpu_pod
 
 QUEUE_LABEL = "pyscheduler.io/queue"
 CHARGED_TO = "pyscheduler.io/charged-to"
-PINNED = {"pyscheduler.io/preemptible": "false"}
+NON_PREEMPTIBLE = {"pyscheduler.io/preemptible": "false"}
 SHARING_PLUGINS = {
     "multiPoint": {
         "enabled": [{"name": "Coscheduling"}, {"name": "FairShare"}],

@@ -24,6 +24,7 @@ from pyscheduler.framework.policy import (
     HeldRoom,
     Holding,
     Placement,
+    ProfileRules,
     Turns,
     Workload,
 )
@@ -115,6 +116,7 @@ __all__ = [
     "PostFilterResult",
     "PreFilterResult",
     "PreemptionCandidate",
+    "ProfileRules",
     "Quantity",
     "QueuedPod",
     "Rejections",

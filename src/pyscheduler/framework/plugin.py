@@ -22,6 +22,7 @@ from pyscheduler.framework.policy import (
     Guarantees,
     HeldRoom,
     Placement,
+    ProfileRules,
     Turns,
     Workload,
 )
@@ -71,11 +72,8 @@ class Plugin:
     idle_points: ClassVar[tuple[str, ...]] = ()
     """Points, such as `preFilter`, where it has no work but a configuration may still enable it."""
 
-    replaces: ClassVar[tuple[str, ...]] = ()
-    """Plugins whose work it does. They are left out of a profile that enables it."""
-
-    conflicts_with: ClassVar[Mapping[str, str]] = {}
-    """Plugins that may not be in one profile with it, each with the reason."""
+    profile_rules: ClassVar[ProfileRules] = ProfileRules()
+    """Which plugins it replaces in a profile, and which may not be beside it."""
 
     eviction_rules: EvictionRules = EvictionRules()
     """For a plugin with `evictable_pods`. Set it in the class or in `__init__`."""
@@ -89,7 +87,7 @@ class Plugin:
         # A mixin that is listed after `Plugin` must not have its hooks hidden by the declarations.
         for mixin in cls.__mro__[cls.__mro__.index(Plugin) + 1 :]:
             for hook in HOOKS & vars(mixin).keys():
-                if not overrides(cls, hook):
+                if not _defines(cls, hook):
                     setattr(cls, hook, vars(mixin)[hook])
 
     @classmethod
@@ -236,7 +234,7 @@ class Plugin:
         return None
 
     def may_evict_together(self, workload: Workload, victims: Sequence[Pod]) -> bool | None:
-        """False rules out these victims, whole gangs included. It is asked of every profile's."""
+        """False rules out these victims, whole gangs included. It is asked about any profile's."""
         return None
 
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
@@ -277,6 +275,17 @@ HOOKS = frozenset(
 ) - {"events"}
 
 
+QUEUE_HOOKS = frozenset(
+    ["may_evict_together", "describe_eviction", "describe_wait", "awaited_pods", "order_in_queue"]
+)
+"""Hooks only in a plugin with `queue_name_of`, since older ones may have helpers of these names."""
+
+
 def overrides(plugin: Plugin | type[Plugin], hook: str) -> bool:
+    is_a_hook = hook not in QUEUE_HOOKS or _defines(plugin, "queue_name_of")
+    return is_a_hook and _defines(plugin, hook)
+
+
+def _defines(plugin: Plugin | type[Plugin], hook: str) -> bool:
     method = getattr(plugin, hook)
     return method is not None and getattr(method, "__func__", method) is not vars(Plugin)[hook]

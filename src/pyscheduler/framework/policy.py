@@ -193,6 +193,15 @@ class EvictionRules(NamedTuple):
     """Whether pods are also evicted for what only their end frees, as `assume_ended` tells."""
 
 
+class ProfileRules(NamedTuple):
+    """How a plugin stands to others, by their names."""
+
+    replaces: tuple[str, ...] = ()
+    """They are left out at the points where it runs."""
+    conflicts_with: Mapping[str, str] = {}
+    """They may not be in its profile, each for this reason."""
+
+
 class Holding(Enum):
     """What a pod holds on a node."""
 

@@ -10,7 +10,7 @@ import msgspec.inspect
 
 from pyscheduler.engine.profile.registry import JOINING_METHODS, points_of
 from pyscheduler.framework import Plugin, PluginArgs
-from pyscheduler.framework.plugin import HOOKS
+from pyscheduler.framework.plugin import HOOKS, QUEUE_HOOKS, overrides
 from pyscheduler.loader.problems import Problem, locate
 
 PARAMETERS = {
@@ -23,8 +23,7 @@ PARAMETERS = {
 _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
     *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
-    *("report_gang", "assume_ended", "may_evict_together", "describe_eviction", "describe_wait"),
-    *("awaited_pods", "order_in_queue"),
+    *("report_gang", "assume_ended", *sorted(QUEUE_HOOKS)),
 )
 NEVER_ASYNC = (
     "__init__",
@@ -46,11 +45,8 @@ _NEEDS_ONE_OF = {
     "report_gang": ("read_gang",),
     "exceeded_limits": ("pre_filter",),
     "evictable_pods": ("post_filter",),
-    "describe_eviction": ("evictable_pods",),
-    "may_evict_together": ("protected_pods",),
     "queue_name_of": ("next_turn",),
     "next_turn": ("queue_name_of",),
-    "order_in_queue": ("queue_name_of",),
 }
 
 
@@ -99,7 +95,7 @@ def has_hook_signature(candidate: type) -> bool:
     return any(
         inspect.isfunction(member) and tuple(inspect.signature(member).parameters)[1:] == expected
         for name, member in vars(candidate).items()
-        if (expected := PARAMETERS.get(name))
+        if (expected := PARAMETERS.get(name)) and name not in QUEUE_HOOKS
     )
 
 
@@ -128,6 +124,8 @@ def _names_in(code: object) -> Iterator[str]:
 def _check_methods(plugin: type[Plugin], mentioned: Set[str]) -> Iterator[Problem]:
     for name, (owner, member) in _members(plugin).items():
         fault = None
+        if name in QUEUE_HOOKS and not overrides(plugin, name):
+            continue
         if name in PARAMETERS:
             fault = _fault_in_hook(plugin, name, member)
         elif inspect.isfunction(member) and not (name.startswith("_") or name in mentioned):

@@ -5,4 +5,7 @@ class DefaultBinder(Plugin):
     """Posts the Binding."""
 
     async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        await self.handle.api.bind(pod, node_name, state.get(BINDING_ANNOTATIONS))
+        if annotations := state.get(BINDING_ANNOTATIONS):
+            await self.handle.api.bind(pod, node_name, annotations)
+        else:  # a plugin may have wrapped `bind` as it was released, with two arguments
+            await self.handle.api.bind(pod, node_name)

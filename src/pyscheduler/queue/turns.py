@@ -79,7 +79,7 @@ class _Heads(Mapping[str, Pod]):
 
     @property
     def has_a_queue(self) -> bool:
-        """It is quick for as long as most are served."""
+        """Whether any named queue has an entry."""
         return next(iter(self), None) is not None
 
 

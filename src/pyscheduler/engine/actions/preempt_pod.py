@@ -117,7 +117,7 @@ class PodPreemption:
 def _lacks_devices(
     profile: Profile, victims: Victims, verdicts: Verdicts, found: PostFilterResult
 ) -> bool:
-    """And may evict for them."""
+    """Whether a plugin of devices refused the pod, and the policy may evict for devices."""
     if not victims.policy.rules.for_devices:
         return False
     rejectors = found.rejectors.union(each.plugin for each in verdicts.blamed)

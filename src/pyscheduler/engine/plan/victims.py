@@ -108,7 +108,7 @@ class Victims:
         return not all(hook.ask(self.workload, pods) for hook in self.vetoes)
 
     def rounds(self) -> Iterator[int]:
-        """Takes the workload through those in which the policy has an answer, and its last."""
+        """Yields each round that the policy does not skip. The last always runs."""
         last = self.policy.rules.rounds - 1
         try:
             for number in range(last + 1):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pyscheduler.config import Catalog, PluginSpec
 from pyscheduler.config.catalog import Defaults
-from pyscheduler.framework import Plugin
+from pyscheduler.framework import Plugin, ProfileRules
 from pyscheduler.framework.plugin import overrides
 
 # A class joins a point of the configuration if it overrides any of these methods.
@@ -40,7 +40,9 @@ def catalog(plugins: Iterable[type[Plugin]], defaults: Defaults) -> Catalog:
     for plugin in plugins:
         points = points_of(plugin)
         idle = frozenset(plugin.idle_points) - points
+        stated: object = plugin.profile_rules  # an older plugin may mean something else by it
+        rules = stated if isinstance(stated, ProfileRules) else ProfileRules()
         specs[plugin.name] = PluginSpec(
-            points, plugin.Args, idle, replaces=plugin.replaces, conflicts=plugin.conflicts_with
+            points, plugin.Args, idle, replaces=rules.replaces, conflicts=rules.conflicts_with
         )
     return Catalog(specs, defaults)

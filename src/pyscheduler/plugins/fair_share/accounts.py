@@ -19,8 +19,12 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 )
 from pyscheduler.plugins.fair_share.amounts import Amounts, size_of
 from pyscheduler.plugins.fair_share.devices import Devices
-from pyscheduler.plugins.fair_share.jobs import Charge, Job, Kind, Order, kind_of
-from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE, asks_to_be_pinned, named_queue
+from pyscheduler.plugins.fair_share.jobs import Charge, Job, Order, VictimClass, class_of
+from pyscheduler.plugins.fair_share.naming import (
+    NON_PREEMPTIBLE,
+    is_marked_non_preemptible,
+    named_queue,
+)
 from pyscheduler.plugins.fair_share.objects import (
     CHARGED_AS,
     CHARGED_TO,
@@ -39,7 +43,7 @@ class Accounts:
         self.on_touch: Callable[[], None] = lambda: None
         """Called as the first pod after a `sync` changes."""
         self.charges: dict[str, Charge] = {}
-        self.running_kinds: dict[str, Kind] = {}
+        self.victim_classes: dict[str, VictimClass] = {}
         """By UID, as `charges` is."""
         self.tree = Tree(())
         self.devices = Devices(handle, self._recount)
@@ -269,9 +273,9 @@ class Accounts:
             queue = tree.default
         charge.queue_name, charge.refusal, charge.job = queue.name, "", None
         if stamp:
-            charge.is_pinned = pod.annotations.get(CHARGED_AS) == NON_PREEMPTIBLE
+            charge.is_non_preemptible = pod.annotations.get(CHARGED_AS) == NON_PREEMPTIBLE
         else:  # it was never held to the guarantee
-            charge.is_pinned = asks_to_be_pinned(pod) and bool(queue.guaranteed)
+            charge.is_non_preemptible = is_marked_non_preemptible(pod) and bool(queue.guaranteed)
         if start := charge.pod.status.start_time:
             charge.started = start.timestamp()
 
@@ -279,7 +283,7 @@ class Accounts:
         pod = charge.pod
         name, charge.refusal = self.admit(pod)
         charge.queue_name = "" if charge.refusal else name
-        charge.is_pinned = asks_to_be_pinned(pod)
+        charge.is_non_preemptible = is_marked_non_preemptible(pod)
         if charge.refusal or pod.terminating or pod.spec.scheduling_gates:
             charge.job = None
             return
@@ -323,16 +327,18 @@ class Accounts:
         self.bookings += 1
         for moved in self._followers:
             moved.add(queue)
-        if is_used and charge.is_pinned:
-            queue.pinned.add(amounts, sign)
+        if is_used and charge.is_non_preemptible:
+            queue.non_preemptible.add(amounts, sign)
         if job:
             (queue.line.add if sign > 0 else queue.line.remove)(job, charge)
         elif charge.is_on_a_node:
             if sign > 0:
                 queue.running[uid] = charge
-                self.running_kinds[uid] = kind_of(queue.name, charge.size, charge.is_pinned)
+                self.victim_classes[uid] = class_of(
+                    queue.name, charge.size, charge.is_non_preemptible
+                )
             else:
-                del queue.running[uid], self.running_kinds[uid]
+                del queue.running[uid], self.victim_classes[uid]
             if self.tree.has_pools:
                 self.on_nodes.setdefault(charge.node_name, Amounts()).add(amounts, sign)
                 if not self.on_nodes[charge.node_name]:

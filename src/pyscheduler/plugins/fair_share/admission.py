@@ -63,7 +63,7 @@ class Admission:
         if queue is None or any(each.refusal for each in members):
             yield _refusal(next(each.refusal for each in members if each.refusal), REFUSED)
             return
-        if len({(each.queue_name, each.is_pinned) for each in members}) > 1:
+        if len({(each.queue_name, each.is_non_preemptible) for each in members}) > 1:
             yield _refusal("its members differ in their queue, or in being preemptible", REFUSED)
             return
         if job and job.waiting and not workload.placed_count:
@@ -72,7 +72,7 @@ class Admission:
                 job.obstacle = Obstacle.ORDER
                 yield _refusal(f'queue "{queue.name}" is Strict, and an earlier job waits')
                 return
-        if first.is_pinned or queue.is_limited:
+        if first.is_non_preemptible or queue.is_limited:
             for excess in excesses(accounts, queue, members, *self._amounts(workload, members)):
                 if job:
                     job.obstacle = Obstacle.LIMIT

@@ -65,7 +65,7 @@ def is_device(name: str) -> bool:
     return "/" in name
 
 
-def devices_first(names: Collection[str]) -> list[str]:
+def devices_or_all(names: Collection[str]) -> list[str]:
     """The devices among them, or else all. A GPU pod is judged by its GPUs, and not by its CPU."""
     return sorted([name for name in names if is_device(name)] or names)
 

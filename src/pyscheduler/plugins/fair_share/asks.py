@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from pyscheduler.framework import Holding
-from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_first, is_device
+from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_or_all, is_device
 from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.tree import Queue
 
@@ -40,7 +40,7 @@ class Ask:
     def contested(self, level: Queue, among: Collection[str] | None = None) -> list[str]:
         """By which it is compared with that queue's siblings, or with a pod that has `among`."""
         asked = level.bottlenecks.intersection(self.amounts) or self.amounts.keys() - {"pods"}
-        return devices_first([name for name in asked if among is None or name in among])
+        return devices_or_all([name for name in asked if among is None or name in among])
 
     def standing(self, queue: Queue, names: Iterable[str]) -> Standing:
         use, asked, guaranteed = self.use[queue], self.amounts, queue.guaranteed

@@ -8,7 +8,7 @@ from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.jobs import Obstacle
 from pyscheduler.plugins.fair_share.limits import excesses
-from pyscheduler.plugins.fair_share.naming import asks_to_be_pinned, named_queue
+from pyscheduler.plugins.fair_share.naming import is_marked_non_preemptible, named_queue
 from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES, respecified
 from pyscheduler.plugins.inter_pod_affinity.terms import NAMESPACES
 
@@ -19,7 +19,7 @@ def events(accounts: Accounts) -> list[ClusterEvent]:
     def limited_shape(pod: Pod) -> Hashable:
         charge = accounts.charge_of(pod)
         if charge and charge.job and charge.job.obstacle is Obstacle.LIMIT:
-            return charge.queue_name, charge.size, charge.is_pinned
+            return charge.queue_name, charge.size, charge.is_non_preemptible
         return None
 
     def is_within_limits_now(pod: Pod, _old: Pod, _new: Pod | None) -> bool:
@@ -46,7 +46,9 @@ def events(accounts: Accounts) -> list[ClusterEvent]:
 
 
 def _asks_otherwise(_pod: Pod, old: Pod, new: Pod) -> bool:
-    return named_queue(old) != named_queue(new) or asks_to_be_pinned(old) != asks_to_be_pinned(new)
+    return named_queue(old) != named_queue(new) or is_marked_non_preemptible(
+        old
+    ) != is_marked_non_preemptible(new)
 
 
 def _names_another(_pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:

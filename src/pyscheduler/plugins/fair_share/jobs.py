@@ -26,15 +26,15 @@ class Obstacle(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class VictimClass:
     """All that reclaim needs to know of a running pod, but for its age."""
 
     queue_name: str
     size: Size
-    is_pinned: bool
+    is_non_preemptible: bool
 
 
-kind_of = lru_cache(maxsize=16384)(Kind)
+class_of = lru_cache(maxsize=16384)(VictimClass)
 """Like pods share one, so it is quick to hash."""
 
 
@@ -47,8 +47,7 @@ class Charge:
     queue_name: str = ""
     """Empty while it counts nowhere."""
     refusal: str = ""
-    is_pinned: bool = False
-    """It is not preemptible."""
+    is_non_preemptible: bool = False
     holding: Holding = Holding.NOTHING
     node_name: str = ""
     job: "Job | None" = None

@@ -6,7 +6,7 @@ from functools import partial
 
 from pyscheduler.framework import Excess, Holding, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
-from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_first
+from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_or_all
 from pyscheduler.plugins.fair_share.jobs import Charge
 from pyscheduler.plugins.fair_share.tree import Queue
 from pyscheduler.plugins.fair_share.wording import figure
@@ -39,23 +39,26 @@ def excesses(
             if name in asked and used + asked[name] > limit:
                 figures = _figures(name, asked[name], used, limit)
                 yield Excess(
-                    f'queue "{each.name}" is at its limit of {figures}',
+                    f'queue "{each.name}" would pass its limit of {figures}',
                     name,
                     used + asked[name] - limit,
                     _PodsUnder(each),
                     OVER_QUOTA,
                     partial(_held_by, accounts, name),
                 )
-    if members[0].is_pinned:
+    if members[0].is_non_preemptible:
         subject = (
             f'a pod that is not preemptible must fit within the guarantee of queue "{queue.name}"'
         )
         named = covered(queue.guaranteed, asked)
         if not named:
-            lacking = " or ".join(devices_first(asked.keys() - {"pods"} or asked))
+            lacking = " or ".join(devices_or_all(asked.keys() - {"pods"} or asked))
             yield Excess(f"{subject}, which has no {lacking}", "pods", 1, (), OVER_QUOTA)
         for name in named:
-            used, allowed = queue.pinned[name] - own[name] - placed[name], queue.guaranteed[name]
+            used, allowed = (
+                queue.non_preemptible[name] - own[name] - placed[name],
+                queue.guaranteed[name],
+            )
             if used + asked[name] > allowed:
                 message = f"{subject}, for {_figures(name, asked[name], used, allowed)}"
                 yield Excess(message, "pods", 1, (), OVER_QUOTA)

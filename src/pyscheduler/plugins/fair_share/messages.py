@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from pyscheduler.framework import Clock, Pod
-from pyscheduler.plugins.fair_share.amounts import devices_first
+from pyscheduler.plugins.fair_share.amounts import devices_or_all
 from pyscheduler.plugins.fair_share.asks import Ask, Standing, branch
 from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.naming import job_name
@@ -79,7 +79,7 @@ def main_resource(queue: Queue, names: Collection[str]) -> str:
         is_scarce = any(name in each.bottlenecks for each in queue.path)
         return is_scarce, is_named, name != "pods", name == "cpu"
 
-    return max(devices_first(names), key=rank, default="cpu")
+    return max(devices_or_all(names), key=rank, default="cpu")
 
 
 def preempted(ask: Ask, pod: Pod) -> str:

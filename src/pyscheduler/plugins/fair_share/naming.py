@@ -24,7 +24,7 @@ def named_queue(subject: Pod | ApiObject | None) -> str:
     return next((name for name in by_volcano if name and name != DEFAULT_QUEUE), "")
 
 
-def asks_to_be_pinned(pod: Pod) -> bool:
+def is_marked_non_preemptible(pod: Pod) -> bool:
     stated = pod.labels.get(PREEMPTIBLE) or pod.annotations.get(PREEMPTIBLE)
     if stated:
         return stated.lower() == "false"

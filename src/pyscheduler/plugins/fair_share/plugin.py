@@ -23,6 +23,7 @@ from pyscheduler.framework import (
     Pod,
     Pods,
     PostFilterResult,
+    ProfileRules,
     Rejections,
     Status,
     Turns,
@@ -67,10 +68,12 @@ class FairShare(DefaultPreemption):
                 raise ArgsError("usageHalfLife", "must be at least 1 second")
 
     args: Args
-    replaces = (DefaultPreemption.name,)
-    conflicts_with = {
-        "CapacityScheduling": "each would take back room that the other has given out"
-    }
+    profile_rules = ProfileRules(
+        replaces=(DefaultPreemption.name,),
+        conflicts_with={
+            "CapacityScheduling": "each would take back room that the other has given out"
+        },
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -154,8 +157,8 @@ class FairShare(DefaultPreemption):
                 return Status.unschedulable(excess.message)
         stamps = state.setdefault(BINDING_ANNOTATIONS, {})
         stamps[CHARGED_TO] = charge.queue_name
-        if charge.is_pinned or CHARGED_AS in pod.annotations:
-            stamps[CHARGED_AS] = NON_PREEMPTIBLE if charge.is_pinned else "preemptible"
+        if charge.is_non_preemptible or CHARGED_AS in pod.annotations:
+            stamps[CHARGED_AS] = NON_PREEMPTIBLE if charge.is_non_preemptible else "preemptible"
         return None
 
     # Victims.
@@ -280,5 +283,5 @@ class FairShare(DefaultPreemption):
 
 
 def _round_of(workload: Workload) -> Round:
-    """Another plugin's search may have any number of them."""
+    """Clamped, since another plugin's search may have more rounds."""
     return Round(min(workload.round, max(Round)))

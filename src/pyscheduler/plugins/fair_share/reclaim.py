@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from pyscheduler.framework import Guarantees, Handle, Holding, Mask, Pod, Pods
 from pyscheduler.plugins.fair_share.accounts import Accounts
-from pyscheduler.plugins.fair_share.amounts import Amounts, Size, covered, devices_first
+from pyscheduler.plugins.fair_share.amounts import Amounts, Size, covered, devices_or_all
 from pyscheduler.plugins.fair_share.asks import Ask, Standing, branch
-from pyscheduler.plugins.fair_share.jobs import Kind
+from pyscheduler.plugins.fair_share.jobs import VictimClass
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
 
@@ -58,18 +58,18 @@ class _Floor(NamedTuple):
         return False
 
 
-class _Kinds:
-    """Asks about each kind of pod once, where a cluster has thousands of pods."""
+class _Classes:
+    """Asks about each class of victim once, where a cluster has thousands of pods."""
 
     def __init__(self, accounts: Accounts, pods: Pods) -> None:
-        kind_of = accounts.running_kinds.get
-        self._kinds = [kind_of(pod.uid) for pod in pods]
-        self.distinct = set(filter(None, set(self._kinds)))
+        class_of = accounts.victim_classes.get
+        self._classes = [class_of(pod.uid) for pod in pods]
+        self.distinct = set(filter(None, set(self._classes)))
 
-    def map(self, answer: Callable[[Kind], T], in_no_queue: T) -> NDArray[Any]:
-        answers: dict[Kind | None, T] = {kind: answer(kind) for kind in self.distinct}
+    def map(self, answer: Callable[[VictimClass], T], in_no_queue: T) -> NDArray[Any]:
+        answers: dict[VictimClass | None, T] = {like: answer(like) for like in self.distinct}
         answers[None] = in_no_queue
-        return np.fromiter(map(answers.get, self._kinds), type(in_no_queue), len(self._kinds))
+        return np.fromiter(map(answers.get, self._classes), type(in_no_queue), len(self._classes))
 
 
 class Reclaim:
@@ -104,22 +104,22 @@ class Reclaim:
         allowed = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)
         home = self.ask.queue.name if self.ask else ""
         if allowed.any():
-            kinds = _Kinds(self._accounts, pods.subset(allowed))
-            allowed[allowed] = kinds.map(lambda kind: kind.queue_name == home, True)
+            classes = _Classes(self._accounts, pods.subset(allowed))
+            allowed[allowed] = classes.map(lambda like: like.queue_name == home, True)
         if len(pods) and any(map(self.is_worth, (Round.ABOVE_SHARE, Round.ABOVE_GUARANTEE))):
             allowed |= pods.leaving | self._reclaimable(pods, round_)
         return allowed
 
     def protected(self, pods: Pods, round_: Round) -> Guarantees:
         """How far each queue may be cut. It only narrows the search, and `allows` decides."""
-        kinds, numbers = _Kinds(self._accounts, pods), dict[str, int]()
-        most = kinds.map(partial(self._count, round_=round_), math.inf)
-        owners = kinds.map(lambda kind: numbers.setdefault(kind.queue_name, len(numbers)), -1)
+        classes, numbers = _Classes(self._accounts, pods), dict[str, int]()
+        most = classes.map(partial(self._count, round_=round_), math.inf)
+        owners = classes.map(lambda like: numbers.setdefault(like.queue_name, len(numbers)), -1)
         owners[most == math.inf], most[most == math.inf] = -1, 0
         # The engine adds up what pods request, so those with claims are counted by the head.
         surplus, unmeasured = {}, np.ones(len(pods), bool)
-        for name in {devices_first(kind.size.names)[0] for kind in kinds.distinct}:
-            amounts = kinds.map(partial(_measure, name), 0.0)
+        for name in {devices_or_all(like.size.names)[0] for like in classes.distinct}:
+            amounts = classes.map(partial(_measure, name), 0.0)
             is_measured = (amounts > 0) & (amounts == pods.requests(name))
             surplus[name] = most * amounts * is_measured
             unmeasured &= ~is_measured
@@ -127,20 +127,20 @@ class Reclaim:
 
     def allows(self, victims: Sequence[Pod], round_: Round) -> bool:
         lost: dict[Queue, dict[Hashable, Amounts]] = {}
-        kinds: set[tuple[Queue, Size]] = set()
+        classes: set[tuple[Queue, Size]] = set()
         for victim in victims:
             charge = self._accounts.charges.get(victim.uid)
             queue = self._accounts.queue_of(charge)
             if charge is None or queue is None or charge.holding is not Holding.PLACED:
                 continue
-            if charge.is_pinned:
+            if charge.is_non_preemptible:
                 return False
-            kinds.add((queue, charge.size))
+            classes.add((queue, charge.size))
             gang = self._handle.gang_of(victim) if len(victims) > 1 else None
             for each in queue.path:
                 jobs = lost.setdefault(each, {})
                 jobs.setdefault(gang.key if gang else charge, Amounts()).add(charge.size.amounts)
-        for queue, size in kinds:
+        for queue, size in classes:
             floors = self._floors(queue, size, round_)
             if floors is None or not all(f.holds(list(lost[f.queue].values())) for f in floors):
                 return False
@@ -161,12 +161,12 @@ class Reclaim:
         return False
 
     def _reclaimable(self, pods: Pods, round_: Round) -> Mask:
-        kinds, queues = _Kinds(self._accounts, pods), self._accounts.tree.queues
+        classes, queues = _Classes(self._accounts, pods), self._accounts.tree.queues
         home = self.ask.queue.name if self.ask else ""
-        allowed: Mask = kinds.map(
+        allowed: Mask = classes.map(
             lambda k: k.queue_name != home and self._count(k, round_) > 0, False
         )
-        min_runtime = kinds.map(lambda kind: float(queues[kind.queue_name].min_runtime), 0.0)
+        min_runtime = classes.map(lambda like: float(queues[like.queue_name].min_runtime), 0.0)
         (timed,) = (allowed & (min_runtime > 0)).nonzero()
         started = [self._accounts.charges[each.uid].started or 0 for each in pods.subset(timed)]
         old_enough_at = min_runtime[timed] + started
@@ -177,12 +177,12 @@ class Reclaim:
             self._waits_for_the_young |= round_ is Round.ABOVE_SHARE
         return allowed
 
-    def _count(self, kind: Kind, round_: Round) -> float:
+    def _count(self, like: VictimClass, round_: Round) -> float:
         """How many such pods their queue may lose."""
-        floors = self._floors(self._accounts.tree.queues[kind.queue_name], kind.size, round_)
-        if floors is None or kind.is_pinned:
+        floors = self._floors(self._accounts.tree.queues[like.queue_name], like.size, round_)
+        if floors is None or like.is_non_preemptible:
             return 0.0
-        return float(max(min((each.count(kind.size) for each in floors), default=math.inf), 0))
+        return float(max(min((each.count(like.size) for each in floors), default=math.inf), 0))
 
     def _floors(self, queue: Queue, size: Size, round_: Round) -> list[_Floor] | None:
         """What must be left of the queues that such a victim counts in. None if it may not go."""
@@ -201,7 +201,7 @@ class Reclaim:
         floors = [
             _Floor(each, {name: each.staying(name) - each.guaranteed[name] for name in names})
             for each in theirs
-            if (names := devices_first(covered(each.guaranteed, size.names)))
+            if (names := devices_or_all(covered(each.guaranteed, size.names)))
         ]
         if ask is None:
             return floors
@@ -225,5 +225,5 @@ class Reclaim:
         return floors
 
 
-def _measure(name: str, kind: Kind) -> float:
-    return float(kind.size.amounts[name] * (devices_first(kind.size.names)[0] == name))
+def _measure(name: str, like: VictimClass) -> float:
+    return float(like.size.amounts[name] * (devices_or_all(like.size.names)[0] == name))

@@ -42,7 +42,7 @@ class Queue:
     nominated: Amounts = field(default_factory=Amounts)
     leaving: Amounts = field(default_factory=Amounts)
     waiting: Amounts = field(default_factory=Amounts)
-    pinned: Amounts = field(default_factory=Amounts)
+    non_preemptible: Amounts = field(default_factory=Amounts)
     """The part of its own pods' `use` that is not preemptible."""
     demand: Counter[Size] = field(default_factory=Counter)
     """Its own pods that run or wait."""

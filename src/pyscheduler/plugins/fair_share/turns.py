@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from pyscheduler.plugins.fair_share.accounts import Accounts
-from pyscheduler.plugins.fair_share.amounts import covered, devices_first, dominant
+from pyscheduler.plugins.fair_share.amounts import covered, devices_or_all, dominant
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
 
@@ -27,7 +27,7 @@ class _Ranks(dict[Queue, tuple[int, float]]):
             if met < 1:
                 return _BELOW_GUARANTEE, met
         if scarce := queue.bottlenecks.intersection(queue.waiting):
-            parts = (use[n] / (queue.share[n] or 1e-9) for n in devices_first(scarce))
+            parts = (use[n] / (queue.share[n] or 1e-9) for n in devices_or_all(scarce))
             return _OTHERS, max(parts)
         # All will get what they ask for, so no backlog should keep a small team waiting.
         capacity = self._shares.pool_of(queue).capacity

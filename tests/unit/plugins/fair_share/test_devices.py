@@ -50,7 +50,7 @@ def test_a_limit_holds_under_either_name(scheduler, kind, name):
     wanted, each = kind
     scheduler.add(queue("a", limit={name: str(2 * each)}), *claimants("a", 4, wanted))
     assert bound(scheduler) == {"a-0", "a-1"}
-    assert f'queue "a" is at its limit of {name}' in scheduler.message("a-3")
+    assert f'queue "a" would pass its limit of {name}' in scheduler.message("a-3")
     report = reports(scheduler)["a"]
     assert report.used[CLASS] == report.waiting[CLASS] == 2 * each
     leave(scheduler, ["a-0"])
@@ -90,7 +90,7 @@ def test_a_request_of_unknown_size_is_held_to_the_limit_by_what_it_gets(schedule
     scheduler.add(queue("a", limit={CLASS: "2"}), *claimants("a", 1, wanted))
     scheduler.advance(60)
     assert not bound(scheduler)
-    assert "is at its limit" in scheduler.message("a-0")
+    assert "would pass its limit" in scheduler.message("a-0")
     assert len(scheduler.attempts("a-0")) < 5
 
 

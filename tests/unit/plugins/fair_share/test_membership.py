@@ -188,7 +188,7 @@ class TestLimits:
         scheduler.add(*team_pods("a", 5))
         assert use(scheduler) == {"a": 2, "b": 2}
         assert scheduler.reason("a-4") == "QuotaExceeded"
-        why = 'queue "dept" is at its limit of example.com/gpu: 1 asked, 4 used, 4 allowed'
+        why = 'queue "dept" would pass its limit of example.com/gpu: 1 asked, 4 used, 4 allowed'
         assert why in scheduler.message("a-4")
         for name in ("b-0", "b-1"):
             scheduler.delete("Pod", name)

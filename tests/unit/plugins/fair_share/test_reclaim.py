@@ -3,7 +3,7 @@ import pytest
 from pyscheduler.testing import make_pod
 from tests.support.batch import GPU, bound, evicted, finish_evictions, gang, gpu_pod, nominated
 from tests.support.queues import (
-    PINNED,
+    NON_PREEMPTIBLE,
     SHARING_PLUGINS,
     gpu_nodes,
     in_queue,
@@ -146,7 +146,9 @@ def test_disruption_budgets_are_honoured(scheduler):
 
 @pytest.mark.parametrize("field", ["labels", "annotations"])
 def test_a_pod_that_is_not_preemptible_must_fit_its_guarantee_and_then_stays(scheduler, field):
-    scheduler.add(*gpu_nodes(1), queue("a", 2), queue("b"), *team_pods("a", 3, **{field: PINNED}))
+    scheduler.add(
+        *gpu_nodes(1), queue("a", 2), queue("b"), *team_pods("a", 3, **{field: NON_PREEMPTIBLE})
+    )
     assert bound(scheduler) == {"a-0", "a-1"}
     assert scheduler.reason("a-2") == "QuotaExceeded"
     assert 'within the guarantee of queue "a", for example.com/gpu: 1 asked, 2 used, 2 allowed' in (
@@ -161,15 +163,17 @@ def test_a_pod_that_is_not_preemptible_must_fit_its_guarantee_and_then_stays(sch
     assert bound(scheduler, "a") == {"a-1", "a-2"}
 
 
-def test_a_guarantee_of_cpu_pins_no_gpu(scheduler):
-    scheduler.add(*gpu_nodes(1), queue("a", {"cpu": "8"}), *team_pods("a", 1, cpu=1, labels=PINNED))
+def test_a_guarantee_of_cpu_covers_no_gpu(scheduler):
+    scheduler.add(
+        *gpu_nodes(1), queue("a", {"cpu": "8"}), *team_pods("a", 1, cpu=1, labels=NON_PREEMPTIBLE)
+    )
     assert 'queue "a", which has no example.com/gpu' in scheduler.message("a-0")
 
 
 def test_a_label_added_later_protects_nothing(scheduler):
     scheduler.add(*gpu_nodes(1), queue("a", 1), queue("b", 7), *team_pods("a", 8))
     for name in bound(scheduler):
-        scheduler.patch("Pod", name, {"metadata": {"labels": PINNED}})
+        scheduler.patch("Pod", name, {"metadata": {"labels": NON_PREEMPTIBLE}})
     scheduler.add(*team_pods("b", 7))
     assert len(evicted(scheduler)) == 7
 
