@@ -26,7 +26,7 @@ from pyscheduler.offline.explain.report import GangReport, Gate, Rule, Waiting, 
 from pyscheduler.offline.explain.report import Result as Outcome
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.setup import Setup
-from pyscheduler.plugins.fair_share.wording import ordinal, place_in
+from pyscheduler.plugins.fair_share.wording import place_in, place_words
 from pyscheduler.telemetry import logs
 
 _KINDS_JUDGED = 8
@@ -223,7 +223,7 @@ def _with_place(refusal: str, pods_message: str) -> str:
     """A pod's message ends with its gang's place, if that waits in a queue."""
     if not (told := place_in(pods_message)):
         return refusal
-    start = pods_message.rindex(f"{ordinal(told[0])} in queue {told[1]},")
+    start = pods_message.rindex(place_words(*told))
     return f"{refusal.removesuffix('.')}. {pods_message[start:]}"
 
 

@@ -34,3 +34,8 @@ def place_in(message: str) -> tuple[int, str] | None:
     """The place and the queue that a pod's message gives."""
     found = _PLACE.findall(message)
     return (int(found[-1][0]), found[-1][1]) if found else None
+
+
+def place_words(place: int, queue_name: str) -> str:
+    """The words from which `place_in` has read these two."""
+    return f"{ordinal(place)} in queue {queue_name},"
