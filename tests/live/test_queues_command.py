@@ -6,7 +6,10 @@ import sys
 
 import pytest
 
+from pyscheduler.offline.manifests.validation import Invalid, check
+from pyscheduler.plugins.fair_share.objects import QUEUES
 from pyscheduler.testing import wait_for
+from pyscheduler.testing.client import ApiError
 from tests.support import crds
 from tests.support.batch import GPU
 from tests.support.queues import gpu_nodes, queue, sharing_config, team_pods
@@ -52,6 +55,17 @@ def allow_reading_queues(cluster, team):
     )
     subject = f"--serviceaccount={team}:user"
     cluster.kubectl("create", "clusterrolebinding", "queues", "--clusterrole=queues", subject)
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_crds(cluster):
+    """The API server takes a moment to delete those of the test before."""
+
+    def are_gone():
+        found = cluster.client.list("CustomResourceDefinition")
+        return not any("deletionTimestamp" in each["metadata"] for each in found)
+
+    wait_for(are_gone, 60, "the earlier CRDs to be deleted")
 
 
 @pytest.fixture
@@ -105,6 +119,86 @@ def test_a_namespaces_user_sees_the_numbers_that_an_administrator_does(cluster, 
     elsewhere = pyscheduler(*user, "-n", "b").stdout
     assert "|- a " in elsewhere
     assert 'you may not list pods in "b" either' in elsewhere
+
+
+def test_a_namespaces_user_sees_the_tree_and_the_jobs_that_an_administrator_does(
+    cluster, run_scheduler
+):
+    client = cluster.client
+    crds.install(client, crds.QUEUE_CRD, crds.VOLCANO_QUEUE_CRD)
+    client.create_all([*gpu_nodes(1, 1), namespace("a")])
+    parents = {
+        "loop-1": "loop-2",
+        "loop-2": "loop-1",
+        "under": "loop-1",
+        "lost": "gone",
+        "low": "lost",
+    }
+    client.create_all([queue("a"), *(queue(name, parent=parents[name]) for name in parents)])
+    client.create(queue("vol") | {"apiVersion": "scheduling.volcano.sh/v1beta1", "spec": {}})
+    user = "queues", "-n", "a", "--kubeconfig", user_of(cluster, "a")
+    allow_reading_queues(cluster, "a")
+    run_scheduler(sharing_config())
+    client.create(*team_pods("a", 1, namespace="a"))
+    cluster.wait_until_bound("a-0", "a")
+    client.create_all(
+        [
+            *team_pods("a", 1, first=1, namespace="a", schedulingGates=[{"name": "example.com/x"}]),
+            *team_pods("a", 1, first=2, namespace="a", schedulerName="pyscheduler-batch"),
+            *team_pods("vol", 1, 3, namespace="a"),
+        ]
+    )
+
+    def view(standing):
+        return {q["name"]: (q["parent"], q["problem"], q["jobs"]) for q in standing["queues"]}
+
+    def is_current():
+        standing = json.loads(pyscheduler(*user, "-o", "json").stdout or '{"queues": []}')
+        is_written = "written its status" not in json.dumps(standing)
+        return is_written and jobs(standing).get("vol-0") and standing
+
+    own = wait_for(is_current, 60, "the rights to apply and the status to be written")
+    whole = answer("queues", "--kubeconfig", cluster.kubeconfig)
+
+    assert jobs(own) == {"a-0": None, "vol-0": 1}
+    assert view(own) == view(whole) | {"vol": ("", view(own)["vol"][1], view(whole)["vol"][2])}
+    assert own["notes"][0] == whole["notes"][0]
+    assert own["notes"][0].endswith("lacks FairShare: a/a-2.")
+    rows = [line.split() for line in pyscheduler(*user).stdout.splitlines()]
+    assert ["vol", "a/vol-0", "1", "0/1", "-", "3"] in rows
+    assert not any(word.isdigit() for word in next(row for row in rows if row[:1] == ["vol"]))
+
+
+def test_the_offline_check_of_a_queue_agrees_with_the_crd(cluster):
+    crds.install(cluster.client, crds.QUEUE_CRD)
+    names = ["a.b", "a..b", "a.-b", "-a", "A", "a" * 63, "a" * 64]
+    amounts = [2, 0.5, "0.5", "500m", "1.5Gi", "1e3", "1e100", 1e99, "-1", "1 ", "1K", "+.5", ""]
+    selectors = [{"a/b": "C_d"}, {"a": ""}, {"a b": "c"}, {"a": "c d"}, {"a": "c" * 64}]
+    values = {
+        "parent": [*names, "q", ""],
+        "namespaces": [*([name] for name in names), ["*", "a"], ["a", "a"], ["*", "*"], []],
+        "guaranteed": [{GPU: amount} for amount in amounts],
+        "limit": [{f"r{index}": 1 for index in range(size)} for size in (64, 65)],
+        "nodeSelector": selectors,
+        "minRuntime": ["0", "1h30m", "1.5h", ".5s", "10", 10, 0, "", "+5m", "-5m", "5µs", "1d"],
+        "weight": [0.5, 0, -1, "1"],
+    }
+    given = [queue(name) for name in names]
+    given += [queue("q", **{field: value}) for field in values for value in values[field]]
+
+    def is_refused(error, attempt, *args):
+        try:
+            attempt(*args)
+        except error:
+            return True
+        return False
+
+    dry_run = "POST", f"{QUEUES.path()}?dryRun=All"
+    live = [each for each in given if is_refused(ApiError, cluster.client.request, *dry_run, each)]
+    offline = [each for each in given if is_refused(Invalid, check, each, [QUEUES])]
+
+    assert 0 < len(live) < len(given)
+    assert offline == live
 
 
 @pytest.mark.usefixtures("teams")

@@ -9,10 +9,12 @@ from click.testing import CliRunner
 from pyscheduler.cli.queues import queues as command
 from pyscheduler.offline.manifests.queue_fields import SPEC_FIELDS
 from pyscheduler.telemetry import logs
-from tests.support import docs
-from tests.support.batch import GPU
+from tests.support import docs, jobs
+from tests.support import queues as support
+from tests.support.batch import GPU, gpu_pod
 from tests.support.crds import QUEUE_CRD
-from tests.support.queues import gpu_nodes, queue, team_pods
+from tests.support.queues import CHARGED_TO, QUEUE_LABEL, gpu_nodes, in_queue, queue
+from tests.support.rules import namespace
 
 EXAMPLE = docs.ROOT / "examples" / "queues" / "cluster.yaml"
 TREE = """\
@@ -44,6 +46,14 @@ def queues():
     yield queues
     gc.set_threshold(*threshold)
     logs.structlog.reset_defaults()
+
+
+def team_pods(*args, **fields):
+    return support.team_pods(*args, **{"schedulerName": "pyscheduler-gpu"} | fields)
+
+
+def notes_on(queues, *objects):
+    return standing(queues(list(objects), "-o", "json"))[1]
 
 
 def standing(result):
@@ -102,11 +112,148 @@ def test_notes_name_the_pods_that_are_in_no_line(queues):
     stray = team_pods("a", 1, schedulerName="default-scheduler")
     given = [queue("a"), *stray, *team_pods("typo", 1, schedulerName="pyscheduler-gpu")]
 
-    found, (refused, uncounted) = standing(queues(given + gpu_nodes(1), "-o", "json"))
+    found, (refused, uncounted, _) = standing(queues(given + gpu_nodes(1), "-o", "json"))
 
     assert found["a"]["jobs"] == []
     assert refused.endswith("does not exist or refuses them: default/typo-0.")
     assert uncounted.endswith("their scheduler lacks FairShare: default/a-0.")
+
+
+@pytest.mark.parametrize("scheduler", ["pyscheduler-batch", "pyscheduler-gpus"])
+def test_a_label_alone_does_not_show_that_a_scheduler_has_fair_share(queues, scheduler):
+    (pod,) = team_pods("a", 1, schedulerName=scheduler, annotations={CHARGED_TO: "a"})
+
+    found, notes = standing(queues([*gpu_nodes(1), queue("a"), pod], "-o", "json"))
+
+    assert (found["a"]["jobs"], found["a"]["waitingJobs"]) == ([], 0)
+    assert notes == [
+        "These pods name a queue but count in none, as their scheduler lacks FairShare: "
+        "default/a-0.",
+        "With no --config, only these profiles are taken to have FairShare: pyscheduler-gpu.",
+    ]
+
+
+@pytest.mark.parametrize("sign", ["charge", "place"])
+def test_a_charge_or_a_place_shows_that_a_scheduler_has_fair_share(queues, sign):
+    first, second = team_pods("a", 2, schedulerName="ours")
+    if sign == "charge":
+        first["spec"]["nodeName"], first["metadata"]["annotations"] = "node-0", {CHARGED_TO: "a"}
+    else:
+        message = f"1st in queue a, which uses 0 of its share of 0 {GPU}."
+        first["status"] = {
+            "conditions": [{"type": "PodScheduled", "status": "False", "message": message}]
+        }
+
+    found, (note,) = standing(queues([*gpu_nodes(1), queue("a"), first, second], "-o", "json"))
+
+    assert [job["name"] for job in found["a"]["jobs"]] == ["a-0", "a-1"]
+    assert note.endswith("FairShare: ours, pyscheduler-gpu.")
+
+
+def test_a_pod_whose_namespace_or_group_names_the_queue_can_be_a_stray(queues):
+    group = jobs.owner("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", {"minMember": 1})
+    member = gpu_pod("member", labels={"scheduling.x-k8s.io/pod-group": "g"})
+    given = [
+        in_queue("a", namespace("n")),
+        gpu_pod("p", namespace="n"),
+        in_queue("a", group),
+        member,
+    ]
+
+    notes = notes_on(queues, *gpu_nodes(1), queue("a"), *given, gpu_pod("plain"))
+
+    assert notes[0].endswith("lacks FairShare: default/member, n/p.")
+
+
+def workload(kind, outer, inner=None):
+    """`outer` names a queue above the pod template, and `inner` on it."""
+    pod = gpu_pod("p", schedulerName="pyscheduler-gpu", labels=inner and {QUEUE_LABEL: inner})
+    template = {"metadata": {"labels": pod["metadata"].get("labels", {})}, "spec": pod["spec"]}
+    job = {"metadata": {"labels": {QUEUE_LABEL: outer}}, "spec": {"template": template}}
+    version, body = {
+        "Job": ("batch/v1", job),
+        "Deployment": ("apps/v1", job),
+        "CronJob": ("batch/v1", {"spec": {"jobTemplate": job}}),
+        "JobSet": (
+            "jobset.x-k8s.io/v1alpha2",
+            {"spec": {"replicatedJobs": [{"name": "r", "template": job}]}},
+        ),
+        "VolcanoJob": (
+            "batch.volcano.sh/v1alpha1",
+            job
+            | {
+                "spec": {
+                    "schedulerName": "pyscheduler-gpu",
+                    "tasks": [{"replicas": 1, "template": template}],
+                }
+            },
+        ),
+    }[kind]
+    metadata = body.get("metadata", {}) | {"name": "w"}
+    return body | {
+        "apiVersion": version,
+        "kind": kind.removeprefix("Volcano"),
+        "metadata": metadata,
+    }
+
+
+@pytest.mark.parametrize("kind", ["Job", "Deployment", "CronJob", "JobSet"])
+@pytest.mark.parametrize("inner", [None, "b"])
+def test_a_note_names_a_workload_whose_label_does_not_reach_its_pods(queues, kind, inner):
+    (note,) = notes_on(queues, *gpu_nodes(1), queue("a"), queue("b"), workload(kind, "a", inner))
+
+    assert note.endswith(f"it belongs on their pod template: {kind} default/w.")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [workload("Job", "a", "a")],
+        [workload("Job", "a"), in_queue("a", namespace("default"))],
+        [workload("VolcanoJob", "a")],
+    ],
+)
+def test_a_workload_whose_pods_are_in_its_queue_gets_no_note(queues, given):
+    found, notes = standing(queues([*gpu_nodes(1), queue("a"), *given], "-o", "json"))
+
+    assert (found["a"]["waitingJobs"], notes) == (1, [])
+
+
+def test_a_namespace_narrows_the_jobs_but_not_the_numbers(queues):
+    found, _ = standing(queues(EXAMPLE, "-n", "ads", "-o", "json"))
+
+    assert [job["name"] for each in found.values() for job in each["jobs"]] == ["clicks"]
+    assert found["vision"]["used"]["nvidia.com/gpu"] == 12
+
+
+H100 = {"model": "h100"}
+
+
+@pytest.mark.parametrize(
+    ("given", "notes"),
+    [
+        ([queue("a", 8), queue("h", 4, nodeSelector=H100)], []),
+        (
+            [queue("a", 4, nodeSelector={"model": "h200"})],
+            ["The nodeSelector of these Queues matches no node: a."],
+        ),
+        (
+            [
+                queue("top"),
+                queue("a", 9, parent="top"),
+                queue("h", 4, nodeSelector=H100),
+                queue("z"),
+            ],
+            [f"These Queues are guaranteed 13 {GPU} in all, but their nodes have 12: h, top."],
+        ),
+        (
+            [queue("a", 1), queue("h", 5, nodeSelector=H100)],
+            [f"These Queues are guaranteed 5 {GPU} in all, but their nodes have 4: h."],
+        ),
+    ],
+)
+def test_notes_name_the_promises_that_the_nodes_cannot_keep(queues, given, notes):
+    assert notes_on(queues, *gpu_nodes(1), *gpu_nodes(1, 4, "h100", labels=H100), *given) == notes
 
 
 def test_pods_of_one_age_stand_as_their_scheduler_told_them(queues):
@@ -154,6 +301,14 @@ def test_users_text_stays_text(queues):
         ({"weight": 0}, "weight must be more than 0"),
         ({"dequeue": "fifo"}, "dequeue must be one of Backfill, Strict, Greedy"),
         ({"minRuntime": "1d"}, "minRuntime: expected a duration"),
+        ({"guaranteed": {GPU: 0.5}}, "a fraction must be a string; write 500m"),
+        ({"limit": {GPU: 0.0005}}, 'a fraction must be a string; write "0.0005"'),
+        ({"parent": "a"}, "spec.parent: a queue cannot be its own parent"),
+        ({"parent": "a..b"}, 'spec.parent: "a..b" is not a name'),
+        ({"namespaces": ["a.b"]}, 'spec.namespaces[0]: "a.b" is not a name'),
+        ({"namespaces": ["a", "b", "a"]}, 'spec.namespaces[2]: "a" is listed twice'),
+        ({"nodeSelector": {"model": "H 100"}}, '"H 100" is not a label\'s value'),
+        ({"minRuntime": 10}, "spec.minRuntime: needs a unit, such as 10s or 10m"),
         ({"minRuntime": "-5m"}, "spec.minRuntime: must not be negative"),
     ],
 )

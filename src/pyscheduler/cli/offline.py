@@ -20,7 +20,7 @@ from pyscheduler.loader import PluginLoadError
 from pyscheduler.model.versions import OLDEST, KubernetesVersion
 from pyscheduler.offline.manifests.live_state import read_cluster, read_version
 from pyscheduler.offline.manifests.validation import Invalid, check, left_out
-from pyscheduler.offline.queues.standing import QueuesError
+from pyscheduler.offline.queues.overview import QueuesError
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest

@@ -16,9 +16,10 @@ from pyscheduler.offline.manifests.inputs import Inputs, newest_kubelet_version
 from pyscheduler.offline.manifests.live_state import is_any_served
 from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.offline.queues.applied import as_applied
-from pyscheduler.offline.queues.counted import assumed_setup, count_by_assumption, count_queues
+from pyscheduler.offline.queues.assumed import assumed_profiles, assumed_setup
+from pyscheduler.offline.queues.counted import count_by_assumption, count_queues
+from pyscheduler.offline.queues.overview import Overview, QueuesError, check_resource, subtree
 from pyscheduler.offline.queues.published import published_queues
-from pyscheduler.offline.queues.standing import QueuesError, Standing, check_resource, subtree
 from pyscheduler.offline.queues.text import render
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.queues import sharing_profiles
@@ -35,13 +36,14 @@ from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES, QUEUES
     "-n",
     "--namespace",
     metavar="NAME",
-    help="List only the jobs of this namespace. With -f, it is for objects that name none.",
+    help="List only the jobs of this namespace. With -f, objects that name none are put in it.",
 )
 @click.option(
     "--resource",
     metavar="NAME",
     default="",
-    help="Such as cpu. By default, the one that says most about each queue.",
+    help="Such as cpu. By default each queue is shown by a device if it has one, then by a "
+    "resource that is scarce, then by one that its Queue names.",
 )
 @click.option(
     "--config",
@@ -64,15 +66,15 @@ def queues(**flags: Any) -> None:
     with offline.plain_errors():
         registry = load_plugins(flags["plugin_dirs"])
         setup = _setup(flags["config"], registry)
-        standing = (_of_files if flags["files"] else _of_cluster)(flags, setup, registry)
+        overview = (_of_files if flags["files"] else _of_cluster)(flags, setup, registry)
         if flags["resource"]:
-            check_resource(standing.queues, flags["resource"])
+            check_resource(overview.queues, flags["resource"])
         if flags["queue"]:
-            standing.queues = subtree(standing.queues, flags["queue"])
+            overview.queues = subtree(overview.queues, flags["queue"])
     if flags["output"] == "json":
-        offline.print_json(standing)
+        offline.print_json(overview)
     else:
-        offline.print_blocks(partial(render, standing, flags["resource"]))
+        offline.print_blocks(partial(render, overview, flags["resource"]))
 
 
 def _setup(path: Path | None, registry: Registry) -> Setup:
@@ -86,7 +88,7 @@ def _setup(path: Path | None, registry: Registry) -> Setup:
     return setup
 
 
-def _of_files(flags: dict[str, Any], setup: Setup, registry: Registry) -> Standing:
+def _of_files(flags: dict[str, Any], setup: Setup, registry: Registry) -> Overview:
     namespace = flags["namespace"] or "default"
     manifests = read_manifests(flags["files"], setup.readable, namespace, offline.warn)
     if not manifests:
@@ -94,27 +96,21 @@ def _of_files(flags: dict[str, Any], setup: Setup, registry: Registry) -> Standi
     stated = flags["kubernetes_version"] or newest_kubelet_version(manifests)
     setup = setup.following(options.version_to_follow(stated))
     inputs = Inputs.of(manifests, setup.resources, namespace)
-    standing = _counted(as_applied(inputs), setup, None if flags["config"] else registry)
-    standing.notes += inputs.notes
-    return standing
+    overview = _counted(flags, setup, registry, as_applied(inputs))
+    overview.notes += inputs.notes
+    return overview
 
 
-def _of_cluster(flags: dict[str, Any], setup: Setup, registry: Registry) -> Standing:
-    credentials, namespace = Credentials(flags["kubeconfig"], flags["context"]), flags["namespace"]
+def _of_cluster(flags: dict[str, Any], setup: Setup, registry: Registry) -> Overview:
+    credentials = Credentials(flags["kubeconfig"], flags["context"])
     own_queues = _read_queues(credentials)
     setup = setup.following(offline.live_version(flags["kubernetes_version"], credentials))
     try:
         objects = offline.read_live(credentials, setup.watched)
     except offline.MayNotReadCluster:
-        namespace = namespace or default_namespace(flags["kubeconfig"], flags["context"])
-        return _published(credentials, own_queues, namespace)
+        return _published(flags, setup, credentials, own_queues)
     offline.configure_logs(0)
-    standing = _counted(objects, setup, None if flags["config"] else registry)
-    if namespace:
-        for each in standing.queues:
-            each.jobs = [job for job in each.jobs if job.namespace == namespace]
-        standing.notes.append(f'Only the jobs of the namespace "{namespace}" are listed.')
-    return standing
+    return _counted(flags, setup, registry, objects)
 
 
 def _read_queues(credentials: Credentials) -> list[Manifest]:
@@ -131,14 +127,24 @@ def _read_queues(credentials: Credentials) -> list[Manifest]:
     return found
 
 
-def _counted(objects: Sequence[Manifest], setup: Setup, to_assume: Registry | None) -> Standing:
-    """With a registry, the profiles are those that the pods suggest."""
-    if to_assume:
-        return count_by_assumption(to_assume, setup.configuration.kubernetes_version, objects)
-    return count_queues(setup, objects)
+def _counted(
+    flags: dict[str, Any], setup: Setup, registry: Registry, objects: Sequence[Manifest]
+) -> Overview:
+    if flags["config"]:
+        overview = count_queues(setup, objects)
+    else:
+        overview = count_by_assumption(registry, setup.configuration.kubernetes_version, objects)
+    if namespace := flags["namespace"]:
+        for each in overview.queues:
+            each.jobs = [job for job in each.jobs if job.namespace == namespace]
+        overview.notes.append(f'Only the jobs of the namespace "{namespace}" are listed.')
+    return overview
 
 
-def _published(credentials: Credentials, own_queues: list[Manifest], namespace: str) -> Standing:
+def _published(
+    flags: dict[str, Any], setup: Setup, credentials: Credentials, own_queues: list[Manifest]
+) -> Overview:
+    namespace = flags["namespace"] or default_namespace(flags["kubeconfig"], flags["context"])
     try:
         in_namespace: Resource[Any] = PODS.narrowed(namespace, "", None)
     except ValueError:
@@ -150,6 +156,7 @@ def _published(credentials: Credentials, own_queues: list[Manifest], namespace: 
     note = (
         f"You may not list all nodes and pods, so the numbers are the Queues' status, and {jobs}."
     )
-    standing = published_queues(own_queues, pods)
-    standing.notes.append(note)
-    return standing
+    sharing = sharing_profiles(setup.configuration) if flags["config"] else assumed_profiles(pods)
+    overview = published_queues(own_queues, pods, sharing)
+    overview.notes.append(note)
+    return overview

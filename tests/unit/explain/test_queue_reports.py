@@ -9,17 +9,22 @@ from pyscheduler.loader import with_built_ins
 from pyscheduler.offline.explain.question import Question, Target
 from pyscheduler.offline.world.setup import Setup
 from tests.support import jobs
-from tests.support.batch import GPU
+from tests.support.batch import GPU, gpu_pod
 from tests.support.queues import gpu_nodes, in_queue, queue, sharing_config, team_pods
+from tests.support.rules import namespace
 
 HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
 
-def ask(target, *objects, config=None):
+def question(target, config=None):
     registry = with_built_ins(())
     text = json.dumps(HEADER | (sharing_config() if config is None else config))
     setup = Setup("config", config_file.parse(text, "config", registry.catalog), registry.classes)
-    return Question(setup, target, "default").about_cluster([*gpu_nodes(1, 4), *objects])
+    return Question(setup, target, "default")
+
+
+def ask(target, *objects, config=None):
+    return question(target, config).about_cluster([*gpu_nodes(1, 4), *objects])
 
 
 def running(team, number, node="node-0"):
@@ -69,7 +74,7 @@ def test_a_gang_has_one_place():
         ([queue("a", namespaces=["other"])], 'queue "a" does not list the namespace "default"'),
         (
             [queue("a", limit=2), *running("a", 2)],
-            f'queue "a" is at its limit of {GPU}: 1 asked, 2 used, 2 allowed',
+            f'queue "a" would pass its limit of {GPU}: 1 asked, 2 used, 2 allowed',
         ),
         (
             [queue("a", dequeue="Strict"), *running("a", 2), *team_pods("a", 1, 4, first=50)],
@@ -112,3 +117,20 @@ def test_without_fair_share_a_note_gives_the_place_that_the_pod_was_told():
     report = ask(Target("a-0"), pod, config={})
 
     assert 'ignores the queue "a", in which the pod was last 7th. If' in report.notes[-1]
+
+
+def test_without_fair_share_a_note_gives_the_queue_of_the_pods_namespace():
+    pod, cluster = gpu_pod("new"), [*gpu_nodes(1), in_queue("a", namespace("default"))]
+
+    report = question(Target(), {}).about_file(pod, [pod], cluster)
+
+    assert 'ignores the queue "a". If' in report.notes[-1]
+
+
+def test_a_note_says_that_the_label_belongs_on_the_pod_template():
+    spec = {"template": {"spec": gpu_pod("worker")["spec"]}}
+    job = in_queue("a", jobs.owner("batch/v1", "Job", "train", spec))
+
+    report = question(Target()).about_file(job, [job], [*gpu_nodes(1), queue("a")])
+
+    assert report.notes[-1].endswith("it belongs on their pod template: Job default/train.")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import docs
 from tests.support.batch import GPU
-from tests.support.queues import gpu_nodes, queue, sharing_config, team_pods
+from tests.support.queues import gpu_nodes, in_queue, queue, sharing_config, team_pods
 
 EXAMPLE = docs.ROOT / "examples" / "queues"
 HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -138,7 +138,7 @@ def test_copies_stop_at_the_limit(simulate, sharing):
     outcome = simulate(objects, *sharing(), "--fit", "a")
 
     assert (outcome["fit"]["copies"], used(outcome)) == (3, {"a": 2})
-    assert "is at its limit" in outcome["fit"]["message"]
+    assert "would pass its limit" in outcome["fit"]["message"]
 
 
 def test_a_comparison_has_a_table_for_the_side_with_queues(invoke, sharing):
@@ -147,3 +147,69 @@ def test_a_comparison_has_a_table_for_the_side_with_queues(invoke, sharing):
     text = invoke("-f", "-", "--compare", sharing()[1], stdin=json.dumps(objects)).stdout
 
     assert text.count("Queue with ") == 1
+
+
+SHIPPED = "--config", docs.ROOT / "deploy/gpu/config.yaml"
+
+
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "pyscheduler-batch", "typo"])
+def test_a_note_names_the_pods_whose_scheduler_ignores_their_queue(simulate, scheduler):
+    objects = [*gpu_nodes(1), queue("a", limit=1), replicas("a", 2, schedulerName=scheduler)]
+
+    (note,) = simulate(objects, *SHIPPED)["notes"]
+
+    assert note.endswith("their scheduler lacks FairShare: default/a-0, default/a-1.")
+
+
+def test_a_note_names_the_pods_that_are_in_a_queue_only_by_the_first_profile(simulate, sharing):
+    outcome = simulate(
+        [*gpu_nodes(1), queue("a"), replicas("a", 1, schedulerName="typo")], *sharing()
+    )
+
+    assert used(outcome) == {"a": 1}
+    (note,) = outcome["notes"]
+    assert note.endswith("were given to its first profile: default/a-0.")
+
+
+def test_a_note_names_a_workload_that_has_the_label_in_place_of_its_pods(simulate, sharing):
+    work = replicas("", 2)
+    work["metadata"]["name"] = "web"
+
+    (note,) = simulate([*gpu_nodes(1), queue("a"), in_queue("a", work)], *sharing())["notes"]
+
+    assert note.endswith("it belongs on their pod template: ReplicaSet default/web.")
+
+
+def test_copies_that_escape_their_queue_get_a_note(simulate, tmp_path):
+    (tmp_path / "copy.json").write_text(json.dumps(replicas("a", 1)))
+
+    outcome = simulate(
+        [*gpu_nodes(1), queue("a", limit=1)], *SHIPPED, "--fit", tmp_path / "copy.json"
+    )
+
+    assert outcome["fit"]["copies"] == 8
+    assert outcome["notes"][0].endswith("their scheduler lacks FairShare: default/a.")
+
+
+def test_guarantees_are_compared_with_the_nodes_that_there_are_in_the_end(simulate, sharing):
+    objects = [*gpu_nodes(1), queue("a", 16)]
+
+    assert simulate(objects, *sharing())["notes"][0].endswith("but their nodes have 8: a.")
+    assert simulate(objects, *sharing(), "--add-nodes", "node-0=1")["notes"] == []
+
+
+def test_a_reclaim_is_shown_with_its_events_text(invoke):
+    args = *SHIPPED, "-f", EXAMPLE / "cluster.yaml"
+
+    (eviction,) = json.loads(invoke(*args, "-o", "json").stdout)["evictions"]
+
+    assert eviction["message"].startswith("Reclaimed for job ads/clicks of queue ads: product uses")
+    assert f"Preempted\nvision/sweep-0\n  {eviction['message']}\n" in invoke(*args).stdout
+
+
+def test_without_queues_a_victims_message_names_its_preemptor(simulate):
+    given = [*team_pods("low", 1, 8, node="node-0"), *team_pods("high", 1, priority=9)]
+
+    (eviction,) = simulate([*gpu_nodes(1), *map(stored, given)])["evictions"]
+
+    assert eviction["message"] == "Preempted by pod default/high-0 on node node-0"

@@ -14,6 +14,7 @@ from pyscheduler.offline.explain.named import Subject, kinds_called
 from pyscheduler.offline.explain.new_pods import NewPods
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.manifests.gang_annotations import mistake_notes
+from pyscheduler.offline.manifests.queue_labels import QueueLabels
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -47,8 +48,7 @@ class Question:
         if named := self._named():
             if named.find_in(objects):
                 report = self._workload(named, objects)
-                own = filter(named.is_itself, objects)
-                report.notes += mistake_notes(own, self.setup.configuration)
+                report.notes += self._mistakes(list(filter(named.is_itself, objects)), objects)
                 return report
             if not any(key_of(pod) == (stated, name) for pod in objects if pod["kind"] == "Pod"):
                 raise subject.NoSuchPod(self._not_found(named, objects, forbidden))
@@ -88,8 +88,12 @@ class Question:
                 new.make_all(named := Subject.of(chosen), given)
                 report = self._workload(named, new.objects, new.once_placed)
                 report.notes += new.notes
-        report.notes += mistake_notes([chosen], self.setup.configuration)
+        report.notes += self._mistakes([chosen], objects)
         return report
+
+    def _mistakes(self, workloads: Sequence[Manifest], objects: Sequence[Manifest]) -> list[str]:
+        of_gangs = mistake_notes(workloads, self.setup.configuration)
+        return of_gangs + QueueLabels(objects).misplaced_notes(workloads)
 
     def _named(self) -> Subject | None:
         called = kinds_called(self.target.kind)
@@ -126,7 +130,7 @@ class Question:
     def _pod(self, pod: Manifest, objects: Sequence[Manifest]) -> Report:
         report = explain_pod(self.setup, objects, pod, self.extenders)
         report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)
-        report.notes += subject.queue_notes(pod, report.profile, self.setup.configuration)
+        report.notes += subject.queue_notes(pod, objects, report.profile, self.setup.configuration)
         return report
 
     def _workload(
@@ -137,7 +141,9 @@ class Question:
         if pod := next((each for each in named.pods if key_of(each)[1] in planned), None):
             report.notes[:0] = subject.disagreement_notes(pod, report, has_config=self.has_config)
         if pod := next((each for each in named.pods if not each["spec"].get("nodeName")), None):
-            report.notes += subject.queue_notes(pod, report.profile, self.setup.configuration)
+            report.notes += subject.queue_notes(
+                pod, objects, report.profile, self.setup.configuration
+            )
         return report
 
 

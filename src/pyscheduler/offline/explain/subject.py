@@ -8,13 +8,13 @@ from pyscheduler.config import Configuration
 from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.manifests import skipped
+from pyscheduler.offline.manifests.queue_labels import QueueLabels
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import from_template, key_of
 from pyscheduler.offline.world.queues import sharing_profiles
 from pyscheduler.offline.world.workloads import is_workload, spec_of
-from pyscheduler.plugins.fair_share.naming import named_queue
 from pyscheduler.plugins.fair_share.wording import ordinal, place_in
 
 # Their pods are nothing but their template, unlike a StatefulSet's or a DaemonSet's.
@@ -152,10 +152,12 @@ def disagreement_notes(pod: Manifest, report: Report, *, has_config: bool) -> li
     ]
 
 
-def queue_notes(pod: Manifest, profile: str, configuration: Configuration) -> list[str]:
+def queue_notes(
+    pod: Manifest, objects: Iterable[Manifest], profile: str, configuration: Configuration
+) -> list[str]:
     """For a pending pod that has a queue, if the report knows nothing of queues."""
     told = place_in(kinds.scheduled_condition(pod).get("message", ""))
-    queue = told[1] if told else named_queue(Pod.from_dict(pod))
+    queue = told[1] if told else QueueLabels(objects).queue_of(Pod.from_dict(pod))
     if not queue or pod["spec"].get("nodeName") or profile in sharing_profiles(configuration):
         return []
     where = f", in which the pod was last {ordinal(told[0])}" if told else ""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pyscheduler.framework import Resource
 from pyscheduler.model.versions import is_version, release_of
-from pyscheduler.offline.manifests import queue_fields, skipped
+from pyscheduler.offline.manifests import skipped
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults, node_with_defaults
@@ -79,7 +79,6 @@ class Inputs:
                 leaving.append(manifest)
         objects = list(map(PodDefaults(objects).with_priority, objects))
         pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp", "later"))
-        notes += queue_fields.unoffered_notes(objects)
         return cls(objects, pods, notes + _doubts(objects, pods), leaving, left_out)
 
 

@@ -17,6 +17,7 @@ from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operator_kinds import OPERATED
 from pyscheduler.offline.world.operators import is_operated, kind_of
+from pyscheduler.offline.world.queues import is_queue
 from pyscheduler.offline.world.templates import pod_templates
 
 _Decode = Callable[[bytes], object]
@@ -81,6 +82,8 @@ def check(manifest: Manifest, readers: Iterable[Resource[Any]]) -> None:
     """Raises `Invalid`, unless each of these resources can decode the manifest."""
     if manifest["kind"] in _KINDS_WITH_QUANTITIES or is_operated(manifest):
         _check_fields(manifest, (), stored="uid" in manifest["metadata"])
+    if is_queue(manifest) and (problem := next(queue_fields.unitless_durations(manifest), None)):
+        raise Invalid(*problem)
     decoders = [reader.decode for reader in readers]
     _decode(manifest, (), [*decoders, pod_fields.DECODERS.get(kinds.type_of(manifest))])
     if is_operated(manifest):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from pyscheduler.offline.queues.standing import Standing
+from pyscheduler.offline.queues.overview import Overview
 from pyscheduler.offline.tables.cells import ROWS, Cell, amount, table
 from pyscheduler.offline.tables.queue_tree import branches, render_tree
 from pyscheduler.plugins.fair_share.report import JobReport, QueueReport
@@ -14,15 +14,15 @@ from pyscheduler.telemetry.logs import printable
 _JOBS_AMONG_QUEUES = 5
 
 
-def render(standing: Standing, resource: str, *, fancy: bool) -> Iterator[RenderableType]:
+def render(overview: Overview, resource: str, *, fancy: bool) -> Iterator[RenderableType]:
     """Blocks to print with a blank line between them."""
-    yield from render_tree(standing.queues, fancy=fancy, resource=resource, at_most=None)
-    busy = [queue for queue, _ in branches(standing.queues) if queue.jobs]
+    yield from render_tree(overview.queues, fancy=fancy, resource=resource, at_most=None)
+    busy = [queue for queue, _ in branches(overview.queues) if queue.jobs]
     at_most = ROWS if len(busy) == 1 else _JOBS_AMONG_QUEUES
     rows = (row for each in busy for row in _job_rows(each, resource or each.resource, at_most))
     yield from table(["Queue", "Job", "Place", "Pods", "Used", "Waiting"], rows, None)
-    if standing.notes:
-        yield Text("\n".join(map(printable, standing.notes)), "dim")
+    if overview.notes:
+        yield Text("\n".join(map(printable, overview.notes)), "dim")
 
 
 def _job_rows(queue: QueueReport, resource: str, at_most: int) -> Iterator[list[Cell]]:

@@ -42,6 +42,8 @@ class Eviction(_Record):
     node: str
     reason: EvictionReason
     replaced: bool
+    message: str = ""
+    """Of a victim's `Preempted` event: who took its room, and why."""
 
 
 class WorkloadPlacement(_Record):

@@ -7,9 +7,11 @@ from functools import partial
 
 from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
+from pyscheduler.framework.backend import PodEvent
 from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.skipped import SkippedWorkload, note
+from pyscheduler.offline.simulate.clock import just_after
 from pyscheduler.offline.simulate.gangs import one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
@@ -21,23 +23,16 @@ from pyscheduler.offline.simulate.outcome import (
     node_use,
     resource_use,
 )
-from pyscheduler.offline.simulate.queues import (
-    just_after,
-    with_past_use_fixed,
-    without_later_places,
-)
+from pyscheduler.offline.simulate.past_use import with_past_use_fixed
+from pyscheduler.offline.simulate.places import without_later_places
+from pyscheduler.offline.simulate.queue_notes import queue_notes
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.devices import DeviceClaims, awaits_driver
 from pyscheduler.offline.world.extenders import OfflineExtenders
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
-from pyscheduler.offline.world.queues import (
-    ORDERED_BY_AGE,
-    fair_share_of,
-    is_queue,
-    longest_min_runtime,
-)
+from pyscheduler.offline.world.queues import ORDERED_BY_AGE, fair_share_of, longest_min_runtime
 from pyscheduler.offline.world.restarts import GroupRestarts
 from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
@@ -73,13 +68,14 @@ class Simulation:
         self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
         self._fair_share, self._min_runtime = fair_share_of(self.scheduler), 0.0
         self._device_claims = DeviceClaims(self.cluster)
-        self.cluster.on_event = lambda event: None
+        self.cluster.on_event = self._note_event
         GroupRestarts(self.cluster, self._offline.loop, partial(self.evict, reason="Restarted"))
         self.cluster.listeners.append(self._changed)
         self.scheduler.observers.append(self._decided)
         self._notes: list[str] = []
         self._skipped: list[SkippedWorkload] = []
         self._evictions: list[Eviction] = []
+        self._evictions_by_uid: dict[str, Eviction] = {}
         self._returns = Counter[Key]()
         self._placed: set[Key] = set()
         self._eviction_reason: EvictionReason = "Preempted"
@@ -98,7 +94,7 @@ class Simulation:
         if self._fair_share:
             loop.epoch = just_after([*inputs.objects, *inputs.pods], loop.epoch)
             cluster.dated_kinds = ORDERED_BY_AGE
-            self._min_runtime = longest_min_runtime(filter(is_queue, inputs.objects))
+            self._min_runtime = longest_min_runtime(inputs.objects)
         self._notes += inputs.notes + mistake_notes(inputs.objects, self._setup.configuration)
         self._skipped += inputs.skipped_workloads
         profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
@@ -188,6 +184,7 @@ class Simulation:
             self._returns[key] += 1
             replaced = bool(controller_of(old)) and self._returns[key] <= _MAX_RETURNS
             self._evictions.append(Eviction(*key, node or "", self._eviction_reason, replaced))
+            self._evictions_by_uid[old["metadata"]["uid"]] = self._evictions[-1]
             self._offline.loop.call_soon(self._pod_left, old, replaced)
         elif new["spec"].get("nodeName") and not node:
             self._placed.add(key)
@@ -195,6 +192,13 @@ class Simulation:
             return
         self._changes += 1
         self._futile = 0
+
+    def _note_event(self, event: PodEvent) -> None:
+        """A victim's event follows its deletion. It may name the preemptor by a made-up UID."""
+        if event.reason == "Preempted" and (eviction := self._evictions_by_uid.get(event.pod.uid)):
+            eviction.message, by = event.note, event.related
+            if by:
+                eviction.message = event.note.replace(f"pod {by.uid} ", f"pod {by.key} ")
 
     def _pod_left(self, pod: Manifest, replaced: bool) -> None:
         self.pods.collect_garbage(pod)
@@ -261,6 +265,9 @@ class Simulation:
         )
         if self._fair_share:
             outcome.queues = self._fair_share.report()
+            outcome.notes += queue_notes(
+                self.cluster, self._setup.configuration, pods, self.pods.adopted
+            )
             for workload in outcome.workloads:
                 workload.pending = without_later_places(workload.pending)
         return outcome

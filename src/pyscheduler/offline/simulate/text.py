@@ -1,5 +1,6 @@
 """An outcome for people to read. Everything from the cluster is shown as plain text."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -31,6 +32,7 @@ def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
         yield from table(["Placed", "Pods", "Nodes"], _placed(outcome))
         yield from table(["Allocated to", "Devices"], _devices(outcome))
         yield from table(["Evicted", "From", "Reason", "Now"], _evicted(outcome))
+        yield from _preempted(outcome)
         yield from _pending(outcome, "Pending")
         yield _summary(outcome)
     notes = dict.fromkeys(outcome.notes + (outcome.compared or outcome).notes)
@@ -99,12 +101,28 @@ def _evicted(outcome: Outcome) -> Iterator[list[Cell]]:
         yield [name, each.node, each.reason.lower(), now if each.replaced else gone]
 
 
+def _preempted(outcome: Outcome) -> Iterator[RenderableType]:
+    victims = defaultdict[str, Counter[str]](Counter)
+    for each in outcome.evictions:
+        if each.message:
+            victims[each.message][f"{each.namespace}/{each.name}"] += 1
+    yield from _messages("Preempted", [(_listing(pods), why) for why, pods in victims.items()])
+
+
 def _pending(outcome: Outcome, title: str) -> Iterator[RenderableType]:
-    groups = [(each, *group) for each in outcome.workloads for group in each.pending.items()]
+    groups = [
+        (f"{each.kind} {each.namespace}/{each.name}: {count(pods, 'pod')}", message)
+        for each in outcome.workloads
+        for message, pods in each.pending.items()
+    ]
+    yield from _messages(title, groups)
+
+
+def _messages(title: str, groups: Sequence[tuple[str, str]]) -> Iterator[RenderableType]:
+    """Each group is some pods, and what they were told."""
     lines = [Text(printable(title), "bold")]
-    for each, message, pods in groups[:ROWS]:
-        name = printable(f"{each.kind} {each.namespace}/{each.name}")
-        lines += [Text(f"{name}: {count(pods, 'pod')}", "yellow"), Text(f"  {printable(message)}")]
+    for pods, message in groups[:ROWS]:
+        lines += [Text(printable(pods), "yellow"), Text(f"  {printable(message)}")]
     if len(groups) > ROWS:
         lines.append(left_out(len(groups) - ROWS))
     if groups:

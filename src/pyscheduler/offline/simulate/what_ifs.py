@@ -13,6 +13,7 @@ from pyscheduler.offline.simulate.added_devices import copy_slices, local_slices
 from pyscheduler.offline.simulate.fit import count_copies, notes_on_copies
 from pyscheduler.offline.simulate.label_query import parse_selector
 from pyscheduler.offline.simulate.outcome import Outcome
+from pyscheduler.offline.simulate.queue_notes import queue_notes_on_copies
 from pyscheduler.offline.simulate.simulation import OnProgress, Simulation
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import controller_of
@@ -67,6 +68,7 @@ def run(
         if what_ifs.fit:
             outcome.fit = count_copies(simulation, what_ifs.fit, setup.configuration)
             notes = notes_on_copies(simulation, what_ifs.fit, setup.configuration)
+            notes += queue_notes_on_copies(simulation.cluster, setup.configuration, what_ifs.fit)
             outcome.notes += [each for each in notes if each not in outcome.notes]
         return outcome
 

@@ -11,6 +11,7 @@ from pyscheduler.offline.tables.cells import ROWS, Cell, amount, bar, count, lef
 from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.telemetry.logs import printable
 
+NOT_PUBLISHED = "no Queue of pyscheduler.io has this name, so its numbers are not published"
 _FIGURES = ("Used", "Share", "Guaranteed", "Limit", "Borrowed", "Waiting")
 _DEEPEST_INDENT = 8
 
@@ -77,6 +78,8 @@ def _figures(queue: QueueReport, resource: str, fancy: bool) -> list[Cell]:
     def measured(amounts: dict[str, float]) -> str:
         return amount(resource, amounts.get(resource, 0)) if resource else "-"
 
+    if queue.problem == NOT_PUBLISHED:
+        return ["-"] * (1 + len(_FIGURES))
     used, share = queue.used.get(resource, 0), queue.share.get(resource, 0)
     jobs = f" ({count(queue.waiting_jobs, 'job')})" * bool(queue.waiting_jobs)
     return [

@@ -91,6 +91,10 @@ class MemoryCluster:
             if group in (None, its_group):
                 yield from stored.values()
 
+    def all_objects(self) -> Iterator[Manifest]:
+        for kind in self._objects:
+            yield from self.objects(kind)
+
     def find(
         self, kind: str, namespace: str, name: str, group: str | None = None
     ) -> Manifest | None:

@@ -71,6 +71,8 @@ class Pods:
         self._cluster, self._defaults, self._profiles = cluster, defaults, profiles
         self._last: tuple[object, Manifest] = None, {}
         self.refused: dict[Key, Refusal] = {}
+        self.adopted: set[Key] = set()
+        """Those that were given to the first profile."""
         self.amend: Callable[[Manifest], Manifest] = lambda pod: pod
         """Each new pod goes through it first, as through a webhook."""
 
@@ -97,6 +99,7 @@ class Pods:
         spec, profiles = pod["spec"], self._profiles
         if profiles and not spec.get("nodeName") and spec.get("schedulerName") not in profiles:
             pod = pod | {"spec": spec | {"schedulerName": profiles[0]}}
+            self.adopted.add(key_of(pod))
         self._create_claims(self._cluster.put(pod))
 
     def _create_claims(self, pod: Manifest) -> None:

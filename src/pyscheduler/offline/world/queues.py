@@ -10,7 +10,7 @@ from pyscheduler.engine import Scheduler
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.plugins.fair_share import FairShare
-from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES
+from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES, AnyQueue
 from pyscheduler.plugins.fair_share.wording import place_in
 
 ORDERED_BY_AGE = frozenset(["Pod", "PodGroup", "Queue"])
@@ -42,6 +42,16 @@ def told_place(manifest: Manifest) -> float:
     return told[0] if told else math.inf
 
 
-def longest_min_runtime(queues: Iterable[Manifest]) -> float:
-    decoded = (_QUEUE_TYPES[kinds.type_of(q)][0].decode(msgspec.json.encode(q)) for q in queues)
-    return max((each.read().min_runtime or 0 for each in decoded), default=0)
+def decoded_queues(objects: Iterable[Manifest]) -> list[AnyQueue]:
+    """In the order of their kinds, since of two with one name the first counts."""
+    queues = list(filter(is_queue, objects))
+    return [
+        readers[0].decode(msgspec.json.encode(each))
+        for its_type, readers in _QUEUE_TYPES.items()
+        for each in queues
+        if kinds.type_of(each) == its_type
+    ]
+
+
+def longest_min_runtime(objects: Iterable[Manifest]) -> float:
+    return max((each.read().min_runtime or 0 for each in decoded_queues(objects)), default=0)

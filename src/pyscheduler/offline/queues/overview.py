@@ -16,7 +16,7 @@ class QueuesError(Exception):
     """The question has no answer."""
 
 
-class Standing(msgspec.Struct):
+class Overview(msgspec.Struct):
     queues: list[QueueReport]
     """Parents before children."""
     notes: list[str]
@@ -39,6 +39,7 @@ def check_resource(queues: Sequence[QueueReport], resource: str) -> None:
         for each in queues
         for name in (*each.guaranteed, *each.limit, *each.share, *each.used, *each.waiting)
     }
+    known |= {name for each in queues for job in each.jobs for name in (*job.used, *job.asked)}
     if resource not in known:
         choices = f"; they have: {', '.join(sorted(known))}" * bool(known)
         raise QueuesError(f"no queue names, uses or waits for {quote(resource)}{choices}")
