@@ -42,7 +42,19 @@ profiles:
       enabled:
       - name: Coscheduling
       - name: FairShare  # in place of DefaultPreemption
+        weight: 10  # for keeping guests off other trees' pools
+      disabled:
+      - name: NodeResourcesBalancedAllocation
   pluginConfig:
+  # It fills nodes, or one team's small pods would leave no node whole for another's guarantee.
+  - name: NodeResourcesFit
+    args:
+      scoringStrategy:
+        type: MostAllocated
+        resources: [{name: nvidia.com/gpu, weight: 8}, {name: cpu}, {name: memory}]
+  - name: PodTopologySpread
+    args:
+      defaultingType: List
   - name: Coscheduling
     args:
       inferGangs: true  # any other arg of Coscheduling must be the same in all four profiles

@@ -57,17 +57,6 @@ def allow_reading_queues(cluster, team):
     cluster.kubectl("create", "clusterrolebinding", "queues", "--clusterrole=queues", subject)
 
 
-@pytest.fixture(autouse=True)
-def without_earlier_crds(cluster):
-    """The API server takes a moment to delete those of the test before."""
-
-    def are_gone():
-        found = cluster.client.list("CustomResourceDefinition")
-        return not any("deletionTimestamp" in each["metadata"] for each in found)
-
-    wait_for(are_gone, 60, "the earlier CRDs to be deleted")
-
-
 @pytest.fixture
 def teams(cluster, run_scheduler):
     """Of 4 GPUs, a has 3 and b has 1. Two more pods of a wait, and b refuses one of a's."""

@@ -4,6 +4,7 @@ import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+from pyscheduler.testing import wait_for
 from pyscheduler.testing.client import ApiError
 
 # Namespaces come last, once they are empty.
@@ -44,6 +45,12 @@ class Baseline:
             for kind, items in zip(KINDS, threads.map(self._list, KINDS), strict=True):
                 extra = [item for item in items if _identity(kind, item) not in self._kept]
                 list(threads.map(self._remove, [kind] * len(extra), extra))
+        wait_for(self._crds_are_gone, 60, "the CRDs to be deleted")
+
+    def _crds_are_gone(self):
+        """The API server first deletes their objects, and the next test may create them again."""
+        found = self._list("CustomResourceDefinition")
+        return not any("deletionTimestamp" in each for each in found)
 
     def _list(self, kind):
         path = self._client.path(kind, None, None)

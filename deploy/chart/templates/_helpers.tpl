@@ -43,7 +43,7 @@ app.kubernetes.io/component: scheduler
 {{- /* It stays in the first profile's pool of nodes. */}}
 {{- range $first.pluginConfig }}
 {{- if eq .name "NodeAffinity" }}
-{{- $_ := set $profile "pluginConfig" (list .) }}
+{{- $_ := set $profile "pluginConfig" (append ($profile.pluginConfig | default list) .) }}
 {{- end }}
 {{- end }}
 {{- $more := dig $key "profile" dict $.Values.AsMap | default dict }}
@@ -88,7 +88,16 @@ plugins:
 schedulerName: {{ .Release.Name }}-gpu
 plugins:
   multiPoint:
-    enabled: [{name: Coscheduling}, {name: FairShare}]
+    enabled: [{name: Coscheduling}, {name: FairShare, weight: 10}]
+    disabled: [{name: NodeResourcesBalancedAllocation}]
+pluginConfig:
+- name: NodeResourcesFit
+  args:
+    scoringStrategy:
+      type: MostAllocated
+      resources: [{name: nvidia.com/gpu, weight: 8}, {name: cpu}, {name: memory}]
+- name: PodTopologySpread
+  args: {defaultingType: List}
 {{- end }}
 
 {{/* Takes the gpu and batch profiles, and gives the first the second's args and inferGangs. */}}

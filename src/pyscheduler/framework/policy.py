@@ -179,6 +179,8 @@ class HeldRoom(NamedTuple):
     """Those whose room is being freed by evictions. The others wait for it to fall free."""
     kept: Mask
     """Those whose room is kept from the workload so far. At first, priority decides."""
+    is_search: bool = False
+    """The workload is looking for victims, and not for room that is free."""
 
 
 class EvictionRules(NamedTuple):

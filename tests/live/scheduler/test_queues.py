@@ -155,6 +155,8 @@ def test_the_queues_of_volcano_and_kai_are_read_with_the_shipped_rights(
     client.create(gpu_pod("v", 2, annotations={"scheduling.volcano.sh/queue-name": "v"}))
     client.create(gpu_pod("k", cpu=1, labels={"kai.scheduler/queue": "k"}))
     pods.wait_until_pending("v", f'queue "v" would pass its limit of {GPU}: 2 asked')
-    pods.wait_until_pending("k", 'queue "k" would pass its limit of cpu: 1 asked, 0 used, 500m allowed')
+    pods.wait_until_pending(
+        "k", 'queue "k" would pass its limit of cpu: 1 asked, 0 used, 500m allowed'
+    )
     client.patch("scheduling.volcano.sh/v1beta1/Queue", "v", {"spec": {"capability": {GPU: 2}}})
     pods.wait_until_bound("v")

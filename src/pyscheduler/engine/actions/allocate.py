@@ -122,9 +122,11 @@ class Allocation:
     async def _wait(self, attempt: Attempt, failure: Failure) -> Failure:
         """Keep a node for a pod that no evictions are helping, if a plugin says so."""
         pod, profile, message = attempt.pod, attempt.profile, failure.message
-        is_on_its_own = failure.nomination == "" and profile.awaited_pods
-        if is_on_its_own and await hold_for_pod(self.planner, profile, pod):
-            failure, message = replace(failure, nomination=None), message.removesuffix(".") + KEPT
+        stays_nominated = failure.nomination is None and profile.room.shown(pod)
+        if profile.awaited_pods and not (failure.nomination or stays_nominated):
+            is_held = await hold_for_pod(self.planner, profile, pod)
+            failure = replace(failure, nomination=None if is_held else "")
+            message = message.removesuffix(".") + KEPT if is_held else message
         message = profile.with_wait_described(message, pod)
         return failure if message is failure.message else replace(failure, message=message)
 

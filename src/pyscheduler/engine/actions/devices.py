@@ -9,56 +9,83 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyscheduler.engine.plan.attempt import Attempt
-from pyscheduler.engine.plan.candidates import with_their_gangs
+from pyscheduler.engine.plan.candidates import cost_of_all, with_their_gangs
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.plan.victims import Victims
-from pyscheduler.framework import Pod, Verdicts
+from pyscheduler.framework import CycleState, Pod, Pods, Verdicts
+
+_MAX_COMPARED = 4
 
 
 async def evict_for_devices(
     plan: Plan, victims: Victims, pod: Pod, verdicts: Verdicts
 ) -> Attempt | None:
-    """On the first node where that works, beginning with those of the least important pods."""
+    """On the cheapest of the first few nodes where that works."""
+    by_node: dict[str, list[Pod]] = {}
+    for victim in await _least_first(plan, victims, pod, verdicts):
+        by_node.setdefault(victim.spec.node_name, []).append(victim)
+    # Where the least important pods are fewest, they are likely the largest.
+    in_turn = sorted(by_node.items(), key=lambda each: (each[1][0].priority, len(each[1])))
+    found: list[tuple[tuple[float, ...], int, _Node, Sequence[Pod]]] = []
+    for name, pods in in_turn:
+        node = _Node(plan, victims, pod, name)
+        chosen = await node.fewest_of(pods)
+        if chosen and (allowed := with_their_gangs(victims, chosen, plan.victims)):
+            found.append((cost_of_all(victims, *allowed), len(found), node, chosen))
+        if len(found) == _MAX_COMPARED:
+            break
+    if not found:
+        return None
+    _, _, node, chosen = min(found)
+    return await node.place_instead_of(chosen)
+
+
+async def _least_first(plan: Plan, victims: Victims, pod: Pod, verdicts: Verdicts) -> Pods:
+    """The evictable pods of the nodes that would have the devices if they all went."""
     hopeful, suppliers = verdicts.resolvable.copy(), {h.plugin for h in plan.profile.assume_ended}
     for plugin, positions, _ in verdicts.blamed:
         hopeful[positions] |= plugin in suppliers
-    evictable = victims.evictable(verdicts.nodes.subset(hopeful))
-    least_first = victims.by_importance(evictable, np.zeros(len(evictable), np.int64))[::-1]
-    by_node: dict[str, list[Pod]] = {}
-    for victim in evictable.subset(least_first):
-        by_node.setdefault(victim.spec.node_name, []).append(victim)
-    for pods in by_node.values():
-        if placed := await _clear(plan, victims, pod, pods):
-            return placed
-    return None
-
-
-async def _clear(plan: Plan, victims: Victims, pod: Pod, pods: Sequence[Pod]) -> Attempt | None:
-    """Take them until it fits, the least important first, and then spare the needless ones."""
-    start, node_name = plan.checkpoint(), pods[0].spec.node_name
-
-    async def place_instead_of(chosen: Sequence[Pod]) -> Attempt | None:
-        allowed = with_their_gangs(victims, chosen, plan.victims)
-        if allowed is None:
-            return None
-        return await plan.place_instead_of(allowed[0], pod, node_name, victims.workload, allowed[1])
-
-    async def is_enough(chosen: Sequence[Pod]) -> bool:
-        placed = await place_instead_of(chosen)
-        await plan.roll_back(start)
-        return placed is not None
-
-    frees_devices = plan.assume_ended([pod], victims.cache.pods(each.uid for each in pods))
+    evictable, start = victims.evictable(verdicts.nodes.subset(hopeful)), plan.checkpoint()
+    is_useful = np.zeros(len(evictable), bool)
+    if len(evictable) and plan.assume_ended([pod], evictable):
+        at_best = await plan.filter(pod, CycleState())
+        is_useful = (at_best.passed | at_best.resolvable)[at_best.nodes.positions(evictable)]
     await plan.roll_back(start)
-    chosen: list[Pod] = []
-    for victim in pods if frees_devices else ():
-        if with_their_gangs(victims, [*chosen, victim], plan.victims):
-            chosen.append(victim)
-            if await is_enough(chosen):
+    evictable = evictable.subset(is_useful)
+    order = victims.by_importance(evictable, np.zeros(len(evictable), np.int64))
+    return evictable.subset(order[::-1])
+
+
+class _Node:
+    def __init__(self, plan: Plan, victims: Victims, pod: Pod, name: str) -> None:
+        self._plan, self._victims, self._pod, self._name = plan, victims, pod, name
+
+    async def fewest_of(self, pods: Sequence[Pod]) -> Sequence[Pod]:
+        """Take them until the pod fits, in that order, and then spare the needless ones."""
+        chosen: list[Pod] = []
+        for victim in pods:
+            if with_their_gangs(self._victims, [*chosen, victim], self._plan.victims):
+                chosen.append(victim)
+        if not (chosen and await self._is_enough(chosen)):
+            return ()
+        for count in range(1, len(chosen)):
+            if await self._is_enough(chosen[:count]):
+                del chosen[count:]
                 break
-    else:
-        return None
-    for victim in reversed(chosen[:-1]):
-        if await is_enough(others := [each for each in chosen if each is not victim]):
-            chosen = others
-    return await place_instead_of(chosen)
+        for victim in reversed(chosen[:-1]):
+            if await self._is_enough(others := [each for each in chosen if each is not victim]):
+                chosen = others
+        return chosen
+
+    async def place_instead_of(self, chosen: Sequence[Pod]) -> Attempt | None:
+        plan, workload = self._plan, self._victims.workload
+        if (allowed := with_their_gangs(self._victims, chosen, plan.victims)) is None:
+            return None
+        everyone, broken = allowed
+        return await plan.place_instead_of(everyone, self._pod, self._name, workload, broken)
+
+    async def _is_enough(self, chosen: Sequence[Pod]) -> bool:
+        start = self._plan.checkpoint()
+        placed = await self.place_instead_of(chosen)
+        await self._plan.roll_back(start)
+        return placed is not None

@@ -72,7 +72,8 @@ class Preemption:
             return None
         code, started = Code.ERROR, perf_counter()
         try:
-            preempted = await self._by_any_policy(attempt, setback)
+            with attempt.profile.room.searching_for_victims():
+                preempted = await self._by_any_policy(attempt, setback)
             code = Code.SUCCESS if preempted else Code.UNSCHEDULABLE
             return preempted
         finally:

@@ -56,11 +56,12 @@ class PodPreemption:
             return PostFilterResult("", Status.unschedulable(f"preemption: {objection}."))
         code, started = Code.ERROR, perf_counter()
         try:
-            for _ in victims.rounds():
-                found = await self._on_one_node(entry, profile, victims, state, verdicts)
-                result = found or await self._by_a_plan(entry, profile, victims)
-                if isinstance(result, _Cleared):
-                    break
+            with profile.room.searching_for_victims():
+                for _ in victims.rounds():
+                    found = await self._on_one_node(entry, profile, victims, state, verdicts)
+                    result = found or await self._by_a_plan(entry, profile, victims)
+                    if isinstance(result, _Cleared):
+                        break
             code = Code.SUCCESS if isinstance(result, _Cleared) else result.status.code
         finally:
             self.preemption.count_search(entry, code, started)

@@ -244,8 +244,15 @@ class Victims:
             if isinstance(protected := self._ask(guard, everyone), np.ndarray):
                 allowed = allowed & ~protected
         self._unbreakable |= {self.gangs.by_member[pod.uid] for pod in everyone.subset(~allowed)}
-        of_those = np.array([members in self._unbreakable for members in gang_of], bool)
+        must_stay = self._unbreakable | self._vetoed_gangs(gang_of)
+        of_those = np.array([members in must_stay for members in gang_of], bool)
         return pods.subset(~(of_those & (self._ties(pods) >= _NEEDED)) | pods.leaving)
+
+    def _vetoed_gangs(self, gangs: Iterable[Members | None]) -> set[Members]:
+        """Or each node's search could settle on one of their members, and find no other victim."""
+        distinct = filter(None, set(gangs)) if self.vetoes else ()
+        running = filter(None, map(self._running_gang, distinct))
+        return {each.members for each in running if self.are_vetoed(each.staying)}
 
     def _ties(self, pods: Pods) -> Ints:
         """How much each pod's loss would matter to a gang."""

@@ -6,7 +6,8 @@
 | held for      | it is waiting for it to fall free | no, or autoscalers skip it   |
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from time import perf_counter
 from weakref import WeakKeyDictionary
 
@@ -52,6 +53,7 @@ class Room:
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
         self._unechoed: dict[str, str] = {}
         """By UID, the node that `show_assumed` has written, until the watch brings it back."""
+        self._is_search = False
         self._cleared = WeakKeyDictionary[Workload, set[str]]()
         self._asked: tuple[Pod, int, int, Pods | None] | None = None
 
@@ -116,7 +118,7 @@ class Room:
     def publish(self, pod: Pod, node_name: str) -> None:
         """As `nominate`, and write it to the pod's status."""
         if pod.uid not in self._cache.assumed:
-            shown = self._shown(pod)
+            shown = self.shown(pod)
             self.held_for.discard(pod.uid)
             self.nominate(pod, node_name)
             self._cache.touch(pod.uid)
@@ -131,7 +133,7 @@ class Room:
         self.released(before)
 
     def hold(self, pod: Pod, node_name: str) -> None:
-        if self._shown(pod):
+        if self.shown(pod):
             self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
         self.held_for.add(pod.uid)
         self.nominate(pod, node_name)
@@ -148,6 +150,14 @@ class Room:
     def _clear(self, uid: str) -> None:
         if pod := self._pending.get(uid):
             self.publish(pod, "")
+
+    @contextmanager
+    def searching_for_victims(self) -> Iterator[None]:
+        self._is_search, self._asked = True, None
+        try:
+            yield
+        finally:
+            self._is_search, self._asked = False, None
 
     def kept_from(self, pod: Pod, workload: Workload | None = None) -> Pods | None:
         """The waiting pods whose room this one must leave free."""
@@ -169,7 +179,7 @@ class Room:
         if self.rules or has_preempted:
             nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
             for rule in self.rules:
-                kept = rule(workload, HeldRoom(pods, nominated, kept))
+                kept = rule(workload, HeldRoom(pods, nominated, kept, self._is_search))
             if has_preempted:  # a hold on a node that it has cleared would waste its evictions
                 nodes = self._cache.nodes
                 cleared = nodes.subset(nodes.named(self._cleared_for(pod, workload)))
@@ -186,7 +196,8 @@ class Room:
             }
         return self._cleared[workload]
 
-    def _shown(self, pod: Pod) -> str:
+    def shown(self, pod: Pod) -> str:
+        """The node that it is nominated to, unless room is only held for it there."""
         return "" if pod.uid in self.held_for else self._cache.nominated_node(pod.uid)
 
     # Telling the queue.

@@ -16,7 +16,7 @@ def with_past_use_fixed(configuration: Configuration) -> Configuration:
     profiles = []
     for profile in configuration.profiles:
         args = dict(profile.args)
-        if (own := args.get(FairShare.name)) and own.usage_half_life:
+        if isinstance(own := args.get(FairShare.name), FairShare.Args) and own.usage_half_life:
             args[FairShare.name] = msgspec.structs.replace(own, usage_half_life=_FOR_EVER)
         profiles.append(replace(profile, args=args))
     return replace(configuration, profiles=tuple(profiles))

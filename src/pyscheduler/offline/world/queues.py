@@ -24,8 +24,12 @@ def is_queue(manifest: Manifest) -> bool:
 
 
 def sharing_profiles(configuration: Configuration) -> list[str]:
-    """The names of those that enable FairShare."""
-    return [each.scheduler_name for each in configuration.profiles if FairShare.name in each.args]
+    """The names of those that enable FairShare, and not a user's plugin of that name."""
+    return [
+        each.scheduler_name
+        for each in configuration.profiles
+        if isinstance(each.args.get(FairShare.name), FairShare.Args)
+    ]
 
 
 def fair_share_of(scheduler: Scheduler) -> FairShare | None:

@@ -122,8 +122,12 @@ class Coscheduling(Plugin):
 
     def sort_key(self, queued: QueuedPod) -> tuple[int, float, float]:
         """By priority, and then the oldest gang or lone pod first."""
-        pod, record = queued.pod, self._record_of(queued.pod)
-        return -pod.priority, record.created if record else _created(pod), queued.timestamp
+        return -queued.pod.priority, self.birth_of(queued.pod), queued.timestamp
+
+    def birth_of(self, pod: Pod) -> float:
+        """Its gang's, if it has one. In seconds since the epoch."""
+        record = self._record_of(pod)
+        return record.created if record else _created(pod)
 
     async def pre_filter(self, state: CycleState, pod: Pod) -> PreFilterResult | Status | None:
         """Only for a member that is scheduled alone. For the others, placements decide."""

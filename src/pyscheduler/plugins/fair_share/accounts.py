@@ -1,4 +1,4 @@
-"""Which queue each pod counts in, and each queue's sums.
+"""Each pod's charge, and each queue's sums.
 
 Watches and plans only mark pods as changed. `sync` books them, so it comes before any reading,
 and the sums then show the plan that is open.
@@ -6,12 +6,10 @@ and the sums then show the plan that is open.
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pyscheduler.framework import PODS, ApiObject, Handle, Holding, Pod, Toleration
-from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, GroupRef, PodGroup, group_of
+from pyscheduler.framework import Handle, Holding, Pod, Toleration
 from pyscheduler.plugins.dynamic_resources.objects import (
     DEVICE_CLASSES,
     RESOURCE_CLAIMS,
@@ -19,29 +17,18 @@ from pyscheduler.plugins.dynamic_resources.objects import (
 )
 from pyscheduler.plugins.fair_share.amounts import Amounts, size_of
 from pyscheduler.plugins.fair_share.devices import Devices
-from pyscheduler.plugins.fair_share.jobs import Charge, Job, Order, VictimClass, class_of
-from pyscheduler.plugins.fair_share.naming import (
-    NON_PREEMPTIBLE,
-    is_marked_non_preemptible,
-    named_queue,
-)
-from pyscheduler.plugins.fair_share.objects import (
-    CHARGED_AS,
-    CHARGED_TO,
-    QUEUE_RESOURCES,
-    AnyQueue,
-    respecified,
-)
+from pyscheduler.plugins.fair_share.jobs import Charge, Job, VictimClass, class_of
+from pyscheduler.plugins.fair_share.membership import Membership
+from pyscheduler.plugins.fair_share.naming import is_marked_non_preemptible
 from pyscheduler.plugins.fair_share.tree import Queue, Tree
-from pyscheduler.plugins.inter_pod_affinity.terms import NAMESPACES
 
 _NOT_COUNTED_YET = size_of(())
 
 
 class Accounts:
     def __init__(self, handle: Handle) -> None:
-        self.on_touch: Callable[[], None] = lambda: None
-        """Called as the first pod after a `sync` changes."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called as a pod is marked."""
         self.charges: dict[str, Charge] = {}
         self.victim_classes: dict[str, VictimClass] = {}
         """By UID, as `charges` is."""
@@ -58,26 +45,15 @@ class Accounts:
         """How many pods have been seen to be bound."""
         self._handle = handle
         self._followers: list[set[Queue]] = []
-        self._profiles = frozenset[str]()
-        self._next_tree: Tree | None = None
-        self._changed: dict[str, Pod | None] = {}
+        self._profiles: frozenset[str] | None = None
+        """Those that the charges were read for. With None they are all read again."""
         self._moved_to: dict[str, str] = {}
-        self._arrivals: dict[str, int] = {}
-        self._counter = count()
-        self._as_started: dict[str, Pod] = {}
-        """The bound pods whose labels or annotations have changed, as they were before."""
-        self._members: dict[GroupRef, dict[str, Pod]] = {}
         self._jobs = WeakValueDictionary[Hashable, Job]()
 
-        self._queues = [handle.watch(each, self._queue_changed) for each in QUEUE_RESOURCES]
-        self._pods = handle.watch(PODS, self._pod_changed)
-        self._namespaces = handle.watch(NAMESPACES, self._namespace_changed)
-        self._groups = [
-            (each.group, handle.watch(each, self._group_changed)) for each in POD_GROUPS
-        ]
+        self.membership = Membership(handle, lambda: self.on_change())
         handle.watch(RESOURCE_CLAIMS, self._claim_changed)
         handle.watch(RESOURCE_SLICES, self._slice_changed)
-        handle.watch(DEVICE_CLASSES, lambda _old, _new: self._touch_all())
+        handle.watch(DEVICE_CLASSES, self._class_changed)
         handle.index_pods(lambda _: [None], on_change=self._holding_changed)
 
     # Reading.
@@ -95,6 +71,10 @@ class Accounts:
                 self._update(each.pod.uid, each.pod)
         return charges
 
+    def is_in_a_running_gang(self, charge: Charge) -> bool:
+        gang = self._handle.gang_of(charge.pod)
+        return bool(gang and len(self._handle.placed_members(gang)))
+
     def follow(self) -> set[Queue]:
         """A set to which each queue is added as its own pods change. Its reader empties it."""
         self._followers.append(set())
@@ -103,86 +83,17 @@ class Accounts:
     def queue_of(self, charge: Charge | None) -> Queue | None:
         return self.tree.queues.get(charge.queue_name) if charge else None
 
-    def admit(self, pod: Pod) -> tuple[str, str]:
-        """For a pending pod, the queue that it names, and why it may not use that."""
-        tree = self._latest_tree()
-        name = self._named_by(pod) or tree.default.name
-        return name, tree.refusal(name, pod.namespace)
-
-    def order_of(self, pod: Pod) -> Order:
-        created = (self._group_of(pod) or pod).metadata.creation_timestamp
-        return -pod.priority, created.timestamp() if created else 0, self._arrivals.get(pod.uid, 0)
-
-    def _named_by(self, pod: Pod) -> str:
-        return (
-            named_queue(pod)
-            or named_queue(self._group_of(pod))
-            or named_queue(self._namespaces.get(pod.namespace))
-        )
-
-    def _group_of(self, pod: Pod) -> PodGroup | None:
-        if ref := group_of(pod):
-            stores = (store for api_group, store in self._groups if api_group == ref.api_group)
-            return next((store[ref.key] for store in stores if ref.key in store), None)
-        return None
-
-    def _latest_tree(self) -> Tree:
-        if self._next_tree is None:
-            self._next_tree = Tree(queue for store in self._queues for queue in store.values())
-        return self._next_tree
-
     # Hearing of changes.
 
-    def _touch(self, uid: str, pod: Pod | None) -> None:
-        if not self._changed:
-            self.on_touch()
-        self._changed[uid] = pod
-
-    def _touch_all(self) -> None:
-        self._profiles = frozenset()  # as after a reload
-
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and (ref := group_of(old)):
-            del self._members[ref][old.uid]
-            if not self._members[ref]:
-                del self._members[ref]
-        if new and (ref := group_of(new)):
-            self._members.setdefault(ref, {})[new.uid] = new
-        if old and not (new and new.uid == old.uid):
-            self._as_started.pop(old.uid, None)
-            self._arrivals.pop(old.uid)
-            self._touch(old.uid, None)
-        elif old and new and old.spec.node_name and _marks(old) != _marks(new):
-            self._as_started.setdefault(old.uid, old)
-        if new:
-            self._arrivals.setdefault(new.uid, next(self._counter))
-            self._touch(new.uid, new)
-
     def _holding_changed(self, pod: Pod) -> None:
-        if not self._moved_to:
-            self.on_touch()
         self._moved_to[pod.uid] = pod.spec.node_name
+        self.on_change()
 
     def _recount(self, charge: Charge) -> None:
         self._moved_to.setdefault(charge.pod.uid, charge.node_name)
 
-    def _queue_changed(self, old: AnyQueue | None, new: AnyQueue | None) -> None:
-        if respecified(old, new):
-            self._next_tree = None
-
-    def _namespace_changed(self, old: ApiObject | None, new: ApiObject | None) -> None:
-        namespace = new or old
-        if namespace and named_queue(old) != named_queue(new) and self.charges:
-            for uid, charge in self.charges.items():
-                if charge.pod.namespace == namespace.name:
-                    self._changed.setdefault(uid, charge.pod)
-
-    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
-        group = new or old
-        if group and not (old and new and named_queue(old) == named_queue(new)):
-            for api_group in {each.group for each in POD_GROUPS}:
-                for uid, pod in self._members.get(GroupRef(api_group, group.key), {}).items():
-                    self._touch(uid, pod)
+    def _class_changed(self, _old: object, _new: object) -> None:
+        self._profiles = None
 
     def _claim_changed(self, old: Any, new: Any) -> None:
         self.demand_version += 1
@@ -195,14 +106,14 @@ class Accounts:
     # Booking.
 
     def sync(self) -> None:
-        if self._next_tree is not self.tree or self._profiles is not self._handle.enabled_in:
-            if not self._handle.enabled_in:  # its profile is not installed yet
-                return
+        if not self._handle.enabled_in:  # its profile is not installed yet
+            return
+        changed = self.membership.take_changes()
+        if self.membership.tree is not self.tree or self._profiles is not self._handle.enabled_in:
             self._start_afresh()
-        if self._changed:
-            changed, self._changed = self._changed, {}
-            for uid, pod in changed.items():
-                self._update(uid, pod)
+            changed |= {pod.uid: pod for pod in self.membership.pods.values()}
+        for uid, pod in changed.items():
+            self._update(uid, pod)
         if self.devices.are_stale:
             self.devices.recount_all()
         while self._moved_to:
@@ -216,8 +127,7 @@ class Accounts:
                 self._book(charge, queue, -1)
                 self._count_demand(charge, queue, -1)
             charge.queue_name = ""
-        self.tree, self._profiles = self._latest_tree(), self._handle.enabled_in
-        self._changed |= {pod.uid: pod for pod in self._pods.values()}
+        self.tree, self._profiles = self.membership.tree, self._handle.enabled_in
         self.devices.look_again()
         self.demand_version += 1
 
@@ -227,7 +137,7 @@ class Accounts:
         if charge and (queue := before[0]):
             self._book(charge, queue, -1)
             self._count_demand(charge, queue, -1)
-        if pod is None or not self._counts(pod):
+        if pod is None or not self.membership.counts(pod):
             if charge:
                 self.devices.set_claims(self.charges.pop(uid), ())
             self.demand_version += 1  # a pod of another scheduler changes what there is to share
@@ -255,33 +165,15 @@ class Accounts:
             self._count_demand(charge, queue, +1)
         self._book(charge, queue, +1)
 
-    def _counts(self, pod: Pod) -> bool:
-        if pod.spec.scheduler_name in self._profiles:
-            return True
-        return (
-            bool(pod.spec.node_name)
-            and CHARGED_TO in self._as_started.get(pod.uid, pod).annotations
-        )
-
     def _read_bound(self, charge: Charge) -> None:
-        pod, tree = self._as_started.get(charge.pod.uid, charge.pod), self.tree
-        stamp = pod.annotations.get(CHARGED_TO)
-        queue = tree.queues.get(stamp or "")
-        if not (queue and queue.lists(pod.namespace)):
-            queue = tree.queues.get(self._named_by(pod))
-        if not (queue and queue.lists(pod.namespace)):
-            queue = tree.default
+        queue, charge.is_non_preemptible = self.membership.of_bound(charge.pod)
         charge.queue_name, charge.refusal, charge.job = queue.name, "", None
-        if stamp:
-            charge.is_non_preemptible = pod.annotations.get(CHARGED_AS) == NON_PREEMPTIBLE
-        else:  # it was never held to the guarantee
-            charge.is_non_preemptible = is_marked_non_preemptible(pod) and bool(queue.guaranteed)
         if start := charge.pod.status.start_time:
             charge.started = start.timestamp()
 
     def _read_pending(self, charge: Charge) -> None:
         pod = charge.pod
-        name, charge.refusal = self.admit(pod)
+        name, charge.refusal = self.membership.of_pending(pod)
         charge.queue_name = "" if charge.refusal else name
         charge.is_non_preemptible = is_marked_non_preemptible(pod)
         if charge.refusal or pod.terminating or pod.spec.scheduling_gates:
@@ -292,7 +184,9 @@ class Accounts:
         job = self._jobs.get(key)
         if job is None:
             ranked = self._handle.pending_pod(pod.uid) or pod  # with its gang's priority
-            job = self._jobs[key] = Job(self.order_of(ranked), self._handle.clock.monotonic())
+            order, clock = self.membership.order_of(ranked), self._handle.clock
+            came_at = (pod.metadata.creation_timestamp or clock.now()).timestamp()
+            job = self._jobs[key] = Job(order, came_at, clock.monotonic())
         charge.job = job
 
     def _read_holding(self, charge: Charge, node_name: str) -> None:
@@ -343,10 +237,6 @@ class Accounts:
                 self.on_nodes.setdefault(charge.node_name, Amounts()).add(amounts, sign)
                 if not self.on_nodes[charge.node_name]:
                     del self.on_nodes[charge.node_name]
-
-
-def _marks(pod: Pod) -> object:
-    return pod.labels, pod.annotations
 
 
 def _as_demand(charge: Charge) -> object:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from pyscheduler.framework import (
+    MAX_NODE_SCORE,
     Excess,
     Finding,
+    Ints,
     NodeInfo,
     Nodes,
     Pod,
@@ -33,6 +37,8 @@ class Fences(NamedTuple):
     top: Queue
     closed: list[tuple[Queue, Selector]]
     """The smaller pools that have nothing to lend it, each with one of its trees."""
+    lent: list[Selector]
+    """The other smaller pools."""
 
     def rejections(self, nodes: Nodes) -> Rejections:
         is_open = nodes.matching(self.top.selector or Selector.EVERYTHING)
@@ -40,6 +46,11 @@ class Fences(NamedTuple):
         for _, selector in self.closed:
             yield is_open & nodes.matching(selector), _CLOSED
             is_open = is_open & ~nodes.matching(selector)
+
+    def scores(self, nodes: Nodes) -> Ints:
+        """A guest goes to another pool last, since it may be in the way there."""
+        is_lent = np.any([nodes.matching(each) for each in self.lent], axis=0)
+        return np.where(is_lent, 0, MAX_NODE_SCORE)
 
     def findings(self, node: NodeInfo) -> Iterator[Finding]:
         own = self.top.selector
@@ -92,14 +103,16 @@ class Admission:
         if not (charge and queue and self._accounts.tree.has_pools):
             return None
         self._shares.refresh()
-        closed = [
-            (pool.tops[0], selector)
-            for pool in self._shares.pools[: self._shares.pool_of(queue).rank]
-            if (selector := pool.tops[0].selector) and pool.bottlenecks & charge.size.names
-        ]
-        if closed and charge.job:
+        fences = Fences(queue.top, [], [])
+        for pool in self._shares.pools[: self._shares.pool_of(queue).rank]:
+            owner = pool.tops[0]
+            if owner.selector and pool.bottlenecks & charge.size.names:
+                fences.closed.append((owner, owner.selector))
+            elif owner.selector:
+                fences.lent.append(owner.selector)
+        if fences.closed and charge.job:
             charge.job.obstacle = charge.job.obstacle or Obstacle.CLOSED_POOL
-        return Fences(queue.top, closed) if closed or queue.selector else None
+        return fences
 
     def _amounts(self, workload: Workload, members: list[Charge]) -> tuple[Amounts, Amounts]:
         """What it asks for in all, and how much of that its plan has placed."""

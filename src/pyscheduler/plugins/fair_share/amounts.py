@@ -57,7 +57,8 @@ class Size:
 
 @lru_cache(maxsize=4096)
 def size_of(items: tuple[tuple[str, float], ...]) -> Size:
-    amounts = Amounts({name: amount for name, amount in items if amount > 0}, pods=1)
+    amounts = Amounts({name: amount for name, amount in items if amount > 0})
+    amounts.setdefault("pods", 1)
     return Size(amounts, frozenset(amounts))
 
 

@@ -1,7 +1,7 @@
 """A workload as its queue sees it: what it asks for, and what that would do to its standing."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from pyscheduler.framework import Holding
@@ -60,6 +60,18 @@ class Ask:
         path = self.queue.path
         standings = [self.standing(each, names) for each in path[: path.index(level) + 1]]
         return standings[-1] if all(standings) else Standing.AT_OR_ABOVE_SHARE
+
+    def is_guaranteed_below(self, level: Queue) -> bool:
+        """A team's guarantee is part of its department's, whatever its siblings have borrowed."""
+        path = self.queue.path
+        return any(
+            self.standing_among(each, self.contested(each)) is Standing.WITHIN_GUARANTEE
+            for each in path[: path.index(level) + 1]
+        )
+
+    def if_its_queue_used(self, at_most: Amounts) -> "Ask":
+        less = self.use[self.queue].beyond(at_most)
+        return replace(self, use={queue: use.beyond(less) for queue, use in self.use.items()})
 
     def standing_against(self, other: Queue) -> Standing:
         level = (branch(self.queue, other) or [self.queue])[-1]

@@ -1,21 +1,32 @@
 """What may overtake a job that does not fit, and whose room is held for it."""
 
 from collections.abc import Iterator
-from itertools import islice
+from enum import Enum, auto
+from itertools import islice, takewhile
 
 import numpy as np
 
 from pyscheduler.framework import Handle, HeldRoom, Holding, Mask, Pod
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.fair_share.accounts import Accounts
+from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.asks import Ask
-from pyscheduler.plugins.fair_share.jobs import Job
+from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.objects import Dequeue
 from pyscheduler.plugins.fair_share.tree import Queue
 
 # If no room can be held for the first job, this many get a try in all.
 _HOLD_CANDIDATES = 4
 _HOLD_RETRY = 30.0
+
+
+class _Phase(Enum):
+    INCOMPLETE = auto()
+    READY = auto()
+    SHORT = auto()
+    """A running gang has lost a member. Those ahead of it may be waiting for that gang to end."""
+    WHOLE = auto()
+    """Only spare members wait."""
 
 
 class Overtaking:
@@ -30,37 +41,36 @@ class Overtaking:
         One of the same size that has its victims is no obstacle. Otherwise a team would get its
         share back one grace period at a time.
         """
-        if queue.spec.dequeue is Dequeue.STRICT:
-            for ahead in self._ready(queue):
-                if ahead.order >= job.order:
-                    break
-                is_alike = ahead.first.size is job.first.size and len(ahead.waiting) == len(
-                    job.waiting
-                )
-                if not (is_alike and ahead.has(Holding.NOMINATED)):
-                    return ahead
+        if queue.spec.dequeue is not Dequeue.STRICT or self._phase(job) is _Phase.SHORT:
+            return None
+        for ahead in takewhile(lambda each: each.order < job.order, queue.line):
+            is_alike = (ahead.first.size, len(ahead.waiting)) == (job.first.size, len(job.waiting))
+            if not (is_alike and ahead.has(Holding.NOMINATED)) and self._needs_room(ahead):
+                return ahead
         return None
 
     def unblocked(self, queue: Queue) -> Iterator[Job]:
         """In a strict queue, those that may be tried."""
-        for job in self._ready(queue):
+        for job in queue.line:
             yield job
-            if not job.has(Holding.NOMINATED):
+            if not job.has(Holding.NOMINATED) and self._needs_room(job):
                 return
 
-    def _ready(self, queue: Queue) -> Iterator[Job]:
-        """Without the jobs that wait for something other than room."""
-        for job in queue.line:
-            pod = job.first.pod
-            if self._handle.is_gated(pod) and not job.has(Holding.NOMINATED):
-                continue
-            gang = self._handle.gang_of(pod)
-            missing = gang.min_members - len(job.waiting) if gang else 0
-            if gang and (
-                gang.problem or (missing > 0 and missing > len(self._handle.placed_members(gang)))
-            ):
-                continue
-            yield job
+    def _needs_room(self, job: Job) -> bool:
+        """Whether it waits to start, and for nothing but room."""
+        is_gated = self._handle.is_gated(job.first.pod) and not job.has(Holding.NOMINATED)
+        return not is_gated and self._phase(job) in (_Phase.READY, _Phase.SHORT)
+
+    def _phase(self, job: Job) -> _Phase:
+        gang = self._handle.gang_of(job.first.pod)
+        if gang is None:
+            return _Phase.READY
+        placed = len(self._handle.placed_members(gang))
+        if gang.problem or placed + len(job.waiting) < gang.min_members:
+            return _Phase.INCOMPLETE
+        return (
+            _Phase.WHOLE if placed >= gang.min_members else _Phase.SHORT if placed else _Phase.READY
+        )
 
     # Holding room.
 
@@ -78,30 +88,36 @@ class Overtaking:
         job.hold_tried_at = self._handle.clock.monotonic()
 
     def awaited(self, ask: Ask, pod: Pod) -> list[Pod]:
-        """Those that have overtaken it. Other queues' count only while it is below its share."""
-        job, accounts, clock = ask.job, self._accounts, self._handle.clock
+        """Those that have overtaken it.
+
+        Other queues' count only if its own would be below its share without its own overtakers.
+        """
+        job = ask.job
         if job is None or not (job.is_hold_due or job.has(Holding.HELD)):
             return []
         job.is_hold_due = False
         if job not in self._hold_candidates(ask.queue):
             return []
-        # In whole seconds, as a kubelet reports a start.
-        since = int(clock.now().timestamp() - (clock.monotonic() - job.since))
-        awaited: list[Pod] = []
-        for queue in accounts.tree:
-            later = [each.pod for each in queue.running.values() if (each.started or 0) >= since]
-            if queue is ask.queue:
-                awaited += (each for each in later if accounts.order_of(each) > job.order)
-            elif later and ask.standing_against(queue):
-                awaited += later
         gang = self._handle.gang_of(pod)
         siblings = {each.uid for each in self._handle.placed_members(gang)} if gang else set()
-        return [each for each in awaited if each.uid not in siblings]
+
+        def later_in(queue: Queue) -> list[Charge]:
+            running = (each for uid, each in queue.running.items() if uid not in siblings)
+            return [each for each in running if (each.started or 0) >= job.came_at]
+
+        order_of = self._accounts.membership.order_of
+        awaited = [each for each in later_in(ask.queue) if order_of(each.pod) > job.order]
+        job.use_ahead = ask.use[ask.queue].beyond(Amounts.sum_of(c.size.amounts for c in awaited))
+        ask = ask.if_its_queue_used(job.use_ahead)
+        for queue in self._accounts.tree:
+            later = later_in(queue) if queue is not ask.queue else []
+            awaited += later if later and ask.standing_against(queue) else ()
+        return [each.pod for each in awaited]
 
     def kept_from(self, ask: Ask | None, held: HeldRoom) -> Mask:
         """Within a queue, priority decides. Between queues, who is owed more does."""
         kept, accounts = np.array(held.kept), self._accounts
-        by_job: dict[Job | None, bool] = {}
+        by_job: dict[Job, bool] = {}
         for index, pod in enumerate(held.pods):
             charge = accounts.charges.get(pod.uid)
             queue = accounts.queue_of(charge)
@@ -109,23 +125,24 @@ class Overtaking:
                 continue
             if held.nominated[index]:
                 kept[index] = True
-            elif ask:
-                if charge.job not in by_job:
-                    members = charge.job.waiting.values() if charge.job else ()
-                    theirs = Ask.of(queue, [*members] or [charge]).standing_against(ask.queue)
-                    by_job[charge.job] = theirs >= ask.standing_against(queue)
-                kept[index] = by_job[charge.job]
+            elif ask and (job := charge.job):
+                if job not in by_job:
+                    holder = Ask.of(queue, [*job.waiting.values()]).if_its_queue_used(job.use_ahead)
+                    own, theirs = ask.standing_against(queue), holder.standing_against(ask.queue)
+                    # Or two queues that are owed room would each keep the other from reclaiming it.
+                    by_job[job] = theirs >= own and not (own and held.is_search)
+                kept[index] = by_job[job]
         return kept
 
     def _hold_candidates(self, queue: Queue) -> Iterator[Job]:
         if queue.spec.dequeue is Dequeue.GREEDY:
             return
         began_by = self._handle.clock.monotonic() - self._patience()
-        is_strict = queue.spec.dequeue is Dequeue.STRICT
-        jobs = self.unblocked(queue) if is_strict else self._ready(queue)
-        for job in islice(
-            (each for each in jobs if not each.has(Holding.NOMINATED)), _HOLD_CANDIDATES
-        ):
+        jobs = self.unblocked(queue) if queue.spec.dequeue is Dequeue.STRICT else queue.line
+        needy = (
+            each for each in jobs if not each.has(Holding.NOMINATED) and self._needs_room(each)
+        )
+        for job in islice(needy, _HOLD_CANDIDATES):
             if job.since <= began_by:
                 yield job
                 if job.has(Holding.HELD):

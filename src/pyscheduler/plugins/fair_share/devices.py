@@ -35,6 +35,11 @@ class Devices:
         if payer := self._payers.get(key):
             self._recount(payer)
 
+    def payers_for(self, charge: Charge) -> list[Charge]:
+        """Those in its own queue that pay for its claims, which may be itself."""
+        payers = map(self._payers.__getitem__, charge.claim_keys)
+        return [each for each in payers if each.queue_name == charge.queue_name]
+
     def recount_all(self) -> None:
         self.are_stale = False
         for payer in self._payers.values():

@@ -9,7 +9,7 @@ from functools import lru_cache
 from operator import attrgetter
 
 from pyscheduler.framework import Holding, Pod
-from pyscheduler.plugins.fair_share.amounts import Size
+from pyscheduler.plugins.fair_share.amounts import Amounts, Size
 
 Order = tuple[int, float, int]
 """By priority, then by age, and within one second by arrival."""
@@ -66,12 +66,16 @@ class Job:
     """A lone pod, or the pending members of a gang."""
 
     order: Order
+    came_at: float
+    """When its first waiting pod was created, in seconds since the epoch."""
     since: float
-    """When it began to wait, on the monotonic clock."""
+    """When this replica first saw it wait, on the monotonic clock."""
     waiting: dict[str, Charge] = field(default_factory=dict)
     obstacle: Obstacle | None = None
     has_failed: bool = False
     """In this profile, which therefore has to see that it is tried again."""
+    use_ahead: Amounts = field(default_factory=Amounts)
+    """Its queue's use without the pods that have overtaken it, as of its last hold."""
     is_hold_due: bool = False
     hold_tried_at: float = -math.inf
     starts_seen: int = 0

@@ -6,7 +6,7 @@ from functools import partial
 
 from pyscheduler.framework import Excess, Holding, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
-from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_or_all
+from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_or_all, is_device
 from pyscheduler.plugins.fair_share.jobs import Charge
 from pyscheduler.plugins.fair_share.tree import Queue
 from pyscheduler.plugins.fair_share.wording import figure
@@ -47,21 +47,24 @@ def excesses(
                     partial(_held_by, accounts, name),
                 )
     if members[0].is_non_preemptible:
-        subject = (
-            f'a pod that is not preemptible must fit within the guarantee of queue "{queue.name}"'
-        )
-        named = covered(queue.guaranteed, asked)
-        if not named:
-            lacking = " or ".join(devices_or_all(asked.keys() - {"pods"} or asked))
-            yield Excess(f"{subject}, which has no {lacking}", "pods", 1, (), OVER_QUOTA)
-        for name in named:
-            used, allowed = (
-                queue.non_preemptible[name] - own[name] - placed[name],
-                queue.guaranteed[name],
-            )
-            if used + asked[name] > allowed:
-                message = f"{subject}, for {_figures(name, asked[name], used, allowed)}"
-                yield Excess(message, "pods", 1, (), OVER_QUOTA)
+        has_company = accounts.is_in_a_running_gang(members[0])
+        yield from _beyond_guarantee(queue, asked, Amounts.sum_of((own, placed)), has_company)
+
+
+def _beyond_guarantee(
+    queue: Queue, asked: Amounts, counted: Amounts, has_company: bool
+) -> Iterator[Excess]:
+    subject = f'a pod that is not preemptible must fit within the guarantee of queue "{queue.name}"'
+    named = covered(queue.guaranteed, asked)
+    # A launcher is covered by the guarantee that its gang started under.
+    if not named and (not has_company or any(map(is_device, asked))):
+        lacking = " or ".join(devices_or_all(asked.keys() - {"pods"} or asked))
+        yield Excess(f"{subject}, which has no {lacking}", "pods", 1, (), OVER_QUOTA)
+    for name in named:
+        used, allowed = queue.non_preemptible[name] - counted[name], queue.guaranteed[name]
+        if used + asked[name] > allowed:
+            message = f"{subject}, for {_figures(name, asked[name], used, allowed)}"
+            yield Excess(message, "pods", 1, (), OVER_QUOTA)
 
 
 def _figures(name: str, asked: float, used: float, allowed: float) -> str:

@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Guarantees,
     HeldRoom,
     Holding,
+    Ints,
     Mask,
     NodeInfo,
     Nodes,
@@ -36,12 +37,13 @@ from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.admission import Admission, Fences
 from pyscheduler.plugins.fair_share.asks import Ask
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
+from pyscheduler.plugins.fair_share.floors import Round
 from pyscheduler.plugins.fair_share.history import History
 from pyscheduler.plugins.fair_share.jobs import Order
 from pyscheduler.plugins.fair_share.metrics import QueueMetrics
 from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE
 from pyscheduler.plugins.fair_share.objects import CHARGED_AS, CHARGED_TO, QUEUES
-from pyscheduler.plugins.fair_share.reclaim import Reclaim, Round
+from pyscheduler.plugins.fair_share.reclaim import Reclaim
 from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.plugins.fair_share.retries import Retries
 from pyscheduler.plugins.fair_share.shares import Shares
@@ -114,11 +116,11 @@ class FairShare(DefaultPreemption):
     def queue_name_of(self, pod: Pod) -> str:
         if pod.spec.scheduler_name not in self.handle.enabled_in:
             return ""
-        name, refusal = self._accounts.admit(pod)
+        name, refusal = self._accounts.membership.of_pending(pod)
         return "" if refusal else name
 
     def order_in_queue(self, pod: Pod) -> Order:
-        return self._accounts.order_of(pod)
+        return self._accounts.membership.order_of(pod)
 
     def next_turn(self, turns: Turns) -> str | None:
         return self._turns.next_of(turns)
@@ -147,6 +149,13 @@ class FairShare(DefaultPreemption):
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         if fences := state.get(self):
             yield from fences.findings(node)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        return None if self in state and state[self].lent else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        fences: Fences | None = state.get(self)
+        return fences.scores(nodes) if fences and fences.lent else 0
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         charge = self._accounts.charge_of(pod)
@@ -192,17 +201,17 @@ class FairShare(DefaultPreemption):
         return is_critical or self._search(workload).allows(victims, _round_of(workload))
 
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
+        """It is asked only as evictions begin, so this is also where they are counted."""
+        self._young_until = math.inf
         ask, charge = self._search(workload).ask, self._accounts.charge_of(victim)
-        queue, self._young_until = self._accounts.queue_of(charge), math.inf
+        queue, is_critical = (
+            self._accounts.queue_of(charge),
+            workload.pod.priority >= _SYSTEM_CRITICAL,
+        )
         if ask is None:
             return None
-        if (
-            charge is None
-            or queue in (None, ask.queue)
-            or workload.pod.priority >= _SYSTEM_CRITICAL
-        ):
+        if charge is None or queue is None or queue is ask.queue or is_critical:
             return messages.preempted(ask, workload.pod)
-        assert queue is not None
         if charge.holding is Holding.PLACED:
             self._metrics.reclaimed.labels(queue.name).inc()
         return messages.reclaimed(ask, workload.pod, queue, charge)
@@ -236,6 +245,7 @@ class FairShare(DefaultPreemption):
         return self._overtaking.kept_from(self._search(workload).ask, held)
 
     def describe_wait(self, pod: Pod) -> str | None:
+        """It ends every attempt that fails, so this is also where the retries are armed."""
         ask, young_until, self._young_until = self._ask([pod]), self._young_until, math.inf
         if ask is None or ask.job is None or not ask.job.waiting:
             return None

@@ -1,61 +1,24 @@
-"""Who may be evicted for a workload.
-
-Two queues are compared where their paths part. The asker's branch must be below its share, and
-the victim's above it. The last victim may take its branch below its share only if the asker stays
-within its own. So neither can take the room back, and reclaim cannot loop.
-"""
+"""Who may be evicted for a workload, given the floors and each pod's gang, claims and age."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from enum import IntEnum
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyscheduler.framework import Guarantees, Handle, Holding, Mask, Pod, Pods
 from pyscheduler.plugins.fair_share.accounts import Accounts
-from pyscheduler.plugins.fair_share.amounts import Amounts, Size, covered, devices_or_all
-from pyscheduler.plugins.fair_share.asks import Ask, Standing, branch
-from pyscheduler.plugins.fair_share.jobs import VictimClass
+from pyscheduler.plugins.fair_share.amounts import Amounts, Size, devices_or_all, is_device, size_of
+from pyscheduler.plugins.fair_share.asks import Ask, Standing
+from pyscheduler.plugins.fair_share.floors import Floor, Round, floors_for
+from pyscheduler.plugins.fair_share.jobs import Charge, VictimClass
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
 
 T = TypeVar("T", bool, int, float)
-
-
-class Round(IntEnum):
-    """Each allows the victims of those before it too."""
-
-    ABOVE_SHARE = 0
-    ABOVE_GUARANTEE = 1
-    """For an asker within its guarantee, where those above their share are on the wrong nodes."""
-    LOWER_PRIORITY = 2
-    """In the asker's own queue, or in none."""
-
-
-class _Floor(NamedTuple):
-    """What a queue may lose, in any one of these resources."""
-
-    queue: Queue
-    surplus: dict[str, float]
-    last_may_cross: bool = False
-
-    def count(self, size: Size) -> int:
-        whole = math.ceil if self.last_may_cross else math.floor
-        return max(whole(amount / size.amounts[name]) for name, amount in self.surplus.items())
-
-    def holds(self, lost: Sequence[Amounts]) -> bool:
-        """If it loses these jobs."""
-        for name, surplus in self.surplus.items():
-            amounts = [each[name] for each in lost]
-            if sum(amounts) <= surplus or (
-                self.last_may_cross and sum(amounts) - max(amounts) < surplus
-            ):
-                return True
-        return False
 
 
 class _Classes:
@@ -63,11 +26,11 @@ class _Classes:
 
     def __init__(self, accounts: Accounts, pods: Pods) -> None:
         class_of = accounts.victim_classes.get
-        self._classes = [class_of(pod.uid) for pod in pods]
+        self.pods, self._classes = pods, [class_of(pod.uid) for pod in pods]
         self.distinct = set(filter(None, set(self._classes)))
 
     def map(self, answer: Callable[[VictimClass], T], in_no_queue: T) -> NDArray[Any]:
-        answers: dict[VictimClass | None, T] = {like: answer(like) for like in self.distinct}
+        answers: dict[VictimClass | None, T] = {each: answer(each) for each in self.distinct}
         answers[None] = in_no_queue
         return np.fromiter(map(answers.get, self._classes), type(in_no_queue), len(self._classes))
 
@@ -80,73 +43,84 @@ class Reclaim:
         self.retry_at = math.inf
         """When the first victim that was spared for its `minRuntime` is old enough."""
         self._handle, self._accounts, self._shares = handle, accounts, shares
+        self._home = ask.queue.name if ask else ""
         self._waits_for_the_young = False
-        self._known: dict[tuple[Queue, Size], list[_Floor] | None] = {}
-        self._known_as_of: object = None
+        self._known: dict[tuple[Queue, Size, Round], list[Floor] | None] = {}
+        self._known_as_of = -1
 
     def is_worth(self, round_: Round) -> bool:
         """A quick look, which spares most searches."""
         ask = self.ask
         if ask is None:
             return False
+        if round_ is Round.DOWN_TO_GUARANTEE:
+            return ask.is_guaranteed_below(ask.queue.top) and not self._waits_for_the_young
         # A victim is judged by the contested devices if it has any, and otherwise by the rest.
         for level, among in product(ask.queue.path, (None, ask.plain_names)):
             names = ask.contested(level, among)
             standing = ask.standing_among(level, names)
-            if round_ is Round.ABOVE_GUARANTEE:
-                if standing is Standing.WITHIN_GUARANTEE and not self._waits_for_the_young:
-                    return True
-            elif names and standing and self._has_donors(level, names, standing):
+            may_cross = round_ is Round.ACROSS_SHARE and standing >= Standing.WITHIN_SHARE
+            if names and standing and self._has_donors(level, names, may_cross):
                 return True
         return False
 
+    @property
+    def may_reclaim(self) -> bool:
+        return self.is_worth(Round.ACROSS_SHARE) or self.is_worth(Round.DOWN_TO_GUARANTEE)
+
     def evictable(self, pod: Pod, pods: Pods, round_: Round) -> Mask:
         allowed = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)
-        home = self.ask.queue.name if self.ask else ""
         if allowed.any():
             classes = _Classes(self._accounts, pods.subset(allowed))
-            allowed[allowed] = classes.map(lambda like: like.queue_name == home, True)
-        if len(pods) and any(map(self.is_worth, (Round.ABOVE_SHARE, Round.ABOVE_GUARANTEE))):
-            allowed |= pods.leaving | self._reclaimable(pods, round_)
+            allowed[allowed] = classes.map(lambda each: each.queue_name == self._home, True)
+        if len(pods) and self.may_reclaim:
+            classes = _Classes(self._accounts, pods)
+            reclaimable = classes.map(partial(self._is_reclaimable, round_=round_), False)
+            reclaimable |= self._companions(classes, round_)
+            allowed |= pods.leaving | self._old_enough(classes, reclaimable, round_)
         return allowed
 
     def protected(self, pods: Pods, round_: Round) -> Guarantees:
         """How far each queue may be cut. It only narrows the search, and `allows` decides."""
         classes, numbers = _Classes(self._accounts, pods), dict[str, int]()
         most = classes.map(partial(self._count, round_=round_), math.inf)
-        owners = classes.map(lambda like: numbers.setdefault(like.queue_name, len(numbers)), -1)
-        owners[most == math.inf], most[most == math.inf] = -1, 0
+        owners = classes.map(lambda each: numbers.setdefault(each.queue_name, len(numbers)), -1)
+        is_open = (most == math.inf) | self._companions(classes, round_)
+        owners[is_open], most[is_open] = -1, 0
         # The engine adds up what pods request, so those with claims are counted by the head.
         surplus, unmeasured = {}, np.ones(len(pods), bool)
-        for name in {devices_or_all(like.size.names)[0] for like in classes.distinct}:
-            amounts = classes.map(partial(_measure, name), 0.0)
+        for name in {_measure(each) for each in classes.distinct}:
+            amounts = classes.map(partial(_measured_in, name), 0.0)
             is_measured = (amounts > 0) & (amounts == pods.requests(name))
             surplus[name] = most * amounts * is_measured
             unmeasured &= ~is_measured
         return Guarantees(owners, surplus | {"pods": surplus.get("pods", 0) + most * unmeasured})
 
     def allows(self, victims: Sequence[Pod], round_: Round) -> bool:
-        lost: dict[Queue, dict[Hashable, Amounts]] = {}
-        classes: set[tuple[Queue, Size]] = set()
+        """The members of a gang, or the users of a claim, are judged as one job."""
+        jobs: dict[tuple[Queue, Hashable], set[Charge]] = {}
         for victim in victims:
             charge = self._accounts.charges.get(victim.uid)
             queue = self._accounts.queue_of(charge)
-            if charge is None or queue is None or charge.holding is not Holding.PLACED:
-                continue
-            if charge.is_non_preemptible:
+            if charge and queue and charge.holding is Holding.PLACED:
+                if charge.is_non_preemptible:
+                    return False
+                gang = self._handle.gang_of(victim) if len(victims) > 1 else None
+                payers = self._accounts.devices.payers_for(charge)
+                key = gang.key if gang else next(iter(payers), charge)
+                jobs.setdefault((queue, key), set()).update([charge, *payers])
+        lost: dict[Queue, list[Amounts]] = {}
+        floors: list[Floor] = []
+        for (queue, _), charges in jobs.items():
+            size = _total(charges)
+            if (own := self._floors(queue, size, round_)) is None:
                 return False
-            classes.add((queue, charge.size))
-            gang = self._handle.gang_of(victim) if len(victims) > 1 else None
+            floors += own
             for each in queue.path:
-                jobs = lost.setdefault(each, {})
-                jobs.setdefault(gang.key if gang else charge, Amounts()).add(charge.size.amounts)
-        for queue, size in classes:
-            floors = self._floors(queue, size, round_)
-            if floors is None or not all(f.holds(list(lost[f.queue].values())) for f in floors):
-                return False
-        return True
+                lost.setdefault(each, []).append(size.amounts)
+        return all(floor.holds(lost[floor.queue]) for floor in floors)
 
-    def _has_donors(self, level: Queue, names: Sequence[str], standing: Standing) -> bool:
+    def _has_donors(self, level: Queue, names: Sequence[str], may_cross: bool) -> bool:
         if level.parent.running if level.parent else level.selector:  # there may be guests
             return True
         siblings = level.parent.children if level.parent else self._accounts.tree.tops
@@ -155,75 +129,72 @@ class Reclaim:
             if other is level or surplus + other.leaving[name] <= 0:
                 continue
             sizes = (size.amounts[name] for each in other.subtree() for size in each.demand)
-            is_enough = standing >= Standing.WITHIN_SHARE or any(0 < a <= surplus for a in sizes)
-            if is_enough or other.leaving[name]:
+            if may_cross or other.leaving[name] or any(0 < each <= surplus for each in sizes):
                 return True
         return False
 
-    def _reclaimable(self, pods: Pods, round_: Round) -> Mask:
-        classes, queues = _Classes(self._accounts, pods), self._accounts.tree.queues
-        home = self.ask.queue.name if self.ask else ""
-        allowed: Mask = classes.map(
-            lambda k: k.queue_name != home and self._count(k, round_) > 0, False
-        )
-        min_runtime = classes.map(lambda like: float(queues[like.queue_name].min_runtime), 0.0)
-        (timed,) = (allowed & (min_runtime > 0)).nonzero()
-        started = [self._accounts.charges[each.uid].started or 0 for each in pods.subset(timed)]
-        old_enough_at = min_runtime[timed] + started
+    def _is_reclaimable(self, victims: VictimClass, round_: Round) -> bool:
+        return victims.queue_name != self._home and self._count(victims, round_) > 0
+
+    def _companions(self, classes: _Classes, round_: Round) -> Mask:
+        """Those with no device that go with a pod that has: a launcher, or a claim's other user."""
+        with_devices = {each for each in classes.distinct if any(map(is_device, each.size.names))}
+        donors = {each.queue_name for each in with_devices if self._is_reclaimable(each, round_)}
+        plain = {
+            each
+            for each in classes.distinct - with_devices
+            if each.queue_name in donors and not each.is_non_preemptible
+        }
+        if not plain:
+            return np.zeros(len(classes.pods), bool)
+        mask: Mask = classes.map(plain.__contains__, False)
+        pods = classes.pods.subset(mask)
+        mask[mask] = [bool(pod.spec.resource_claims or self._handle.gang_of(pod)) for pod in pods]
+        return mask
+
+    def _old_enough(self, classes: _Classes, among: Mask, round_: Round) -> Mask:
+        queues, charges = self._accounts.tree.queues, self._accounts.charges
+        if not any(queues[each.queue_name].min_runtime for each in classes.distinct):
+            return among
+        min_runtime = classes.map(lambda each: float(queues[each.queue_name].min_runtime), 0.0)
+        (timed,) = (among & (min_runtime > 0)).nonzero()
+        started = np.array([charges[pod.uid].started or 0 for pod in classes.pods.subset(timed)])
+        old_enough_at = started + min_runtime[timed]
         is_young = old_enough_at > self._handle.clock.now().timestamp()
         if is_young.any():
-            allowed[timed[is_young]] = False
+            among[timed[is_young]] = False
             self.retry_at = min(self.retry_at, old_enough_at[is_young].min())
-            self._waits_for_the_young |= round_ is Round.ABOVE_SHARE
-        return allowed
+            # Not for those that started later, or under churn it would wait for ever.
+            came_at = self.ask.job.came_at if self.ask and self.ask.job else math.inf
+            is_by_share = round_ < Round.DOWN_TO_GUARANTEE
+            self._waits_for_the_young |= is_by_share and bool(started[is_young].min() <= came_at)
+        return among
 
-    def _count(self, like: VictimClass, round_: Round) -> float:
+    def _count(self, victims: VictimClass, round_: Round) -> float:
         """How many such pods their queue may lose."""
-        floors = self._floors(self._accounts.tree.queues[like.queue_name], like.size, round_)
-        if floors is None or like.is_non_preemptible:
-            return 0.0
-        return float(max(min((each.count(like.size) for each in floors), default=math.inf), 0))
+        floors = self._floors(self._accounts.tree.queues[victims.queue_name], victims.size, round_)
+        if floors is None or victims.is_non_preemptible:
+            return 0
+        return min((each.count(victims.size) for each in floors), default=math.inf)
 
-    def _floors(self, queue: Queue, size: Size, round_: Round) -> list[_Floor] | None:
-        """What must be left of the queues that such a victim counts in. None if it may not go."""
-        as_of = self._accounts.bookings, round_, self._waits_for_the_young
-        if as_of != self._known_as_of:
-            self._known, self._known_as_of = {}, as_of
-        if (queue, size) not in self._known:
-            self._known[queue, size] = self._find_floors(queue, size, round_)
-        return self._known[queue, size]
-
-    def _find_floors(self, queue: Queue, size: Size, round_: Round) -> list[_Floor] | None:
-        ask = self.ask
-        if ask and queue is ask.queue:
-            return []
-        theirs = branch(queue, ask.queue if ask else None)
-        floors = [
-            _Floor(each, {name: each.staying(name) - each.guaranteed[name] for name in names})
-            for each in theirs
-            if (names := devices_or_all(covered(each.guaranteed, size.names)))
-        ]
-        if ask is None:
-            return floors
-
-        level = branch(ask.queue, queue)[-1]
-        own_pool, their_pool = self._shares.pool_of(level), self._shares.pool_of(queue)
-        names = ask.contested(level, size.names)
-        standing = ask.standing_among(level, names or ask.contested(level))
-        is_reclaimable = all(each.spec.is_reclaimable for each in theirs)
-        if not (standing and is_reclaimable) or their_pool.rank < own_pool.rank:
-            return None
-        is_owed = round_ >= Round.ABOVE_GUARANTEE and standing is Standing.WITHIN_GUARANTEE
-        is_guest = their_pool is not own_pool or not theirs
-        if is_guest or (is_owed and not self._waits_for_the_young):
-            return floors
-        if not names:
-            return None
-        for each in theirs:
-            may_cross = each is not theirs[-1] or standing >= Standing.WITHIN_SHARE
-            floors.append(_Floor(each, {n: each.use[n] - each.share[n] for n in names}, may_cross))
-        return floors
+    def _floors(self, queue: Queue, size: Size, round_: Round) -> list[Floor] | None:
+        if self._known_as_of != self._accounts.bookings:
+            self._known, self._known_as_of = {}, self._accounts.bookings
+        key = queue, size, min(round_, Round.ACROSS_SHARE) if self._waits_for_the_young else round_
+        if key not in self._known:
+            self._known[key] = floors_for(self.ask, *key, self._shares)
+        return self._known[key]
 
 
-def _measure(name: str, like: VictimClass) -> float:
-    return float(like.size.amounts[name] * (devices_or_all(like.size.names)[0] == name))
+def _total(charges: set[Charge]) -> Size:
+    if len(charges) == 1:
+        return next(iter(charges)).size
+    return size_of(tuple(Amounts.sum_of(each.size.amounts for each in charges).items()))
+
+
+def _measure(victims: VictimClass) -> str:
+    return devices_or_all(victims.size.names)[0]
+
+
+def _measured_in(name: str, victims: VictimClass) -> float:
+    return victims.size.amounts[name] if _measure(victims) == name else 0

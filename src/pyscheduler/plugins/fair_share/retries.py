@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 from weakref import WeakKeyDictionary
 
+import msgspec
+
 from pyscheduler.framework import Handle, Holding
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.asks import Ask
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
 from pyscheduler.plugins.fair_share.jobs import Job, Obstacle
 from pyscheduler.plugins.fair_share.objects import Dequeue
-from pyscheduler.plugins.fair_share.reclaim import Reclaim, Round
+from pyscheduler.plugins.fair_share.reclaim import Reclaim
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
 
-_LONGEST_PAUSE = 30.0
+_LONGEST_PAUSE, _TRIES_WHEN_STILL = 30.0, 8
 _JOBS_LOOKED_AT, _SHAPES_TRIED = 1000, 8
 # For each job that got room, this many like it are tried next.
 _GROWTH = 8
@@ -30,7 +32,9 @@ class _Probe:
 
     woken: list[tuple[Hashable, Job]] = field(default_factory=list)
     share: object = None
-    pause: float = 0.5
+    cluster: object = None
+    """As it and `share` were then."""
+    failures: int = 0
     due: float = 0
     young_until: float = math.inf
 
@@ -45,7 +49,7 @@ class Retries:
         self._moved = accounts.follow()
         self._closed: object = None
         self._will_look = False
-        accounts.on_touch = self._look_soon
+        accounts.on_change = self._look_soon
 
     def note_failure(self, queue: Queue, job: Job, young_until: float) -> None:
         if not job.has_failed:
@@ -93,47 +97,46 @@ class Retries:
             self._unblock(self._moved.pop())
 
     def _unblock(self, queue: Queue) -> None:
-        for job in (
-            self._overtaking.unblocked(queue) if queue.spec.dequeue is Dequeue.STRICT else ()
-        ):
-            if job.obstacle is Obstacle.ORDER and not self._overtaking.blocker(queue, job):
-                job.obstacle = None
-                self.wake([job])
+        if queue.spec.dequeue is Dequeue.STRICT:
+            for job in self._overtaking.unblocked(queue):
+                if job.obstacle is Obstacle.ORDER and not self._overtaking.blocker(queue, job):
+                    job.obstacle = None
+                    self.wake([job])
 
     def _owed(self, queue: Queue, probe: _Probe) -> list[Job]:
-        """One job of each shape that could reclaim, and more of a shape for which that worked."""
-        clock = self._handle.clock
+        """A few jobs that could reclaim, at growing pauses, until the cluster stands still."""
+        clock, accounts = self._handle.clock, self._accounts
         served = Counter(shape for shape, job in probe.woken if _has_room(job))
         has_come_of_age = clock.now().timestamp() >= probe.young_until
         if served or has_come_of_age or probe.share != queue.share:
-            probe.pause, probe.due = 0.5, 0
-        if clock.monotonic() < probe.due:
+            probe.failures, probe.due, probe.cluster = 0, 0, None
+        is_still = probe.cluster == (accounts.demand_version, accounts.starts)
+        if clock.monotonic() < probe.due or (is_still and probe.failures >= _TRIES_WHEN_STILL):
             return []
-        probe.woken, probe.share = list(self._to_try(queue, served)), queue.share
-        probe.pause = min(2 * probe.pause, _LONGEST_PAUSE) if probe.woken else probe.pause
-        probe.due = clock.monotonic() + probe.pause
+        probe.woken = list(self._to_try(queue, served, probe.failures))
+        probe.share, probe.cluster = queue.share, (accounts.demand_version, accounts.starts)
+        probe.due = clock.monotonic() + min(2 ** min(probe.failures, 8), _LONGEST_PAUSE)
+        probe.failures += bool(probe.woken)
         if has_come_of_age:
             probe.young_until = math.inf
         return [job for _, job in probe.woken]
 
-    def _to_try(self, queue: Queue, served: Counter[Hashable]) -> Iterator[tuple[Hashable, Job]]:
+    def _to_try(
+        self, queue: Queue, served: Counter[Hashable], failures: int
+    ) -> Iterator[tuple[Hashable, Job]]:
+        """The first job of each shape, and more of a shape for which that has worked."""
         if not (queue.share.beyond(queue.use) or queue.guaranteed.beyond(queue.use)):
             return
-        left: dict[Hashable, int] = {}
+        by_shape: dict[Hashable, list[Job]] = {}
         for job in islice(queue.line, _JOBS_LOOKED_AT):
-            if not job.has_failed or job.obstacle is Obstacle.ORDER or _has_room(job):
-                continue
-            shape = _shape(job)
-            if shape not in left and len(left) < _SHAPES_TRIED:
-                reclaim = Reclaim(self._handle, self._accounts, self._shares, self._ask(queue, job))
-                is_owed = reclaim.is_worth(Round.ABOVE_SHARE)
-                left[shape] = max(_GROWTH * served[shape], 1) if is_owed else 0
-            if left.get(shape):
-                left[shape] -= 1
-                yield shape, job
-
-    def _ask(self, queue: Queue, job: Job) -> Ask:
-        return Ask.of(queue, [job.first])  # the least that a gang could need
+            if job.has_failed and job.obstacle is not Obstacle.ORDER and not _has_room(job):
+                by_shape.setdefault(_shape(job), []).append(job)
+        for shape, jobs in islice(by_shape.items(), _SHAPES_TRIED):
+            ask = Ask.of(queue, [jobs[0].first])  # the least that a gang could need
+            if Reclaim(self._handle, self._accounts, self._shares, ask).may_reclaim:
+                # The first may be stuck for a reason of its own, so the others take turns too.
+                chosen = [*jobs[: max(_GROWTH * served[shape], 1)], jobs[failures % len(jobs)]]
+                yield from ((shape, job) for job in dict.fromkeys(chosen))
 
 
 def _has_room(job: Job) -> bool:
@@ -141,10 +144,6 @@ def _has_room(job: Job) -> bool:
 
 
 def _shape(job: Job) -> Hashable:
-    pod = job.first.pod
-    return (
-        job.first.size,
-        len(job.waiting),
-        pod.spec.preemption_policy,
-        *pod.spec.node_selector.items(),
-    )
+    spec = job.first.pod.spec
+    where = spec.node_selector, spec.affinity, spec.tolerations, spec.preemption_policy
+    return job.first.size, len(job.waiting), msgspec.json.encode(where)

@@ -26,10 +26,10 @@ class StatusWriter:
 
     def __init__(self, handle: Handle, history: History | None) -> None:
         self._handle, self._history = handle, history
-        self._queues = handle.watch(QUEUES, self._queue_changed)
         self._reports: Mapping[str, QueueReport] = {}
         self._to_check: dict[str, None] = {}
         self._last_error: int | None = None
+        self._queues = handle.watch(QUEUES, self._queue_changed)
 
     def update(self, reports: Mapping[str, QueueReport]) -> None:
         changed = (n for n in reports if self._history or reports[n] != self._reports.get(n))

@@ -1,12 +1,29 @@
 """What users can read: messages, the Queue's status and metrics."""
 
-import pytest
+import json
 
+import pytest
+from structlog.testing import capture_logs
+
+from pyscheduler import config
 from pyscheduler.framework import ApiError
+from pyscheduler.loader import with_built_ins
+from pyscheduler.plugins import BUILT_IN, FairShare
 from pyscheduler.plugins.fair_share.status import report_from_status
 from pyscheduler.plugins.fair_share.wording import figure, ordinal, place_in
 from tests.support.batch import GPU, gang
-from tests.support.queues import gpu_nodes, in_queue, queue, reports, settle, team_pods, use
+from tests.support.queues import (
+    gpu_nodes,
+    in_queue,
+    queue,
+    reports,
+    settle,
+    sharing_config,
+    team_pods,
+    use,
+)
+
+HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
 
 def count_writes(scheduler, kind):
@@ -167,3 +184,18 @@ class TestPastUse:
         scheduler.add(*gpu_nodes(1), queue("a", 8), *team_pods("a", 8, cpu=8))
         scheduler.advance(300)
         assert "pastUse" not in scheduler.get("Queue", "a")["status"]
+
+
+def test_a_reload_keeps_the_accounts_and_logs_no_error(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"), queue("b"), *team_pods("a", 9))
+    text = json.dumps(HEADER | sharing_config(usageHalfLife="1h"))
+    configuration = config.parse(text, "config", with_built_ins(()).catalog)
+    offline, before = scheduler._offline, scheduler.plugin(FairShare)
+    with capture_logs() as logs:
+        offline.loop.create_task(offline.scheduler.reload(configuration, BUILT_IN))
+        scheduler.advance(1)
+        scheduler.add(*team_pods("b", 2))
+        assert settle(scheduler) == 2
+    assert scheduler.plugin(FairShare) is not before
+    assert scheduler.get("Queue", "b")["status"]["summary"]["used"] == "2"
+    assert not [entry for entry in logs if entry.get("exc_info")]

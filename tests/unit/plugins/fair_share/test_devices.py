@@ -98,3 +98,24 @@ def test_a_gang_of_claims_is_held_to_the_limit_as_a_whole(scheduler):
     scheduler.add(make_node("n"), device_class(), gpus("n", 4), queue("a", limit={CLASS: "2"}))
     scheduler.add(pod_group("g", 3), *claimants("a", 3, ask(), labels={GROUP_LABEL: "g"}))
     assert "3 asked, 0 used, 2 allowed" in scheduler.message("a-0")
+
+
+def test_the_users_of_a_claim_are_reclaimed_together(scheduler):
+    scheduler.add(make_node("n"), device_class(), gpus("n", 2), queue("a"), queue("b"))
+    for name in "xy":
+        scheduler.add(claim(name), *(in_queue("a", user(f"{name}-{n}", name)) for n in range(2)))
+    scheduler.add(*claimants("b", 1, ask()))
+    assert evicted(scheduler) in ({"x-0", "x-1"}, {"y-0", "y-1"})
+
+
+@pytest.mark.parametrize("large_first", [False, True])
+def test_the_node_with_the_fewest_victims_is_cleared(scheduler, large_first):
+    scheduler.add(device_class(), queue("a"), queue("b"))
+    batches = [
+        claimants("a", 4, ask()),
+        [claim("large", ask(4)), in_queue("a", user("large", "large"))],
+    ]
+    for node, pods in zip("mn", batches[::-1] if large_first else batches, strict=True):
+        scheduler.add(make_node(node), gpus(node, 4), *pods)
+    scheduler.add(*claimants("b", 1, ask(4)))
+    assert evicted(scheduler) == {"large"}

@@ -1,11 +1,13 @@
 """Who goes next, and what may overtake."""
 
+from random import Random
+
 import pytest
 
 from pyscheduler.plugins import FairShare
 from pyscheduler.testing import InProcessScheduler, make_pod
 from tests.support.batch import born, bound, evicted, finish_evictions, gang, nominated
-from tests.support.queues import gpu_nodes, in_queue, queue, settle, team_pods, use
+from tests.support.queues import gpu_nodes, in_queue, queue, replace_victims, settle, team_pods, use
 
 
 def gang_in(team, name, size, **fields):
@@ -103,6 +105,21 @@ class TestStrict:
         scheduler.add(*team_pods("a", 1, first=4))
         assert scheduler.node_of("a-4")
 
+    def test_a_running_gang_gets_a_member_back_ahead_of_an_earlier_job(self, scheduler):
+        group, first, second = gang_in("a", "g", 2)
+        scheduler.add(born(group, 9), first, second)
+        scheduler.add(born(team_pods("a", 1, 8, first=3)[0], 1))
+        scheduler.delete("Pod", "g-1")
+        scheduler.add(second | {"metadata": second["metadata"] | {"name": "again"}})
+        assert scheduler.node_of("again")
+
+    def test_a_spare_member_that_does_not_fit_blocks_no_one(self, scheduler):
+        group, *members = gang_in("a", "g", 3)
+        group["spec"]["minMember"] = 2
+        scheduler.add(group, *members)
+        scheduler.add(in_queue("a", make_pod("web", cpu=1)))
+        assert scheduler.node_of("web")
+
     def test_like_jobs_reclaim_together(self, scheduler):
         scheduler.add(queue("b", 6, dequeue="Strict"), *team_pods("b", 6))
         assert len(nominated(scheduler)) == 4
@@ -128,6 +145,23 @@ def test_a_stream_of_small_pods_starves_a_large_job_only_if_greedy(
     assert bool(scheduler.node_of(large[-1]["metadata"]["name"])) == starts
     assert not evicted(scheduler)
     assert not nominated(scheduler)
+
+
+def test_a_large_job_starts_though_small_ones_keep_its_queue_at_its_share(scheduler):
+    rng = Random(0)
+    scheduler.add(*gpu_nodes(2), queue("a"), queue("b"))
+    scheduler.add(*team_pods("a", 10, cpu=1), *team_pods("b", 10, cpu=1))
+    scheduler.add(*team_pods("b", 1, 8, first=1000))
+    for number in range(10, 150):
+        ended = rng.choice(sorted(bound(scheduler) - evicted(scheduler)))
+        scheduler.delete("Pod", ended)
+        scheduler.add(*team_pods(ended[0], 1, first=number, cpu=1))
+        scheduler.advance(6)
+        replace_victims(scheduler)
+        if scheduler.node_of("b-1000"):
+            break
+    settle(scheduler)
+    assert scheduler.node_of("b-1000")
 
 
 def test_a_job_that_can_never_start_does_not_keep_the_next_from_a_hold(scheduler):

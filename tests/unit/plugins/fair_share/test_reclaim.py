@@ -8,6 +8,7 @@ from tests.support.queues import (
     gpu_nodes,
     in_queue,
     queue,
+    reports,
     settle,
     team_pods,
     use,
@@ -87,10 +88,70 @@ def test_a_gang_is_reclaimed_whole_or_not_at_all(scheduler):
     assert len(evicted(scheduler)) == 4
 
 
+def gang_with_a_launcher(team, name, size, **fields):
+    group, *workers = gang_in(team, name, size, **fields)
+    group["spec"]["minMember"] += 1
+    labels = workers[0]["metadata"]["labels"]
+    return [group, *workers, make_pod(f"{name}-launcher", cpu=1, labels=labels)]
+
+
+def test_a_launcher_with_no_gpu_goes_with_its_gang(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"), queue("b"))
+    scheduler.add(*gang_with_a_launcher("a", "one", 4), *gang_with_a_launcher("a", "two", 4))
+    scheduler.add(*team_pods("b", 4))
+    assert len(evicted(scheduler)) == 5
+
+
+def test_a_gang_that_is_not_preemptible_can_replace_its_launcher(scheduler):
+    *others, launcher = gang_with_a_launcher("a", "g", 2, labels=NON_PREEMPTIBLE)
+    scheduler.add(*gpu_nodes(1), queue("a", 2), *others, launcher)
+    scheduler.delete("Pod", "g-launcher")
+    scheduler.add(launcher | {"metadata": launcher["metadata"] | {"name": "again"}})
+    assert scheduler.node_of("again")
+
+
+def test_a_victim_that_leaves_its_queue_at_its_share_goes_before_one_that_does_not(scheduler):
+    scheduler.add(*gpu_nodes(2), queue("a"), queue("b"), *team_pods("a", 1, 8, priority=-1))
+    scheduler.add(*team_pods("a", 8, first=1))
+    scheduler.add(*team_pods("b", 1))
+    assert use(scheduler) == {"a": 15}
+
+
+def test_a_guarantee_is_met_though_a_sibling_holds_the_departments_share(scheduler):
+    teams = [queue("a", 8, parent="research"), queue("b", parent="research")]
+    scheduler.add(*gpu_nodes(2), queue("research"), *teams, queue("c"))
+    for number, node in enumerate(["node-0", "node-1"]):
+        scheduler.add(*team_pods("b", 6, first=6 * number, node=node))
+        scheduler.add(*team_pods("c", 2, first=2 * number, node=node))
+    scheduler.add(*team_pods("a", 1, gpus=8))
+    settle(scheduler)
+    assert scheduler.node_of("a-0")
+    assert reports(scheduler)["c"].used[GPU] == 4
+
+
 def test_a_gang_that_reaches_into_its_guarantee_stays(scheduler):
     scheduler.add(*gpu_nodes(1), queue("a", 4), queue("b", 4), *gang_in("a", "all", 8))
     scheduler.add(*team_pods("b", 1))
     assert settle(scheduler) == 0
+
+
+def test_a_gang_that_must_stay_does_not_hide_one_that_may_go(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a", 1), queue("b"), queue("c", 4))
+    scheduler.add(*gang_in("a", "stays", 4), *gang_in("b", "goes", 4, priority=10))
+    scheduler.add(*team_pods("c", 1, gpus=4))
+    assert {name.partition("-")[0] for name in evicted(scheduler)} == {"goes"}
+
+
+def test_room_that_is_held_for_another_queue_stops_no_reclaim(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a", minRuntime="5m"), queue("b"), queue("c"))
+    scheduler.add(*team_pods("b", 1, gpus=2, preemptionPolicy="Never", nodeSelector={"x": "y"}))
+    scheduler.add(*team_pods("a", 8, priority=1))
+    scheduler.patch("Node", "node-0", {"metadata": {"labels": {"x": "y"}}})
+    scheduler.advance(290)
+    assert "nodes are kept for it" in scheduler.message("b-0")
+    scheduler.add(*team_pods("c", 1, gpus=2))
+    scheduler.advance(15)
+    assert (len(finish_evictions(scheduler)), bound(scheduler, "c")) == (2, {"c-0"})
 
 
 def test_victims_that_linger_cost_no_further_victims_and_their_room_goes_to_the_asker(scheduler):
@@ -124,6 +185,26 @@ def test_a_queue_within_its_share_does_not_pay_for_anothers_min_runtime(schedule
     scheduler.add(queue("b", 2), *team_pods("modest", 2), *team_pods("young", 8))
     scheduler.add(*team_pods("b", 2))
     assert settle(scheduler, quiet=70) == 0
+
+
+def test_pods_that_start_later_do_not_put_off_a_guarantee_again(scheduler):
+    scheduler.add(*gpu_nodes(1, gpus=2, labels={"fast": "yes"}), queue("modest"))
+    scheduler.add(*team_pods("modest", 2))
+    scheduler.add(*gpu_nodes(1, prefix="slow"), queue("busy", minRuntime="1m"))
+    scheduler.add(*team_pods("busy", 30, nodeSelector={"kubernetes.io/hostname": "slow-0"}))
+    scheduler.add(queue("b", 2), *team_pods("b", 1, nodeSelector={"fast": "yes"}))
+    for number in range(8):
+        scheduler.advance(10)
+        scheduler.delete("Pod", f"busy-{number}")
+    assert {name.partition("-")[0] for name in evicted(scheduler)} == {"modest"}
+
+
+def test_a_job_that_is_stuck_does_not_hide_those_like_it(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a", minRuntime="5m"), queue("b"), *team_pods("a", 8))
+    stuck = team_pods("b", 1, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "x"}}])
+    scheduler.add(*stuck, *team_pods("b", 1, first=1))
+    scheduler.advance(310)
+    assert nominated(scheduler) == {"b-1"}
 
 
 def test_a_guarantee_is_met_from_any_borrower_if_the_surplus_is_on_the_wrong_nodes(scheduler):
@@ -284,6 +365,10 @@ class TestPools:
             scheduler.delete("Pod", f"a-{number}")
         settle(scheduler)
         assert use(scheduler) == {"any": 16}
+
+    def test_a_guest_goes_there_last(self, scheduler):
+        scheduler.add(queue("any", 8), *team_pods("any", 8, cpu=1))
+        assert {scheduler.node_of(each) for each in bound(scheduler)} == {"a100-0"}
 
     def test_a_pool_that_is_short_of_gpus_still_lends_cpu(self, scheduler):
         scheduler.add(*team_pods("a", 12), make_pod("web", cpu=1, nodeSelector={"model": "h100"}))
