@@ -1,6 +1,8 @@
 """The scheduler's metrics, with kube-scheduler's names, labels and buckets."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -44,6 +46,7 @@ class PluginMetrics:
     def __init__(self, registry: CollectorRegistry) -> None:
         self._registry = registry
         self._made: dict[tuple[object, ...], Any] = {}
+        self._readers: dict[str, list[Callable[[], Mapping[Any, float]]]] = {}
 
     def counter(self, name: str, documentation: str, labels: Sequence[str] = ()) -> Counter:
         return self._make(Counter, name, documentation, labels)
@@ -59,6 +62,28 @@ class PluginMetrics:
         buckets: Sequence[float] = Histogram.DEFAULT_BUCKETS,
     ) -> Histogram:
         return self._make(Histogram, name, documentation, labels, buckets=buckets)
+
+    @contextmanager
+    def read_on_scrape(
+        self,
+        name: str,
+        documentation: str,
+        labels: Sequence[str],
+        read: Callable[[], Mapping[Any, float]],
+    ) -> Iterator[None]:
+        """A gauge for as long as the block lasts. `read` runs on the server's thread."""
+
+        def read_all() -> Mapping[Any, float]:
+            return ChainMap(*(dict(each()) for each in readers.copy()))
+
+        is_new, readers = name not in self._readers, self._readers.setdefault(name, [])
+        if is_new:
+            self._registry.register(_ReadOnScrape(name, documentation, labels, read_all))
+        readers.append(read)
+        try:
+            yield
+        finally:
+            readers.remove(read)
 
     def _make(
         self, kind: type[M], name: str, documentation: str, labels: Sequence[str], **options: Any

@@ -133,6 +133,9 @@ class Accounts:
 
     def _update(self, uid: str, pod: Pod | None) -> None:
         charge = self.charges.get(uid)
+        if charge and pod and self._stays_as_booked(charge, pod):
+            self._read_bound(charge, pod)
+            return
         before = self.queue_of(charge), charge and _as_demand(charge)
         if charge and (queue := before[0]):
             self._book(charge, queue, -1)
@@ -144,9 +147,7 @@ class Accounts:
             return
         if charge is None:
             charge = self.charges[uid] = Charge(pod, _NOT_COUNTED_YET)
-        self.starts += bool(pod.spec.node_name and not charge.pod.spec.node_name)
-        charge.pod = pod
-        (self._read_bound if pod.spec.node_name else self._read_pending)(charge)
+        (self._read_bound if pod.spec.node_name else self._read_pending)(charge, pod)
         if queue := self.queue_of(charge):
             self._read_holding(charge, self._moved_to.pop(uid, charge.node_name))
             charge.size = self.devices.size(charge)
@@ -155,6 +156,15 @@ class Accounts:
         else:
             self.devices.set_claims(charge, ())
         self.demand_version += before != (queue, _as_demand(charge))
+
+    def _stays_as_booked(self, charge: Charge, pod: Pod) -> bool:
+        """As after most changes: a Binding is confirmed, or a kubelet reports."""
+        if charge.holding is not Holding.PLACED or pod.terminating or pod.spec.resource_claims:
+            return False
+        if pod.spec.node_name != charge.node_name or pod.requests != charge.pod.requests:
+            return False
+        booked = self.queue_of(charge), charge.is_non_preemptible
+        return self.membership.of_bound(pod) == booked and _as_demand(charge) is not None
 
     def _move(self, charge: Charge, queue: Queue, node_name: str) -> None:
         self._book(charge, queue, -1)
@@ -165,14 +175,15 @@ class Accounts:
             self._count_demand(charge, queue, +1)
         self._book(charge, queue, +1)
 
-    def _read_bound(self, charge: Charge) -> None:
-        queue, charge.is_non_preemptible = self.membership.of_bound(charge.pod)
-        charge.queue_name, charge.refusal, charge.job = queue.name, "", None
-        if start := charge.pod.status.start_time:
+    def _read_bound(self, charge: Charge, pod: Pod) -> None:
+        self.starts += not charge.pod.spec.node_name
+        queue, charge.is_non_preemptible = self.membership.of_bound(pod)
+        charge.pod, charge.queue_name, charge.refusal, charge.job = pod, queue.name, "", None
+        if start := pod.status.start_time:
             charge.started = start.timestamp()
 
-    def _read_pending(self, charge: Charge) -> None:
-        pod = charge.pod
+    def _read_pending(self, charge: Charge, pod: Pod) -> None:
+        charge.pod = pod
         name, charge.refusal = self.membership.of_pending(pod)
         charge.queue_name = "" if charge.refusal else name
         charge.is_non_preemptible = is_marked_non_preemptible(pod)

@@ -74,7 +74,8 @@ def devices_or_all(names: Collection[str]) -> list[str]:
 def covered(guaranteed: Mapping[str, float], names: Collection[str]) -> list[str]:
     """Those by which a guarantee holds for a pod. One of CPU gives no right to a device."""
     named = [name for name in names if name in guaranteed]
-    return named if any(map(is_device, named)) == any(map(is_device, names)) else []
+    lacks_a_device = named and any(map(is_device, names)) and not any(map(is_device, named))
+    return [] if lacks_a_device else named
 
 
 def dominant(amounts: Amounts, whole: Amounts) -> float:

@@ -1,6 +1,9 @@
 """Each queue's gauges, which only the leader exports."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice
 
 from pyscheduler.framework import Handle
 from pyscheduler.plugins.fair_share.amounts import covered
@@ -22,40 +25,47 @@ _BY_QUEUE = {
 # Pods may ask for any number of made-up resources.
 _MAX_RESOURCES = 16
 
-_Series = tuple[str, tuple[str, ...]]
-
 
 class QueueMetrics:
     def __init__(self, handle: Handle) -> None:
         self.reclaimed = handle.metrics.counter(
             f"{_PREFIX}reclaimed_pods_total", "Pods evicted from the queue for another.", ["queue"]
         )
-        self._gauges = {
-            name: handle.metrics.gauge(_PREFIX + name, text, labels)
-            for texts, labels in ((_BY_RESOURCE, ["queue", "resource"]), (_BY_QUEUE, ["queue"]))
-            for name, text in texts.items()
-        }
-        self._values: dict[_Series, float] = {}
-        self._names: set[str] = set()
+        self._metrics = handle.metrics
+        self._reports: Mapping[str, QueueReport] = {}
 
     def update(self, reports: Mapping[str, QueueReport]) -> None:
-        values = {series: value for each in reports.values() for series, value in _series(each)}
-        for name, labels in self._values.keys() - values.keys():
-            self._gauges[name].remove(*labels)
-        for (name, labels), value in values.items() - self._values.items():
-            self._gauges[name].labels(*labels).set(value)
-        for name in reports.keys() - self._names:
+        """A scrape reads them from its own thread, so they must not change."""
+        for name in reports.keys() - self._reports.keys():
             self.reclaimed.labels(name)  # from 0, or a rate would miss the first
-        self._values, self._names = values, set(reports)
+        self._reports = reports
 
+    @contextmanager
+    def exported(self) -> Iterator[None]:
+        kinds = (
+            (_BY_RESOURCE, ["queue", "resource"], self._by_resource),
+            (_BY_QUEUE, ["queue"], self._by_queue),
+        )
+        with ExitStack() as stack:
+            for texts, labels, read in kinds:
+                for name, text in texts.items():
+                    gauge = _PREFIX + name, text, labels, partial(read, name)
+                    stack.enter_context(self._metrics.read_on_scrape(*gauge))
+            yield
 
-def _series(report: QueueReport) -> Iterator[tuple[_Series, float]]:
-    yield ("waiting_jobs", (report.name,)), report.waiting_jobs
-    yield ("queue_ready", (report.name,)), not report.problem
-    for name in _BY_RESOURCE:
-        amounts = _unmet(report) if name == "unmet_guarantee" else getattr(report, name)
-        for resource, amount in list(amounts.items())[:_MAX_RESOURCES]:
-            yield (name, (report.name, resource)), amount / 1000 if resource == "cpu" else amount
+    def _by_queue(self, name: str) -> dict[tuple[str, ...], float]:
+        return {
+            (each.name,): each.waiting_jobs if name == "waiting_jobs" else not each.problem
+            for each in self._reports.values()
+        }
+
+    def _by_resource(self, name: str) -> dict[tuple[str, ...], float]:
+        values: dict[tuple[str, ...], float] = {}
+        for report in self._reports.values():
+            amounts = _unmet(report) if name == "unmet_guarantee" else getattr(report, name)
+            for resource, amount in islice(amounts.items(), _MAX_RESOURCES):
+                values[report.name, resource] = amount / 1000 if resource == "cpu" else amount
+        return values
 
 
 def _unmet(report: QueueReport) -> dict[str, float]:

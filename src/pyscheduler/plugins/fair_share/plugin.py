@@ -284,12 +284,10 @@ class FairShare(DefaultPreemption):
                 self._metrics.update(reports)
                 self._status.update(reports)
 
-        try:
+        with self._metrics.exported():
             while True:
                 self.handle.submit(take_stock)
                 await self._status.write_for(_PUBLISH_PERIOD)
-        finally:
-            self._metrics.update({})
 
 
 def _round_of(workload: Workload) -> Round:
