@@ -172,9 +172,11 @@ class ActiveQueues:
         """The usual order decides between the plugin's choice and the pods with no queue."""
         heads = _Heads(tiers, passing_over, left_out)
         name = self._policy.next_turn(heads) if heads.has_a_queue else None
-        chosen = heads.of(name) if name else None
-        rivals = [heads.of(_NO_QUEUE), *([chosen] if chosen else map(heads.of, heads))]
-        best = min(filter(None, rivals), key=_Head.usual_place, default=None)
+        chosen, outsider = heads.of(name) if name else None, heads.of(_NO_QUEUE)
+        if chosen and not outsider:
+            return chosen.queued
+        rivals = filter(None, [outsider, *([chosen] if chosen else map(heads.of, heads))])
+        best = min(rivals, key=_Head.usual_place, default=None)
         return best.queued if best else None
 
     def _push(self, heaps: _Heaps, name: str, queued: QueuedPod, key: tuple[Any, ...]) -> None:

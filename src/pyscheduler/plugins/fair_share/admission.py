@@ -29,6 +29,7 @@ from pyscheduler.plugins.wording import selector_text
 
 # No new node would help such a pod, so autoscalers must not take it for Unschedulable.
 REFUSED = "QueueRefused"
+_NOTHING = Amounts()
 _OUTSIDE = Status.unresolvable("node(s) were outside the queue's pool")
 _CLOSED = Status.unresolvable("node(s) were in a pool that its own queues need")
 
@@ -65,42 +66,45 @@ class Admission:
     def __init__(self, accounts: Accounts, shares: Shares, overtaking: Overtaking) -> None:
         self._accounts, self._shares, self._overtaking = accounts, shares, overtaking
 
-    def objections(self, workload: Workload) -> Iterator[Excess]:
-        accounts = self._accounts
-        members = accounts.charges_of(workload.members or [workload.pod])
-        if not members:
-            return
-        first, job, queue = members[0], members[0].job, accounts.queue_of(members[0])
-        if queue is None or any(each.refusal for each in members):
-            yield _refusal(next(each.refusal for each in members if each.refusal), REFUSED)
-            return
+    def objections_to_pod(self, pod: Pod) -> Iterator[Excess]:
+        charge = self._accounts.charge_of(pod)
+        return self._objections([charge], charge.size.amounts, _NOTHING) if charge else iter(())
+
+    def objections_to_plan(self, workload: Workload) -> Iterator[Excess]:
+        members = self._accounts.charges_of(workload.members or [workload.pod])
+        refusal = next((each.refusal for each in members if each.refusal), "")
         if len({(each.queue_name, each.is_non_preemptible) for each in members}) > 1:
-            yield _refusal("its members differ in their queue, or in being preemptible", REFUSED)
+            refusal = refusal or "its members differ in their queue, or in being preemptible"
+        if refusal:
+            yield _refusal(refusal, REFUSED)
+        elif members:
+            yield from self._objections(members, *_amounts(workload, members))
+
+    def once_allocated(self, charge: Charge) -> Iterator[Excess]:
+        """For a lone pod that has just got its devices, which may be more than was foreseen."""
+        return self._objections([charge], charge.size.amounts, charge.size.amounts)
+
+    def _objections(
+        self, members: list[Charge], asked: Amounts, placed: Amounts
+    ) -> Iterator[Excess]:
+        job, queue = members[0].job, self._accounts.queue_of(members[0])
+        if queue is None:
+            yield _refusal(members[0].refusal, REFUSED)
             return
-        if job and job.waiting and not workload.placed_count:
+        if job and job.waiting and not placed:
             job.obstacle = None
             if self._overtaking.blocker(queue, job):
                 job.obstacle = Obstacle.ORDER
                 yield _refusal(f'queue "{queue.name}" is Strict, and an earlier job waits')
                 return
-        if first.is_non_preemptible or queue.is_limited:
-            for excess in excesses(accounts, queue, members, *self._amounts(workload, members)):
-                if job:
-                    job.obstacle = Obstacle.LIMIT
-                yield excess
-
-    def once_allocated(self, charge: Charge) -> Iterator[Excess]:
-        """For a lone pod that has just got its devices, which may be more than was foreseen."""
-        queue, amounts = self._accounts.queue_of(charge), charge.size.amounts
-        for excess in excesses(self._accounts, queue, [charge], amounts, amounts) if queue else ():
-            if charge.job:
-                charge.job.obstacle = Obstacle.LIMIT
+        for excess in excesses(self._accounts, queue, members, asked, placed):
+            if job:
+                job.obstacle = Obstacle.LIMIT
             yield excess
 
     def fences(self, pod: Pod) -> Fences | None:
-        charge = self._accounts.charge_of(pod)
-        queue = self._accounts.queue_of(charge)
-        if not (charge and queue and self._accounts.tree.has_pools):
+        charge = self._accounts.charge_of(pod) if self._accounts.membership.tree.has_pools else None
+        if charge is None or (queue := self._accounts.queue_of(charge)) is None:
             return None
         self._shares.refresh()
         fences = Fences(queue.top, [], [])
@@ -114,15 +118,16 @@ class Admission:
             charge.job.obstacle = charge.job.obstacle or Obstacle.CLOSED_POOL
         return fences
 
-    def _amounts(self, workload: Workload, members: list[Charge]) -> tuple[Amounts, Amounts]:
-        """What it asks for in all, and how much of that its plan has placed."""
-        asked = Amounts.sum_of(each.size.amounts for each in members)
-        if workload.gang:  # which may have `minResources`, or have placed larger members
-            asked.add(Amounts(workload.requests).beyond(asked))
-        if not workload.placed_count:
-            return asked, Amounts()
-        unplaced = Amounts(workload.requests).beyond(Amounts(workload.placed))
-        return asked, asked.beyond(unplaced)
+
+def _amounts(workload: Workload, members: list[Charge]) -> tuple[Amounts, Amounts]:
+    """What it asks for in all, and how much of that its plan has placed."""
+    asked = Amounts.sum_of(each.size.amounts for each in members)
+    if workload.gang:  # which may have `minResources`, or have placed larger members
+        asked.add(Amounts(workload.requests).beyond(asked))
+    if not workload.placed_count:
+        return asked, _NOTHING
+    unplaced = Amounts(workload.requests).beyond(Amounts(workload.placed))
+    return asked, asked.beyond(unplaced)
 
 
 def _refusal(message: str, reason: str = "Unschedulable") -> Excess:

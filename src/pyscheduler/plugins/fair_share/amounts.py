@@ -80,4 +80,4 @@ def covered(guaranteed: Mapping[str, float], names: Collection[str]) -> list[str
 
 def dominant(amounts: Amounts, whole: Amounts) -> float:
     """The largest part that it takes of any resource."""
-    return max((amount / whole[n] for n, amount in amounts.items() if whole.get(n)), default=0)
+    return max([0, *[amount / whole[name] for name, amount in amounts.items() if whole.get(name)]])

@@ -29,14 +29,15 @@ def excesses(
     accounts: Accounts, queue: Queue, members: Sequence[Charge], asked: Amounts, placed: Amounts
 ) -> Iterator[Excess]:
     """`placed` is the part of `asked` that the sums include already."""
-    nominated = [each.size.amounts for each in members if each.holding is Holding.NOMINATED]
-    own = Amounts.sum_of(nominated)
     for each in queue.path:
         for name, limit in each.spec.limit.items():
+            at_most = each.use.get(name, 0) + each.leaving.get(name, 0)
+            if name not in asked or at_most + asked[name] <= limit:
+                continue
             # Nominees take the place of the pods that are leaving.
-            coming_or_going = max(each.nominated[name] - own[name], each.leaving[name])
-            used = each.staying(name) + coming_or_going - placed[name]
-            if name in asked and used + asked[name] > limit:
+            coming = each.nominated[name] - _nominated(members)[name]
+            used = each.staying(name) + max(coming, each.leaving[name]) - placed[name]
+            if used + asked[name] > limit:
                 figures = _figures(name, asked[name], used, limit)
                 yield Excess(
                     f'queue "{each.name}" would pass its limit of {figures}',
@@ -48,7 +49,14 @@ def excesses(
                 )
     if members[0].is_non_preemptible:
         has_company = accounts.is_in_a_running_gang(members[0])
-        yield from _beyond_guarantee(queue, asked, Amounts.sum_of((own, placed)), has_company)
+        counted = Amounts.sum_of((_nominated(members), placed))
+        yield from _beyond_guarantee(queue, asked, counted, has_company)
+
+
+def _nominated(members: Sequence[Charge]) -> Amounts:
+    return Amounts.sum_of(
+        each.size.amounts for each in members if each.holding is Holding.NOMINATED
+    )
 
 
 def _beyond_guarantee(

@@ -51,7 +51,7 @@ from pyscheduler.plugins.fair_share.status import StatusWriter
 from pyscheduler.plugins.fair_share.turns import TurnOrder
 
 _SYSTEM_CRITICAL = 2_000_000_000
-_PUBLISH_PERIOD = 2.0
+_PUBLISH_PERIOD, _QUEUES_REPORTED_PER_SECOND = 2.0, 100
 
 
 class FairShare(DefaultPreemption):
@@ -129,7 +129,7 @@ class FairShare(DefaultPreemption):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if state.workload is None:  # else its plan checks it as a whole
-            for excess in self._admission.objections(Workload.of(pod)):
+            for excess in self._admission.objections_to_pod(pod):
                 # Only a limit can be made up for by evictions.
                 code = Code.UNSCHEDULABLE if excess.held_by else Code.UNSCHEDULABLE_AND_UNRESOLVABLE
                 return Status(code, (excess.message,), condition_reason=excess.condition_reason)
@@ -139,7 +139,7 @@ class FairShare(DefaultPreemption):
         return Status.skip()
 
     def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
-        return self._admission.objections(workload)
+        return self._admission.objections_to_plan(workload)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         # A profile may have disabled this plugin's PreFilter alone.
@@ -287,7 +287,8 @@ class FairShare(DefaultPreemption):
         with self._metrics.exported():
             while True:
                 self.handle.submit(take_stock)
-                await self._status.write_for(_PUBLISH_PERIOD)
+                at_least = len(self._accounts.tree.queues) / _QUEUES_REPORTED_PER_SECOND
+                await self._status.write_for(max(_PUBLISH_PERIOD, at_least))
 
 
 def _round_of(workload: Workload) -> Round:

@@ -1,5 +1,6 @@
 """The tree of queues. A queue that is set up wrongly says so, and troubles no other."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -56,6 +57,9 @@ class Queue:
     bottlenecks: frozenset[str] = frozenset()
     """The resources of which it and its siblings want more than there is."""
 
+    rank: float = math.inf
+    """`TurnOrder` keeps this. The least goes first, and it is negative below the guarantee."""
+
     @cached_property
     def path(self) -> tuple["Queue", ...]:
         """From itself to the top."""
@@ -74,10 +78,6 @@ class Queue:
     def min_runtime(self) -> float:
         stated = (each.spec.min_runtime for each in self.path)
         return next((seconds for seconds in stated if seconds is not None), 0)
-
-    @cached_property
-    def is_limited(self) -> bool:
-        return any(each.spec.limit for each in self.path)
 
     def staying(self, name: str) -> float:
         return self.use[name] - self.nominated[name]
