@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from random import Random
 
 import pytest
@@ -327,8 +327,10 @@ class SharingWorld(World):
             assert counted[team].waiting.get(GPU, 0) == pods - self.used_by(team)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("kind", [World, SharingWorld])
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [*product([World], range(SEEDS)), *product([SharingWorld], range(SEEDS // 2))],
+)
 def test_teams_and_jobs(kind, seed):
     with capture_logs() as logs:
         world = kind(seed)

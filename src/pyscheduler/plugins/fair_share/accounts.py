@@ -219,15 +219,17 @@ class Accounts:
     def _book(self, charge: Charge, queue: Queue, sign: int) -> None:
         uid, holding, amounts = charge.pod.uid, charge.holding, charge.size.amounts
         is_used = holding is Holding.PLACED or holding is Holding.NOMINATED
-        job = None if charge.is_on_a_node else charge.job
+        is_nominated, is_leaving = holding is Holding.NOMINATED, holding is Holding.LEAVING
+        is_on_a_node = charge.is_on_a_node
+        job = None if is_on_a_node else charge.job
         for each in queue.path:
             if is_used:
                 each.use.add(amounts, sign)
             if job:
                 each.waiting.add(amounts, sign)
-            if holding is Holding.NOMINATED:
+            if is_nominated:
                 each.nominated.add(amounts, sign)
-            elif holding is Holding.LEAVING:
+            elif is_leaving:
                 each.leaving.add(amounts, sign)
         self.bookings += 1
         for moved in self._followers:
@@ -236,7 +238,7 @@ class Accounts:
             queue.non_preemptible.add(amounts, sign)
         if job:
             (queue.line.add if sign > 0 else queue.line.remove)(job, charge)
-        elif charge.is_on_a_node:
+        elif is_on_a_node:
             if sign > 0:
                 queue.running[uid] = charge
                 self.victim_classes[uid] = class_of(

@@ -14,7 +14,7 @@ from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.plugins.fair_share.wording import figure
 
 _FIGURES = "guaranteed", "share", "used", "borrowed", "waiting"
-_WRITES_PER_SECOND = 20
+_WRITES_PER_SECOND = 10
 _PAUSE_AFTER_AN_ERROR = 10.0
 _NOT_FOUND = 404
 # Past use is written when it has moved this far, and this often in a half-life.
@@ -51,7 +51,7 @@ class StatusWriter:
                 await self._write(name, patch)
                 await asyncio.sleep(1 / _WRITES_PER_SECOND)
                 writes += 1
-        await asyncio.sleep(seconds - writes / _WRITES_PER_SECOND)
+        await asyncio.sleep(max(seconds - writes / _WRITES_PER_SECOND, 0))
 
     def _queue_changed(self, _old: OwnQueue | None, new: OwnQueue | None) -> None:
         """It may have been replaced, or have got a write that was made from an old view of it."""

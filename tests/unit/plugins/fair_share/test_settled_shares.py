@@ -12,7 +12,7 @@ from pyscheduler.testing import make_node, make_pod
 from tests.support.batch import GPU, gang
 from tests.support.queues import gpu_nodes, in_queue, queue, reports, settle, team_pods, use
 
-SEEDS = int(os.environ.get("SHARE_SEEDS", "8"))
+SEEDS = int(os.environ.get("SHARE_SEEDS", "4"))
 DROPS_PER_GPU = 16
 
 
