@@ -121,7 +121,9 @@ def test_evictions_stop_with_pods_of_any_shape(scheduler, seed):
             pod = make_pod(f"{team.name}-{number}", cpu=cpu, resources=resources, priority=priority)
             scheduler.add(in_queue(team.name, pod))
     settle(scheduler, quiet=130, most=700)
-    assert sum(use(scheduler, "cpu").values()) > 64
+    used = sum(use(scheduler, "cpu").values())
+    waiting = sum(reports(scheduler)[top.name].waiting.get("cpu", 0) for top in tops) / 1000
+    assert used > min(128, used + waiting) / 2  # it has not stopped by standing idle
 
 
 @pytest.mark.parametrize("first", ["a", "b"])
