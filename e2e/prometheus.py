@@ -59,6 +59,23 @@ class Prometheus:
         return used
 
 
+def start_prometheus(host, folder, config):
+    """`host` spawns it. Returns the process and its port, once it is ready."""
+    (folder / "config.json").write_text(json.dumps(config))
+
+    def start(port):
+        flags = [
+            f"--config.file={folder / 'config.json'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            f"--web.listen-address=127.0.0.1:{port}",
+        ]
+        process = host.spawn("prometheus", [locate("prometheus"), *flags])
+        process.wait_until(lambda: "Server is ready" in process.log())
+        return process, port
+
+    return on_free_port(start)
+
+
 @contextlib.contextmanager
 def scraping(target, scheduler, folder):
     """A Prometheus that scrapes the replicas of this moment, and has the shipped alerts."""
@@ -76,19 +93,7 @@ def scraping(target, scheduler, folder):
         "scrape_configs": [job],
     }
     (folder / "rules.json").write_text(json.dumps(alert_rules()))
-    (folder / "config.json").write_text(json.dumps(config))
-
-    def start(port):
-        flags = [
-            f"--config.file={folder / 'config.json'}",
-            f"--storage.tsdb.path={folder / 'data'}",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ]
-        process = target.spawn("prometheus", [locate("prometheus"), *flags])
-        process.wait_until(lambda: "Server is ready" in process.log())
-        return process, port
-
-    process, port = on_free_port(start)
+    process, port = start_prometheus(target, folder, config)
     try:
         yield Prometheus(port)
     finally:

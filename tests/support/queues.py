@@ -5,7 +5,7 @@ from itertools import count
 
 from pyscheduler.plugins import FairShare
 from pyscheduler.testing import make_node
-from tests.support.batch import GPU, evicted, gpu_pod
+from tests.support.batch import GPU, evicted, gang, gpu_pod
 
 QUEUE_LABEL = "pyscheduler.io/queue"
 CHARGED_TO = "pyscheduler.io/charged-to"
@@ -48,6 +48,11 @@ def gpu_nodes(number, gpus=8, prefix="node", **fields):
 def in_queue(name, manifest):
     manifest["metadata"].setdefault("labels", {})[QUEUE_LABEL] = name
     return manifest
+
+
+def gang_in(team, name, size, **fields):
+    group, *members = gang(name, size, **fields)
+    return [in_queue(team, group), *members]
 
 
 def team_pods(name, number, gpus=1, first=0, **fields):

@@ -19,6 +19,13 @@ from pyscheduler.framework import (
     Workload,
 )
 
+_SYSTEM_CRITICAL = 2_000_000_000
+
+
+def is_system_critical(workload: Workload) -> bool:
+    """No team's guarantee holds against it."""
+    return workload.pod.priority >= _SYSTEM_CRITICAL
+
 
 class DefaultPreemption(Plugin):
     """Evicts pods of lower priority from the node where that costs least."""

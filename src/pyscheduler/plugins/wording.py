@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from pyscheduler.framework import NodeInfo, Pod, Remedy, Selector
 
+# Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a quota.
+OVER_QUOTA = "QuotaExceeded"
 _NAMED_PODS = 3
 
 

@@ -1,11 +1,9 @@
-import json
 from collections import Counter
 
 import urllib3
 
-from e2e.tools import locate
+from e2e.prometheus import start_prometheus
 from pyscheduler.testing import make_node, make_pod, wait_for
-from pyscheduler.testing.processes import on_free_port
 from tests.support.crds import crd
 from tests.support.load import serving
 
@@ -21,23 +19,12 @@ def profile(name, **args):
     }
 
 
-def start_prometheus(cluster, folder, exporter_port):
+def scrape_exporter(cluster, folder, exporter_port):
     targets = [{"targets": [f"127.0.0.1:{exporter_port}"]}]
     job = {"job_name": "nodes", "honor_labels": True, "static_configs": targets}
     config = {"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]}
-    (folder / "config.json").write_text(json.dumps(config))
-
-    def start(port):
-        flags = [
-            f"--config.file={folder / 'config.json'}",
-            f"--storage.tsdb.path={folder / 'data'}",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ]
-        process = cluster.spawn("prometheus", [locate("prometheus"), *flags])
-        process.wait_until(lambda: "Server is ready" in process.log())
-        return f"http://127.0.0.1:{port}"
-
-    return on_free_port(start)
+    _, port = start_prometheus(cluster, folder, config)
+    return f"http://127.0.0.1:{port}"
 
 
 def test_a_burst_shares_the_idle_nodes_that_prometheus_knows(
@@ -61,7 +48,7 @@ def test_a_burst_shares_the_idle_nodes_that_prometheus_knows(
         return 200, "".join(lines)
 
     with serving(export) as port:
-        address = start_prometheus(cluster, tmp_path, port)
+        address = scrape_exporter(cluster, tmp_path, port)
 
         def series_count():
             reply = urllib3.request("GET", f"{address}/api/v1/query", fields={"query": CPU})

@@ -20,12 +20,8 @@ from pyscheduler.framework import (
 )
 from pyscheduler.plugins.capacity_scheduling.hints import Hints
 from pyscheduler.plugins.capacity_scheduling.quotas import Pool, Quota, Quotas
-from pyscheduler.plugins.default_preemption import DefaultPreemption
-from pyscheduler.plugins.wording import quantity
-
-# Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a quota.
-_OVER_QUOTA = "QuotaExceeded"
-_SYSTEM_CRITICAL = 2_000_000_000
+from pyscheduler.plugins.default_preemption import DefaultPreemption, is_system_critical
+from pyscheduler.plugins.wording import OVER_QUOTA, quantity
 
 
 class _Limit(NamedTuple):
@@ -68,7 +64,7 @@ class CapacityScheduling(DefaultPreemption):
             if isinstance(limit.scope, Quota):
                 why = f"ElasticQuota {pod.namespace} is more than Max"
             message = f"Pod {pod.key} is rejected in PreFilter because {why}. For {limit.figures()}"
-            return Status(Code.UNSCHEDULABLE, (message,), condition_reason=_OVER_QUOTA)
+            return Status(Code.UNSCHEDULABLE, (message,), condition_reason=OVER_QUOTA)
         return None
 
     def exceeded_limits(self, workload: Workload) -> Iterator[Excess]:
@@ -86,7 +82,7 @@ class CapacityScheduling(DefaultPreemption):
                 limit.resource,
                 limit.asked + limit.used - limit.allowed,
                 self._quotas.pods_in(limit.scope),
-                _OVER_QUOTA,
+                OVER_QUOTA,
             )
 
     def _passed_limits(self, workload: Workload) -> Iterator[_Limit]:
@@ -128,7 +124,7 @@ class CapacityScheduling(DefaultPreemption):
 
     def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees | None:
         """Another namespace loses only what it has above its `min`, except to the system."""
-        if workload.pod.priority >= _SYSTEM_CRITICAL:
+        if is_system_critical(workload):
             return None
         by_namespace, home = self._quotas.by_namespace, workload.pod.namespace
         namespaces = [pod.namespace for pod in pods]
@@ -159,7 +155,7 @@ class CapacityScheduling(DefaultPreemption):
         """Between namespaces, a claim within a `min` comes before priority."""
         by_namespace, pods = self._quotas.by_namespace, list(held.pods)
         foreign = np.array([pod.namespace != workload.pod.namespace for pod in pods], bool)
-        if not (by_namespace and foreign.any()) or workload.pod.priority >= _SYSTEM_CRITICAL:
+        if not (by_namespace and foreign.any()) or is_system_critical(workload):
             return held.kept
         has_quota = np.array([pod.namespace in by_namespace for pod in pods], bool)
         if not self._is_within_min(workload):

@@ -154,6 +154,11 @@ def group_of(pod: Pod) -> GroupRef | None:
     return GroupRef(api_group, f"{pod.namespace}/{name}")
 
 
+def group_keys(pod: Pod) -> list[str]:
+    """For a `ClusterEvent`'s `concerns`."""
+    return [ref.key] if (ref := group_of(pod)) else []
+
+
 def task_of(pod: Pod) -> str:
     return pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")
 

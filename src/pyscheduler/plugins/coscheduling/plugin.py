@@ -37,6 +37,7 @@ from pyscheduler.plugins.coscheduling.groups import (
     NativePodGroup,
     PodGroup,
     differs,
+    group_keys,
     group_of,
     task_of,
 )
@@ -111,7 +112,7 @@ class Coscheduling(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         of_groups = (
-            ClusterEvent(resource, Action.ALL, lambda _, old, new: differs(old, new), _group_key)
+            ClusterEvent(resource, Action.ALL, lambda _, old, new: differs(old, new), group_keys)
             for resource in POD_GROUPS
         )
         return [
@@ -263,7 +264,3 @@ class Coscheduling(Plugin):
 def _created(subject: Pod | PodGroup) -> float:
     created = subject.metadata.creation_timestamp
     return created.timestamp() if created else 0.0
-
-
-def _group_key(pod: Pod) -> list[str]:
-    return [ref.key] if (ref := group_of(pod)) else []

@@ -68,9 +68,9 @@ class Overtaking:
         placed = len(self._handle.placed_members(gang))
         if gang.problem or placed + len(job.waiting) < gang.min_members:
             return _Phase.INCOMPLETE
-        return (
-            _Phase.WHOLE if placed >= gang.min_members else _Phase.SHORT if placed else _Phase.READY
-        )
+        if placed >= gang.min_members:
+            return _Phase.WHOLE
+        return _Phase.SHORT if placed else _Phase.READY
 
     # Holding room.
 
@@ -110,8 +110,12 @@ class Overtaking:
         job.use_ahead = ask.use[ask.queue].beyond(Amounts.sum_of(c.size.amounts for c in awaited))
         ask = ask.if_its_queue_used(job.use_ahead)
         for queue in self._accounts.tree:
-            later = later_in(queue) if queue is not ask.queue else []
-            awaited += later if later and ask.standing_against(queue) else ()
+            if (
+                queue is not ask.queue
+                and (later := later_in(queue))
+                and ask.standing_against(queue)
+            ):
+                awaited += later
         return [each.pod for each in awaited]
 
     def kept_from(self, ask: Ask | None, held: HeldRoom) -> Mask:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from pyscheduler.framework import OWN_POD, PODS, Action, ApiObject, ClusterEvent, Pod, Sieve
-from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, group_of
+from pyscheduler.plugins.coscheduling.groups import POD_GROUPS, group_keys
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.jobs import Obstacle
@@ -35,7 +35,7 @@ def events(accounts: Accounts) -> list[ClusterEvent]:
         ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_OTHER, _asks_otherwise),
         ClusterEvent(NAMESPACES, Action.ALL, _names_another, lambda pod: [pod.namespace]),
-        *(ClusterEvent(each, Action.ALL, _names_another, _group_key) for each in POD_GROUPS),
+        *(ClusterEvent(each, Action.ALL, _names_another, group_keys) for each in POD_GROUPS),
         *(
             ClusterEvent(
                 each, Action.ALL, lambda _, old, new: respecified(old, new), sieve=all_alike
@@ -53,7 +53,3 @@ def _asks_otherwise(_pod: Pod, old: Pod, new: Pod) -> bool:
 
 def _names_another(_pod: Pod, old: ApiObject | None, new: ApiObject | None) -> bool:
     return named_queue(old) != named_queue(new)
-
-
-def _group_key(pod: Pod) -> list[str]:
-    return [ref.key] if (ref := group_of(pod)) else []

@@ -10,9 +10,7 @@ from pyscheduler.plugins.fair_share.amounts import Amounts, covered, devices_or_
 from pyscheduler.plugins.fair_share.jobs import Charge
 from pyscheduler.plugins.fair_share.tree import Queue
 from pyscheduler.plugins.fair_share.wording import figure
-
-# Autoscalers add nodes for Unschedulable pods, and no node would help one that is over a limit.
-OVER_QUOTA = "QuotaExceeded"
+from pyscheduler.plugins.wording import OVER_QUOTA
 
 
 @dataclass

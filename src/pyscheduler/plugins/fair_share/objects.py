@@ -1,5 +1,6 @@
 """The Queues of pyscheduler, Volcano and KAI, each read into one `Spec`."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -50,8 +51,9 @@ class AnyQueue(ApiObject):
         except ValueError as error:
             return Spec(defect=f"its spec is invalid: {error}")
 
+    @abstractmethod
     def _read(self) -> Spec:
-        raise NotImplementedError
+        """Raises `ValueError`."""
 
 
 class _OwnSpec(Fields):

@@ -31,7 +31,7 @@ from pyscheduler.framework import (
     Verdicts,
     Workload,
 )
-from pyscheduler.plugins.default_preemption import DefaultPreemption
+from pyscheduler.plugins.default_preemption import DefaultPreemption, is_system_critical
 from pyscheduler.plugins.fair_share import hints, messages, reporting
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.admission import Admission, Fences
@@ -50,7 +50,6 @@ from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.status import StatusWriter
 from pyscheduler.plugins.fair_share.turns import TurnOrder
 
-_SYSTEM_CRITICAL = 2_000_000_000
 _PUBLISH_PERIOD, _QUEUES_REPORTED_PER_SECOND = 2.0, 100
 
 
@@ -183,7 +182,7 @@ class FairShare(DefaultPreemption):
 
     def evictable_pods(self, workload: Workload, pods: Pods) -> Mask | None:  # type: ignore[override]
         search, round_ = self._search(workload), Round(workload.round)
-        if workload.pod.priority >= _SYSTEM_CRITICAL:
+        if is_system_critical(workload):
             return pods.priority < workload.pod.priority
         if round_ is not Round.LOWER_PRIORITY and not search.is_worth(round_):
             return None
@@ -192,25 +191,23 @@ class FairShare(DefaultPreemption):
         return allowed
 
     def protected_pods(self, workload: Workload, pods: Pods) -> Guarantees | None:
-        if workload.pod.priority >= _SYSTEM_CRITICAL:
+        if is_system_critical(workload):
             return None
         return self._search(workload).protected(pods, _round_of(workload))
 
     def may_evict_together(self, workload: Workload, victims: Sequence[Pod]) -> bool:
-        is_critical = workload.pod.priority >= _SYSTEM_CRITICAL
-        return is_critical or self._search(workload).allows(victims, _round_of(workload))
+        if is_system_critical(workload):
+            return True
+        return self._search(workload).allows(victims, _round_of(workload))
 
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
         """It is asked only as evictions begin, so this is also where they are counted."""
         self._young_until = math.inf
         ask, charge = self._search(workload).ask, self._accounts.charge_of(victim)
-        queue, is_critical = (
-            self._accounts.queue_of(charge),
-            workload.pod.priority >= _SYSTEM_CRITICAL,
-        )
+        queue = self._accounts.queue_of(charge)
         if ask is None:
             return None
-        if charge is None or queue is None or queue is ask.queue or is_critical:
+        if charge is None or queue is None or queue is ask.queue or is_system_critical(workload):
             return messages.preempted(ask, workload.pod)
         if charge.holding is Holding.PLACED:
             self._metrics.reclaimed.labels(queue.name).inc()
@@ -240,7 +237,7 @@ class FairShare(DefaultPreemption):
         return self._overtaking.awaited(ask, workload.pod) if ask else []
 
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
-        if workload.pod.priority >= _SYSTEM_CRITICAL:
+        if is_system_critical(workload):
             return held.kept
         return self._overtaking.kept_from(self._search(workload).ask, held)
 

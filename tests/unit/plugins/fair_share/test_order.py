@@ -6,13 +6,17 @@ import pytest
 
 from pyscheduler.plugins import FairShare
 from pyscheduler.testing import InProcessScheduler, make_pod
-from tests.support.batch import born, bound, evicted, finish_evictions, gang, nominated
-from tests.support.queues import gpu_nodes, in_queue, queue, replace_victims, settle, team_pods, use
-
-
-def gang_in(team, name, size, **fields):
-    group, *members = gang(name, size, **fields)
-    return [in_queue(team, group), *members]
+from tests.support.batch import born, bound, evicted, finish_evictions, nominated
+from tests.support.queues import (
+    gang_in,
+    gpu_nodes,
+    in_queue,
+    queue,
+    replace_victims,
+    settle,
+    team_pods,
+    use,
+)
 
 
 def end(scheduler, *pods):

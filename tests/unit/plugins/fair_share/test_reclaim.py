@@ -1,12 +1,12 @@
 import pytest
 
 from pyscheduler.testing import make_pod
-from tests.support.batch import GPU, bound, evicted, finish_evictions, gang, gpu_pod, nominated
+from tests.support.batch import GPU, bound, evicted, finish_evictions, gpu_pod, nominated
 from tests.support.queues import (
     NON_PREEMPTIBLE,
     SHARING_PLUGINS,
+    gang_in,
     gpu_nodes,
-    in_queue,
     queue,
     reports,
     settle,
@@ -16,11 +16,6 @@ from tests.support.queues import (
 from tests.support.volcano import SORT_ONLY
 
 PLAIN_PROFILE = {"schedulerName": "plain", "plugins": SORT_ONLY}
-
-
-def gang_in(team, name, size, **fields):
-    group, *members = gang(name, size, **fields)
-    return [in_queue(team, group), *members]
 
 
 def budget(name, labels, allowed):
