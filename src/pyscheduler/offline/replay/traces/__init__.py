@@ -1,0 +1,1 @@
+"""Reads jobs from the files that people have."""
