@@ -1,0 +1,66 @@
+"""A report for people to read. Names, problems and notes are shown as plain text."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from pyscheduler.offline.replay.report import wording
+from pyscheduler.offline.replay.report.summary import Group, Report
+from pyscheduler.offline.tables.cells import ROWS, Cell, bar, left_out, table
+
+
+def render(report: Report, *, fancy: bool) -> Iterator[RenderableType]:
+    """Blocks to print with a blank line between them. `fancy` is for a terminal."""
+    labels = wording.labels(report)
+    yield Text(f"{wording.headline(report)}, replayed with {' and with '.join(labels)}.", "bold")
+    yield from table(["", *labels], wording.figures(report), at_most=None)
+    yield from table(["Utilisation", *labels], _utilisation(report, fancy))
+    if queues := wording.listed_queues(report):
+        yield from _groups("Queue", queues, [side.by_queue for side in report.sides], labels)
+        if len(report.by_queue) > len(queues):
+            yield left_out(len(report.by_queue) - len(queues))
+    sizes = [group.name for group in report.by_size]
+    title = f"{wording.unit(report)}s a job"
+    yield from _groups(title, sizes, [side.by_size for side in report.sides], labels)
+    for label, side in zip(labels, report.sides, strict=True):
+        yield from _unfinished(side, "Never finished" + f" with {label}" * bool(report.compared))
+    yield Text("\n".join(wording.notes(report)), "dim")
+
+
+def _utilisation(report: Report, fancy: bool) -> Iterator[list[Cell]]:
+    for name in report.utilisation:
+        shares = (side.utilisation.get(name) for side in report.sides)
+        # A full cluster is what a replay hopes for, so no colour warns of it.
+        yield [name, *(bar(share or 0, share is not None, fancy, "green") for share in shares)]
+
+
+def _groups(
+    title: str, names: Sequence[str], sides: Sequence[Sequence[Group]], labels: Sequence[str]
+) -> Iterator[RenderableType]:
+    """In a comparison each group has a row for each side, as two tables would be too wide."""
+    several = len(sides) > 1
+    named = [{group.name: group for group in groups} for groups in sides]
+    rows: list[list[Cell]] = [
+        [
+            "" if place else wording.queue_name(name),
+            *[labels[place]] * several,
+            *wording.group_cells(groups[name]),
+        ]
+        for name in names
+        for place, groups in enumerate(named)
+        if name in groups
+    ]
+    titles = [title, *["With"] * several, "Jobs", *wording.WAIT_TITLES, "Evictions"]
+    return table(titles, rows, at_most=None)
+
+
+def _unfinished(report: Report, title: str) -> Iterator[RenderableType]:
+    problems = wording.problems(report)
+    lines = [Text(title, "bold")]
+    for jobs, problem in problems[:ROWS]:
+        lines += [Text(jobs, "yellow"), Text(f"  {problem}")]
+    if len(problems) > ROWS:
+        lines.append(left_out(len(problems) - ROWS))
+    if problems:
+        yield Text("\n").join(lines)
