@@ -48,6 +48,8 @@ _SETTLE_TIMEOUT = 20.0
 # Events and conditions are not worth keeping a standby waiting for.
 _FLUSH_TIMEOUT = 0.25
 _FLUSH_TIMEOUT_WITHOUT_STANDBY = 5.0
+# But a victim's event is: once the pod has gone, nothing else says why.
+_FLUSH_TIMEOUT_FOR_VICTIMS = 5.0
 
 
 def run(options: Options) -> int:
@@ -193,7 +195,7 @@ class _Application:
             log.error("The scheduling loop died", exc_info=error)
         elif main_loop.done():
             timeout = _FLUSH_TIMEOUT if leadership.is_contested else _FLUSH_TIMEOUT_WITHOUT_STANDBY
-            await self._reporter.flush(timeout)
+            await self._reporter.flush(timeout, for_victims=_FLUSH_TIMEOUT_FOR_VICTIMS)
             if await self._api.patcher.settle(timeout):
                 await leadership.release()
             elif leadership.is_contested:

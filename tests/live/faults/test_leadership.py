@@ -126,6 +126,33 @@ def test_sigterm_in_mid_backlog_finishes_or_undoes_what_is_in_flight(
     assert not standby.metric("rest_client_requests_total", code="409", method="POST")
 
 
+def test_sigterm_finishes_the_evictions_under_way_and_writes_the_victims_events(
+    client, proxy, start_leader
+):
+    client.create({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1})
+    client.create_all([make_node("a", cpu=2), *(make_pod(n, cpu=1, node="a") for n in "xy")])
+    leader = start_leader()
+    marked = proxy.on("PATCH", "/pods/x/status$").hold_reply()
+    deleted = proxy.on("DELETE", "/pods/y$").hold_reply()
+    # This takes longer than a leader waits for other events.
+    announcing = proxy.on("POST", "/events$", where=lambda r: b"Preempted" in r.body, times=2)
+    announcing.respond(429, headers={"Retry-After": "1"})
+    client.create(make_pod("preemptor", cpu=2, priorityClassName="high"))
+    marked.wait()
+    deleted.wait()
+
+    leader.send_signal(signal.SIGTERM)
+    wait_for(lambda: leader.log_entries("Shutting down"))
+    marked.release()
+    deleted.release()
+
+    assert leader.wait() == 0
+    assert all("deletionTimestamp" in client.get("Pod", name)["metadata"] for name in "xy")
+    events = client.list("Event", fields="reason=Preempted")
+    assert sorted(each["involvedObject"]["name"] for each in events) == ["x", "y"]
+    assert leader.log_entries("Released the leader Lease")
+
+
 def test_the_lease_is_renewed_while_a_plugin_computes(client, proxy, tmp_path, start_leader):
     (flag := tmp_path / "busy").touch()
     client.create_all(

@@ -213,6 +213,21 @@ async def test_status_outlasts_errors_and_conflicts(cluster, proxy, reporter, po
     assert condition(cluster)["lastTransitionTime"]
 
 
+async def test_a_flush_waits_longer_for_a_victims_event_alone(cluster, proxy, reporter, pod):
+    def preempted(note):
+        return PodEvent(pod, "pyscheduler", "Normal", "Preempted", "Preempting", note, None)
+
+    proxy.on("POST", "/events$", where=lambda r: b"told" not in r.body, times=None).hold()
+    for number in range(200):  # more than can be sent at once
+        reporter.record_event(failure(pod, str(number)))
+    reporter.record_event(preempted("told"))
+    assert not await reporter.flush(0, for_victims=600)
+    assert [event["note"] for event in events(cluster)] == ["told"]
+
+    reporter.record_event(preempted("unanswered"))
+    assert not await reporter.flush(0, for_victims=0.1)
+
+
 async def test_a_report_made_during_a_patch_is_not_lost(cluster, proxy, reporter, pod):
     slow = proxy.on("PATCH").hold_reply()
     reporter.report_status(unschedulable(pod, "first"))

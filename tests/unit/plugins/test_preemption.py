@@ -331,3 +331,24 @@ def test_the_search_stops_at_enough_candidates(start, wanted, finds_the_best):
         scheduler.add(*(running(f"x{i}", f"n{i}", 4, priority=i) for i in range(40)), preemptor())
         chosen |= victims(scheduler)
     assert (chosen == {"x0"}) == finds_the_best
+
+
+@pytest.mark.parametrize(("reply_after", "evicted"), [(4, {"x"}), (600, set())])
+def test_a_scheduler_that_stops_gives_an_eviction_five_seconds(
+    start, monkeypatch, reply_after, evicted
+):
+    async def delete_slowly(*args, **options):
+        await asyncio.sleep(reply_after)
+        await delete(*args, **options)
+
+    scheduler = start()
+    delete, offline = scheduler._cluster.delete, scheduler._offline
+    monkeypatch.setattr(scheduler._cluster, "delete", delete_slowly)
+    scheduler.add(make_node("a", cpu=2), running("x", "a"), preemptor())
+    offline.scheduler.stop()
+    offline.run_for(3.5)
+    assert not offline._main.done()
+    offline.run_for(2)
+    assert offline._main.done()
+    offline.run_for(600)
+    assert victims(scheduler) == evicted

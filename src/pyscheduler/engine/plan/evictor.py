@@ -35,6 +35,8 @@ _PAUSE_AFTER_ERROR = 1.0
 _PAUSE_AFTER_REFUSAL = 60.0
 _REFUSALS = (400, 403, 422)
 _FIRST_INSISTENCE, _LAST_INSISTENCE = 2.0, 60.0
+# From the order to stop. A standby waits meanwhile, and a victim's webhook may never answer.
+_TIME_TO_FINISH = 5.0
 
 
 class Eviction(NamedTuple):
@@ -95,7 +97,9 @@ class Evictor:
         """By UID, why evictions have lately failed."""
         self._waits: dict[QueuedPod, _Wait] = {}
         self._awaited_by: dict[str, list[_Wait]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._rounds: set[asyncio.Task[None]] = set()
+        self._insisting: set[asyncio.Task[None]] = set()
+        self._stopped_at = 0.0
         self._victim_counts = metrics.for_plugins.histogram(
             "scheduler_preemption_victims",
             "Victims chosen by a preemption.",
@@ -111,8 +115,20 @@ class Evictor:
             [0.01 * 2**power for power in range(20)],
         )
 
+    def stop(self) -> None:
+        """Start the time that `finish` allows."""
+        self._stopped_at = self._backend.clock.monotonic()
+
+    async def finish(self) -> None:
+        """A round that is cut short leaves a gang half evicted, or its victims with no event."""
+        left = self._stopped_at + _TIME_TO_FINISH - self._backend.clock.monotonic()
+        if self._rounds:
+            _, unfinished = await asyncio.wait(self._rounds, timeout=max(left, 0))
+            if unfinished:
+                log.warning("Giving up on evictions that are unanswered", rounds=len(unfinished))
+
     def close(self) -> None:
-        for task in self._tasks:
+        for task in self._rounds | self._insisting:
             task.cancel()
 
     def holds_back(self, entry: QueuedPod) -> bool:
@@ -155,7 +171,7 @@ class Evictor:
         if wait.victims:
             self._waits[eviction.entry] = wait
         if ours:
-            self._spawn(self._evict_all(eviction, ours))
+            _spawn(self._evict_all(eviction, ours), self._rounds)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.uid in self.under_way and (new is None or _lingers(new)):
@@ -174,11 +190,6 @@ class Evictor:
 
     # The calls.
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     async def _evict_all(self, eviction: Eviction, victims: Sequence[Pod]) -> None:
         if eviction.dry_run and (refusal := await self._refusal_of_binding(*eviction.dry_run)):
             self._inbox.put(self._restraint.count_refused_dry_run, eviction.entry, refusal)
@@ -195,7 +206,7 @@ class Evictor:
         for members in eviction.whole_gangs if failed else ():
             left = [member for member in members if member.uid in failed]
             if 0 < len(left) < len(members):
-                self._spawn(self._insist(eviction, left))
+                _spawn(self._insist(eviction, left), self._insisting)
         for victim in victims if failed else ():
             if error := failed.get(victim.uid):
                 self._inbox.put(self._pass_over, eviction.entry, victim, error)
@@ -294,6 +305,12 @@ class Evictor:
                 del self._waits[wait.entry]
                 if wait.held_back:
                     self._queue.activate([wait.entry.pod.uid])
+
+
+def _spawn(work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]) -> None:
+    task = asyncio.create_task(work)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
 
 
 def _lingers(pod: Pod) -> bool:

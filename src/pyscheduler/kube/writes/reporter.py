@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from pyscheduler.framework.backend import PendingStatus, PodEvent
 from pyscheduler.kube.writes.api import ClusterApi
@@ -44,16 +44,21 @@ class ClusterReporter:
             urgent_length=options.status_backlog // 2,
             nomination_delay=options.nomination_delay,
         )
-        self._events = EventWriter(
+        new_event_writer = partial(
+            EventWriter,
             api.client,
             api.binder.in_burst,
             max_delay=options.event_delay,
             limit=options.event_limit,
             series_interval=options.series_interval,
         )
+        self._events = new_event_writer()
+        # No later attempt or leader repeats these, so they must not wait behind all the others.
+        self._victims_events = new_event_writer()
 
     def record_event(self, event: PodEvent) -> None:
-        self._events.record(event)
+        writer = self._victims_events if event.reason == "Preempted" else self._events
+        writer.record(event)
 
     def report_status(self, status: PendingStatus) -> None:
         self._statuses.report(status)
@@ -73,17 +78,29 @@ class ClusterReporter:
 
     def forget(self, pod: Pod) -> None:
         self._events.forget(pod.uid)
+        self._victims_events.forget(pod.uid)
         self._statuses.forget(pod.uid)
 
-    async def flush(self, timeout: float) -> bool:
-        """Write what is waiting, for up to `timeout` seconds. Returns whether none is left."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await asyncio.gather(self._statuses.flush(), self._events.queue.flush())
-                return True
-        return False
+    async def flush(self, timeout: float, *, for_victims: float = 0.0) -> bool:
+        """Write what is waiting, for up to `timeout` seconds. Returns whether none is left.
+
+        While a victim's event is unwritten, it goes on for up to `for_victims` seconds in all.
+        """
+        victims = asyncio.create_task(self._victims_events.queue.flush())
+        others = map(asyncio.create_task, (self._statuses.flush(), self._events.queue.flush()))
+        tasks = [victims, *others]
+        try:
+            await asyncio.wait(tasks, timeout=timeout)
+            if not victims.done() and for_victims > timeout:
+                await asyncio.wait([victims], timeout=for_victims - timeout)
+            return all(task.done() for task in tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
     async def close(self) -> None:
         """Drop what has not been written."""
         await self._statuses.close()
         await self._events.queue.close()
+        await self._victims_events.queue.close()
