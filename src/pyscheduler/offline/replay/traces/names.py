@@ -1,0 +1,18 @@
+"""Checks the names that become labels and annotations of pods."""
+
+from pyscheduler.model.selectors import is_qualified_name
+
+
+def queue_name(text: str) -> str:
+    if text and ("/" in text or not is_qualified_name(text)):
+        raise ValueError(
+            'is not a queue\'s name: up to 63 letters, digits, "-", "_" and ".", with a letter or '
+            "a digit at each end"
+        )
+    return text
+
+
+def label_key(text: str) -> str:
+    if text and not is_qualified_name(text):
+        raise ValueError("is not the key of a node label, such as topology.kubernetes.io/zone")
+    return text
