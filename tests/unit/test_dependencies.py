@@ -28,5 +28,6 @@ def test_every_package_that_the_source_imports_is_declared():
     modules -= {*sys.stdlib_module_names, "pyscheduler", "pytest"}
     distributions = packages_distributions()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {canonical(re.match(r"[\w.-]+", each)[0]) for each in project["dependencies"]}
+    required = project["dependencies"] + project["optional-dependencies"]["charts"]
+    declared = {canonical(re.match(r"[\w.-]+", each)[0]) for each in required}
     assert {canonical(distributions[module][0]) for module in modules} - declared == set()
