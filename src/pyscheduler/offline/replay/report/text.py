@@ -51,7 +51,7 @@ def _groups(
         for place, groups in enumerate(named)
         if name in groups
     ]
-    titles = [title, *["With"] * several, "Jobs", *wording.WAIT_TITLES, "Evictions"]
+    titles = [title, *["With"] * several, *wording.GROUP_TITLES]
     return table(titles, rows, at_most=None)
 
 

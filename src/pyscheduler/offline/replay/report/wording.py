@@ -9,7 +9,7 @@ from pyscheduler.offline.tables.cells import ROWS, count
 from pyscheduler.telemetry.logs import printable
 
 NOTHING = "-"
-WAIT_TITLES = ("Mean wait", "Median", "95th pct", "Worst")
+GROUP_TITLES = ("Jobs", "Mean wait", "Median", "95th pct", "Worst", "Evictions")
 _NAMED_JOBS = 3
 
 
@@ -62,7 +62,7 @@ def headline(report: Report) -> str:
 
 def wait_cells(waits: Waits | None) -> list[str]:
     if not waits:
-        return [NOTHING] * len(WAIT_TITLES)
+        return [NOTHING] * 4
     return [duration(each) for each in (waits.mean, waits.median, waits.p95, waits.worst)]
 
 
@@ -87,7 +87,7 @@ def _figures(report: Report) -> dict[str, str]:
 
 
 def group_cells(group: Group) -> list[str]:
-    """For the titles "Jobs", `WAIT_TITLES` and "Evictions"."""
+    """One for each of `GROUP_TITLES`."""
     jobs = f"{group.finished:,}" + f" of {group.jobs:,}" * (group.finished < group.jobs)
     return [jobs, *wait_cells(group.waits), f"{group.evictions:,}"]
 

@@ -1,0 +1,191 @@
+"""The page's charts, as Plotly figures. The two sides of a comparison get the same axes."""
+
+import html
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from plotly.graph_objects import Bar, Figure, Scatter
+
+from pyscheduler.offline.replay.report import timeline, wording
+from pyscheduler.offline.replay.report.summary import HOUR, Report, per_unit
+from pyscheduler.offline.replay.result import JobResult
+from pyscheduler.offline.tables.cells import count
+
+POINTS = 300
+SIDE_COLOURS = ("#475569", "#2563eb")
+_QUEUE_COLOURS = ("#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#e15759", "#76b7b2", "#edc948")
+_OTHERS_COLOUR, _INK, _GRID = "#b8bfc7", "#1f2937", "#e8ebef"
+_DAY = 24 * HOUR
+_HOVER_WIDTH = 36
+_WAIT_CLASSES = {
+    "< 1 s": 0,
+    "1-60 s": 1,
+    "1-5 min": 60,
+    "5-15 min": 5 * 60,
+    "15-60 min": 15 * 60,
+    "1-2 h": HOUR,
+    "2-4 h": 2 * HOUR,
+    "4-8 h": 4 * HOUR,
+    "8-24 h": 8 * HOUR,
+    "1-2 d": _DAY,
+    "2-4 d": 2 * _DAY,
+    "4 d or more": 4 * _DAY,
+}
+
+
+@dataclass(frozen=True)
+class Band:
+    """One colour of the stacked charts."""
+
+    label: str
+    colour: str
+    queues: frozenset[str]
+
+
+def bands(report: Report) -> list[Band]:
+    """The queues that used most, and one band for the others."""
+    used = defaultdict[str, float](float)
+    for side in report.sides:
+        for group in side.by_queue:
+            used[group.name] += group.used_hours
+    names = sorted(used, key=lambda name: -used[name])
+    if names == [""]:
+        return [Band("All jobs", _QUEUE_COLOURS[0], frozenset(names))]
+    made = [
+        Band(wording.queue_name(name), colour, frozenset([name]))
+        for name, colour in zip(names, _QUEUE_COLOURS, strict=False)
+    ]
+    if rest := names[len(made) :]:
+        label = count(len(rest), "other") if len(rest) > 1 else wording.queue_name(rest[0])
+        made.append(Band(label, _OTHERS_COLOUR, frozenset(rest)))
+    return made
+
+
+def side_colours(report: Report) -> Sequence[str]:
+    return SIDE_COLOURS[-len(report.sides) :]
+
+
+def use(report: Report) -> list[Figure]:
+    """For each side, the main resource in use by queue, under a line at its capacity."""
+    main, scale = report.main_resource, per_unit(report.main_resource)
+    capacities = [side.capacity.get(main, 0) / scale for side in report.sides]
+    figures = _stacks(report, lambda jobs: timeline.in_use(jobs, main), scale, max(capacities))
+    for figure, capacity in zip(figures, capacities, strict=True):
+        figure.add_hline(capacity, line={"color": _INK, "width": 1, "dash": "4px,3px"})
+    return figures
+
+
+def backlog(report: Report) -> list[Figure]:
+    """For each side, the number of jobs that wait, by queue."""
+    return _stacks(report, timeline.backlog)
+
+
+def waits(report: Report) -> Figure:
+    """How many jobs waited how long, with a bar for each side."""
+    edges = [*_WAIT_CLASSES.values(), np.inf]
+    counts = [
+        np.histogram([timeline.wait_of(j) for j in side.jobs if timeline.has_finished(j)], edges)[0]
+        for side in report.sides
+    ]
+    shown = max(len(np.trim_zeros(np.sum(counts, axis=0), "b")), 5)
+    bars = [
+        Bar(
+            x=list(_WAIT_CLASSES)[:shown],
+            y=numbers[:shown].tolist(),
+            name=_literal(label),
+            marker_color=colour,
+            texttemplate="%{y:,}",
+            textposition="outside",
+            hovertemplate="%{y:,}",
+        )
+        for numbers, label, colour in zip(
+            counts, wording.labels(report), side_colours(report), strict=True
+        )
+    ]
+    figure = _figure(bars, {"type": "category", "fixedrange": True}, 1.1 * float(np.max(counts)))
+    # Where the bars are too narrow for their numbers, the hover text has them.
+    return figure.update_layout(bargap=0.25, uniformtext={"minsize": 10, "mode": "hide"})
+
+
+def _stacks(
+    report: Report,
+    measure: Callable[[list[JobResult]], timeline.Steps],
+    scale: int = 1,
+    least_top: float = 0,
+) -> list[Figure]:
+    span = max(max(side.end for side in report.sides) - report.start, 1)
+    edges = report.start + np.linspace(0, span, POINTS + 1)
+    layers = bands(report)
+    stacks = [
+        [measure(jobs).means(edges) / scale for jobs in _by_band(side.jobs, layers)]
+        for side in report.sides
+    ]
+    top = max(least_top, *(float(np.max(np.sum(stack, axis=0))) for stack in stacks))
+    places, axis = _time_axis(report, span)
+    return [
+        _figure([_area(*each, places) for each in zip(layers, stack, strict=True)], axis, top)
+        for stack in stacks
+    ]
+
+
+def _by_band(jobs: Sequence[JobResult], layers: Sequence[Band]) -> list[list[JobResult]]:
+    queued = defaultdict[str, list[JobResult]](list)
+    for job in jobs:
+        queued[job.queue].append(job)
+    return [[job for queue in band.queues for job in queued[queue]] for band in layers]
+
+
+def _time_axis(report: Report, span: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Where a series' points lie, and the axis: dates if the trace has them, else time passed."""
+    if report.origin:
+        first = report.origin.replace(tzinfo=None) + timedelta(seconds=report.start)
+        places = {"x0": first.isoformat(), "dx": 1000 * span / POINTS}
+        return places, {"type": "date", "hoverformat": "%a %b %-d, %H:%M:%S"}
+    units = (("d", _DAY), ("h", HOUR), ("min", 60))
+    name, seconds = next((each for each in units if span >= 4 * each[1]), ("s", 1))
+    axis = {"ticksuffix": f" {name}", "hoverformat": ",.2~f"}
+    return {"x0": 0, "dx": span / seconds / POINTS}, axis
+
+
+def _area(band: Band, means: timeline.Numbers, places: dict[str, Any]) -> Scatter:
+    return Scatter(
+        y=np.append(means, means[-1]).round(3).tolist(),  # the last step needs an end
+        name=_literal(band.label),
+        mode="lines",
+        stackgroup="queues",
+        line={"shape": "hv", "width": 0, "color": band.colour},
+        fillcolor=band.colour,
+        hovertemplate="%{y:,.1~f}",
+        **places,
+    )
+
+
+def _figure(traces: Sequence[Any], x_axis: dict[str, Any], top: float) -> Figure:
+    layout = {
+        "template": "none",
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": "#596372"},
+        "margin": {"l": 40, "r": 12, "t": 8, "b": 24},
+        "showlegend": False,  # the page has its own, which wraps
+        "hovermode": "x unified",
+        "hoverlabel": {"namelength": -1, "bgcolor": "white", "font_color": _INK},
+        "xaxis": {"showgrid": False, "zeroline": False, "automargin": True, **x_axis},
+        "yaxis": {
+            "range": [0, 1.06 * (top or 1)],
+            "fixedrange": True,
+            "gridcolor": _GRID,
+            "zerolinecolor": _OTHERS_COLOUR,
+            "ticklabelstandoff": 4,
+            "nticks": min(int(top) + 2, 6),
+        },
+    }
+    return Figure(traces, layout)
+
+
+def _literal(name: str) -> str:
+    """Plotly reads tags and entities in a name, and does not wrap it."""
+    lines = (name[at : at + _HOVER_WIDTH] for at in range(0, len(name), _HOVER_WIDTH))
+    return "<br>".join(html.escape(line, quote=False) for line in lines)
