@@ -249,6 +249,9 @@ class Handle(Protocol):
     def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:
         """On one node, or on all. `held=False` leaves out those whose room is only held."""
 
+    def promised_start(self, pod: Pod) -> float | None:
+        """If room is held for it by `expected_ends`: when that is free, in seconds since 1970."""
+
     def nominate(self, pod: Pod, node_name: str) -> None:
         """After this cycle, keep room for a pending pod there, or with "" stop keeping any."""
 

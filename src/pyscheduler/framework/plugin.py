@@ -249,6 +249,18 @@ class Plugin:
         """Those whose room is kept for the workload as they end. None leaves it to its gang."""
         return None
 
+    def expected_ends(self, workload: Workload) -> Mapping[str, float] | None:
+        """By UID, when pods will end. The workload is promised the first time at which it fits."""
+        return None
+
+    def keeps_in_line(self, pod: Pod, rejected_by: frozenset[str]) -> bool | None:
+        """After a failure. With True, freed room does not wake it, and this plugin has to."""
+        return None
+
+    def room_freed(self, pod: Pod) -> object:
+        """Hear that a pod has given up room, or room that was kept for it, on its node."""
+        return None
+
     def assume_ended(self, members: Sequence[Pod], pods: Pods) -> object:
         """In a plan that waits for these pods to end: note in a ledger what that would free."""
         return None
@@ -276,7 +288,10 @@ HOOKS = frozenset(
 
 
 QUEUE_HOOKS = frozenset(
-    ["may_evict_together", "describe_eviction", "describe_wait", "awaited_pods", "order_in_queue"]
+    [
+        *("may_evict_together", "describe_eviction", "describe_wait", "order_in_queue"),
+        *("awaited_pods", "expected_ends", "keeps_in_line", "room_freed"),
+    ]
 )
 """Hooks only in a plugin with `queue_name_of`, since older ones may have helpers of these names."""
 

@@ -181,6 +181,8 @@ class HeldRoom(NamedTuple):
     """Those whose room is kept from the workload so far. At first, priority decides."""
     is_search: bool = False
     """The workload is looking for victims, and not for room that is free."""
+    is_for_later: bool = False
+    """The workload is itself being promised a start, so it would not use the room now."""
 
 
 class EvictionRules(NamedTuple):

@@ -191,6 +191,7 @@ class PodSpec(Fields):
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
+    active_deadline_seconds: int | None = None
     # The links to a native pod group, of Kubernetes 1.35 and 1.36.
     workload_ref: dict[str, Any] | None = None
     scheduling_group: dict[str, Any] | None = None

@@ -7,6 +7,7 @@ Invariants, which `check` verifies:
   tiers as a lone pod does. A member that is elsewhere joins that entry when it is popped.
 - A pod that is parked (unschedulable or gated) has a plugin whose events can wake it. One that
   failed by an error has none, so it waits out its backoff instead.
+- Freed room does not wake an entry that a plugin keeps in line. That plugin does.
 - An event between a pod's pop and its failure is put to its rejectors when it fails.
 - The index of the parked pods is what a rebuild would give.
 """
@@ -66,6 +67,8 @@ class SchedulingQueue:
         """The parked gangs that have `may_fit_after`."""
         self._deferred: dict[QueuedPod, None] = {}
         """Gangs whose turn has come, in that order, while the planning budget is spent."""
+        self._next_gang_retry = math.inf
+        """No parked gang has an earlier `retry_at`."""
         self._rejected = 0
         """How many pods have rejectors, in any tier."""
         self.in_flight = InFlight()
@@ -178,7 +181,12 @@ class SchedulingQueue:
             queued.attempts_to_bind += 1
 
     def requeue(
-        self, queued: QueuedPod, rejectors: frozenset[str], pending: frozenset[str]
+        self,
+        queued: QueuedPod,
+        rejectors: frozenset[str],
+        pending: frozenset[str],
+        *,
+        is_in_line: bool = False,
     ) -> None:
         """Take back a pod whose attempt failed."""
         if queued.rejections:
@@ -201,6 +209,8 @@ class SchedulingQueue:
                 queued, Wake.AT_ONCE if queued.goes_first else wake, "ScheduleAttemptFailure"
             )
         else:
+            if is_in_line:
+                _stop_hearing_of_freed_room(queued)
             self._park(queued)
             accounting.count_arrival(self._metrics, queued, "ScheduleAttemptFailure")
 
@@ -217,19 +227,27 @@ class SchedulingQueue:
             self._wake(member, Wake.AT_ONCE, "GangStarted")
 
     def park_gang(
-        self, gang: QueuedGang, rejectors: Mapping[Pod, frozenset[str]], *, until_backoff_ends: bool
+        self,
+        gang: QueuedGang,
+        rejectors: Mapping[Pod, frozenset[str]],
+        *,
+        until_backoff_ends: bool,
+        is_in_line: bool = False,
     ) -> None:
         """`rejectors` has a member of each kind that was refused."""
         blamed = frozenset[str]().union(*rejectors.values())
         for member in (gang.members if blamed != gang.rejectors else gang.newcomers).values():
             self._set_rejectors(member, blamed)
         gang.rejectors, gang.interests = blamed, hints.gang_interests(gang, rejectors)
-        if gang.may_fit_after:
-            gang.interests = [each for each in gang.interests if not _is_any_freed_room(each)]
+        if gang.may_fit_after or is_in_line:
+            _stop_hearing_of_freed_room(gang)
+        if is_in_line:
+            gang.may_fit_after = None
         gang.newcomers, gang.only_grew = {}, True
         self._start_backoff(gang)
         if until_backoff_ends and gang.backoff_expiry is not None:
             gang.retry_at = min(gang.retry_at, gang.backoff_expiry + 1)
+        self._next_gang_retry = min(self._next_gang_retry, gang.retry_at)
         self._park(gang)
         accounting.count_arrival(self._metrics, gang, "ScheduleAttemptFailure")
 
@@ -281,16 +299,20 @@ class SchedulingQueue:
                 self._push(queued, Tier.ACTIVE)
                 accounting.count_arrival(self._metrics, queued, "BackoffComplete")
         now = self._clock.monotonic()
-        for gang in self._all_gangs():
-            if gang.tier is Tier.UNSCHEDULABLE and gang.retry_at <= now:
-                self._wake(gang, Wake.AT_ONCE, "GangTimer")
-        if now >= self._next_parked_check:
+        if now >= self._next_gang_retry:
+            self._retry_gangs(now)
+        if now >= self._next_parked_check and self.timing.max_parked < math.inf:
             self._next_parked_check = now + _PARKED_CHECK_PERIOD
             for queued in list(self._parked):
                 overdue = now - queued.timestamp > self.timing.max_parked
                 if overdue and (queued.gate is None or queued.gate.expires):
                     queued.was_flushed = True
                     self._wake(queued, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
+
+    @property
+    def next_flush(self) -> float:
+        """Until then `flush` has nothing to do, unless it is for `max_parked`."""
+        return 0 if self._backoff or self._full_backoff else self._next_gang_retry
 
     def check(self) -> None:
         gangs = [gang for gang in self._all_gangs() if gang.tier is not Tier.IN_FLIGHT]
@@ -315,6 +337,14 @@ class SchedulingQueue:
     def _all_gangs(self) -> list[QueuedGang]:
         # Copies, since a scrape asks from its own thread.
         return [gang for each in list(self._gangs.values()) for gang in list(each.values())]
+
+    def _retry_gangs(self, now: float) -> None:
+        self._next_gang_retry = math.inf
+        for gang in self._all_gangs():
+            if gang.tier is Tier.UNSCHEDULABLE and gang.retry_at <= now:
+                self._wake(gang, Wake.AT_ONCE, "GangTimer")
+            elif gang.tier is Tier.UNSCHEDULABLE:
+                self._next_gang_retry = min(self._next_gang_retry, gang.retry_at)
 
     def _gang_to_join(self, queued: QueuedPod) -> str:
         if not queued.policy.places_gangs or queued.pod.terminating:
@@ -482,6 +512,10 @@ class SchedulingQueue:
             for plugin in plugins:
                 self._metrics.unschedulable_pods[plugin, queued.policy.name].inc(change)
         queued.rejectors = rejectors
+
+
+def _stop_hearing_of_freed_room(queued: QueuedPod) -> None:
+    queued.interests = [each for each in queued.interests if not _is_any_freed_room(each)]
 
 
 def _is_any_freed_room(interest: Interest) -> bool:

@@ -123,7 +123,9 @@ class Allocation:
         """Keep a node for a pod that no evictions are helping, if a plugin says so."""
         pod, profile, message = attempt.pod, attempt.profile, failure.message
         stays_nominated = failure.nomination is None and profile.room.shown(pod)
-        if profile.awaited_pods and not (failure.nomination or stays_nominated):
+        if (profile.awaited_pods or profile.expected_ends) and not (
+            failure.nomination or stays_nominated
+        ):
             is_held = await hold_for_pod(self.planner, profile, pod)
             failure = replace(failure, nomination=None if is_held else "")
             message = message.removesuffix(".") + KEPT if is_held else message

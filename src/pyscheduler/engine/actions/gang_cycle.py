@@ -27,8 +27,7 @@ from pyscheduler.telemetry.metrics import Metrics
 _LONGEST_TIME_LIMIT = 80.0
 # After a failure that took long, the gang rests for this many times as long.
 _REST_FACTOR, _LONG_SECONDS = 4, 0.1
-# How soon to look again at what no event may announce.
-_SOON, _NOW_AND_THEN = 2.0, 30.0
+_SOON = 2.0
 
 
 @dataclass
@@ -43,6 +42,8 @@ class GangCycle:
     reports: GangReports
     clock: Clock
     metrics: Metrics
+    poll_period: float = 30.0
+    """How often to look again at what no event may announce."""
     _waits: WeakKeyDictionary[QueuedGang, GangWait] = field(default_factory=WeakKeyDictionary)
 
     async def run(self, entry: QueuedGang, profile: Profile) -> list[tuple[QueuedPod, Attempt]]:
@@ -134,7 +135,7 @@ class GangCycle:
         now, wait = self.clock.monotonic(), self._waits[entry]
         wait.setback = setback
         self._release_if_due(entry, profile, gang, wait)
-        entry.retry_at = _next_look(entry, gang, wait, now)
+        entry.retry_at = _next_look(entry, gang, wait, now, self.poll_period)
         self.queue.planning_budget.charge(took)
         rest = _REST_FACTOR * took if took > _LONG_SECONDS and not wait.preempted else 0
         if rest or (gang.backoff and wait.since is not None):
@@ -143,7 +144,8 @@ class GangCycle:
         readers = (hook.plugin for hook in profile.read_gang)
         rejectors[entry.pod] = rejectors.get(entry.pod, frozenset()).union(readers)
         may_pass = setback.is_error or setback.is_transient
-        self.queue.park_gang(entry, rejectors, until_backoff_ends=may_pass)
+        is_in_line = profile.keeps_in_line(entry.pod, setback.plugins)
+        self.queue.park_gang(entry, rejectors, until_backoff_ends=may_pass, is_in_line=is_in_line)
 
     def _release_if_due(
         self, entry: QueuedGang, profile: Profile, gang: Gang, wait: GangWait
@@ -173,7 +175,7 @@ def _note_what_could_help(attempt: GangAttempt, setback: Setback) -> None:
     attempt.wait.refused_shapes = {shapes[pod] for pod in setback.rejectors if pod in shapes}
 
 
-def _next_look(entry: QueuedGang, gang: Gang, wait: GangWait, now: float) -> float:
+def _next_look(entry: QueuedGang, gang: Gang, wait: GangWait, now: float, period: float) -> float:
     """When to try it again if no event does."""
     if wait.since is None:
         return math.inf
@@ -181,7 +183,7 @@ def _next_look(entry: QueuedGang, gang: Gang, wait: GangWait, now: float) -> flo
         return now + _SOON
     times = (
         wait.since + gang.reserve_after,
-        now + _NOW_AND_THEN if wait.has_room_kept or gang.min_resources else math.inf,
+        now + period if wait.has_room_kept or gang.min_resources else math.inf,
         entry.preemption_pause[0],
         max(wait.release_at, now + _SOON),
     )

@@ -315,6 +315,9 @@ class PluginHandle:
         real = (pod for pods in on_nodes for uid, pod in pods.items() if uid in self._pending)
         return [pod for pod in real if pod.uid not in left_out]
 
+    def promised_start(self, pod: Pod) -> float | None:
+        return self._room.promised_start(pod)
+
     def nominate(self, pod: Pod, node_name: str) -> None:
         def publish() -> None:
             if latest := self._pending.get(pod.uid):

@@ -45,6 +45,8 @@ class MainLoop:
     is_ready: Callable[[], bool]
     """Whether cycles may start."""
     each_second: Callable[[], None]
+    next_timer: Callable[[], float] = lambda: 0
+    """Before then it need not go round for `each_second`. A live loop always does, as a pulse."""
     stopping: bool = False
     heartbeat: float = 0.0
     """When the loop last went round. Any thread may read it."""
@@ -126,4 +128,4 @@ class MainLoop:
     def _idle_time(self) -> float:
         if self.stopping or not self.reporter.has_room:
             return _BURST_SECONDS
-        return max(self._next_second - self.clock.monotonic(), 0.001)
+        return max(max(self._next_second, self.next_timer()) - self.clock.monotonic(), 0.001)

@@ -1,6 +1,7 @@
 """Wires the engine's parts together, each with only what it needs, and is their one facade."""
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
 from functools import partial
@@ -210,6 +211,18 @@ class Scheduler:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""
         self._inbox.put(setattr, self, "_is_leading", True)
 
+    def stop_polling(self) -> None:
+        """For a replay, where no event is ever lost: do nothing just because time has passed.
+
+        So idle time costs nothing. What has a deadline of its own still happens on time.
+        """
+        self.queue.timing = replace(self.queue.timing, max_parked=math.inf)
+        self._loop.gang_cycle.poll_period = math.inf
+        self._loop.next_timer = self._next_timer
+
+    def retry(self, uids: Iterable[str]) -> None:
+        self._inbox.put(self.queue.activate, list(uids))
+
     async def reload(
         self,
         configuration: Configuration,
@@ -257,7 +270,7 @@ class Scheduler:
         self.profiles.clear()
         self.profiles.update(generation.profiles)
         self._policies = policies = Policies(self.profiles)
-        self._room.rules = policies.room_rules
+        self._room.rules, self._room.listeners = policies.room_rules, policies.room_listeners
         self._preemption.guards, self._preemption.vetoes = policies.guards, policies.vetoes
         self._regroup()
         queue.timing = replace(
@@ -299,6 +312,13 @@ class Scheduler:
         self.queue.flush()
         running = self._bindings.running.values()
         self._generations.close_idle(lambda: {attempt.profile for _, attempt in running})
+
+    def _next_timer(self) -> float:
+        if self._min_resources.keeps_any:
+            return 0
+        overdue, clock = self._changes.next_overdue, self._clock
+        until_overdue = (overdue - clock.now()).total_seconds() if overdue else math.inf
+        return min(self.queue.next_flush, clock.monotonic() + until_overdue)
 
     def _beat(self) -> None:
         self._loop.heartbeat = self._clock.monotonic()

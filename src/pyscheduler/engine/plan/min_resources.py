@@ -65,6 +65,10 @@ class MinResources:
                 began = self.cache.pods(members.placed).start_time.min(initial=now)
                 self.keep(members.key, gang, now - began)
 
+    @property
+    def keeps_any(self) -> bool:
+        return bool(self._kept)
+
     def update(self) -> None:
         """Call each second, to let go of what the members have taken since."""
         for key in list(self._kept):

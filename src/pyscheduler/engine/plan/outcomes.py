@@ -81,7 +81,8 @@ class Outcomes:
         if may_hurry and attempt.profile.places_gangs and self.gangs.short_gang_of(pod):
             # Its siblings are being bound, so no other pod may take its room meanwhile.
             queue.activate([pod.uid], first=True)
-        queue.requeue(queued, failure.rejectors, failure.pending_rejectors)
+        is_in_line = attempt.profile.keeps_in_line(pod, failure.rejectors)
+        queue.requeue(queued, failure.rejectors, failure.pending_rejectors, is_in_line=is_in_line)
 
     def report(self, queued: QueuedPod, attempt: Attempt, failure: Failure) -> None:
         """Say why the pod waits: in its history, an event and its condition."""

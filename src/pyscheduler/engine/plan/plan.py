@@ -265,9 +265,9 @@ class Plan:
         self._planner.evict_for(entry, self.profile, victims, self.nodes, self.victims, self.broken)
         self._keep_room(self._planner.room.publish)
 
-    def commit_hold(self) -> None:
+    def commit_hold(self, promised_start: float | None = None) -> None:
         self._trial.close()
-        self._keep_room(self._planner.room.hold)
+        self._keep_room(partial(self._planner.room.hold, promised_start=promised_start))
 
     def _keep_room(self, keep: Callable[[Pod, str], None]) -> None:
         nodes = self.nodes

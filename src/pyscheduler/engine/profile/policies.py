@@ -29,6 +29,7 @@ class Policies:
         self.room_rules: list[RoomRule] = [
             partial(_room_kept, hook) for hook in _once_each(p.room_rules for p in every)
         ]
+        self.room_listeners = [partial(_tell, hook) for p in every for hook in p.room_freed]
         self._readers = _once_each(p.read_gang for p in every)
         # A pod's own profile first, since the args may differ.
         self._own_readers = {p.name: _once_each([p.read_gang, self._readers]) for p in every}
@@ -56,6 +57,11 @@ def _room_kept(hook: Hook[Mask | None], workload: Workload, held: HeldRoom) -> M
         return held.kept
     hook.check_length(len(held.pods), kept)
     return kept
+
+
+def _tell(hook: Hook[None], pod: Pod) -> None:
+    if status := hook.call(pod):
+        hook.log_error(pod, status)
 
 
 def _turns_of(profile: Profile) -> TurnPolicy:

@@ -150,6 +150,9 @@ class Profile:
         self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
         self.vetoes = hooks("postFilter", "may_evict_together", "MayEvictTogether", results.consent)
         self.awaited_pods = hooks("postFilter", "awaited_pods", "AwaitedPods", results.pods)
+        self.expected_ends = hooks("postFilter", "expected_ends", "ExpectedEnds", results.times)
+        self._keeps_in_line = hooks("postFilter", "keeps_in_line", "KeepsInLine", bool)
+        self.room_freed = hooks("postFilter", "room_freed", "RoomFreed", results.ignored)
         self._describe_wait = hooks("postFilter", "describe_wait", "DescribeWait", results.text)
         self.room_rules = hooks("postFilter", "room_kept_from", "RoomKeptFrom", results.mask)
         self.queue_name_of = hooks("preEnqueue", "queue_name_of", "QueueNameOf", results.text)
@@ -206,6 +209,14 @@ class Profile:
             elif note:
                 message = f"{message.removesuffix('.')}. {note}"
         return message
+
+    def keeps_in_line(self, pod: Pod, rejectors: frozenset[str]) -> bool:
+        for hook in self._keeps_in_line:
+            if isinstance(answer := hook.call(pod, rejectors), Status):
+                hook.log_error(pod, answer)
+            elif answer:
+                return True
+        return False
 
     def observe(self, point: str, code: Code, started: float) -> None:
         self._metrics.point_duration[point, code, self.name].observe(perf_counter() - started)

@@ -1,5 +1,6 @@
 """What each kind of hook may return, checked at the boundary so that the engine can trust it."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
@@ -162,6 +163,12 @@ def pods(result: Any) -> list[Pod] | None:
     if not all(isinstance(each, Pod) for each in found or ()):
         raise BadResult(f"returned {result!r:.60}, not pods")
     return found
+
+
+def times(result: Any) -> dict[str, float]:
+    if not isinstance(result, Mapping | None):
+        raise BadResult(f"returned {result!r:.60}, not times by UID")
+    return {uid: float(time) for uid, time in (result or {}).items() if math.isfinite(time)}
 
 
 def numbers(result: Any) -> tuple[float, ...]:

@@ -71,6 +71,10 @@ class Changes:
                 self.queue.activate(self.cache.nominated.get(entry.pod.spec.node_name, ()))
                 self.room.announce(Event(PODS, Action.UPDATE_POD_OVERDUE, entry.pod, entry.pod))
 
+    @property
+    def next_overdue(self) -> datetime | None:
+        return self._deadlines[0][0] if self._deadlines else None
+
     def reread_gangs(self) -> None:
         uids, changed = self.gangs.reread()
         self.queue.activate(uids)

@@ -1,6 +1,7 @@
 """The one way in for changes, so that a cycle sees one state even if it awaits."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -40,7 +41,9 @@ class Inbox:
 
     async def drain(self) -> None:
         """Apply what is there now, and what that leads to. Later arrivals cannot hold up cycles."""
-        for _ in range(2):
+        for _ in range(3):  # a change, what a plugin submits for it, and the pods that this wakes
+            if not self._items:
+                return
             for applied in range(1, len(self._items) + 1):
                 change, args = self._items.popleft()
                 if (rest := change(*args)) is not None:
@@ -54,11 +57,12 @@ class Inbox:
             return
         loop = asyncio.get_running_loop()
         self._wakeup = wakeup = loop.create_future()
-        timer = loop.call_later(timeout, self._wake)
+        timer = loop.call_later(timeout, self._wake) if timeout < math.inf else None
         try:
             await wakeup
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
 
     def _wake(self) -> None:
         wakeup, self._wakeup = self._wakeup, None

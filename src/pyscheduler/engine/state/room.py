@@ -47,13 +47,17 @@ class Room:
         self._reporter = reporter
         self._metrics = metrics
         self.rules: Sequence[RoomRule] = ()
+        self.listeners: Sequence[Callable[[Pod], object]] = ()
+        """Told of each pod that has given up room, as it was on its node."""
         self.held_for: set[str] = set()
         """The UIDs of those of the cache's nominees that are only held for."""
+        self._promised_starts: dict[str, float] = {}
+        """Some of those pods have one. An entry for any other pod is out of date."""
         self.placeholders: dict[str, list[Pod]] = {}
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
         self._unechoed: dict[str, str] = {}
         """By UID, the node that `show_assumed` has written, until the watch brings it back."""
-        self._is_search = False
+        self._is_search = self._is_for_later = False
         self._cleared = WeakKeyDictionary[Workload, set[str]]()
         self._asked: tuple[Pod, int, int, Pods | None] | None = None
 
@@ -91,6 +95,7 @@ class Room:
         """The pod is bound or gone."""
         self.held_for.discard(uid)
         self._unechoed.pop(uid, None)
+        self._promised_starts.pop(uid, None)
 
     def forget(self, pod: Pod, *, seen_by_others: bool) -> None:
         entry = self._cache.entry(pod.uid)
@@ -132,12 +137,20 @@ class Room:
         self.held_for.discard(pod.uid)
         self.released(before)
 
-    def hold(self, pod: Pod, node_name: str) -> None:
+    def hold(self, pod: Pod, node_name: str, promised_start: float | None = None) -> None:
         if self.shown(pod):
             self._reporter.report_status(PendingStatus(pod, nominated_node_name=""))
+        before, earlier_start = self._cache.entry(pod.uid), self._promised_starts.pop(pod.uid, 0)
         self.held_for.add(pod.uid)
         self.nominate(pod, node_name)
         self._cache.touch(pod.uid)
+        if promised_start is not None:
+            self._promised_starts[pod.uid] = promised_start
+            if before and promised_start > earlier_start:  # so longer jobs may now use the room
+                self.announce_freed(Action.DELETE, before.pod, None, was_waiting=True)
+
+    def promised_start(self, pod: Pod) -> float | None:
+        return self._promised_starts.get(pod.uid) if pod.uid in self.held_for else None
 
     def displace(self, workload: Workload, nodes: Mapping[Pod, str]) -> None:
         """These pods have preempted. Those whose room was not kept from them must look again."""
@@ -159,6 +172,14 @@ class Room:
         finally:
             self._is_search, self._asked = False, None
 
+    @contextmanager
+    def planning_for_later(self) -> Iterator[None]:
+        self._is_for_later, self._asked = True, None
+        try:
+            yield
+        finally:
+            self._is_for_later, self._asked = False, None
+
     def kept_from(self, pod: Pod, workload: Workload | None = None) -> Pods | None:
         """The waiting pods whose room this one must leave free."""
         cache = self._cache
@@ -179,7 +200,8 @@ class Room:
         if self.rules or has_preempted:
             nominated = ~np.isin(pods.slots, self._cache.pods(self.held_for).slots)
             for rule in self.rules:
-                kept = rule(workload, HeldRoom(pods, nominated, kept, self._is_search))
+                held = HeldRoom(pods, nominated, kept, self._is_search, self._is_for_later)
+                kept = rule(workload, held)
             if has_preempted:  # a hold on a node that it has cleared would waste its evictions
                 nodes = self._cache.nodes
                 cleared = nodes.subset(nodes.named(self._cleared_for(pod, workload)))
@@ -219,6 +241,8 @@ class Room:
         limit = old.priority if was_waiting and not self.rules else None
         info = self._cache.node_table.get(name)
         self.announce(Event(PODS, action, old, new, limit, info.node if info else None))
+        for listener in self.listeners:
+            listener(old)
 
     def announce(self, event: Event) -> None:
         started = perf_counter()

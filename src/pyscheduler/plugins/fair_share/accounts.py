@@ -4,6 +4,7 @@ Watches and plans only mark pods as changed. `sync` books them, so it comes befo
 and the sums then show the plan that is open.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from pyscheduler.plugins.fair_share.devices import Devices
 from pyscheduler.plugins.fair_share.jobs import Charge, Job, VictimClass, class_of
 from pyscheduler.plugins.fair_share.membership import Membership
 from pyscheduler.plugins.fair_share.naming import is_marked_non_preemptible
+from pyscheduler.plugins.fair_share.run_times import runtime_of
 from pyscheduler.plugins.fair_share.tree import Queue, Tree
 
 _NOT_COUNTED_YET = size_of(())
@@ -31,7 +33,8 @@ class Accounts:
         """Called as a pod is marked."""
         self.charges: dict[str, Charge] = {}
         self.victim_classes: dict[str, VictimClass] = {}
-        """By UID, as `charges` is."""
+        self.timed: dict[str, Charge] = {}
+        """Those on nodes that have a run time. These three are by UID."""
         self.tree = Tree(())
         self.devices = Devices(handle, self._recount)
         self.on_nodes: dict[str, Amounts] = {}
@@ -146,8 +149,11 @@ class Accounts:
             self.demand_version += 1  # a pod of another scheduler changes what there is to share
             return
         if charge is None:
-            charge = self.charges[uid] = Charge(pod, _NOT_COUNTED_YET)
+            charge = self.charges[uid] = Charge(pod, _NOT_COUNTED_YET, runtime=runtime_of(pod))
+        job = charge.job
         (self._read_bound if pod.spec.node_name else self._read_pending)(charge, pod)
+        if job and job.is_asleep and job is not charge.job and not pod.spec.node_name:
+            self._handle.activate([pod])  # no one would wake it where it is now
         if queue := self.queue_of(charge):
             self._read_holding(charge, self._moved_to.pop(uid, charge.node_name))
             charge.size = self.devices.size(charge)
@@ -183,7 +189,8 @@ class Accounts:
             charge.started = start.timestamp()
 
     def _read_pending(self, charge: Charge, pod: Pod) -> None:
-        charge.pod = pod
+        if charge.pod is not pod:
+            charge.pod, charge.runtime = pod, runtime_of(pod)
         name, charge.refusal = self.membership.of_pending(pod)
         charge.queue_name = "" if charge.refusal else name
         charge.is_non_preemptible = is_marked_non_preemptible(pod)
@@ -244,8 +251,11 @@ class Accounts:
                 self.victim_classes[uid] = class_of(
                     queue.name, charge.size, charge.is_non_preemptible
                 )
+                if charge.runtime < math.inf:
+                    self.timed[uid] = charge
             else:
                 del queue.running[uid], self.victim_classes[uid]
+                self.timed.pop(uid, None)
             if self.tree.has_pools:
                 self.on_nodes.setdefault(charge.node_name, Amounts()).add(amounts, sign)
                 if not self.on_nodes[charge.node_name]:

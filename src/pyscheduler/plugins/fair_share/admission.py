@@ -23,9 +23,10 @@ from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
 from pyscheduler.plugins.fair_share.jobs import Charge, Obstacle
 from pyscheduler.plugins.fair_share.limits import excesses
+from pyscheduler.plugins.fair_share.promises import Promises
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
-from pyscheduler.plugins.wording import selector_text
+from pyscheduler.plugins.wording import OVER_QUOTA, selector_text
 
 # No new node would help such a pod, so autoscalers must not take it for Unschedulable.
 REFUSED = "QueueRefused"
@@ -63,8 +64,11 @@ class Fences(NamedTuple):
 
 
 class Admission:
-    def __init__(self, accounts: Accounts, shares: Shares, overtaking: Overtaking) -> None:
-        self._accounts, self._shares, self._overtaking = accounts, shares, overtaking
+    def __init__(
+        self, accounts: Accounts, shares: Shares, overtaking: Overtaking, promises: Promises
+    ) -> None:
+        self._accounts, self._shares = accounts, shares
+        self._overtaking, self._promises = overtaking, promises
 
     def objections_to_pod(self, pod: Pod) -> Iterator[Excess]:
         charge = self._accounts.charge_of(pod)
@@ -101,6 +105,12 @@ class Admission:
             if job:
                 job.obstacle = Obstacle.LIMIT
             yield excess
+        if job and job.waiting and not placed and not job.obstacle:
+            runtime = max(each.runtime for each in members)
+            if level := self._promises.limit_needed_by_earlier_job(queue, job, asked, runtime):
+                job.obstacle = Obstacle.LIMIT
+                promised = f'the rest of the limit of queue "{level.name}" is promised'
+                yield _refusal(f"{promised} to an earlier job", OVER_QUOTA)
 
     def fences(self, pod: Pod) -> Fences | None:
         charge = self._accounts.charge_of(pod) if self._accounts.membership.tree.has_pools else None

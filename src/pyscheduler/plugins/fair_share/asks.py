@@ -24,6 +24,8 @@ class Ask:
     amounts: Amounts
     use: dict[Queue, Amounts]
     """Along its path, without the workload itself."""
+    runtime: float
+    """The longest of its members'."""
 
     @classmethod
     def of(cls, queue: Queue, members: Sequence[Charge]) -> "Ask":
@@ -31,7 +33,7 @@ class Ask:
         own = Amounts.sum_of(each.size.amounts for each in members if each.holding in counted)
         use = {each: each.use.beyond(own) for each in queue.path}
         amounts = Amounts.sum_of(each.size.amounts for each in members)
-        return cls(queue, members[0].job, amounts, use)
+        return cls(queue, members[0].job, amounts, use, max(each.runtime for each in members))
 
     @property
     def plain_names(self) -> list[str]:

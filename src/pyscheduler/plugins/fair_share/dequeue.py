@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice, takewhile
+from operator import itemgetter
 
-import numpy as np
-
-from pyscheduler.framework import Handle, HeldRoom, Holding, Mask, Pod
+from pyscheduler.framework import Handle, Holding, Pod
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts
@@ -74,14 +73,14 @@ class Overtaking:
 
     # Holding room.
 
-    def due_for_a_hold(self, queue: Queue) -> Job | None:
-        """The first job that has waited, and that others may have overtaken since its last try."""
-        rested_by = self._handle.clock.monotonic() - _HOLD_RETRY
-        for job in self._hold_candidates(queue):
+    def next_for_a_hold(self, queue: Queue) -> tuple[float, Job] | None:
+        """When and which, of the jobs that others may have overtaken since their last tries."""
+        now, patience, due = self._handle.clock.monotonic(), self._patience(), []
+        for job in self.first_in_need(queue):
             is_news = job.has_failed and job.starts_seen != self._accounts.starts
-            if is_news and job.hold_tried_at <= rested_by and not job.has(Holding.HELD):
-                return job
-        return None
+            if is_news and not job.has(Holding.HELD):
+                due.append((max(job.since + patience, job.hold_tried_at + _HOLD_RETRY, now), job))
+        return min(due, key=itemgetter(0), default=None)
 
     def ask_for_a_hold(self, job: Job) -> None:
         job.is_hold_due, job.starts_seen = True, self._accounts.starts
@@ -118,39 +117,23 @@ class Overtaking:
                 awaited += later
         return [each.pod for each in awaited]
 
-    def kept_from(self, ask: Ask | None, held: HeldRoom) -> Mask:
-        """Within a queue, priority decides. Between queues, who is owed more does."""
-        kept, accounts = np.array(held.kept), self._accounts
-        by_job: dict[Job, bool] = {}
-        for index, pod in enumerate(held.pods):
-            charge = accounts.charges.get(pod.uid)
-            queue = accounts.queue_of(charge)
-            if charge is None or queue is None or (ask and queue is ask.queue):
-                continue
-            if held.nominated[index]:
-                kept[index] = True
-            elif ask and (job := charge.job):
-                if job not in by_job:
-                    holder = Ask.of(queue, [*job.waiting.values()]).if_its_queue_used(job.use_ahead)
-                    own, theirs = ask.standing_against(queue), holder.standing_against(ask.queue)
-                    # Or two queues that are owed room would each keep the other from reclaiming it.
-                    by_job[job] = theirs >= own and not (own and held.is_search)
-                kept[index] = by_job[job]
-        return kept
-
-    def _hold_candidates(self, queue: Queue) -> Iterator[Job]:
+    def first_in_need(self, queue: Queue) -> Iterator[Job]:
+        """Those that room may be held for: the first few, up to one for which it is."""
         if queue.spec.dequeue is Dequeue.GREEDY:
             return
-        began_by = self._handle.clock.monotonic() - self._patience()
         jobs = self.unblocked(queue) if queue.spec.dequeue is Dequeue.STRICT else queue.line
         needy = (
             each for each in jobs if not each.has(Holding.NOMINATED) and self._needs_room(each)
         )
         for job in islice(needy, _HOLD_CANDIDATES):
-            if job.since <= began_by:
-                yield job
-                if job.has(Holding.HELD):
-                    return
+            yield job
+            if job.has(Holding.HELD):
+                return
+
+    def _hold_candidates(self, queue: Queue) -> Iterator[Job]:
+        """For a hold with no promised start, which costs more and so has to be waited for."""
+        began_by = self._handle.clock.monotonic() - self._patience()
+        return (job for job in self.first_in_need(queue) if job.since <= began_by)
 
     def _patience(self) -> float:
         plugins = self._handle.plugins_at("preFilter")

@@ -12,7 +12,7 @@ from pyscheduler.plugins.fair_share.naming import is_marked_non_preemptible, nam
 from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES, respecified
 from pyscheduler.plugins.inter_pod_affinity.terms import NAMESPACES
 
-_FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN | Action.UPDATE_POD_OVERDUE
+_FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, Action.UPDATE_POD_OVERDUE
 
 
 def events(accounts: Accounts) -> list[ClusterEvent]:
@@ -29,9 +29,9 @@ def events(accounts: Accounts) -> list[ClusterEvent]:
             return False
         return not any(excesses(accounts, queue, [charge], charge.size.amounts, Amounts()))
 
-    all_alike = Sieve(lambda _: None)
+    all_alike, by_limit = Sieve(lambda _: None), Sieve(limited_shape)
     return [
-        ClusterEvent(PODS, _FREED, is_within_limits_now, sieve=Sieve(limited_shape)),
+        *(ClusterEvent(PODS, each, is_within_limits_now, sieve=by_limit) for each in _FREED),
         ClusterEvent(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ClusterEvent(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_OTHER, _asks_otherwise),
         ClusterEvent(NAMESPACES, Action.ALL, _names_another, lambda pod: [pod.namespace]),

@@ -13,6 +13,7 @@ from pyscheduler.framework import Clock
 from pyscheduler.plugins.fair_share.objects import OwnQueue
 from pyscheduler.plugins.fair_share.tree import Queue
 
+RECORDS_PER_HALF_LIFE = 20
 _MOST_HALVINGS = 10
 
 
@@ -25,10 +26,11 @@ class PastUse(msgspec.Struct):
 class History:
     def __init__(self, clock: Clock, half_life: float, stored: Mapping[str, OwnQueue]) -> None:
         self.half_life = half_life
-        self.period = min(math.ceil(half_life / 20), 10)
+        self.period = min(math.ceil(half_life / RECORDS_PER_HALF_LIFE), 10)
         """The whole seconds between two records."""
         self._clock, self._stored = clock, stored
         self._past: dict[str, PastUse] = {}
+        self._held: Mapping[str, float] = {}
 
     def of(self, name: str) -> PastUse | None:
         return self._past.get(name) or self.stored(name)
@@ -42,13 +44,14 @@ class History:
         return past if past.time.tzinfo and past.fraction >= 0 else None
 
     def record(self, fractions: Mapping[str, float]) -> None:
-        """Each queue has held that much since it was last recorded."""
+        """Each queue holds that much now, and is taken to do so until the next record."""
         now, past = self._clock.now(), {}
         for name, fraction in fractions.items():
             before = self.of(name) or PastUse(0, now)
             kept = 0.5 ** (max((now - before.time).total_seconds(), 0) / self.half_life)
-            past[name] = PastUse(before.fraction * kept + fraction * (1 - kept), now)
-        self._past = past
+            held = self._held.get(name, fraction)
+            past[name] = PastUse(before.fraction * kept + held * (1 - kept), now)
+        self._past, self._held = past, fractions
 
     def discount(self, queue: Queue, due: float) -> float:
         """For its weight, which halves for each time that it has had its due."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 from operator import attrgetter
+from typing import NamedTuple
 
 from pyscheduler.framework import Holding, Pod
 from pyscheduler.plugins.fair_share.amounts import Amounts, Size
@@ -38,6 +39,19 @@ class_of = lru_cache(maxsize=16384)(VictimClass)
 """Like pods share one, so it is quick to hash."""
 
 
+class Shape(NamedTuple):
+    """What decides whether a waiting job finds room, but for its place and its run time."""
+
+    size: Size
+    needs: tuple[tuple[str, int], ...]
+    """What each pod must find free on its node. Empty if no sum tells whether the job fits."""
+    pods: int
+    is_gang: bool
+    priority: int | None
+    """None if it never preempts."""
+    terms: bytes
+
+
 @dataclass(eq=False, slots=True)
 class Charge:
     """How one pod counts."""
@@ -54,6 +68,8 @@ class Charge:
     """None once it is bound, and while it is gated or terminating."""
     started: float | None = None
     """When it got its node, in seconds since the epoch."""
+    runtime: float = math.inf
+    """As it was stated when the pod was bound, or was first seen."""
     claim_keys: tuple[str, ...] = ()
 
     @property
@@ -74,8 +90,14 @@ class Job:
     obstacle: Obstacle | None = None
     has_failed: bool = False
     """In this profile, which therefore has to see that it is tried again."""
+    shape: Shape | None = None
+    """As of its last failure, unless that was for its place in a strict line."""
+    is_asleep: bool = False
+    """Freed room does not wake it unless FairShare does."""
+    runtime: float = math.inf
+    """The longest of its pods', as of its last failure."""
     use_ahead: Amounts = field(default_factory=Amounts)
-    """Its queue's use without the pods that have overtaken it, as of its last hold."""
+    """Its queue's use without the pods that its last hold waits for."""
     is_hold_due: bool = False
     hold_tried_at: float = -math.inf
     starts_seen: int = 0
@@ -92,6 +114,8 @@ class Job:
 class Line:
     def __init__(self) -> None:
         self._jobs: list[Job] = []
+        self.by_shape: dict[Shape, list[Job]] = {}
+        """Those that have one, in order."""
 
     def __iter__(self) -> Iterator[Job]:
         return iter(self._jobs)
@@ -106,9 +130,31 @@ class Line:
     def add(self, job: Job, charge: Charge) -> None:
         if not job.waiting:
             insort(self._jobs, job, key=_order)
+            self._file(job)
         job.waiting[charge.pod.uid] = charge
 
     def remove(self, job: Job, charge: Charge) -> None:
         del job.waiting[charge.pod.uid]
         if not job.waiting:
-            del self._jobs[self._jobs.index(job, self.place_of(job) - 1)]
+            _remove(self._jobs, job)
+            self._unfile(job)
+
+    def reshape(self, job: Job, shape: Shape | None) -> None:
+        if shape != job.shape:
+            self._unfile(job)
+            job.shape = shape
+            self._file(job)
+
+    def _file(self, job: Job) -> None:
+        if job.shape:
+            insort(self.by_shape.setdefault(job.shape, []), job, key=_order)
+
+    def _unfile(self, job: Job) -> None:
+        if job.shape:
+            _remove(self.by_shape[job.shape], job)
+            if not self.by_shape[job.shape]:
+                del self.by_shape[job.shape]
+
+
+def _remove(jobs: list[Job], job: Job) -> None:
+    del jobs[jobs.index(job, bisect_left(jobs, job.order, key=_order))]

@@ -12,10 +12,12 @@ from pyscheduler.plugins.fair_share.amounts import devices_or_all
 from pyscheduler.plugins.fair_share.asks import Ask, Standing, branch
 from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.naming import job_name
+from pyscheduler.plugins.fair_share.run_times import EXPECTED_RUNTIME
 from pyscheduler.plugins.fair_share.tree import Queue, Tree
 from pyscheduler.plugins.fair_share.wording import figure, ordinal, standing
 
 TOO_YOUNG = "Pods that it could reclaim have not yet run for their minRuntime."
+MISSTATED = f"Its {EXPECTED_RUNTIME} is ignored, since it is no duration such as 90m or 2h."
 PERIOD = 5.0
 _PODS_PER_PERIOD = 100
 _CLEARLY = 0.1
@@ -104,6 +106,13 @@ def reclaimed(ask: Ask, pod: Pod, queue: Queue, victim: Charge) -> str:
         f"{own.name} uses {figure(name, ask.use[own][name])} of {owed} {name}, "
         f"and {theirs.name} uses {figure(name, theirs.use[name])}, more than {allowed}"
         f"{', on a node of that pool' if is_guest else ''}"
+    )
+
+
+def overran(ask: Ask, pod: Pod, victim: Charge) -> str:
+    return (
+        f"Evicted for {_job(pod)} of queue {ask.queue.name}, which it had overtaken: "
+        f"it has run for longer than the {victim.runtime:.0f}s that it stated"
     )
 
 

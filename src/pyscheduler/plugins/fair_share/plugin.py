@@ -1,8 +1,6 @@
-import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count
 from weakref import WeakKeyDictionary
 
 from pyscheduler.framework import (
@@ -38,17 +36,23 @@ from pyscheduler.plugins.fair_share.admission import Admission, Fences
 from pyscheduler.plugins.fair_share.asks import Ask
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
 from pyscheduler.plugins.fair_share.floors import Round
-from pyscheduler.plugins.fair_share.history import History
+from pyscheduler.plugins.fair_share.held_room import Trespass
+from pyscheduler.plugins.fair_share.history import RECORDS_PER_HALF_LIFE, History
 from pyscheduler.plugins.fair_share.jobs import Order
 from pyscheduler.plugins.fair_share.metrics import QueueMetrics
 from pyscheduler.plugins.fair_share.naming import NON_PREEMPTIBLE
 from pyscheduler.plugins.fair_share.objects import CHARGED_AS, CHARGED_TO, QUEUES
+from pyscheduler.plugins.fair_share.promises import Promises
+from pyscheduler.plugins.fair_share.pulse import Pulse
 from pyscheduler.plugins.fair_share.reclaim import Reclaim
 from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.plugins.fair_share.retries import Retries
+from pyscheduler.plugins.fair_share.run_times import is_misstated
 from pyscheduler.plugins.fair_share.shares import Shares
+from pyscheduler.plugins.fair_share.sleepers import Sleepers
 from pyscheduler.plugins.fair_share.status import StatusWriter
 from pyscheduler.plugins.fair_share.turns import TurnOrder
+from pyscheduler.plugins.fair_share.wording import start_words
 
 _PUBLISH_PERIOD, _QUEUES_REPORTED_PER_SECOND = 2.0, 100
 
@@ -62,11 +66,14 @@ class FairShare(DefaultPreemption):
     class Args(DefaultPreemption.Args):
         respect_disruption_budgets: bool = True
         usage_half_life: Duration | None = None
+        evict_overruns_after: Duration | None = None
 
         def __post_init__(self) -> None:
             super().__post_init__()
             if self.usage_half_life is not None and self.usage_half_life < 1:
                 raise ArgsError("usageHalfLife", "must be at least 1 second")
+            if self.evict_overruns_after is not None and self.evict_overruns_after < 1:
+                raise ArgsError("evictOverrunsAfter", "must be at least 1 second")
 
     args: Args
     profile_rules = ProfileRules(
@@ -86,16 +93,22 @@ class FairShare(DefaultPreemption):
         self._accounts = accounts = Accounts(handle)
         self._shares = shares = Shares(handle, accounts, self._history)
         self._turns = TurnOrder(accounts, shares)
-        self._overtaking = Overtaking(handle, accounts)
-        self._admission = Admission(accounts, shares, self._overtaking)
-        self._retries = Retries(handle, accounts, shares, self._overtaking)
+        self._overtaking = overtaking = Overtaking(handle, accounts)
+        self._promises = promises = Promises(
+            handle, accounts, overtaking, self.args.evict_overruns_after
+        )
+        self._admission = Admission(accounts, shares, overtaking, promises)
+        self._sleepers = sleepers = Sleepers(handle, accounts, self._turns, promises)
+        self._pulse = pulse = Pulse()
+        self._retries = Retries(handle, accounts, shares, overtaking, promises, sleepers, pulse)
         self._messages = messages.Messages(handle.clock)
         self._metrics = QueueMetrics(handle)
         self._status = StatusWriter(handle, self._history)
         self._searches = WeakKeyDictionary[Workload, Reclaim]()
+        self._trespasses = WeakKeyDictionary[Workload, Trespass]()
         self._young_until = math.inf
         """When a victim that this attempt has had to spare is old enough."""
-        handle.spawn(self._review_each_second())
+        handle.spawn(self._keep_reviewing())
         handle.spawn_on_leader(self._publish)
 
     def events(self) -> list[ClusterEvent]:
@@ -109,6 +122,10 @@ class FairShare(DefaultPreemption):
             reports.append(reporting.report_of(queue))
             reports[-1].jobs = reporting.jobs_of(queue)
         return reports
+
+    def stop_polling(self) -> None:
+        """For a replay, where idle time must cost nothing, and no one reads status or messages."""
+        self._pulse.is_steady = False
 
     # Turns.
 
@@ -184,7 +201,8 @@ class FairShare(DefaultPreemption):
         search, round_ = self._search(workload), Round(workload.round)
         if is_system_critical(workload):
             return pods.priority < workload.pod.priority
-        if round_ is not Round.LOWER_PRIORITY and not search.is_worth(round_):
+        is_for_overrunners = search.overrunners and round_ is Round.DOWN_TO_SHARE
+        if not (round_ is Round.LOWER_PRIORITY or is_for_overrunners or search.is_worth(round_)):
             return None
         allowed = search.evictable(workload.pod, pods, round_)
         self._young_until = min(self._young_until, search.retry_at)
@@ -203,10 +221,12 @@ class FairShare(DefaultPreemption):
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
         """It is asked only as evictions begin, so this is also where they are counted."""
         self._young_until = math.inf
-        ask, charge = self._search(workload).ask, self._accounts.charge_of(victim)
-        queue = self._accounts.queue_of(charge)
+        search, charge = self._search(workload), self._accounts.charge_of(victim)
+        ask, queue = search.ask, self._accounts.queue_of(charge)
         if ask is None:
             return None
+        if charge and charge in search.overrunners:
+            return messages.overran(ask, workload.pod, charge)
         if charge is None or queue is None or queue is ask.queue or is_system_critical(workload):
             return messages.preempted(ask, workload.pod)
         if charge.holding is Holding.PLACED:
@@ -218,7 +238,10 @@ class FairShare(DefaultPreemption):
         accounts.sync()
         if workload not in self._searches:
             ask = self._ask(workload.members or [workload.pod])
-            self._searches[workload] = Reclaim(self.handle, accounts, self._shares, ask)
+            overrunners = self._promises.overrunners(ask) if ask else ()
+            self._searches[workload] = Reclaim(
+                self.handle, accounts, self._shares, ask, overrunners
+            )
         return self._searches[workload]
 
     def _ask(self, pods: Sequence[Pod]) -> Ask | None:
@@ -236,10 +259,19 @@ class FairShare(DefaultPreemption):
         ask = self._search(workload).ask
         return self._overtaking.awaited(ask, workload.pod) if ask else []
 
+    def expected_ends(self, workload: Workload) -> dict[str, float] | None:
+        ask = self._search(workload).ask
+        if ask is None or not self._accounts.timed:
+            return None
+        return self._promises.expected_ends(ask, workload.pod)
+
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
         if is_system_critical(workload):
             return held.kept
-        return self._overtaking.kept_from(self._search(workload).ask, held)
+        ask = self._search(workload).ask
+        if workload not in self._trespasses:
+            self._trespasses[workload] = Trespass(self.handle, self._accounts, self._promises, ask)
+        return self._trespasses[workload].kept_from(workload.pod, held)
 
     def describe_wait(self, pod: Pod) -> str | None:
         """It ends every attempt that fails, so this is also where the retries are armed."""
@@ -247,24 +279,42 @@ class FairShare(DefaultPreemption):
         if ask is None or ask.job is None or not ask.job.waiting:
             return None
         self._retries.note_failure(ask.queue, ask.job, young_until)
-        place = self._messages.for_job(ask.queue, ask.job)
-        return place if young_until == math.inf else f"{messages.TOO_YOUNG} {place}"
+        start = self._promises.start_of(ask.job)
+        sentences = (
+            young_until < math.inf and messages.TOO_YOUNG,
+            is_misstated(pod) and messages.MISSTATED,
+            start and start_words(start),
+            self._messages.for_job(ask.queue, ask.job),
+        )
+        return " ".join(each for each in sentences if each)
+
+    def keeps_in_line(self, pod: Pod, rejected_by: frozenset[str]) -> bool:
+        charge = self._accounts.charge_of(pod)
+        queue, job = self._accounts.queue_of(charge), charge and charge.job
+        self._retries.look_soon()
+        return bool(queue and job and job.waiting and self._sleepers.keeps(queue, job, rejected_by))
+
+    def room_freed(self, pod: Pod) -> None:
+        self._retries.room_freed(pod)
 
     # In the background.
 
-    async def _review_each_second(self) -> None:
-        for second in count(1):
-            await asyncio.sleep(1)
-            self.handle.submit(partial(self._review, second))
+    async def _keep_reviewing(self) -> None:
+        async for beat in self._pulse:
+            self.handle.submit(partial(self._review, beat))
 
-    def _review(self, second: int) -> None:
+    def _review(self, beat: int) -> None:
         if not self.handle.enabled_in:
             return
+        history, is_steady = self._history, self._pulse.is_steady
         self._accounts.sync()  # on a standby too, so that it is ready to lead
-        if self._history and second % self._history.period == 0:
+        if history and (beat % history.period == 0 or not is_steady):
             self._shares.record_use()
-        self._retries.review()
-        if second % messages.PERIOD == 0:
+        rest = self._retries.review()
+        if history and any(queue.line for queue in self._accounts.tree.queues.values()):
+            rest = min(rest, history.half_life / RECORDS_PER_HALF_LIFE)  # as shares drift
+        self._pulse.beat_after(rest)
+        if is_steady and beat % messages.PERIOD == 0:
             self._retries.wake(self._messages.to_correct(self._accounts.tree))
 
     async def _publish(self) -> None:
@@ -282,7 +332,7 @@ class FairShare(DefaultPreemption):
                 self._status.update(reports)
 
         with self._metrics.exported():
-            while True:
+            while self._pulse.is_steady:
                 self.handle.submit(take_stock)
                 at_least = len(self._accounts.tree.queues) / _QUEUES_REPORTED_PER_SECOND
                 await self._status.write_for(max(_PUBLISH_PERIOD, at_least))

@@ -1,7 +1,7 @@
 """Who may be evicted for a workload, given the floors and each pod's gang, claims and age."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, TypeVar
@@ -36,10 +36,20 @@ class _Classes:
 
 
 class Reclaim:
-    """One search for victims. `ask` is None if the workload is in no queue."""
+    """One search for victims. `ask` is None if the workload is in no queue.
 
-    def __init__(self, handle: Handle, accounts: Accounts, shares: Shares, ask: Ask | None) -> None:
-        self.ask = ask
+    The `overrunners` may go whatever their queues' shares, but not below a guarantee.
+    """
+
+    def __init__(
+        self,
+        handle: Handle,
+        accounts: Accounts,
+        shares: Shares,
+        ask: Ask | None,
+        overrunners: Collection[Charge] = (),
+    ) -> None:
+        self.ask, self.overrunners = ask, frozenset(overrunners)
         self.retry_at = math.inf
         """When the first victim that was spared for its `minRuntime` is old enough."""
         self._handle, self._accounts, self._shares = handle, accounts, shares
@@ -78,7 +88,7 @@ class Reclaim:
             reclaimable = classes.map(partial(self._is_reclaimable, round_=round_), False)
             reclaimable |= self._companions(classes, round_)
             allowed |= pods.leaving | self._old_enough(classes, reclaimable, round_)
-        return allowed
+        return allowed | self._have_overrun(pods)
 
     def protected(self, pods: Pods, round_: Round) -> Guarantees:
         """How far each queue may be cut. It only narrows the search, and `allows` decides."""
@@ -86,6 +96,7 @@ class Reclaim:
         most = classes.map(partial(self._count, round_=round_), math.inf)
         owners = classes.map(lambda each: numbers.setdefault(each.queue_name, len(numbers)), -1)
         is_open = (most == math.inf) | self._companions(classes, round_)
+        is_open |= self._have_overrun(pods)
         owners[is_open], most[is_open] = -1, 0
         # The engine adds up what pods request, so those with claims are counted by the head.
         surplus, unmeasured = {}, np.ones(len(pods), bool)
@@ -113,12 +124,18 @@ class Reclaim:
         floors: list[Floor] = []
         for (queue, _), charges in jobs.items():
             size = _total(charges)
-            if (own := self._floors(queue, size, round_)) is None:
+            own = self._floors(queue, size, round_)
+            if queue.name != self._home and not self.overrunners.isdisjoint(charges):
+                own = floors_for(None, queue, size, round_, self._shares)
+            if own is None:
                 return False
             floors += own
             for each in queue.path:
                 lost.setdefault(each, []).append(size.amounts)
         return all(floor.holds(lost[floor.queue]) for floor in floors)
+
+    def _have_overrun(self, pods: Pods) -> Mask | bool:
+        return pods.isin(each.pod for each in self.overrunners) if self.overrunners else False
 
     def _has_donors(self, level: Queue, names: Sequence[str], may_cross: bool) -> bool:
         if level.parent.running if level.parent else level.selector:  # there may be guests

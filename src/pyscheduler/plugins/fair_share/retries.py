@@ -2,21 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-import msgspec
-
-from pyscheduler.framework import Handle, Holding
+from pyscheduler.framework import Handle, Holding, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.asks import Ask
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
-from pyscheduler.plugins.fair_share.jobs import Job, Obstacle
+from pyscheduler.plugins.fair_share.jobs import Job, Obstacle, Shape
 from pyscheduler.plugins.fair_share.objects import Dequeue
+from pyscheduler.plugins.fair_share.promises import Promises
+from pyscheduler.plugins.fair_share.pulse import Pulse
 from pyscheduler.plugins.fair_share.reclaim import Reclaim
 from pyscheduler.plugins.fair_share.shares import Shares
+from pyscheduler.plugins.fair_share.sleepers import Sleepers
 from pyscheduler.plugins.fair_share.tree import Queue
 
 _LONGEST_PAUSE, _TRIES_WHEN_STILL = 30.0, 8
@@ -30,7 +32,7 @@ _HOLDS_PER_REVIEW = 20
 class _Probe:
     """The last retries in one queue."""
 
-    woken: list[tuple[Hashable, Job]] = field(default_factory=list)
+    woken: list[tuple[Shape, Job]] = field(default_factory=list)
     share: object = None
     cluster: object = None
     """As it and `share` were then."""
@@ -39,73 +41,108 @@ class _Probe:
     young_until: float = math.inf
 
 
+@dataclass
 class Retries:
-    def __init__(
-        self, handle: Handle, accounts: Accounts, shares: Shares, overtaking: Overtaking
-    ) -> None:
-        self._handle, self._accounts = handle, accounts
-        self._shares, self._overtaking = shares, overtaking
+    handle: Handle
+    accounts: Accounts
+    shares: Shares
+    overtaking: Overtaking
+    promises: Promises
+    sleepers: Sleepers
+    pulse: Pulse
+
+    def __post_init__(self) -> None:
         self._probes = WeakKeyDictionary[Queue, _Probe]()
-        self._moved = accounts.follow()
+        self._moved = self.accounts.follow()
+        self._tree = self.accounts.tree
         self._closed: object = None
         self._will_look = False
-        accounts.on_change = self._look_soon
+        self.accounts.on_change = self.look_soon
 
     def note_failure(self, queue: Queue, job: Job, young_until: float) -> None:
         if not job.has_failed:
-            job.has_failed, job.starts_seen = True, self._accounts.starts
+            job.has_failed, job.starts_seen = True, self.accounts.starts
+        job.runtime = max(each.runtime for each in job.waiting.values())
         probe = self._probes.setdefault(queue, _Probe())
         probe.young_until = min(probe.young_until, young_until)
+        self.promises.note_failure(queue, job)
+        self.sleepers.note_failure(queue, job)
+        self._moved.add(queue)
 
-    def wake(self, jobs: Iterable[Job]) -> None:
+    def room_freed(self, pod: Pod) -> None:
+        self.promises.room_freed(pod)
+        self.sleepers.room_freed(pod.spec.node_name)
+        self.look_soon()
+
+    def wake(self, jobs: Iterable[Job]) -> bool:
+        """False if there were none."""
         if pods := [charge.pod for job in jobs for charge in job.waiting.values()]:
-            self._handle.activate(pods)
+            self.handle.activate(pods)
+        return bool(pods)
 
-    def review(self) -> None:
-        """Call it each second."""
-        self._follow_strict_lines()
+    def review(self) -> float:
+        """Call it each second. If nothing changes, it has no work for the seconds that it gives."""
+        self._look()
+        if self._tree is not self.accounts.tree:
+            self._tree = self.accounts.tree
+            for queue in (each for each in self._tree if each.line.by_shape):
+                self._probes.setdefault(queue, _Probe())
+        self.wake(self.promises.stale())
         if not self._probes:
-            return
-        self._shares.refresh()
-        closed = [pool.bottlenecks for pool in self._shares.pools[:-1]]
+            return math.inf
+        self.shares.refresh()
+        closed = [pool.bottlenecks for pool in self.shares.pools[:-1]]
         has_opened, self._closed = closed != self._closed, closed
-        to_hold: list[Job] = []
+        now, times, to_hold = self.handle.clock.monotonic(), [math.inf], list[Job]()
         for queue, probe in list(self._probes.items()):
             if not queue.line:
                 del self._probes[queue]
                 continue
             self._unblock(queue)
+            self.wake(self.promises.to_try(queue))
             self.wake(self._owed(queue, probe))
+            times.append(self._next_probe(probe))
             if has_opened:
                 self.wake(job for job in queue.line if job.obstacle is Obstacle.CLOSED_POOL)
-            if job := self._overtaking.due_for_a_hold(queue):
-                to_hold.append(job)
+            if hold := self.overtaking.next_for_a_hold(queue):
+                times.append(hold[0])
+                to_hold += [hold[1]] * (hold[0] <= self.handle.clock.monotonic())
         to_hold.sort(key=lambda job: job.hold_tried_at)
         for job in to_hold[:_HOLDS_PER_REVIEW]:
-            self._overtaking.ask_for_a_hold(job)
+            self.overtaking.ask_for_a_hold(job)
             self.wake([job])
+        return min(min(times) - now, self.promises.seconds_until_stale)
 
-    def _look_soon(self) -> None:
-        if self._accounts.tree.has_strict and self._probes and not self._will_look:
+    def look_soon(self) -> None:
+        """Before the next cycle."""
+        self.pulse.beat_soon()
+        accounts = self.accounts
+        follows_lines = self._probes and (accounts.tree.has_strict or accounts.timed)
+        if (follows_lines or self.sleepers.freed) and not self._will_look:
             self._will_look = True
-            self._handle.submit(self._follow_strict_lines)
+            self.handle.submit(self._look)
 
-    def _follow_strict_lines(self) -> None:
-        self._will_look = False
-        self._accounts.sync()
+    def _look(self) -> None:
+        self.accounts.sync()
+        self._will_look, has_woken = False, False
         while self._moved:
-            self._unblock(self._moved.pop())
+            queue = self._moved.pop()
+            self._unblock(queue)
+            has_woken |= self.wake(self.promises.to_try(queue))
+        # A job that is about to be promised room comes before those that would take it.
+        if not has_woken and (job := self.sleepers.next_to_wake()):
+            self.wake([job])
 
     def _unblock(self, queue: Queue) -> None:
         if queue.spec.dequeue is Dequeue.STRICT:
-            for job in self._overtaking.unblocked(queue):
-                if job.obstacle is Obstacle.ORDER and not self._overtaking.blocker(queue, job):
+            for job in self.overtaking.unblocked(queue):
+                if job.obstacle is Obstacle.ORDER and not self.overtaking.blocker(queue, job):
                     job.obstacle = None
                     self.wake([job])
 
     def _owed(self, queue: Queue, probe: _Probe) -> list[Job]:
         """A few jobs that could reclaim, at growing pauses, until the cluster stands still."""
-        clock, accounts = self._handle.clock, self._accounts
+        clock, accounts = self.handle.clock, self.accounts
         served = Counter(shape for shape, job in probe.woken if _has_room(job))
         has_come_of_age = clock.now().timestamp() >= probe.young_until
         if served or has_come_of_age or probe.share != queue.share:
@@ -121,19 +158,25 @@ class Retries:
             probe.young_until = math.inf
         return [job for _, job in probe.woken]
 
+    def _next_probe(self, probe: _Probe) -> float:
+        clock, accounts = self.handle.clock, self.accounts
+        is_still = probe.cluster == (accounts.demand_version, accounts.starts)
+        is_over = is_still and (probe.failures >= _TRIES_WHEN_STILL or not probe.woken)
+        of_age = clock.monotonic() + probe.young_until - clock.now().timestamp()
+        return min(math.inf if is_over else probe.due, of_age)
+
     def _to_try(
-        self, queue: Queue, served: Counter[Hashable], failures: int
-    ) -> Iterator[tuple[Hashable, Job]]:
+        self, queue: Queue, served: Counter[Shape], failures: int
+    ) -> Iterator[tuple[Shape, Job]]:
         """The first job of each shape, and more of a shape for which that has worked."""
         if not (queue.share.beyond(queue.use) or queue.guaranteed.beyond(queue.use)):
             return
-        by_shape: dict[Hashable, list[Job]] = {}
-        for job in islice(queue.line, _JOBS_LOOKED_AT):
-            if job.has_failed and job.obstacle is not Obstacle.ORDER and not _has_room(job):
-                by_shape.setdefault(_shape(job), []).append(job)
-        for shape, jobs in islice(by_shape.items(), _SHAPES_TRIED):
-            ask = Ask.of(queue, [jobs[0].first])  # the least that a gang could need
-            if Reclaim(self._handle, self._accounts, self._shares, ask).may_reclaim:
+        by_shape = queue.line.by_shape.items()
+        for shape, alike in nsmallest(_SHAPES_TRIED, by_shape, key=lambda each: each[1][0].order):
+            ask = Ask.of(queue, [alike[0].first])  # the least that a gang could need
+            if not Reclaim(self.handle, self.accounts, self.shares, ask).may_reclaim:
+                continue
+            if jobs := [job for job in islice(alike, _JOBS_LOOKED_AT) if not _has_room(job)]:
                 # The first may be stuck for a reason of its own, so the others take turns too.
                 chosen = [*jobs[: max(_GROWTH * served[shape], 1)], jobs[failures % len(jobs)]]
                 yield from ((shape, job) for job in dict.fromkeys(chosen))
@@ -141,9 +184,3 @@ class Retries:
 
 def _has_room(job: Job) -> bool:
     return not job.waiting or job.has(Holding.NOMINATED)
-
-
-def _shape(job: Job) -> Hashable:
-    spec = job.first.pod.spec
-    where = spec.node_selector, spec.affinity, spec.tolerations, spec.preemption_policy
-    return job.first.size, len(job.waiting), msgspec.json.encode(where)
