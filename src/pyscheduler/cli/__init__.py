@@ -6,7 +6,7 @@ import sys
 
 _COMMANDS = (
     *("run", "controller", "explain", "queues"),
-    *("simulate", "snapshot", "validate", "plugins"),
+    *("simulate", "replay", "snapshot", "validate", "plugins"),
 )
 
 

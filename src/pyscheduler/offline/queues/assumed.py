@@ -1,19 +1,15 @@
 """What stands in for the scheduler's configuration when the user gives none."""
 
-import json
 from collections.abc import Iterable
 
-from pyscheduler import config
 from pyscheduler.framework import Pod
 from pyscheduler.loader import Registry
 from pyscheduler.offline.manifests.queue_labels import charged_queue
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.setup import Setup
-from pyscheduler.plugins.fair_share import FairShare
+from pyscheduler.offline.world.shipped import SHIPPED_PROFILE, like_the_shipped_profile
 from pyscheduler.plugins.fair_share.wording import place_in
-
-SHIPPED_PROFILE = "pyscheduler-gpu"
 
 
 def assumed_profiles(objects: Iterable[Manifest]) -> list[str]:
@@ -36,19 +32,6 @@ def assumption_note(profiles: Iterable[str]) -> str:
 
 
 def assumed_setup(registry: Registry, objects: Iterable[Manifest] = ()) -> Setup:
-    """Each of the assumed profiles is like the shipped one."""
-    plugins = {
-        "enabled": [{"name": "Coscheduling"}, {"name": FairShare.name}],
-        "disabled": [{"name": "PrioritySort"}],
-    }
-    profile = {
-        "plugins": {"multiPoint": plugins},
-        "pluginConfig": [{"name": "Coscheduling", "args": {"inferGangs": True}}],
-    }
-    file = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"schedulerName": name, **profile} for name in assumed_profiles(objects)],
-    }
-    name = "the assumed configuration"
-    return Setup(name, config.parse(json.dumps(file), name, registry.catalog), registry.classes)
+    return like_the_shipped_profile(
+        registry, assumed_profiles(objects), "the assumed configuration"
+    )

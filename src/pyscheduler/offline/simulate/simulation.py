@@ -1,22 +1,16 @@
-"""The scheduler and stand-ins for the controllers, run until nothing more can happen."""
+"""Runs a stage until nothing more can happen, and tells where every pod has ended up."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from functools import partial
 
 from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
 from pyscheduler.framework.backend import PodEvent
-from pyscheduler.offline.manifests.gang_annotations import mistake_notes
-from pyscheduler.offline.manifests.inputs import Inputs
-from pyscheduler.offline.manifests.skipped import SkippedWorkload, note
-from pyscheduler.offline.simulate.clock import just_after
+from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.simulate.gangs import one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
     Eviction,
-    EvictionReason,
     Outcome,
     Placement,
     WorkloadPlacement,
@@ -26,103 +20,30 @@ from pyscheduler.offline.simulate.outcome import (
 from pyscheduler.offline.simulate.past_use import with_past_use_fixed
 from pyscheduler.offline.simulate.places import without_later_places
 from pyscheduler.offline.simulate.queue_notes import queue_notes
-from pyscheduler.offline.world.defaults import PodDefaults
-from pyscheduler.offline.world.devices import DeviceClaims, awaits_driver
-from pyscheduler.offline.world.extenders import OfflineExtenders
+from pyscheduler.offline.simulate.stage import OnProgress, Stage
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
-from pyscheduler.offline.world.pods import Key, Pods, as_new, controller_of, key_of
-from pyscheduler.offline.world.queues import ORDERED_BY_AGE, fair_share_of, longest_min_runtime
-from pyscheduler.offline.world.restarts import GroupRestarts
-from pyscheduler.offline.world.scheduler import OfflineScheduler
+from pyscheduler.offline.world.pods import Key, is_binding, key_of
 from pyscheduler.offline.world.setup import Setup
-from pyscheduler.offline.world.volumes import Volumes
-from pyscheduler.offline.world.workloads import Owner, Workloads, is_workload, named_owners
+from pyscheduler.offline.world.workloads import Owner, named_owners
 
 # In virtual seconds. The queue retries even a parked pod within the shorter time.
 _LEAST_PATIENCE, _MOST_PATIENCE = 345.0, 3600.0
 _RECLAIM_PATIENCE = 15.0  # a retry by FairShare, and the longest default backoff
-# Plugins can reject and wake, or evict, each other's pods for ever without time passing.
-_MAX_FUTILE_ATTEMPTS = 500
-_MAX_RETURNS = 20
 _AFTER_MIN_RUNTIME = "Some of these evictions come only once their pods have run for minRuntime."
 
-OnProgress = Callable[[int, int], None]
-"""Takes the decisions that have been made, and about how many there will be."""
 
-
-class Simulation:
-    """Call `load`, and in the end `close`. Raises `PluginSetupError`."""
-
+class Simulation(Stage):
     def __init__(self, setup: Setup, seed: int = 0, on_progress: OnProgress | None = None) -> None:
-        self._setup, self._on_progress = setup, on_progress
-        self._extenders = OfflineExtenders() if setup.configuration.extenders else None
-        configuration = with_past_use_fixed(setup.configuration)
-        try:
-            self._offline = OfflineScheduler(
-                configuration, setup.plugins, seed=seed, extenders=self._extenders
-            )
-        except BaseException:
-            self._close_extenders()
-            raise
-        self.cluster, self.scheduler = self._offline.cluster, self._offline.scheduler
-        self._fair_share, self._min_runtime = fair_share_of(self.scheduler), 0.0
-        self._device_claims = DeviceClaims(self.cluster)
+        super().__init__(setup, with_past_use_fixed(setup.configuration), seed)
+        self._on_progress = on_progress
         self.cluster.on_event = self._note_event
-        GroupRestarts(self.cluster, self._offline.loop, partial(self.evict, reason="Restarted"))
-        self.cluster.listeners.append(self._changed)
+        self.cluster.listeners.append(self._note_placement)
         self.scheduler.observers.append(self._decided)
-        self._notes: list[str] = []
-        self._skipped: list[SkippedWorkload] = []
         self._evictions: list[Eviction] = []
         self._evictions_by_uid: dict[str, Eviction] = {}
-        self._returns = Counter[Key]()
         self._placed: set[Key] = set()
-        self._eviction_reason: EvictionReason = "Preempted"
-        self._decisions = self._changes = self._futile = 0
-
-    def close(self) -> None:
-        self._offline.close()
-        self._close_extenders()
-
-    def _close_extenders(self) -> None:
-        if self._extenders:
-            self._extenders.close()
-
-    def load(self, inputs: Inputs) -> None:
-        cluster, loop = self.cluster, self._offline.loop
-        if self._fair_share:
-            loop.epoch = just_after([*inputs.objects, *inputs.pods], loop.epoch)
-            cluster.dated_kinds = ORDERED_BY_AGE
-            self._min_runtime = longest_min_runtime(inputs.objects)
-        self._notes += inputs.notes + mistake_notes(inputs.objects, self._setup.configuration)
-        self._skipped += inputs.skipped_workloads
-        profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
-        self.pods = Pods(cluster, PodDefaults(inputs.objects), profiles)
-        claims = [each for each in inputs.objects if each["kind"] == "PersistentVolumeClaim"]
-        others = [cluster.put(o) for o in inputs.objects if o["kind"] != "PersistentVolumeClaim"]
-        self.workloads = Workloads(cluster, self.pods)
-        Volumes(cluster, loop)
-        for claim in claims:
-            cluster.put(claim)
-        for name in sorted({key_of(each)[0] for each in (*inputs.objects, *inputs.pods)} - {""}):
-            self.ensure_namespace(name)
-        for namespace in list(cluster.objects("Namespace")):
-            self.ensure_namespace(namespace["metadata"]["name"])
-        for pod in inputs.leaving:
-            self._device_claims.release(pod)
-            cluster.show_succeeded(pod)
-        for pod in inputs.pods:
-            if pod["metadata"].get("uid"):
-                self.pods.restore(pod)
-            else:
-                self.pods.create(pod)
-        self.workloads.expand(filter(is_workload, others))
-
-    def ensure_namespace(self, name: str) -> None:
-        bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-        label = {"metadata": {"labels": {"kubernetes.io/metadata.name": name}}}
-        self.cluster.merge(self.cluster.find("Namespace", "", name) or bare, label)
+        self._decisions = self._changes = 0
 
     def settle(self, is_enough: Callable[[], bool] = lambda: False) -> None:
         """Let time pass until no pod is pending, or a long wait has changed nothing."""
@@ -151,47 +72,25 @@ class Simulation:
         self._run_for(seconds)
         return self._changes != before
 
-    def _run_for(self, seconds: float) -> None:
-        self._offline.run_for(seconds)
-        while self.workloads.advance():
-            self._offline.run_for(0)
-
-    def evict(self, pod: Manifest, reason: EvictionReason) -> None:
-        self._eviction_reason = reason
-        self.cluster.remove("Pod", *key_of(pod))
-        self._eviction_reason = "Preempted"
-
     def _decided(self, decision: Decision) -> None:
         self._decisions += 1
-        self._futile += 1
-        scheduler = self.scheduler
-        if self._futile > _MAX_FUTILE_ATTEMPTS * len(scheduler.pending) and self.cluster.has_room:
-            self._notes.append("Stopped, as pods were tried over and over and none was placed.")
-            self.cluster.has_room = False  # so that no cycle starts
-            self._offline.loop.stop()
         if self._on_progress and not self._decisions % 256:
-            self._on_progress(self._decisions, self._decisions + scheduler.queue.sizes()["active"])
+            active = self.scheduler.queue.sizes()["active"]
+            self._on_progress(self._decisions, self._decisions + active)
 
-    def _changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if old is None and new and new["kind"] == "Pod" and new["spec"].get("resourceClaims"):
-            self._offline.loop.call_soon(self._device_claims.generate, key_of(new))
-        if new and new["kind"] == "ResourceClaim" and awaits_driver(new):
-            self._offline.loop.call_soon(self._device_claims.attach, key_of(new))
-        if old is None or old["kind"] != "Pod":
-            return
-        key, node = key_of(old), old["spec"].get("nodeName")
-        if new is None:
-            self._returns[key] += 1
-            replaced = bool(controller_of(old)) and self._returns[key] <= _MAX_RETURNS
-            self._evictions.append(Eviction(*key, node or "", self._eviction_reason, replaced))
-            self._evictions_by_uid[old["metadata"]["uid"]] = self._evictions[-1]
-            self._offline.loop.call_soon(self._pod_left, old, replaced)
-        elif new["spec"].get("nodeName") and not node:
-            self._placed.add(key)
-        else:
-            return
+    def _note_placement(self, old: Manifest | None, new: Manifest | None) -> None:
+        if old and new and is_binding(old, new):
+            self._placed.add(key_of(new))
+            self._changes += 1
+            self._futile = 0
+
+    def _note_removal(self, pod: Manifest) -> bool:
+        replaced, node = super()._note_removal(pod), pod["spec"].get("nodeName", "")
+        self._evictions.append(Eviction(*key_of(pod), node, self._eviction_reason, replaced))
+        self._evictions_by_uid[pod["metadata"]["uid"]] = self._evictions[-1]
         self._changes += 1
         self._futile = 0
+        return replaced
 
     def _note_event(self, event: PodEvent) -> None:
         """A victim's event follows its deletion. It may name the preemptor by a made-up UID."""
@@ -199,12 +98,6 @@ class Simulation:
             eviction.message, by = event.note, event.related
             if by:
                 eviction.message = event.note.replace(f"pod {by.uid} ", f"pod {by.key} ")
-
-    def _pod_left(self, pod: Manifest, replaced: bool) -> None:
-        self.pods.collect_garbage(pod)
-        self._device_claims.release(pod)
-        if replaced:  # under its old name, so that the reader can follow it
-            self.pods.restore(as_new(pod, pod["metadata"]["name"]))
 
     def placement(self, key: Key) -> Placement:
         pod = self.cluster.find("Pod", *key)

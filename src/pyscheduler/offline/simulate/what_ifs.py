@@ -1,7 +1,7 @@
 """The changes that a user may try, each made as an operator would make it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
@@ -14,7 +14,8 @@ from pyscheduler.offline.simulate.fit import count_copies, notes_on_copies
 from pyscheduler.offline.simulate.label_query import parse_selector
 from pyscheduler.offline.simulate.outcome import Outcome
 from pyscheduler.offline.simulate.queue_notes import queue_notes_on_copies
-from pyscheduler.offline.simulate.simulation import OnProgress, Simulation
+from pyscheduler.offline.simulate.simulation import Simulation
+from pyscheduler.offline.simulate.stage import OnProgress, Stage
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import controller_of
 from pyscheduler.offline.world.setup import Setup
@@ -47,22 +48,12 @@ def run(
     on_progress: OnProgress | None = None,
 ) -> Outcome:
     """The cluster settles, and again after each step: add nodes, drain, fit copies."""
-    nodes = {each["metadata"]["name"]: each for each in inputs.objects if each["kind"] == "Node"}
-    for name, _ in what_ifs.add_nodes:
-        if name not in nodes:
-            raise _no_such_node(name, nodes)
-    draining = [name for each in what_ifs.drain for name in _selected(each, nodes)]
-    draining += [name for zone in what_ifs.drain_zones for name in _in(zone, nodes)]
+    steps = node_changes(inputs, what_ifs)
     with closing(Simulation(setup, seed, on_progress)) as simulation:
         simulation.load(inputs)
         simulation.settle()
-        if what_ifs.add_nodes:
-            for name, copies in what_ifs.add_nodes:
-                _add_nodes(simulation, nodes[name], copies)
-            simulation.workloads.expand(list(simulation.cluster.objects("DaemonSet", "apps")))
-            simulation.settle()
-        if draining:
-            _drain(simulation, {name: nodes[name] for name in draining})
+        for step in steps:
+            step(simulation)
             simulation.settle()
         outcome = simulation.outcome()
         if what_ifs.fit:
@@ -71,6 +62,26 @@ def run(
             notes += queue_notes_on_copies(simulation.cluster, setup.configuration, what_ifs.fit)
             outcome.notes += [each for each in notes if each not in outcome.notes]
         return outcome
+
+
+def node_changes(inputs: Inputs, what_ifs: WhatIfs) -> list[Callable[[Stage], None]]:
+    """Raises `WhatIfError`."""
+    nodes = {each["metadata"]["name"]: each for each in inputs.objects if each["kind"] == "Node"}
+    for name, _ in what_ifs.add_nodes:
+        if name not in nodes:
+            raise _no_such_node(name, nodes)
+    draining = [name for each in what_ifs.drain for name in _selected(each, nodes)]
+    draining += [name for zone in what_ifs.drain_zones for name in _in(zone, nodes)]
+
+    def add(stage: Stage) -> None:
+        for name, copies in what_ifs.add_nodes:
+            _add_nodes(stage, nodes[name], copies)
+        stage.workloads.expand(list(stage.cluster.objects("DaemonSet", "apps")))
+
+    def drain(stage: Stage) -> None:
+        _drain(stage, {name: nodes[name] for name in draining})
+
+    return [step for step, is_asked in ((add, what_ifs.add_nodes), (drain, draining)) if is_asked]
 
 
 def _no_such_node(name: str, known: Collection[str]) -> WhatIfError:
@@ -106,9 +117,9 @@ def _in(zone: str, nodes: dict[str, Manifest]) -> list[str]:
     return [name for name in nodes if zones[name] == zone]
 
 
-def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
+def _add_nodes(stage: Stage, node: Manifest, copies: int) -> None:
     """A copy is healthy, has pulled no image yet, and lacks the addresses that load is found by."""
-    cluster, original = simulation.cluster, node["metadata"]["name"]
+    cluster, original = stage.cluster, node["metadata"]["name"]
     taints = node.get("spec", {}).get("taints", ())
     spec = {
         "taints": [each for each in taints if not each["key"].startswith("node.kubernetes.io/")]
@@ -132,8 +143,8 @@ def _add_nodes(simulation: Simulation, node: Manifest, copies: int) -> None:
                 cluster.put(companion | {"metadata": {"name": name, "annotations": annotations}})
 
 
-def _drain(simulation: Simulation, nodes: dict[str, Manifest]) -> None:
-    cluster = simulation.cluster
+def _drain(stage: Stage, nodes: dict[str, Manifest]) -> None:
+    cluster = stage.cluster
     for node in nodes.values():
         taints = [*node.get("spec", {}).get("taints", ()), _CORDON]
         cluster.merge(node, {"spec": {"unschedulable": True, "taints": taints}})
@@ -143,4 +154,4 @@ def _drain(simulation: Simulation, nodes: dict[str, Manifest]) -> None:
             and controller_of(pod).get("kind") != "DaemonSet"
             and _MIRROR not in pod["metadata"].get("annotations", ())
         ):
-            simulation.evict(pod, "Drained")
+            stage.evict(pod, "Drained")

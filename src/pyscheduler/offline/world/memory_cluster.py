@@ -83,6 +83,8 @@ class MemoryCluster:
         """Told of each change once it is stored, with the old and the new manifest."""
         self.graceful_deletion = False
         """Whether a pod that the scheduler deletes stays, terminating, until it is removed."""
+        self.starts_pods = False
+        """Whether a pod gets its `startTime` with its Binding."""
         self.dated_kinds: Collection[str] = ()
         """Objects of these kinds get a creationTimestamp if they have none."""
 
@@ -173,7 +175,9 @@ class MemoryCluster:
         if manifest["metadata"].get("deletionTimestamp"):
             raise ApiError(409, f"pod {pod.name} is being deleted", "Conflict")
         scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
-        status = {"conditions": [scheduled], "nominatedNodeName": None}
+        status: Manifest = {"conditions": [scheduled], "nominatedNodeName": None}
+        if self.starts_pods:
+            status |= {"phase": "Running", "startTime": self._clock.now().isoformat()}
         patch: Manifest = {"spec": {"nodeName": node_name}, "status": status}
         if annotations:
             patch["metadata"] = {"annotations": annotations}
@@ -215,13 +219,20 @@ class MemoryCluster:
 
     async def delete(self, resource: Resource[T], namespace: str, name: str, *, uid: str) -> None:
         manifest = self._existing(resource, namespace, name, uid=uid)
-        if self.graceful_deletion and resource.kind == "Pod" and manifest["spec"].get("nodeName"):
-            grace = manifest["spec"].get("terminationGracePeriodSeconds", 30)
-            deadline = (self._clock.now() + timedelta(seconds=grace)).isoformat()
-            deadline = manifest["metadata"].get("deletionTimestamp", deadline)
-            self.merge(manifest, {"metadata": {"deletionTimestamp": deadline}})
+        if resource.kind == "Pod":
+            self.delete_pod(manifest)
         else:
             self.remove(resource.kind, namespace, name, resource.group)
+
+    def delete_pod(self, pod: Manifest) -> None:
+        metadata = pod["metadata"]
+        if self.graceful_deletion and pod["spec"].get("nodeName"):
+            grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
+            deadline = (self._clock.now() + timedelta(seconds=grace)).isoformat()
+            deadline = metadata.get("deletionTimestamp", deadline)
+            self.merge(pod, {"metadata": {"deletionTimestamp": deadline}})
+        else:
+            self.remove("Pod", metadata.get("namespace", ""), metadata["name"])
 
     async def evict(self, pod: Pod) -> None:
         """As the API server does, but trusting the caller that the budgets allow it."""

@@ -20,6 +20,13 @@ def controller_of(manifest: Manifest) -> Manifest:
     return next((owner for owner in owners if owner.get("controller")), {})
 
 
+def is_binding(old: Manifest, new: Manifest) -> bool:
+    """Whether this change of an object has put a pod on a node."""
+    return new["kind"] == "Pod" and bool(
+        new["spec"].get("nodeName") and not old["spec"].get("nodeName")
+    )
+
+
 def owned_by(owner: Manifest) -> list[Manifest]:
     identity = {key: owner["metadata"].get(key, "") for key in ("name", "uid")}
     return [

@@ -35,6 +35,8 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         self.epoch = _EPOCH
         """The time of day at which the clock began."""
         self._now = self._until = 0.0
+        # After some months, a float no longer tells the default of a nanosecond from nothing.
+        self._clock_resolution = 1e-6
         self._in_threads: set[asyncio.Future[Any]] = set()
 
     def time(self) -> float:

@@ -1,0 +1,92 @@
+"""Stands in for a job's controller and kubelets: it starts, ends, and after an eviction returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+
+from pyscheduler.offline.replay.job import Job
+from pyscheduler.offline.replay.job_pods import JobPods
+from pyscheduler.offline.replay.timed_stage import TimedStage
+from pyscheduler.offline.world.kinds import scheduled_condition
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import Key, is_binding, key_of
+from pyscheduler.plugins.fair_share.wording import without_place
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """One set of a job's pods. It starts once they all have nodes."""
+
+    duration: float
+    on_end: Callable[["Attempt"], None]
+    """Called once its pods have all gone."""
+    pods: set[Key] = field(default_factory=set)
+    unbound: int = 0
+    started: float | None = None
+    is_evicted: bool = False
+    is_ending: bool = False
+    refusal: str = ""
+    """Why the API server would not take its pods."""
+    cancel_end: Callable[[], None] = lambda: None
+
+
+class Attempts:
+    def __init__(self, stage: TimedStage, job_pods: JobPods) -> None:
+        self._stage, self._job_pods = stage, job_pods
+        self._numbers = count(1)
+        self._namespaces: set[str] = set()
+
+    def submit(self, job: Job, on_end: Callable[[Attempt], None]) -> Attempt:
+        stage, attempt = self._stage, Attempt(job.duration, on_end, unbound=job.pods)
+        created = f"{stage.loop.now():%Y-%m-%dT%H:%M:%SZ}"
+        for pod in self._job_pods.of(job, f"replayed-job-{next(self._numbers)}", created):
+            namespace, name = key = key_of(pod)
+            if namespace not in self._namespaces:
+                self._namespaces.add(namespace)
+                stage.ensure_namespace(namespace)
+            stage.played[name] = lambda old, new: self._follow(attempt, old, new)
+            stage.pods.create(pod)
+            if refused := stage.pods.refused.pop(key, None):
+                attempt.refusal = refused.message
+                del stage.played[name]
+            else:
+                attempt.pods.add(key)
+        return attempt
+
+    def end(self, attempt: Attempt) -> None:
+        attempt.is_ending = True
+        for pod in self.pods_of(attempt):
+            self._stage.remove(pod)
+
+    def pods_of(self, attempt: Attempt) -> list[Manifest]:
+        found = (self._stage.cluster.find("Pod", *key) for key in sorted(attempt.pods))
+        return [pod for pod in found if pod]
+
+    def why_waiting(self, attempt: Attempt) -> str:
+        pods = (pod for pod in self.pods_of(attempt) if not pod["spec"].get("nodeName"))
+        messages = (scheduled_condition(pod).get("message", "") for pod in pods)
+        told = without_place(next(filter(None, messages), ""))
+        return attempt.refusal or told or "it was still waiting at the end"
+
+    def _follow(self, attempt: Attempt, old: Manifest | None, new: Manifest | None) -> None:
+        stage, loop = self._stage, self._stage.loop
+        if old and new and is_binding(old, new):
+            attempt.unbound -= 1
+            if not (attempt.unbound or attempt.is_ending):
+                attempt.started = loop.time()
+                end = loop.time() + attempt.duration
+                attempt.cancel_end = stage.call_at(end, lambda: self.end(attempt))
+        elif old and not attempt.is_ending:
+            attempt.is_evicted = attempt.is_ending = True
+            attempt.cancel_end()
+            loop.call_soon(self._stop_the_rest, attempt)
+        if old and new is None:
+            attempt.pods.discard(key_of(old))
+            del stage.played[old["metadata"]["name"]]
+            if not attempt.pods:
+                loop.call_soon(attempt.on_end, attempt)
+
+    def _stop_the_rest(self, attempt: Attempt) -> None:
+        for pod in self.pods_of(attempt):
+            if "deletionTimestamp" not in pod["metadata"]:
+                self._stage.cluster.delete_pod(pod)

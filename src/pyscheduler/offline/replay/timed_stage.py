@@ -1,0 +1,151 @@
+"""A stage on which time matters: pods end, victims take their grace period, and budgets refill."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import msgspec
+
+from pyscheduler.engine import Decision
+from pyscheduler.framework import Node, Pod
+from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.simulate.clock import just_after
+from pyscheduler.offline.simulate.stage import Stage
+from pyscheduler.offline.world.budgets import Budgets
+from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.pods import is_binding, key_of
+from pyscheduler.offline.world.setup import Setup
+from pyscheduler.plugins.fair_share import FairShare
+from pyscheduler.plugins.fair_share.run_times import runtime_of
+
+# In virtual seconds. The scheduler pauses a job for an hour at most. A user's plugin may go by the
+# time of day or the day of the week, so its pods are retried as they are in a cluster.
+_PATIENCE, _PATIENCE_WITH_PLUGINS, _RETRY_PERIOD = 2 * 3600.0, 8 * 86400.0, 300.0
+
+
+class TimedStage(Stage):
+    def __init__(self, setup: Setup, seed: int) -> None:
+        super().__init__(setup, setup.configuration, seed)
+        self.loop = self._offline.loop
+        self.cluster.graceful_deletion = self.cluster.starts_pods = True
+        self.cluster.on_event = lambda _: None
+        self.cluster.listeners.append(self._follow)
+        self.scheduler.stop_polling()
+        plugins = [each for p in self.scheduler.profiles.values() for each in p.plugins.values()]
+        for plugin in plugins:
+            if isinstance(plugin, FairShare):
+                plugin.stop_polling()
+        self._users_plugins = {
+            each.name for each in plugins if not type(each).__module__.startswith("pyscheduler.")
+        }
+        self.played: dict[str, Callable[[Manifest | None, Manifest | None], None]] = {}
+        """By the name of a job's pod, who follows it. The input's own pods are not here."""
+        self._ending: set[str] = set()
+        self._horizon = self._last_attempt = 0.0
+        self._changes, self._will_retry = 0, False
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self._notes))
+
+    def set_up(
+        self, inputs: Inputs, origin: datetime | None, steps: Iterable[Callable[[Stage], None]]
+    ) -> None:
+        self.loop.epoch = just_after([*inputs.objects, *inputs.pods], origin or self.loop.epoch)
+        self.load(inputs)
+        self._run_for(0)
+        for step in steps:
+            step(self)
+            self._run_for(0)
+        Budgets(self.cluster, self.loop)
+
+    def capacity(self) -> dict[str, int]:
+        """What the schedulable nodes have, less what the pods that never end keep of it."""
+        nodes = {each.name: each for each in map(Node.from_dict, self.cluster.objects("Node"))}
+        nodes = {name: node for name, node in nodes.items() if not node.spec.unschedulable}
+        capacity = Counter[str]()
+        for node in nodes.values():
+            capacity.update(node.allocatable)
+        for pod in self.staying_pods():
+            capacity.subtract(pod.requests if pod.spec.node_name in nodes else {})
+        return dict(+capacity)
+
+    def staying_pods(self) -> list[Pod]:
+        pods = map(Pod.from_dict, self.cluster.objects("Pod"))
+        return [pod for pod in pods if pod.spec.node_name and runtime_of(pod) == math.inf]
+
+    def call_at(self, time: float, callback: Callable[[], None]) -> Callable[[], None]:
+        """`run` waits for it. What it returns calls it off."""
+        self._horizon = max(self._horizon, time)
+        return self.loop.call_at(time, callback).cancel
+
+    def run(self, is_over: Callable[[], object] = lambda: False) -> None:
+        """Until that, or until nothing is left to happen."""
+        patience = _PATIENCE_WITH_PLUGINS if self._users_plugins else _PATIENCE + self._min_runtime
+        self.cluster.has_room, before = True, -1
+        self._run_for(0)
+        while self.cluster.has_room and self._changes != before and not is_over():
+            before = self._changes
+            self._run_for(max(self._horizon - self.loop.time(), 0) + patience)
+
+    def remove(self, pod: Manifest) -> None:
+        """Unless it has gone already."""
+        stored = self.cluster.find("Pod", *key_of(pod))
+        if stored and stored["metadata"]["uid"] == pod["metadata"]["uid"]:
+            self.cluster.remove("Pod", *key_of(pod))
+
+    def _follow(self, old: Manifest | None, new: Manifest | None) -> None:
+        pod = new or old
+        if not pod or pod["kind"] != "Pod":
+            return
+        deadline = pod["metadata"].get("deletionTimestamp")
+        is_evicted = bool(old and deadline and "deletionTimestamp" not in old["metadata"])
+        if old and new and not (is_evicted or is_binding(old, new)):
+            return
+        self._changes, self._futile = self._changes + 1, 0
+        if is_evicted:
+            self.call_at(self._time_of(deadline), lambda: self.remove(pod))
+        if follow := self.played.get(pod["metadata"]["name"]):
+            follow(old, new)
+        elif new and new["spec"].get("nodeName") and not deadline:
+            self._end_in_time(new)
+        if self._users_plugins and not self._will_retry:
+            self._will_retry = True
+            self.loop.call_later(_RETRY_PERIOD, self._retry)
+
+    def _end_in_time(self, pod: Manifest) -> None:
+        """One of the input's own ends only if it states a run time."""
+
+        def end() -> None:
+            self._ending.add(pod["metadata"]["uid"])
+            self.remove(pod)
+
+        if (runtime := runtime_of(Pod.from_dict(pod))) < math.inf:
+            started = pod.get("status", {}).get("startTime") or pod["metadata"].get(
+                "creationTimestamp"
+            )
+            self.call_at((self._time_of(started) if started else self.loop.time()) + runtime, end)
+
+    def _retry(self) -> None:
+        queue = self.scheduler.queue
+        uids = [each.pod.uid for each in queue if each.rejectors & self._users_plugins]
+        self._will_retry = bool(self.scheduler.pending)
+        if uids:
+            self.scheduler.retry(uids)
+        if self._will_retry:
+            self.loop.call_later(_RETRY_PERIOD, self._retry)
+
+    def _count_attempt(self, decision: Decision) -> None:
+        """Only those at one instant can be without end."""
+        if self._last_attempt != self.loop.time():
+            self._last_attempt, self._futile = self.loop.time(), 0
+        super()._count_attempt(decision)
+
+    def _note_removal(self, pod: Manifest) -> bool:
+        metadata = pod["metadata"]
+        has_ended = metadata["name"] in self.played or metadata["uid"] in self._ending
+        return not has_ended and super()._note_removal(pod)
+
+    def _time_of(self, timestamp: str) -> float:
+        return (msgspec.convert(timestamp, datetime) - self.loop.epoch).total_seconds()
