@@ -8,6 +8,7 @@ from pyscheduler.config.errors import Location, did_you_mean, quote
 from pyscheduler.model.selectors import is_qualified_name
 from pyscheduler.offline.replay.traces.errors import TraceError
 from pyscheduler.offline.replay.traces.limits import MAX_COLUMNS
+from pyscheduler.offline.replay.traces.names import in_own_case
 
 REQUIRED = ("name", "submitted", "duration")
 FIELDS = (*REQUIRED, "expected", "pods", "queue", "priority", "topology")
@@ -61,8 +62,7 @@ def _name_of(title: str) -> str:
         return f"hugepages-{pages[1]}{pages[2].upper()}i"
     if "/" not in name or not is_qualified_name(name):
         return ""
-    # Some resources have capitals, as huawei.com/Ascend910 does, but never in their domain.
-    return title if is_qualified_name(title) and not name.endswith("/gpu") else name
+    return in_own_case(title) if title.isascii() and not name.endswith("/gpu") else name
 
 
 def _hint(title: str, columns: dict[str, int]) -> str:

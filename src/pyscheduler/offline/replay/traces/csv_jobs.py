@@ -11,7 +11,7 @@ from pyscheduler.offline.replay.traces.columns import FIELDS, find_columns
 from pyscheduler.offline.replay.traces.durations import parse_duration
 from pyscheduler.offline.replay.traces.errors import TraceError
 from pyscheduler.offline.replay.traces.limits import MAX_PODS_PER_JOB
-from pyscheduler.offline.replay.traces.names import label_key, queue_name
+from pyscheduler.offline.replay.traces.names import in_own_case, label_key, queue_name
 from pyscheduler.offline.replay.traces.numbers import whole_number
 from pyscheduler.offline.replay.traces.quantities import is_in_bytes, parse_quantity
 from pyscheduler.offline.replay.traces.submissions import read_submissions, submission_notes
@@ -19,6 +19,7 @@ from pyscheduler.offline.replay.traces.table import Table, read_table
 from pyscheduler.offline.tables.cells import count
 
 _CLASS_NAME = re.compile(r"(?=.*[a-z])[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _LEAST_LIKELY_BYTES = 2**22
 _NO_REQUESTS = (
     "no job asks for any resource, so none will wait; say what each pod needs in columns such as "
@@ -30,7 +31,7 @@ def read_csv(text: str, file: str) -> Trace:
     """Raises `TraceError`."""
     table = read_table(text, file)
     columns, notes = find_columns(table.header, Location(file, table.header_line))
-    notes += _check_widths(table)
+    notes += _drop_totals(table, columns["name"]) + _check_widths(table)
     cells = Cells(table, columns)
     mark = cells.decimal_mark
     submitted, origin = read_submissions(cells)
@@ -40,7 +41,8 @@ def read_csv(text: str, file: str) -> Trace:
         if name not in FIELDS
     }
     pods = partial(whole_number, mark=mark("pods"), least=1, most=MAX_PODS_PER_JOB)
-    priorities = cells.read("priority", partial(_priority, mark=mark("priority")), 0)
+    priority = partial(_priority, mark=mark("priority"))
+    priorities: list[int | str] = cells.read("priority", priority, 0)
     jobs = map(
         Job,
         cells.read_required("name", str, ""),
@@ -48,9 +50,9 @@ def read_csv(text: str, file: str) -> Trace:
         cells.read_required("duration", partial(parse_duration, mark=mark("duration")), 0.0),
         cells.read("expected", partial(_expected, mark=mark("expected")), None),
         cells.read("pods", pods, 1),
-        cells.read("queue", queue_name, ""),
+        cells.read("queue", _queue, ""),
         priorities,
-        cells.read("topology", label_key, ""),
+        cells.read("topology", lambda text: label_key(in_own_case(text)), ""),
         _requests(amounts) or [{}] * len(table.rows),
     )
     cells.check()
@@ -58,6 +60,15 @@ def read_csv(text: str, file: str) -> Trace:
     if not any(map(any, amounts.values())):
         notes.append(Location(file).describe(_NO_REQUESTS))
     return Trace(list(jobs), origin, notes)
+
+
+def _drop_totals(table: Table, name_column: int) -> list[str]:
+    *jobs, last = table.rows
+    labels = (cell.strip() for cell in last[name_column : name_column + 1] + last[:1])
+    if not jobs or not any(map(_TOTAL.fullmatch, labels)):
+        return []
+    table.rows.pop()
+    return [Location(table.file, table.lines.pop()).describe("the row of totals is left out")]
 
 
 def _check_widths(table: Table) -> list[str]:
@@ -80,6 +91,10 @@ def _check_widths(table: Table) -> list[str]:
 
 def _expected(text: str, mark: str) -> float | None:
     return None if text.lower() == "unlimited" else parse_duration(text, mark)  # Slurm's word
+
+
+def _queue(text: str) -> str:
+    return queue_name(text).lower()  # a Queue's name has no capitals
 
 
 def _priority(text: str, mark: str) -> int | str:

@@ -19,12 +19,13 @@ from pyscheduler.offline.replay.traces.gangs import Attempt, Family, attempts_of
 from pyscheduler.offline.replay.traces.names import label_key, queue_name
 from pyscheduler.offline.replay.traces.pod_lists import pods_in
 from pyscheduler.offline.replay.traces.runs import Record, Run, span_of
-from pyscheduler.offline.replay.traces.templates import EXPECTED_RUNTIME, Templates
+from pyscheduler.offline.replay.traces.templates import Templates
 from pyscheduler.offline.tables.cells import count
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.plugins.coscheduling.topology import REQUIRED
 from pyscheduler.plugins.fair_share.naming import job_name, named_queue
 from pyscheduler.plugins.fair_share.objects import CHARGED_TO
+from pyscheduler.plugins.fair_share.run_times import EXPECTED_RUNTIME
 
 _UNFINISHED = "left out {} that had not finished"
 _NEVER_RAN = "left out {} that never ran, or whose times were not recorded"
@@ -87,7 +88,7 @@ class _History:
     def _expected(self, pod: Pod, record: Record) -> float | None:
         if stated := pod.annotations.get(EXPECTED_RUNTIME):
             with suppress(ValueError, ArithmeticError):
-                if 0 < (seconds := Duration.parse(stated)) <= limits.MAX_SECONDS:
+                if 0 < (seconds := Duration.parse(stated.strip())) <= limits.MAX_SECONDS:
                     return float(seconds)
             self.notes[_BAD_RUNTIME] += 1
         deadline = record.spec.active_deadline_seconds or 0

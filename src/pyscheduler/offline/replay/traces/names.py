@@ -12,6 +12,11 @@ def queue_name(text: str) -> str:
     return text
 
 
+def in_own_case(key: str) -> str:
+    """huawei.com/Ascend910 has its capital, but one in the domain shows that the case was lost."""
+    return key.lower() if not is_qualified_name(key) and is_qualified_name(key.lower()) else key
+
+
 def label_key(text: str) -> str:
     if text and not is_qualified_name(text):
         raise ValueError("is not the key of a node label, such as topology.kubernetes.io/zone")

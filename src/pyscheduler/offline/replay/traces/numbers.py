@@ -9,6 +9,9 @@ from collections.abc import Iterable
 NUMBER = r"[.,]?[0-9](?:[0-9.,]|[\s'\u2019](?=[0-9]{3}))*+(?:[eE][+-]?[0-9]{1,3})?"
 _NUMBERS = re.compile(NUMBER)
 _SPACES = re.compile(r"[\s'\u2019]")
+_PLAIN = re.compile(r"[0-9]+\.[0-9]+")
+_ALIKE = str.maketrans("23456789", "1" * 8)
+"""A long column has few shapes of number."""
 _BY_MARK = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{other}_][0-9]{{2,3}})*[{other}_][0-9]{{3}})"
@@ -20,14 +23,14 @@ _BY_MARK = {
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """Those that some number shows to be in use, as 0,5 and 1.234.567 do for the comma."""
-    marked = {cell for cell in cells if "." in cell or "," in cell}
-    readings = (_readings(each) for cell in marked for each in _NUMBERS.findall(cell))
+    shapes = {cell.translate(_ALIKE) for cell in cells if "." in cell or "," in cell}
+    readings = (_readings(each) for shape in shapes for each in _NUMBERS.findall(shape))
     return {mark for each in readings if len(each) == 1 for mark in each}
 
 
 def plain_number(text: str, mark: str) -> str:
     """A match of `NUMBER` as Python writes it. `mark` is the decimal mark, if that is known."""
-    if text.isdigit():
+    if text.isdigit() or (mark == "." and _PLAIN.fullmatch(text)):
         return text
     readings = _readings(text)
     if not readings:

@@ -1,10 +1,12 @@
 """Finds the pods in what kubectl or the API server prints."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from pyscheduler.config.errors import quote
 from pyscheduler.config.syntax import Steps
 from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.manifests.documents import File
@@ -14,6 +16,7 @@ from pyscheduler.offline.replay.traces.runs import Record
 from pyscheduler.offline.world.memory_cluster import Manifest
 
 _NOT_PODS = "expected pods, as kubectl get pods -o json prints them"
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _READERS: list[Resource[Any]] = [
     Resource[Any]("v1", "Pod", "pods", decode)
     for decode in (Pod, msgspec.json.Decoder(Record).decode)
@@ -57,4 +60,7 @@ def _checked_identity(pod: Manifest, steps: Steps) -> tuple[str, ...]:
         check(pod, _READERS)
     except Invalid as error:
         raise Invalid((*steps, *error.steps), str(error)) from None
+    if not _NAMESPACE.fullmatch(metadata["namespace"]):
+        message = f"{quote(metadata['namespace'])} is not a namespace's name"
+        raise Invalid((*steps, "metadata", "namespace"), message)
     return tuple(metadata.get(key, "") for key in ("namespace", "name", "uid", "creationTimestamp"))

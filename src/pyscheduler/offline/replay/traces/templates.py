@@ -9,8 +9,7 @@ from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 from pyscheduler.plugins.coscheduling.topology import REQUIRED
 from pyscheduler.plugins.fair_share.objects import CHARGED_AS, CHARGED_TO, QUEUE_LABEL
-
-EXPECTED_RUNTIME = "pyscheduler.io/expected-runtime"
+from pyscheduler.plugins.fair_share.run_times import EXPECTED_RUNTIME
 
 # Only what scheduling reads is kept, since the rest may hold secrets. A RuntimeClass has already
 # added its overhead, selector and tolerations.
