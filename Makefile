@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
 
 # Three workers, each with a control plane, fill two cores: the live tests spend half their time
 # waiting. GOGC lets the Go servers use memory in place of CPU.
@@ -43,6 +44,12 @@ image-test: $(INSTALLED)  ## Build the image and run both commands from it; need
 
 install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv
 	$(BIN)/pytest tests/install/check_install.py $(ARGS)
+
+page-test: $(PLAYWRIGHT)  ## The page of a replay in Chromium, which it installs as root on Debian
+	$(BIN)/pytest tests/page/check_page.py $(ARGS)
+
+replay-picture: $(PLAYWRIGHT)  ## Draw docs/replay.png from the page of replay --example
+	$(BIN)/python -m tests.page.picture docs/replay.png
 
 demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=--keep leaves it up
 	$(BIN)/python examples/demo.py $(ARGS)
@@ -88,6 +95,11 @@ parity: $(INSTALLED)  ## Compare 15,000 decisions with kube-scheduler's; ARGS='-
 
 clean:
 	rm -rf $(VENV) dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+# Not in the extra dev, so that `make test` does not wait for it.
+$(PLAYWRIGHT): $(INSTALLED)
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt playwright
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -15,7 +15,7 @@ from pyscheduler.offline.replay.report.summary import HOUR, Report, per_unit
 from pyscheduler.offline.replay.result import JobResult
 from pyscheduler.offline.tables.cells import count
 
-POINTS = 300
+POINTS = 240
 SIDE_COLOURS = ("#475569", "#2563eb")
 _QUEUE_COLOURS = ("#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#e15759", "#76b7b2", "#edc948")
 _OTHERS_COLOUR, _INK, _GRID = "#b8bfc7", "#1f2937", "#e8ebef"
@@ -100,6 +100,7 @@ def waits(report: Report) -> Figure:
             marker_color=colour,
             texttemplate="%{y:,}",
             textposition="outside",
+            cliponaxis=False,
             hovertemplate="%{y:,}",
         )
         for numbers, label, colour in zip(
@@ -107,8 +108,7 @@ def waits(report: Report) -> Figure:
         )
     ]
     figure = _figure(bars, {"type": "category", "fixedrange": True}, 1.1 * float(np.max(counts)))
-    # Where the bars are too narrow for their numbers, the hover text has them.
-    return figure.update_layout(bargap=0.25, uniformtext={"minsize": 10, "mode": "hide"})
+    return figure.update_layout(bargap=0.25, xaxis_autotickangles=[0, -45, -90])
 
 
 def _stacks(
@@ -165,6 +165,7 @@ def _area(band: Band, means: timeline.Numbers, places: dict[str, Any]) -> Scatte
 
 
 def _figure(traces: Sequence[Any], x_axis: dict[str, Any], top: float) -> Figure:
+    labels = {"ticklabelstandoff": 5, "automargin": True}
     layout = {
         "template": "none",
         "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": "#596372"},
@@ -172,13 +173,13 @@ def _figure(traces: Sequence[Any], x_axis: dict[str, Any], top: float) -> Figure
         "showlegend": False,  # the page has its own, which wraps
         "hovermode": "x unified",
         "hoverlabel": {"namelength": -1, "bgcolor": "white", "font_color": _INK},
-        "xaxis": {"showgrid": False, "zeroline": False, "automargin": True, **x_axis},
+        "xaxis": {**labels, "showgrid": False, "zeroline": False, **x_axis},
         "yaxis": {
+            **labels,
             "range": [0, 1.06 * (top or 1)],
             "fixedrange": True,
             "gridcolor": _GRID,
             "zerolinecolor": _OTHERS_COLOUR,
-            "ticklabelstandoff": 4,
             "nticks": min(int(top) + 2, 6),
         },
     }

@@ -61,6 +61,7 @@ def _cards(report: Report) -> Iterator[tuple[str, list[str]]]:
     values = {name: cells for name, *cells in wording.figures(report)}
     values[f"{one} utilisation"] = [wording.percent(s.utilisation[main]) for s in report.sides]
     for name in (
+        "Jobs finished",
         "Mean wait",
         "95th percentile wait",
         f"{one} utilisation",
