@@ -1,6 +1,7 @@
 """The framework runtime and the scheduling cycle. It does no I/O of its own."""
 
 from pyscheduler.engine.actions.diagnose import Diagnosis, Membership, Result, Suppositions
+from pyscheduler.engine.actions.hold import KEPT
 from pyscheduler.engine.actions.objections import Objection
 from pyscheduler.engine.errors import PluginSetupError
 from pyscheduler.engine.loop.scheduler import Scheduler
@@ -9,6 +10,7 @@ from pyscheduler.engine.profile.scoring import ScoreTable
 from pyscheduler.engine.state.backend import Backend
 
 __all__ = [
+    "KEPT",
     "Backend",
     "Decision",
     "Diagnosis",

@@ -4,6 +4,7 @@ Each question must be asked inside a cycle. All but the attempts leave the clust
 Of a pod that is bound, ask only for its gang.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.members import Quorum
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.watches import Watch
-from pyscheduler.framework import CycleState, Gang, Node, Pod
+from pyscheduler.framework import NO_PREEMPTION, CycleState, Gang, Node, Pod
 from pyscheduler.queue import Gate, QueuedGang, QueuedPod
 
 
@@ -139,9 +140,11 @@ class Diagnosis:
         await self.unreserve(result)
         return result
 
-    async def attempt_alone(self) -> Result:
+    async def attempt_alone(self, *, may_evict: bool = True) -> Result:
         """It keeps its node or its nomination, so that later attempts find the room taken."""
         attempt = Attempt(self.pod, self.profile)
+        if not may_evict:
+            attempt.state[NO_PREEMPTION] = True
         failure = await self.allocation.for_pod(attempt)
         if failure is None:
             return self._placed([attempt])
@@ -152,12 +155,14 @@ class Diagnosis:
             self.profile.room.publish(pod, node_name)
         return Result("error" if failure.is_error else "unschedulable", nodes, failure.message)
 
-    async def attempt_gang(self, members: Sequence[Pod]) -> Result:
+    async def attempt_gang(self, members: Sequence[Pod], *, may_evict: bool = True) -> Result:
         """For a gang that `starts_together`. If its minimum fits, those keep their nodes."""
         pod, profile = self.pod, self.profile
         gang = self.gangs.read(pod)
         assert gang is not None
         entry = QueuedGang(pod, profile, 0.0, 0, key=gang.key)
+        if not may_evict:
+            entry.preemption_pause = math.inf, "not tried"
         for member in members:
             if member.spec.scheduler_name == pod.spec.scheduler_name:
                 entry.members.setdefault(member.uid, QueuedPod(member, profile, 0.0, 0))
@@ -165,6 +170,15 @@ class Diagnosis:
         if isinstance(result, Setback):
             return self._refused(gang, members, result)
         return self._placed(result)
+
+    def promise_to(self, pod: Pod) -> tuple[float, str] | None:
+        """The start that an attempt has promised it, and the node that is held for that."""
+        start = self.profile.room.promised_start(pod)
+        return None if start is None else (start, self.profile.cache.nominated_node(pod.uid))
+
+    def break_promise(self, pod: Pod) -> None:
+        if self.promise_to(pod):
+            self.profile.room.publish(pod, "")
 
     async def unreserve(self, result: Result) -> None:
         for attempt in result.attempts:

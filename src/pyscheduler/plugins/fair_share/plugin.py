@@ -120,8 +120,14 @@ class FairShare(DefaultPreemption):
         reports = []
         for queue in reporting.shown(self._accounts.tree):
             reports.append(reporting.report_of(queue))
-            reports[-1].jobs = reporting.jobs_of(queue)
+            reports[-1].jobs = reporting.jobs_of(queue, self._promises.start_of)
         return reports
+
+    def first_in_need(self) -> dict[str, list[Pod]]:
+        """By queue and in order, a pod of each job that may ask to be promised a start."""
+        self._accounts.sync()
+        queues, first = self._accounts.tree if self._accounts.timed else (), self._overtaking
+        return {q.name: [job.first.pod for job in first.first_in_need(q)] for q in queues if q.line}
 
     def stop_polling(self) -> None:
         """For a replay, where idle time must cost nothing, and no one reads status or messages."""

@@ -1,5 +1,7 @@
 """Where each queue stands. As JSON, this is the output of `queues -o json`."""
 
+from datetime import datetime
+
 import msgspec
 
 
@@ -20,6 +22,8 @@ class JobReport(_Record):
     used: dict[str, float] = {}
     asked: dict[str, float] = {}
     """By the pods that wait."""
+    expected_start: datetime | None = None
+    """Of its first pod or gang that waits, if that has been promised a start."""
 
 
 class QueueReport(_Record):

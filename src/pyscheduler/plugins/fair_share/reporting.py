@@ -1,9 +1,11 @@
 """Fills in the reports from the accounts."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 
 from pyscheduler.plugins.fair_share.amounts import Amounts
-from pyscheduler.plugins.fair_share.jobs import Charge
+from pyscheduler.plugins.fair_share.jobs import Charge, Job
 from pyscheduler.plugins.fair_share.messages import main_resource
 from pyscheduler.plugins.fair_share.naming import job_name
 from pyscheduler.plugins.fair_share.report import JobReport, QueueReport
@@ -34,7 +36,7 @@ def report_of(queue: Queue) -> QueueReport:
     )
 
 
-def jobs_of(queue: Queue) -> list[JobReport]:
+def jobs_of(queue: Queue, start_of: Callable[[Job], float | None]) -> list[JobReport]:
     jobs: dict[tuple[str, str], JobReport] = {}
 
     def job_of(charge: Charge) -> JobReport:
@@ -46,11 +48,19 @@ def jobs_of(queue: Queue) -> list[JobReport]:
         job.running += 1
         job.used = _rounded(Amounts.sum_of((job.used, charge.size.amounts)))
     for place, waiting in enumerate(queue.line, 1):
+        start = start_of(waiting)
         for charge in waiting.waiting.values():
             job = job_of(charge)
+            if start is not None:
+                job.expected_start = job.expected_start or as_told(start)
             job.waiting, job.place = job.waiting + 1, job.place or place
             job.asked = _rounded(Amounts.sum_of((job.asked, charge.size.amounts)))
     return sorted(jobs.values(), key=lambda job: (job.place or 0, job.namespace, job.name))
+
+
+def as_told(start: float) -> datetime:
+    """In whole seconds, as in the pod's message."""
+    return datetime.fromtimestamp(math.ceil(start), UTC)
 
 
 def _rounded(amounts: Amounts) -> dict[str, float]:
