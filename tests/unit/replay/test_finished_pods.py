@@ -233,6 +233,7 @@ def test_a_group_that_is_used_again_and_has_not_finished(read):
         ([pod("a", spec={"containers": 1})], "spec.containers: expected a list"),
         ([pod("a", labels={"runai/queue": "a\nb"})], r'"ml/a": "a\\nb" is not a queue'),
         ([pod("a", namespace="ML")], '"ML" is not a namespace'),
+        ([pod("a") | {"kind": "pod"}], 'kind: must be "Pod", got "pod"'),
         ([pod("a", end=4e9)], "more than 100 years"),
     ],
 )

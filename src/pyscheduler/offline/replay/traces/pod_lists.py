@@ -48,6 +48,9 @@ def _pods(value: Any, steps: Steps, implied: str | None) -> Iterator[tuple[Steps
         yield steps, value | {"apiVersion": "v1", "kind": "Pod"}
     elif not kind:
         raise Invalid(steps, _NOT_PODS)
+    elif isinstance(status := value.get("status"), dict) and "containerStatuses" in status:
+        # Other kinds are skipped, but this is a pod whose kind is misspelt.
+        raise Invalid((*steps, "kind"), f'must be "Pod", got {quote(str(kind))}')
 
 
 def _checked_identity(pod: Manifest, steps: Steps) -> tuple[str, ...]:
