@@ -1,6 +1,7 @@
 """`pyscheduler queues`: what each queue has, what it is owed, and who waits in it."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,11 @@ from pyscheduler.offline.queues.counted import count_by_assumption, count_queues
 from pyscheduler.offline.queues.overview import Overview, QueuesError, check_resource, subtree
 from pyscheduler.offline.queues.published import published_queues
 from pyscheduler.offline.queues.text import render
+from pyscheduler.offline.simulate.clock import just_after
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.queues import sharing_profiles
 from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.world.virtual_time import EPOCH
 from pyscheduler.plugins.fair_share.objects import QUEUE_RESOURCES, QUEUES
 
 
@@ -74,7 +77,8 @@ def queues(**flags: Any) -> None:
     if flags["output"] == "json":
         offline.print_json(overview)
     else:
-        offline.print_blocks(partial(render, overview, flags["resource"]))
+        now = None if flags["files"] else datetime.now(UTC)
+        offline.print_blocks(partial(render, overview, flags["resource"], now))
 
 
 def _setup(path: Path | None, registry: Registry) -> Setup:
@@ -96,7 +100,8 @@ def _of_files(flags: dict[str, Any], setup: Setup, registry: Registry) -> Overvi
     stated = flags["kubernetes_version"] or newest_kubelet_version(manifests)
     setup = setup.following(options.version_to_follow(stated))
     inputs = Inputs.of(manifests, setup.resources, namespace)
-    overview = _counted(flags, setup, registry, as_applied(inputs))
+    now = just_after([*inputs.objects, *inputs.pods], EPOCH)
+    overview = _counted(flags, setup, registry, as_applied(inputs), now)
     overview.notes += inputs.notes
     return overview
 
@@ -128,12 +133,18 @@ def _read_queues(credentials: Credentials) -> list[Manifest]:
 
 
 def _counted(
-    flags: dict[str, Any], setup: Setup, registry: Registry, objects: Sequence[Manifest]
+    flags: dict[str, Any],
+    setup: Setup,
+    registry: Registry,
+    objects: Sequence[Manifest],
+    now: datetime | None = None,
 ) -> Overview:
     if flags["config"]:
-        overview = count_queues(setup, objects)
+        overview = count_queues(setup, objects, now)
     else:
-        overview = count_by_assumption(registry, setup.configuration.kubernetes_version, objects)
+        overview = count_by_assumption(
+            registry, setup.configuration.kubernetes_version, objects, now
+        )
     if namespace := flags["namespace"]:
         for each in overview.queues:
             each.jobs = [job for job in each.jobs if job.namespace == namespace]

@@ -22,11 +22,13 @@ _TICK = 0.005
 
 
 class ClusterCopy:
-    def __init__(self, setup: Setup, extenders: ExtenderTransport | None = None) -> None:
+    def __init__(
+        self, setup: Setup, extenders: ExtenderTransport | None = None, now: datetime | None = None
+    ) -> None:
         self._offline = OfflineScheduler(
             setup.configuration, setup.plugins, extenders=extenders, standby=True
         )
-        self._offline.loop.epoch = datetime.now(UTC)
+        self._offline.loop.epoch = now or datetime.now(UTC)
         self._victims: list[Victim] = []
         self.cluster = self._offline.cluster
         self.cluster.graceful_deletion = True

@@ -7,15 +7,18 @@ from functools import partial
 import numpy as np
 
 from pyscheduler.engine import Diagnosis, Objection, ScoreTable
+from pyscheduler.framework import Pod
 from pyscheduler.framework.backend import ExtenderTransport
 from pyscheduler.offline.explain.cluster_copy import ClusterCopy, is_staying
 from pyscheduler.offline.explain.named import spellings_for
+from pyscheduler.offline.explain.promises import Promises, starting_with
 from pyscheduler.offline.explain.remedies import distance, smallest_change
 from pyscheduler.offline.explain.report import Gate, Miss, Report, Rule, Score
 from pyscheduler.offline.manifests.gang_annotations import asks_of
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 from pyscheduler.offline.world.pods import key_of
 from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.world.starts import with_start
 
 _NEAREST_MISSES = 3
 
@@ -35,18 +38,38 @@ def explain_pod(
         # It keeps its position, which settles its place among pods of the same age.
         copy.load(pending if e["kind"] == "Pod" and key_of(e) == key_of(pod) else e for e in others)
         uid = copy.add_pending(pending)
+        promises = Promises(copy)
+        if not pod["spec"].get("nodeName"):
+            promises.make()
         report = copy.ask(uid, partial(_report, copy.cluster, pod))
         report.victims = copy.take_victims()
+        if report.result == "unschedulable" and not report.victims:
+            _add_promises(report, promises, copy.ask(uid, _own_pods))
     report.kubernetes_version = str(setup.configuration.kubernetes_version)
     if report.result == "unschedulable" and report.victims:
         report.result = "preempts"
     return report
 
 
+def _add_promises(report: Report, promises: Promises, own: Sequence[Pod]) -> None:
+    report.expected_start = promises.start_of(own)
+    report.message = with_start(report.message, report.expected_start)
+    report.promised_room = promises.in_the_way_of(own[0], own)
+    waiting = {pod.key for each in promises.made for pod in each.nodes}
+    if report.change and waiting.intersection(report.change.remove):
+        report.change = None  # the next in that line would be promised the room
+
+
+async def _own_pods(diagnosis: Diagnosis) -> list[Pod]:
+    return starting_with(diagnosis)
+
+
 async def _report(cluster: MemoryCluster, stored: Manifest, diagnosis: Diagnosis) -> Report:
     report = Report(*key_of(stored), diagnosis.profile.name, len(diagnosis.node_names))
     if bound_to := stored["spec"].get("nodeName"):
         report.result, report.node = "bound", bound_to
+    for pod in starting_with(diagnosis):  # or its own gang's room would count against it
+        diagnosis.break_promise(pod)
     if report.node_count:
         await _judge_nodes(cluster, diagnosis, report)
     if not bound_to:

@@ -11,10 +11,12 @@ from pyscheduler.offline.explain.text import (
     counted,
     footer,
     plain,
+    promise_lines,
     rules_section,
     some_of,
     victim_lines,
 )
+from pyscheduler.offline.world.starts import with_start
 
 _GANGS_OF_A_RESULT = 4
 _NAMED = 8
@@ -71,7 +73,8 @@ def _gangs(report: WorkloadReport, only_subject: str = "") -> Iterator[Renderabl
 
 
 def _gang(subject: str, gang: GangReport, node_count: int) -> Iterator[RenderableType]:
-    yield Group(*_headline(subject, gang), *(plain(f"  {line}") for line in _details(gang)))
+    details = (plain(f"  {line}") for line in _details(gang))
+    yield Group(*_headline(subject, gang), *details, *promise_lines(gang))
     for waiting in gang.waiting:
         if waiting.rules:
             title = (
@@ -124,7 +127,7 @@ def _details(gang: GangReport) -> Iterator[str]:
         if waiting.message:
             has_minimum = gang.name is not None and gang.result in ("bound", "fits", "waits")
             spare = "Beyond its minimum, " if has_minimum else ""
-            yield f"{spare}{_pods(waiting)} would wait: {waiting.message}"
+            yield f"{spare}{_pods(waiting)} would wait: {with_start(waiting.message, None)}"
 
 
 def _pods(waiting: Waiting) -> str:

@@ -22,10 +22,12 @@ from pyscheduler.offline.explain.explainer import (
 )
 from pyscheduler.offline.explain.idle import why_no_pods
 from pyscheduler.offline.explain.named import Subject
+from pyscheduler.offline.explain.promises import Promises, starting_with
 from pyscheduler.offline.explain.report import GangReport, Gate, Rule, Waiting, WorkloadReport
 from pyscheduler.offline.explain.report import Result as Outcome
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.setup import Setup
+from pyscheduler.offline.world.starts import with_start
 from pyscheduler.plugins.fair_share.wording import place_in, place_words
 from pyscheduler.telemetry import logs
 
@@ -61,6 +63,9 @@ def explain_workload(
     report.message = worst.message or next((each.message for each in worst.waiting), "")
     report.rules = next((each.rules for each in worst.waiting if each.rules), [])
     report.victims = [victim for gang in report.gangs for victim in gang.victims]
+    starts = (gang.expected_start for gang in report.gangs)
+    report.expected_start = min(filter(None, starts), default=None)
+    report.promised_room = next(filter(None, (gang.promised_room for gang in report.gangs)), None)
     return report
 
 
@@ -85,10 +90,14 @@ class _Inquiry:
         self._copy, self._report = copy, report
         self._results: list[Result] = []
         self._judged: set[Hashable] = set()
+        self._promises = Promises(copy)
+        self._left: list[tuple[GangReport, list[Pod]]] = []
+        """The pods that have found no node."""
 
     def run(self, pods: Sequence[Manifest], later: LaterPods | None) -> None:
         copy, stage = self._copy, 1
-        first = copy.with_claims(pods[0])["metadata"]["uid"]
+        first, *_ = [copy.with_claims(pod)["metadata"]["uid"] for pod in pods]
+        self._promises.make()
         while pods:
             earlier = len(self._results)
             for group in self._groups([Pod.from_dict(copy.with_claims(pod)) for pod in pods]):
@@ -100,7 +109,17 @@ class _Inquiry:
                 copy.bind(placed)
                 copy.load(made)
             pods, stage = [each for each in made if each["kind"] == "Pod"], stage + 1
+        self._add_promises()
         copy.ask(first, self._finish)
+
+    def _add_promises(self) -> None:
+        own = [pod for _, pods in self._left for pod in pods]
+        for answer, pods in self._left:
+            answer.expected_start = self._promises.start_of(pods)
+            for waiting in answer.waiting:
+                waiting.message = with_start(waiting.message, answer.expected_start)
+        for answer, pods in self._left[:_KINDS_JUDGED]:
+            answer.promised_room = self._promises.in_the_way_of(pods[0], own)
 
     def _groups(self, pods: Sequence[Pod]) -> list[_Group]:
         """The most important first, and then the oldest, as in the queue."""
@@ -138,6 +157,8 @@ class _Inquiry:
             elif gang.missing:
                 answer.message = f"It is {gang.missing} short, and no replacement is pending."
         answer.victims = self._copy.take_victims()
+        if left := [pod for pod in pending if pod.name not in answer.planned]:
+            self._left.append((answer, left))
         return answer
 
     def _try_together(self, answer: GangReport, pending: list[Pod]) -> None:
@@ -215,7 +236,10 @@ async def _note_gates(answer: GangReport, pending: Sequence[Pod], diagnosis: Dia
 async def _judge(diagnosis: Diagnosis) -> tuple[list[Rule], int]:
     """The rules that refuse the pod, and how many nodes pass them all."""
     total = len(diagnosis.node_names)
-    found = await diagnosis.objections() if total else {}
+    with diagnosis.supposing() as suppose:
+        for pod in filter(diagnosis.promise_to, starting_with(diagnosis)):
+            suppose.remove(pod)  # or its own gang's room would count against it
+        found = await diagnosis.objections() if total else {}
     return rules_of(nearest_first(found)), total - len(found)
 
 

@@ -15,6 +15,7 @@ from pyscheduler.offline.explain.new_pods import NewPods
 from pyscheduler.offline.explain.report import Report
 from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.manifests.queue_labels import QueueLabels
+from pyscheduler.offline.manifests.run_times import run_time_notes
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -53,7 +54,9 @@ class Question:
             if not any(key_of(pod) == (stated, name) for pod in objects if pod["kind"] == "Pod"):
                 raise subject.NoSuchPod(self._not_found(named, objects, forbidden))
         pod = subject.existing_pod(objects, stated or self.namespace, name, bool(stated))
-        return self._pod(pod, objects)
+        report = self._pod(pod, objects)
+        report.notes += run_time_notes([pod], self.setup.configuration)
+        return report
 
     def choose(self, given: Sequence[Manifest]) -> Manifest:
         """The file's subject. The file's objects that state no namespace are given one."""
@@ -93,7 +96,8 @@ class Question:
 
     def _mistakes(self, workloads: Sequence[Manifest], objects: Sequence[Manifest]) -> list[str]:
         of_gangs = mistake_notes(workloads, self.setup.configuration)
-        return of_gangs + QueueLabels(objects).misplaced_notes(workloads)
+        of_run_times = run_time_notes(workloads, self.setup.configuration)
+        return of_gangs + of_run_times + QueueLabels(objects).misplaced_notes(workloads)
 
     def _named(self) -> Subject | None:
         called = kinds_called(self.target.kind)

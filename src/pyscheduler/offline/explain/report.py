@@ -1,5 +1,6 @@
 """What `explain` finds. Its JSON form is the output of `-o json`."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -54,6 +55,14 @@ class Victim(_Part):
     priority: int
 
 
+class PromisedRoom(_Part):
+    """The promise to another job without which the subject would start now."""
+
+    job: str
+    queue: str
+    start: datetime
+
+
 class Report(_Part):
     namespace: str
     name: str
@@ -65,6 +74,8 @@ class Report(_Part):
     node: str | None = None
     """Where it is, would go, or would be nominated."""
     message: str = ""
+    expected_start: datetime | None = None
+    promised_room: PromisedRoom | None = None
     gate: Gate | None = None
     rules: list[Rule] = []
     nearest_misses: list[Miss] = []
@@ -101,6 +112,8 @@ class GangReport(_Part):
     result: Result = "bound"
     """It is `bound` if the gang has started, though spare members may wait."""
     message: str = ""
+    expected_start: datetime | None = None
+    promised_room: PromisedRoom | None = None
     gate: Gate | None = None
     gated: int = 0
     planned: dict[str, str] = {}
@@ -110,7 +123,10 @@ class GangReport(_Part):
 
 
 class WorkloadReport(Report):
-    """Its result, message, gate and rules are those of the gang that is furthest from running."""
+    """Its result, message, gate and rules are those of the gang that is furthest from running.
+
+    Its expected start is the earliest of any gang, and its promised room is the first.
+    """
 
     kind: str = ""
     gangs: list[GangReport] = []

@@ -1,12 +1,16 @@
 """A report for people to read. Everything from the cluster is shown as plain text."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pyscheduler.offline.explain.report import Report, Rule, Victim
+from pyscheduler.offline.explain.report import GangReport, Report, Rule, Victim
+from pyscheduler.offline.tables.times import how_soon, timestamp
+from pyscheduler.offline.world.starts import with_start
+from pyscheduler.plugins.fair_share.run_times import EXPECTED_RUNTIME
 from pyscheduler.telemetry.logs import printable
 
 _NODES_NAMED = 3
@@ -16,7 +20,7 @@ _NODES_SCORED = 5
 
 def render(report: Report) -> Iterator[RenderableType]:
     """Blocks to print with a blank line between them."""
-    yield Group(*_headline(report))
+    yield Group(*_headline(report), *promise_lines(report))
     if report.victims:
         yield section("Preemption would evict", victim_lines(report.victims))
     if report.scores:
@@ -38,9 +42,24 @@ def render(report: Report) -> Iterator[RenderableType]:
         yield section(
             f"Smallest change, tried offline: it would fit on {change.node}", change.steps, "green"
         )
-    elif report.nearest_misses and report.result != "bound":
+    elif report.nearest_misses and report.result != "bound" and not report.promised_room:
         yield plain("No small change was found that would let it fit.")
     yield from footer(report)
+
+
+def promise_lines(report: Report | GangReport) -> Iterator[Text]:
+    def when(time: datetime) -> str:
+        return f"{timestamp(time)} ({how_soon(time, datetime.now(UTC))})"
+
+    if start := report.expected_start:
+        yield plain(f"Expected to start at {when(start)}.", "bold")
+    if room := report.promised_room:
+        yield plain(
+            f"There is room for it now, but that is promised to job {room.job} of queue "
+            f"{room.queue}, which is expected to start at {when(room.start)}.",
+            "yellow",
+        )
+        yield plain(f"A job that ends by then, going by its {EXPECTED_RUNTIME}, could use it.")
 
 
 def footer(report: Report) -> Iterator[RenderableType]:
@@ -107,7 +126,7 @@ def _headline(report: Report) -> Iterator[Text]:
             text, style = "cannot be scheduled", "red"
     yield plain(f"{subject} {text}.", f"bold {style}")
     if report.message:
-        yield plain(report.message, "dim")
+        yield plain(with_start(report.message, None), "dim")
 
 
 def _rule(rule: Rule) -> Iterator[Text]:

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from datetime import datetime
 
 from pyscheduler.framework import KubernetesVersion, Pod
 from pyscheduler.loader import Registry
 from pyscheduler.offline.explain.cluster_copy import ClusterCopy, is_staying
 from pyscheduler.offline.manifests.queue_capacity import capacity_notes
 from pyscheduler.offline.manifests.queue_labels import QueueLabels
+from pyscheduler.offline.manifests.run_times import run_time_notes
 from pyscheduler.offline.manifests.skipped import note
 from pyscheduler.offline.queues.assumed import assumed_setup, assumption_note
 from pyscheduler.offline.queues.overview import IN_NO_LINE, NO_QUEUES, Overview
+from pyscheduler.offline.queues.starts import add_starts
+from pyscheduler.offline.simulate.clock import clock_note
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.queues import is_queue, sharing_profiles
@@ -18,10 +22,13 @@ from pyscheduler.offline.world.setup import Setup
 
 
 def count_by_assumption(
-    registry: Registry, version: KubernetesVersion, objects: Sequence[Manifest]
+    registry: Registry,
+    version: KubernetesVersion,
+    objects: Sequence[Manifest],
+    now: datetime | None = None,
 ) -> Overview:
     setup = assumed_setup(registry, objects).following(version)
-    overview = count_queues(setup, objects)
+    overview = count_queues(setup, objects, now)
     profiles = sharing_profiles(setup.configuration)
     if len(profiles) > 1 or QueueLabels(objects).stray_notes(_active_pods(objects), profiles):
         overview.notes.append(assumption_note(profiles))
@@ -30,10 +37,12 @@ def count_by_assumption(
     return overview
 
 
-def count_queues(setup: Setup, objects: Sequence[Manifest]) -> Overview:
-    """A profile of the setup must enable FairShare."""
+def count_queues(
+    setup: Setup, objects: Sequence[Manifest], now: datetime | None = None
+) -> Overview:
+    """A profile of the setup must enable FairShare. `now` is for files."""
     profiles, pods = sharing_profiles(setup.configuration), _active_pods(objects)
-    with closing(ClusterCopy(setup)) as copy:
+    with closing(ClusterCopy(setup, now=now)) as copy:
         assert copy.fair_share is not None
         copy.load(objects)
         for each in objects:
@@ -43,10 +52,13 @@ def count_queues(setup: Setup, objects: Sequence[Manifest]) -> Overview:
         queues = copy.fair_share.report()
         pending = (p for p in pods if p.spec.scheduler_name in profiles and not p.spec.node_name)
         refused = [pod.key for pod in pending if not copy.fair_share.queue_name_of(pod)]
+        has_worked_out = add_starts(queues, copy)
     labels = QueueLabels(objects)
     notes = [] if any(map(is_queue, objects)) else [NO_QUEUES]
     notes += note(IN_NO_LINE, refused) + labels.stray_notes(pods, profiles)
     notes += labels.misplaced_notes(objects) + capacity_notes(objects)
+    notes += run_time_notes(objects, setup.configuration)
+    notes += [clock_note(now)] if now and has_worked_out else []
     return Overview(queues, notes)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 
 from pyscheduler.framework import Pod
 from pyscheduler.offline.manifests.queue_labels import QueueLabels, charged_queue
@@ -10,6 +11,7 @@ from pyscheduler.offline.queues.overview import IN_NO_LINE, Overview
 from pyscheduler.offline.tables.queue_tree import NOT_PUBLISHED, branches
 from pyscheduler.offline.world.kinds import name_of, scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
+from pyscheduler.offline.world.starts import told_start
 from pyscheduler.plugins.fair_share.admission import REFUSED
 from pyscheduler.plugins.fair_share.amounts import devices_or_all
 from pyscheduler.plugins.fair_share.naming import job_name, named_queue
@@ -37,7 +39,8 @@ def published_queues(
         place, queue = _place_and_queue(pod, condition.get("message", ""), sharing)
         if queue:
             name = job_name(pod)
-            _add(jobs[queue].setdefault(name, JobReport(pod.namespace, name)), pod, place)
+            job = jobs[queue].setdefault(name, JobReport(pod.namespace, name))
+            _add(job, pod, place, told_start(manifest))
     for name, own in jobs.items():
         report = reports.setdefault(name, QueueReport(name, problem=NOT_PUBLISHED))
         report.jobs = sorted(own.values(), key=lambda j: (j.waiting > 0, j.place or 0, j.name))
@@ -75,12 +78,13 @@ def _place_and_queue(pod: Pod, message: str, sharing: Collection[str]) -> tuple[
     return place_in(message) or (None, named_queue(pod))
 
 
-def _add(job: JobReport, pod: Pod, place: int | None) -> None:
+def _add(job: JobReport, pod: Pod, place: int | None, start: datetime | None) -> None:
     if pod.spec.node_name:
         job.running += 1
     else:
         job.waiting += 1
         job.place = min(filter(None, [job.place, place]), default=None)
+        job.expected_start = min(filter(None, [job.expected_start, start]), default=None)
     amounts = job.used if pod.spec.node_name else job.asked
     for resource, amount in {**pod.requests, "pods": 1}.items():
         if amount:

@@ -5,10 +5,15 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from pyscheduler.offline.tables.times import timestamp
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.queues import ORDERED_BY_AGE
 
 _A_CENTURY = 3e9  # seconds; it keeps the clock far from the last date that there is
+
+
+def clock_note(now: datetime) -> str:
+    return f"Expected starts take the time to be {timestamp(now)}, going by the input."
 
 
 def just_after(manifests: Iterable[Manifest], earliest: datetime) -> datetime:

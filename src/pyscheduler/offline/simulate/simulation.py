@@ -7,6 +7,7 @@ from pyscheduler.engine import Decision
 from pyscheduler.framework import NODES, PODS
 from pyscheduler.framework.backend import PodEvent
 from pyscheduler.offline.manifests.skipped import note
+from pyscheduler.offline.simulate.clock import clock_note
 from pyscheduler.offline.simulate.gangs import one_by_one_notes
 from pyscheduler.offline.simulate.outcome import (
     Device,
@@ -21,6 +22,7 @@ from pyscheduler.offline.simulate.past_use import with_past_use_fixed
 from pyscheduler.offline.simulate.places import without_later_places
 from pyscheduler.offline.simulate.queue_notes import queue_notes
 from pyscheduler.offline.simulate.stage import OnProgress, Stage
+from pyscheduler.offline.simulate.starts import EarlierStarts
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, is_binding, key_of
@@ -44,12 +46,16 @@ class Simulation(Stage):
         self._evictions_by_uid: dict[str, Eviction] = {}
         self._placed: set[Key] = set()
         self._decisions = self._changes = 0
+        self._starts = EarlierStarts()
 
     def settle(self, is_enough: Callable[[], bool] = lambda: False) -> None:
         """Let time pass until no pod is pending, or a long wait has changed nothing."""
         self.cluster.has_room, self._futile = True, 0
+        self._starts = EarlierStarts()
         self._run_for(0)
         while self.scheduler.pending and self.cluster.has_room and not is_enough():
+            if self._fair_share and self._fair_share.first_in_need():
+                self._starts = EarlierStarts(self.cluster.objects("Pod"))
             if self._fair_share and self._reclaim_goes_on():
                 continue
             timers = min(self._offline.loop.until_last_timer(), _MOST_PATIENCE)
@@ -70,6 +76,8 @@ class Simulation(Stage):
     def _changes_within(self, seconds: float) -> bool:
         before = self._changes
         self._run_for(seconds)
+        if self._changes != before:
+            self._starts = EarlierStarts()
         return self._changes != before
 
     def _decided(self, decision: Decision) -> None:
@@ -109,7 +117,7 @@ class Simulation(Stage):
         queued = self.scheduler.queue.get(pod["metadata"]["uid"])
         if queued and queued.gate:
             return Placement(*key, None, queued.gate.message)
-        message = scheduled_condition(pod).get("message")
+        message = self._starts.in_message(key, scheduled_condition(pod).get("message", ""))
         return Placement(*key, None, message or "it was still waiting at the end")
 
     def _devices_of(self, pod: Manifest) -> list[Device]:
@@ -158,6 +166,8 @@ class Simulation(Stage):
         )
         if self._fair_share:
             outcome.queues = self._fair_share.report()
+            if self._starts.put_in(outcome.queues):
+                outcome.notes.append(clock_note(self.began))
             outcome.notes += queue_notes(
                 self.cluster, self._setup.configuration, pods, self.pods.adopted
             )

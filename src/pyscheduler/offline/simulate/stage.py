@@ -8,6 +8,7 @@ from pyscheduler.config import Configuration
 from pyscheduler.engine import Decision
 from pyscheduler.offline.manifests.gang_annotations import mistake_notes
 from pyscheduler.offline.manifests.inputs import Inputs
+from pyscheduler.offline.manifests.run_times import run_time_notes
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.offline.simulate.clock import just_after
 from pyscheduler.offline.simulate.outcome import EvictionReason
@@ -72,7 +73,9 @@ class Stage:
             loop.epoch = just_after([*inputs.objects, *inputs.pods], loop.epoch)
             cluster.dated_kinds = ORDERED_BY_AGE
             self._min_runtime = longest_min_runtime(inputs.objects)
+        self.began = loop.epoch
         self._notes += inputs.notes + mistake_notes(inputs.objects, self._setup.configuration)
+        self._notes += run_time_notes([*inputs.objects, *inputs.pods], self._setup.configuration)
         self._skipped += inputs.skipped_workloads
         profiles = [profile.scheduler_name for profile in self._setup.configuration.profiles]
         self.pods = Pods(cluster, PodDefaults(inputs.objects), profiles)

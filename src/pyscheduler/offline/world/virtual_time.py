@@ -10,7 +10,7 @@ from typing import Any, TypeVar, TypeVarTuple
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_EPOCH = datetime(2025, 1, 1, tzinfo=UTC)
+EPOCH = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 class _Selector(selectors.DefaultSelector):
@@ -32,7 +32,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
 
     def __init__(self) -> None:
         super().__init__(_Selector(self._when_idle))
-        self.epoch = _EPOCH
+        self.epoch = EPOCH
         """The time of day at which the clock began."""
         self._now = self._until = 0.0
         # After some months, a float no longer tells the default of a nanosecond from nothing.
