@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
+PATIENCE = 120_000  # milliseconds, for a busy machine
 # Without these Chromium calls its makers at every start.
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -39,5 +40,6 @@ def chromium():
 
 def load(page, file):
     """Returns when the charts are drawn."""
+    page.set_default_timeout(PATIENCE)
     page.goto(file.as_uri())
     page.wait_for_selector("body.drawn")

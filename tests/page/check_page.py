@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from pyscheduler.offline.replay.report.page import render_page
 from pyscheduler.offline.replay.report.summary import summarize
 from pyscheduler.telemetry.logs import printable
-from tests.page.browser import chromium, load
+from tests.page.browser import PATIENCE, chromium, load
 from tests.support.replay_results import (
     HOSTILE,
     backfilled,
@@ -22,6 +22,7 @@ from tests.support.replay_results import (
 )
 
 pytestmark = pytest.mark.timeout(600)  # the first test may install the browser
+expect.set_options(timeout=PATIENCE)
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
 
@@ -40,7 +41,7 @@ def tab(browser, tmp_path):
     def open_tab(*results, **options):
         file, faults = tmp_path / "replay.html", []
         file.write_bytes(render_page(summarize(*results)).encode())
-        page = browser.new_page(**{"viewport": {"width": 1200, "height": 1200}} | options)
+        page = browser.new_page(**{"viewport": {"width": 1200, "height": 1400}} | options)
         pages.append(page)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.message))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.page.browser import chromium, load
 
-WIDTH, MARGIN, MOST_BYTES = 1160, 10, 150_000
+WIDTH, MARGIN, MOST_BYTES = 1240, 10, 150_000
 
 
 def draw():
