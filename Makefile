@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate parity clean
+.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay parity clean
 
 # Three workers, each with a control plane, fill two cores: the live tests spend half their time
 # waiting. GOGC lets the Go servers use memory in place of CPU.
@@ -89,6 +89,9 @@ bench-report: $(INSTALLED)  ## Print the tables of ARGS=FILE as Markdown
 
 bench-simulate: $(INSTALLED)  ## Time and memory of simulate, up to 150,000 pods; ARGS='--scale 0.1'
 	$(BIN)/python -m bench.simulation $(ARGS)
+
+bench-replay: $(INSTALLED)  ## Waits under each policy, and growth, on ITP's traces; ARGS=FOLDER
+	$(BIN)/python -m bench.replay $(ARGS)
 
 parity: $(INSTALLED)  ## Compare 15,000 decisions with kube-scheduler's; ARGS='--run alpha --seed 7 --count 500'
 	$(BIN)/python -m tests.parity $(ARGS)
