@@ -103,6 +103,20 @@ def test_files_give_the_start_of_the_first_job_that_must_wait(run, objects, expe
     assert starts(run(queues, objects)) == expected
 
 
+def test_room_is_promised_only_to_the_queue_that_is_owed_more(run):
+    owed = pod("owed", 4, team="b", preemptionPolicy="Never")
+    objects = cluster(queue("b", 4, dequeue="Backfill"), pod("big", 4), owed)
+
+    assert starts(run(queues, objects)) == {"owed": END}
+
+
+def test_a_terminating_pod_ends_at_its_deletion_time(run):
+    leaving = running("leaving", runtime=None)
+    leaving["metadata"]["deletionTimestamp"] = timestamp(TOLD)
+
+    assert starts(run(queues, cluster(leaving, pod("big", 4)))) == {"big": TOLD}
+
+
 def test_working_it_out_moves_nothing_in_the_report(run):
     answer = run(queues, cluster(queue("b", 4, dequeue="Backfill"), pod("owed", 4, team="b")))
 

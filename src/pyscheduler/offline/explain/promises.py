@@ -101,8 +101,11 @@ def _is_to(promise: Promise, uids: Collection[str]) -> bool:
 async def _ask_for_a_promise(
     may_evict: bool, diagnosis: Diagnosis
 ) -> tuple[Result, dict[Pod, tuple[float, str]]]:
+    pods = starting_with(diagnosis)
+    for pod in pods:  # since an attempt that gets none leaves the last one standing
+        diagnosis.break_promise(pod)
     result = await _attempt(diagnosis, may_evict)
-    held = {pod: diagnosis.promise_to(pod) for pod in starting_with(diagnosis)}
+    held = {pod: diagnosis.promise_to(pod) for pod in pods}
     return result, {pod: each for pod, each in held.items() if each}
 
 

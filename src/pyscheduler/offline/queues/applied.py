@@ -6,7 +6,7 @@ from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.defaults import PodDefaults
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
-from pyscheduler.offline.world.pods import Pods
+from pyscheduler.offline.world.pods import Pods, key_of
 from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.offline.world.workloads import Workloads, is_workload
 
@@ -25,4 +25,10 @@ def as_applied(inputs: Inputs) -> list[Manifest]:
         for pod in inputs.pods:
             (pods.restore if kinds.uid_of(pod) else pods.create)(pod)
         Workloads(cluster, pods).expand(new_workloads)
-    return [*inputs.leaving, *stored]
+    return [*map(_with_a_uid, inputs.leaving), *stored]
+
+
+def _with_a_uid(pod: Manifest) -> Manifest:
+    """The one that a copy would give it may be that of another object here."""
+    uid = kinds.uid_of(pod) or f"leaving-{'/'.join(key_of(pod))}"
+    return pod | {"metadata": pod["metadata"] | {"uid": uid}}
