@@ -150,7 +150,7 @@ class Retries:
         is_still = probe.cluster == (accounts.demand_version, accounts.starts)
         if clock.monotonic() < probe.due or (is_still and probe.failures >= _TRIES_WHEN_STILL):
             return []
-        probe.woken = list(self._to_try(queue, served, probe.failures))
+        probe.woken = list(self._to_try(queue, served, probe.failures, is_still))
         probe.share, probe.cluster = queue.share, (accounts.demand_version, accounts.starts)
         probe.due = clock.monotonic() + min(2 ** min(probe.failures, 8), _LONGEST_PAUSE)
         probe.failures += bool(probe.woken)
@@ -166,19 +166,24 @@ class Retries:
         return min(math.inf if is_over else probe.due, of_age)
 
     def _to_try(
-        self, queue: Queue, served: Counter[Shape], failures: int
+        self, queue: Queue, served: Counter[Shape], failures: int, is_still: bool
     ) -> Iterator[tuple[Shape, Job]]:
         """The first job of each shape, and more of a shape for which that has worked."""
         if not (queue.share.beyond(queue.use) or queue.guaranteed.beyond(queue.use)):
             return
         by_shape = queue.line.by_shape.items()
         for shape, alike in nsmallest(_SHAPES_TRIED, by_shape, key=lambda each: each[1][0].order):
-            ask = Ask.of(queue, [alike[0].first])  # the least that a gang could need
+            least = islice(alike[0].waiting.values(), shape.pods if shape.needs else 1)
+            ask = Ask.of(queue, list(least))
             if not Reclaim(self.handle, self.accounts, self.shares, ask).may_reclaim:
                 continue
             if jobs := [job for job in islice(alike, _JOBS_LOOKED_AT) if not _has_room(job)]:
-                # The first may be stuck for a reason of its own, so the others take turns too.
-                chosen = [*jobs[: max(_GROWTH * served[shape], 1)], jobs[failures % len(jobs)]]
+                # One that is asleep has failed as any of its shape would, and would do so again.
+                first = [] if is_still and jobs[0].is_asleep else jobs[:1]
+                chosen = [*first, *jobs[: _GROWTH * served[shape]]]
+                # Otherwise it may be stuck for a reason of its own, so the others take turns too.
+                if not jobs[0].is_asleep or (shape.is_gang and failures % len(jobs)):
+                    chosen.append(jobs[failures % len(jobs)])
                 yield from ((shape, job) for job in dict.fromkeys(chosen))
 
 
