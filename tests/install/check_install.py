@@ -1,5 +1,6 @@
 """Installs as a user would. That needs a package index, so only `make install-test` runs it."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,9 @@ def test_a_fresh_install_schedules_a_pod(source, tmp_path, monkeypatch):
     programs = tmp_path / "venv" / "bin"
     install = [programs / "pip", "install", "--quiet", "--no-compile", source(tmp_path)]
     subprocess.run([*install, "--constraint", CHECKOUT / "constraints.txt"], check=True)
+
+    replayed = subprocess.check_output([programs / "pyscheduler", "replay", "--example"], text=True)
+    assert re.search(r"Jobs finished +(\d+) of \1\n", replayed)
 
     with ControlPlane(kubelet=False) as cluster:
         cluster.client.create_all([make_node("a"), make_pod("p")])
