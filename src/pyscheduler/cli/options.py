@@ -72,13 +72,18 @@ kubeconfig_option = click.option(
 context_option = click.option("--context", metavar="NAME", help="A context of the kubeconfig.")
 """Gives the command `context: str | None`."""
 
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help="A KubeSchedulerConfiguration. By default, the default plugins.",
-)
-"""Gives the command `config: Path | None`."""
+
+def config_option_defaulting_to(default: str) -> Callable[[_Command], _Command]:
+    """Gives the command `config: Path | None`."""
+    return click.option(
+        "--config",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="FILE",
+        help=f"A KubeSchedulerConfiguration. By default, {default}.",
+    )
+
+
+config_option = config_option_defaulting_to("the default plugins")
 
 output_option = click.option(
     "-o",

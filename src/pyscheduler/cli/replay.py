@@ -28,7 +28,10 @@ _FILE = click.Path(path_type=Path, readable=False, allow_dash=True)
 @click.option(
     "--jobs", type=_FILE, metavar="FILE", help="A CSV of jobs, or finished pods from kubectl."
 )
-@scenario.options_of_the_cluster("Start from a small example cluster, and a week of its jobs.")
+@scenario.options_of_the_cluster(
+    "Start from a small example cluster, and a week of its jobs.",
+    f"the shipped profile {SHIPPED_PROFILE}",
+)
 @scenario.options_of_the_run
 @click.option(
     "--compare-with",
@@ -48,7 +51,7 @@ _FILE = click.Path(path_type=Path, readable=False, allow_dash=True)
 def replay(**flags: Any) -> None:
     """Play jobs over time with the engine and plugins that `run` uses, and tell how long they wait.
 
-    Without --config it uses the shipped profile pyscheduler-gpu. Nothing is written anywhere.
+    Nothing is written anywhere.
 
     Try: pyscheduler replay --example
     """

@@ -42,7 +42,7 @@ def _all_of(*decorators: _Decorator) -> _Decorator:
     return lambda command: reduce(lambda so_far, each: each(so_far), decorators[::-1], command)
 
 
-def options_of_the_cluster(example_help: str) -> _Decorator:
+def options_of_the_cluster(example_help: str, default_config: str) -> _Decorator:
     return _all_of(
         options.files_option,
         click.option("--example", is_flag=True, help=example_help),
@@ -54,7 +54,7 @@ def options_of_the_cluster(example_help: str) -> _Decorator:
         click.option(
             "-n", "--namespace", help="For objects that name none: default, or the live context's."
         ),
-        options.config_option,
+        options.config_option_defaulting_to(default_config),
         options.plugin_dir_option,
         options.kubernetes_version_option("the live API server's, or else the newest kubelet's"),
         click.option(

@@ -29,7 +29,7 @@ _PENDING_EXIT_CODE = 3
 
 
 @click.command()
-@scenario.options_of_the_cluster("Start from a small example cluster.")
+@scenario.options_of_the_cluster("Start from a small example cluster.", "the default plugins")
 @click.option(
     "--fit",
     metavar="FILE|NAME",

@@ -129,6 +129,8 @@ class Allocation:
             is_held = await hold_for_pod(self.planner, profile, pod)
             failure = replace(failure, nomination=None if is_held else "")
             message = message.removesuffix(".") + KEPT if is_held else message
+        if failure.nomination is not None and pod.uid in profile.room.held_for:
+            profile.room.publish(pod, "")  # at once, or its message would tell of that room
         message = profile.with_wait_described(message, pod)
         return failure if message is failure.message else replace(failure, message=message)
 

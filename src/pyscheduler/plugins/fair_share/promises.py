@@ -45,7 +45,7 @@ class Promises:
         self._evict_after = evict_after
         self._tries = WeakKeyDictionary[Queue, dict[Job, _Try]]()
         self._in_doubt: set[str] = set()
-        """The held nodes on which a pod has been bound since the last review."""
+        """The nodes on which room has been taken or promised since the last review."""
         handle.watch(NODES, self._node_changed)
         handle.watch(PODS, self._pod_changed)
 
@@ -124,7 +124,9 @@ class Promises:
         if start is not None:
             held = (each for each in job.waiting.values() if each.holding is Holding.HELD)
             nodes = frozenset(each.node_name for each in held)
-            self._tries.setdefault(queue, {})[job] = _Try(now, start, nodes, start + _ON_TIME)
+            tries = self._tries.setdefault(queue, {})
+            self._in_doubt |= nodes - tries[job].nodes if job in tries else nodes
+            tries[job] = _Try(now, start, nodes, start + _ON_TIME)
             job.use_ahead = self.use_at(queue, start)
         elif self._accounts.timed and job in self._overtaking.first_in_need(queue):
             self._tries.setdefault(queue, {})[job] = _Try(now)
@@ -163,11 +165,10 @@ class Promises:
         charge = self._accounts.charges.get(pod.uid)
         if charge and charge.is_on_a_node and abs(stated_end(charge) - self._now()) <= _ON_TIME:
             return
-        for job, last in self._all_tries():
-            if pod.uid not in job.waiting:
-                wait = (last.start or last.at) - last.at
-                pause = max(_LEAST_PAUSE, _PART_OF_THE_WAIT * wait)
-                last.due = min(last.due, last.at + pause * (pod.spec.node_name not in last.nodes))
+        for _, last in self._all_tries():
+            wait = (last.start or last.at) - last.at
+            pause = max(_LEAST_PAUSE, _PART_OF_THE_WAIT * wait)
+            last.due = min(last.due, 0 if pod.spec.node_name in last.nodes else last.at + pause)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if self._tries and new and new.spec.node_name and not (old and old.spec.node_name):

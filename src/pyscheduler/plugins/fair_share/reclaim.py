@@ -14,7 +14,7 @@ from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts, Size, devices_or_all, is_device, size_of
 from pyscheduler.plugins.fair_share.asks import Ask, Standing
 from pyscheduler.plugins.fair_share.floors import Floor, Round, floors_for
-from pyscheduler.plugins.fair_share.jobs import Charge, VictimClass
+from pyscheduler.plugins.fair_share.jobs import Charge, Shape, VictimClass
 from pyscheduler.plugins.fair_share.shares import Shares
 from pyscheduler.plugins.fair_share.tree import Queue
 
@@ -77,6 +77,27 @@ class Reclaim:
     @property
     def may_reclaim(self) -> bool:
         return self.is_worth(Round.ACROSS_SHARE) or self.is_worth(Round.DOWN_TO_GUARANTEE)
+
+    def is_out_of_reach(self, shape: Shape) -> bool:
+        """Whether sums rule it out. One that would pass its share gets only others' surpluses."""
+        ask, tree, nodes = self.ask, self._accounts.tree, self._handle.nodes
+        if ask is None or tree.has_pools or any(each.running for each in ask.queue.path[1:]):
+            return False
+        name, *others = {name for level in ask.queue.path for name in ask.contested(level)} or [""]
+        standings = (ask.standing(level, [name]) for level in ask.queue.path)
+        if others or name not in dict(shape.needs) or max(standings) >= Standing.WITHIN_SHARE:
+            return False
+        pods = nodes.pods()
+        may_go = pods.subset(pods.leaving | (pods.priority < (shape.priority or 0)))
+        free = nodes.allocatable(name) - nodes.without_pods(may_go).requested(name)
+        donors = (
+            other
+            for level in ask.queue.path
+            for other in (level.parent.children if level.parent else tree.tops)
+            if other is not level
+        )
+        surplus = sum(max(each.use[name] - each.share[name], 0) for each in donors)
+        return bool(free.clip(min=0).sum() + surplus < ask.amounts[name])
 
     def evictable(self, pod: Pod, pods: Pods, round_: Round) -> Mask:
         allowed = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)

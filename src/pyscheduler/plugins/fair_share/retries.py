@@ -175,7 +175,8 @@ class Retries:
         for shape, alike in nsmallest(_SHAPES_TRIED, by_shape, key=lambda each: each[1][0].order):
             least = islice(alike[0].waiting.values(), shape.pods if shape.needs else 1)
             ask = Ask.of(queue, list(least))
-            if not Reclaim(self.handle, self.accounts, self.shares, ask).may_reclaim:
+            search = Reclaim(self.handle, self.accounts, self.shares, ask)
+            if not search.may_reclaim or search.is_out_of_reach(shape):
                 continue
             if jobs := [job for job in islice(alike, _JOBS_LOOKED_AT) if not _has_room(job)]:
                 # One that is asleep has failed as any of its shape would, and would do so again.
