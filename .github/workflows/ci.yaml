@@ -25,6 +25,7 @@ jobs:
         - {python: "3.13", goal: unit}
         - {python: "3.11", goal: e2e KUBERNETES_VERSION=1.31.4}
         - {python: "3.11", goal: e2e-kind}
+        - {python: "3.11", goal: page-test}
     steps:
     - uses: actions/checkout@v5
       with:
