@@ -6,11 +6,9 @@ MIT licence, and were published with "ElasticFlow" (ASPLOS 2023).
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from math import ceil, isnan, nan
 from pathlib import Path
 from statistics import mean
@@ -26,6 +24,17 @@ MOST_OF_STRICTS_WAIT = 0.6
 POLICIES = ("Strict", "Greedy", "Backfill")
 RUN_TIMES = {"true": 1, "threefold": 3, "none": None}
 """What a job states, as a multiple of its duration."""
+
+# A process's peak memory is never below its parent's, so the parent must not hold the traces.
+MEASURE = """
+import resource, subprocess, sys, time
+
+started = time.perf_counter()
+status = subprocess.call(sys.argv[2:], stdout=open(sys.argv[1], "w"))
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Job(NamedTuple):
@@ -91,21 +100,18 @@ def write_cluster(path, nodes, dequeue):
 
 
 def run_command(jobs, nodes, dequeue, overstated):
-    with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile() as output:
-        cluster, trace = Path(directory, "cluster.json"), Path(directory, "jobs.csv")
+    with tempfile.TemporaryDirectory() as directory:
+        cluster, trace, output = (Path(directory, each) for each in ("in.json", "jobs.csv", "out"))
         write_cluster(cluster, nodes, dequeue)
         write_jobs(trace, jobs, overstated)
         command = [sys.executable, "-m", "pyscheduler", "replay", "-f", cluster, "--jobs", trace]
-        started = time.perf_counter()
-        process = subprocess.Popen([*command, "-o", "json"], stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        if process.returncode or (report := json.load(output))["overall"]["finished"] != len(jobs):
-            raise click.ClickException(f"replay did not finish all {len(jobs):,} jobs")
-    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Run(report, seconds, usage.ru_utime + usage.ru_stime, peak)
+        measured = [sys.executable, "-c", MEASURE, output, *command, "-o", "json"]
+        process = subprocess.run(measured, stdout=subprocess.PIPE, check=False)
+        report = None if process.returncode else json.loads(output.read_bytes())
+    if not report or report["overall"]["finished"] != len(jobs):
+        raise click.ClickException(f"replay did not finish all {len(jobs):,} jobs")
+    seconds, cpu_seconds, peak = map(float, process.stdout.split())
+    return Run(report, seconds, cpu_seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def mean_waits(report):
