@@ -1,5 +1,6 @@
 """Stands in for a job's controller and kubelets: it starts, ends, and after an eviction returns."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +12,9 @@ from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, is_binding, key_of
 from pyscheduler.plugins.fair_share.wording import without_place
+
+_NAME = "replayed-job-"
+_MADE_UP_NAME = re.compile(f'gang "{_NAME}[0-9]+"')
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +43,7 @@ class Attempts:
     def submit(self, job: Job, on_end: Callable[[Attempt], None]) -> Attempt:
         stage, attempt = self._stage, Attempt(job.duration, on_end, unbound=job.pods)
         created = f"{stage.loop.now():%Y-%m-%dT%H:%M:%SZ}"
-        for pod in self._job_pods.of(job, f"replayed-job-{next(self._numbers)}", created):
+        for pod in self._job_pods.of(job, f"{_NAME}{next(self._numbers)}", created):
             namespace, name = key = key_of(pod)
             if namespace not in self._namespaces:
                 self._namespaces.add(namespace)
@@ -66,6 +70,7 @@ class Attempts:
         pods = (pod for pod in self.pods_of(attempt) if not pod["spec"].get("nodeName"))
         messages = (scheduled_condition(pod).get("message", "") for pod in pods)
         told = without_place(next(filter(None, messages), ""))
+        told = _MADE_UP_NAME.sub("the gang", told)
         return attempt.refusal or told or "it was still waiting at the end"
 
     def _follow(self, attempt: Attempt, old: Manifest | None, new: Manifest | None) -> None:

@@ -20,9 +20,11 @@ from pyscheduler.plugins.fair_share.run_times import expected_end, stated_end
 from pyscheduler.plugins.fair_share.tree import Queue
 
 _ON_TIME, _ROUNDING = 1.0, 0.001
-# An early end on a node that is not held seldom helps. It is looked into after this long, or
-# after this part of the wait.
+# An early end in another queue, on a node that is not held, seldom helps. It is looked into after
+# this long, or after this part of the wait.
 _LEAST_PAUSE, _PART_OF_THE_WAIT = 60.0, 0.1
+# Early ends are not looked into for this many times as long as the last promises took to make.
+_REST_FACTOR = 10
 
 
 @dataclass
@@ -46,6 +48,9 @@ class Promises:
         self._tries = WeakKeyDictionary[Queue, dict[Job, _Try]]()
         self._in_doubt: set[str] = set()
         """The nodes on which room has been taken or promised since the last review."""
+        self.has_news = False
+        """Whether a pod has ended early since `stale` was last asked."""
+        self._began = self._rests_until = 0.0
         handle.watch(NODES, self._node_changed)
         handle.watch(PODS, self._pod_changed)
 
@@ -55,7 +60,8 @@ class Promises:
         """Nothing unless it is this job's turn to be promised a start."""
         if ask.job is None or ask.job not in self._overtaking.first_in_need(ask.queue):
             return {}
-        now, running = self._now(), self._handle.nodes.pods()
+        now = self._began = self._now()
+        running = self._handle.nodes.pods()
         leaving = (each for each in running.subset(running.leaving) if each.terminating)
         pods = [*(each.pod for each in self._accounts.timed.values()), *leaving]
         ends = {each.uid: self._end_of(each, now) for each in pods}
@@ -121,6 +127,9 @@ class Promises:
 
     def note_failure(self, queue: Queue, job: Job) -> None:
         start, now = self.start_of(job), self._now()
+        if self._began:
+            self._rests_until = max(self._rests_until, now) + _REST_FACTOR * (now - self._began)
+            self._began = 0
         if start is not None:
             held = (each for each in job.waiting.values() if each.holding is Holding.HELD)
             nodes = frozenset(each.node_name for each in held)
@@ -150,6 +159,7 @@ class Promises:
 
     def stale(self) -> Iterator[Job]:
         now, in_doubt, self._in_doubt = self._now(), self._in_doubt, set()
+        self.has_news = False
         for job, last in self._all_tries():
             if last.due <= now or any(self._is_short(each, last) for each in last.nodes & in_doubt):
                 last.due, last.is_under_way = math.inf, True
@@ -165,10 +175,13 @@ class Promises:
         charge = self._accounts.charges.get(pod.uid)
         if charge and charge.is_on_a_node and abs(stated_end(charge) - self._now()) <= _ON_TIME:
             return
-        for _, last in self._all_tries():
-            wait = (last.start or last.at) - last.at
-            pause = max(_LEAST_PAUSE, _PART_OF_THE_WAIT * wait)
-            last.due = min(last.due, 0 if pod.spec.node_name in last.nodes else last.at + pause)
+        self.has_news, its_queue = True, self._accounts.queue_of(charge)
+        for queue, tries in self._tries.items():
+            for last in tries.values():
+                wait = (last.start or last.at) - last.at
+                is_near = pod.spec.node_name in last.nodes or (queue is its_queue and wait)
+                pause = 0 if is_near else max(_LEAST_PAUSE, _PART_OF_THE_WAIT * wait)
+                last.due = min(last.due, max(last.at + pause, self._rests_until))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if self._tries and new and new.spec.node_name and not (old and old.spec.node_name):

@@ -201,7 +201,7 @@ class Reclaim:
         is_young = old_enough_at > self._handle.clock.now().timestamp()
         if is_young.any():
             among[timed[is_young]] = False
-            self.retry_at = min(self.retry_at, old_enough_at[is_young].min())
+            self.retry_at = min(self.retry_at, float(old_enough_at[is_young].min()))
             # Not for those that started later, or under churn it would wait for ever.
             came_at = self.ask.job.came_at if self.ask and self.ask.job else math.inf
             is_by_share = round_ < Round.DOWN_TO_GUARANTEE

@@ -106,7 +106,8 @@ class Retries:
                 self.wake(job for job in queue.line if job.obstacle is Obstacle.CLOSED_POOL)
             if hold := self.overtaking.next_for_a_hold(queue):
                 times.append(hold[0])
-                to_hold += [hold[1]] * (hold[0] <= self.handle.clock.monotonic())
+                if hold[0] <= self.handle.clock.monotonic():
+                    to_hold.append(hold[1])
         to_hold.sort(key=lambda job: job.hold_tried_at)
         for job in to_hold[:_HOLDS_PER_REVIEW]:
             self.overtaking.ask_for_a_hold(job)
@@ -124,11 +125,12 @@ class Retries:
 
     def _look(self) -> None:
         self.accounts.sync()
-        self._will_look, has_woken = False, False
+        self._will_look = False
+        has_woken = self.promises.has_news and self.wake(self.promises.stale())
         while self._moved:
             queue = self._moved.pop()
             self._unblock(queue)
-            has_woken |= self.wake(self.promises.to_try(queue))
+            has_woken = self.wake(self.promises.to_try(queue)) or has_woken
         # A job that is about to be promised room comes before those that would take it.
         if not has_woken and (job := self.sleepers.next_to_wake()):
             self.wake([job])

@@ -21,8 +21,11 @@ class TurnOrder:
         self._moved = accounts.follow()
 
     def next_of(self, candidates: Container[str]) -> str | None:
-        self._shares.refresh()
+        self._accounts.sync()
         shares, tree = self._shares, self._accounts.tree
+        if len(tree.queues) == 1 or not any(top.waiting for top in tree.tops):
+            return _first(tree.tops, candidates)  # which needs no shares
+        shares.refresh()
         if self._version != shares.version:
             self._version = shares.version
             self._moved.clear()
