@@ -1,10 +1,6 @@
 """The deployed scheduler and controller, seen from outside."""
 
-import contextlib
-
-from prometheus_client.parser import text_string_to_metric_families
-from urllib3.connection import HTTPSConnection
-
+from e2e import probes
 from e2e.cluster import condition
 from pyscheduler.testing import wait_for
 
@@ -60,12 +56,8 @@ class Deployed:
         return self._target.port(self._seen[replica])
 
     def get(self, replica, path, token=None):
-        # It signs its own certificate, so there is nothing to verify it by.
-        port = self.port(replica)
-        connection = HTTPSConnection("127.0.0.1", port, cert_reqs="CERT_NONE", timeout=60)
-        with contextlib.closing(connection):
-            connection.request("GET", path, headers=token and {"Authorization": f"Bearer {token}"})
-            return connection.getresponse()
+        headers = token and {"Authorization": f"Bearer {token}"}
+        return probes.get(self.port(replica), path, headers, timeout=60)
 
 
 class Scheduler(Deployed):
@@ -84,7 +76,5 @@ class Scheduler(Deployed):
         return leader
 
     def metric(self, replica, name):
-        response = self.get(replica, "/metrics", self.token)
-        assert response.status == 200, response.data
-        families = text_string_to_metric_families(response.data.decode())
-        return sum(each.value for f in families for each in f.samples if each.name == name)
+        found = probes.samples(self.get(replica, "/metrics", self.token), name)
+        return sum(each.value for each in found if each.name == name)

@@ -3,14 +3,13 @@
 import json
 import os
 import subprocess
-import sys
 import tomllib
 
 import pytest
 import yaml
 
 from e2e.tools import CHECKOUT, DEPLOY, by_kind_and_name, kustomize, locate, run
-from tests.support import docs
+from tests.support import docs, forked
 
 MONITORING = {"monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True}}
 BATCH = {"batch": {"enabled": True}}
@@ -299,7 +298,7 @@ def test_the_shipped_configuration_is_valid(folder, profile):
     plugins = [f"--plugin-dir={DEPLOY / 'plugins'}"] if "plugin" in folder else []
     file = DEPLOY / folder / "config.yaml"
 
-    printed = run(sys.executable, "-m", "pyscheduler", "validate", file, *plugins)
+    printed = forked.output("validate", file, *plugins)
 
     assert profile in printed
 

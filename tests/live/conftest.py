@@ -48,7 +48,7 @@ def proxy(cluster):
 @pytest.fixture
 def run_scheduler(cluster):
     """Starts `pyscheduler run`; the arguments are SchedulerProcess's."""
-    return functools.partial(SchedulerProcess, cluster)
+    return functools.partial(SchedulerProcess, cluster, fork=True)
 
 
 @pytest.hookimpl(wrapper=True)

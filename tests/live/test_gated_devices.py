@@ -39,7 +39,7 @@ def control_plane():
         cluster.client.create(device_class(extendedResourceName=GPU))
         # 1.35 is the first to show where a pod waits.
         args = ["--kubernetes-version=1.35"]
-        SchedulerProcess(cluster, args=args, kubeconfig=shipped_identity(cluster))
+        SchedulerProcess(cluster, args=args, kubeconfig=shipped_identity(cluster), fork=True)
         yield cluster
 
 

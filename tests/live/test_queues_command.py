@@ -1,8 +1,6 @@
 """`queues`, and Queues in snapshots, on a real control plane."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -10,21 +8,16 @@ from pyscheduler.offline.manifests.validation import Invalid, check
 from pyscheduler.plugins.fair_share.objects import QUEUES
 from pyscheduler.testing import wait_for
 from pyscheduler.testing.client import ApiError
-from tests.support import crds
+from tests.support import crds, forked
 from tests.support.batch import GPU
 from tests.support.queues import gpu_nodes, queue, sharing_config, team_pods
 from tests.support.rules import namespace
 
-
-def pyscheduler(*args):
-    command = [sys.executable, "-m", "pyscheduler", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+pyscheduler = forked.run
 
 
 def answer(*args):
-    result = pyscheduler(*args, "-o", "json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    return json.loads(forked.output(*args, "-o", "json"))
 
 
 def figures(standing):

@@ -19,12 +19,13 @@ from pyscheduler.testing.builders import make_node, make_pod
 from tests.parity.generators import make_scenario
 from tests.parity.scenario import claim_names, key_of, unbound_claims
 from tests.parity.stored import StoredObjects
+from tests.support import forked
 
 ENDINGS = ("Successfully bound", "Unable to schedule", "Error scheduling")
 
 
 def pyscheduler(*args):
-    return subprocess.check_output([sys.executable, "-m", "pyscheduler", *args], text=True)
+    return forked.output(*args)
 
 
 def save_snapshot(kubeconfig, path):

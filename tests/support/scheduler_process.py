@@ -1,14 +1,13 @@
 """`pyscheduler run` as a child process, seen from outside."""
 
-import contextlib
 import json
 import sys
 
-from prometheus_client.parser import text_string_to_metric_families
-from urllib3.connection import HTTPSConnection
 from urllib3.exceptions import HTTPError
 
+from e2e import probes
 from pyscheduler.testing.processes import on_free_port
+from tests.support import forked
 
 OPEN_PATHS = "/healthz,/livez,/readyz,/metrics"
 
@@ -16,7 +15,7 @@ OPEN_PATHS = "/healthz,/livez,/readyz,/metrics"
 class SchedulerProcess:
     """Starts at once. `config` holds KubeSchedulerConfiguration fields; `args` come last.
 
-    `ready=False` returns without waiting for /readyz.
+    `ready=False` returns without waiting for /readyz. `fork` spares it the imports.
     """
 
     def __init__(
@@ -30,9 +29,10 @@ class SchedulerProcess:
         verbosity=3,
         env=None,
         ready=True,
+        fork=False,
     ):
         command = [
-            *(sys.executable, "-m", "pyscheduler", "run"),
+            "run",
             *("--kubeconfig", kubeconfig or cluster.kubeconfig),
             *("--config", cluster.write_scheduler_config(config or {})),
             *("--bind-address", "127.0.0.1"),
@@ -45,7 +45,11 @@ class SchedulerProcess:
         def start(port):
             self.port = port
             whole = [*command, "--secure-port", str(port), *args]
-            self.process = cluster.spawn("pyscheduler", whole, env)
+            if fork:
+                self.process = forked.spawn(cluster, whole, env)
+            else:
+                python = sys.executable, "-m", "pyscheduler"
+                self.process = cluster.spawn("pyscheduler", [*python, *whole], env)
             if ready:
                 self.wait_until_ready()
 
@@ -57,11 +61,7 @@ class SchedulerProcess:
 
     def get(self, path, headers=None):
         """The response, with `.status` and `.data`."""
-        # The scheduler signs its own certificate, so there is nothing to verify it by.
-        connection = HTTPSConnection("127.0.0.1", self.port, cert_reqs="CERT_NONE", timeout=10)
-        with contextlib.closing(connection):
-            connection.request("GET", path, headers=headers)
-            return connection.getresponse()
+        return probes.get(self.port, path, headers, timeout=10)
 
     def is_ready(self):
         try:
@@ -72,17 +72,14 @@ class SchedulerProcess:
     def wait_until_ready(self, timeout=60):
         self.process.wait_until(self.is_ready, timeout)
 
-    def samples(self):
-        response = self.get("/metrics")
-        assert response.status == 200, response.data
-        families = text_string_to_metric_families(response.data.decode())
-        return [sample for family in families for sample in family.samples]
+    def samples(self, prefix=""):
+        return probes.samples(self.get("/metrics"), prefix)
 
     def metric(self, name, /, **labels):
         """The sum of the samples with this name and at least these labels; 0 if there are none."""
         return sum(
             sample.value
-            for sample in self.samples()
+            for sample in self.samples(name)
             if sample.name == name and labels.items() <= sample.labels.items()
         )
 

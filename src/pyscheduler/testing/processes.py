@@ -106,25 +106,34 @@ class ProcessGroup:
             process_group=0,
         )
 
+    @property
+    def id(self) -> int:
+        return self._reaper.pid
+
+    def new_log(self, name: str) -> Path:
+        handle, path = tempfile.mkstemp(".log", f"{name}-", self.directory)
+        os.close(handle)
+        return Path(path)
+
     def spawn(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
     ) -> Process:
-        handle, log_path = tempfile.mkstemp(".log", f"{name}-", self.directory)
-        with open(handle, "wb") as log:
+        log_path = self.new_log(name)
+        with log_path.open("wb") as log:
             popen = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env={**os.environ, **(env or {})},
-                process_group=self._reaper.pid,
+                process_group=self.id,
             )
-        process = Process(name, popen, Path(log_path))
+        process = Process(name, popen, log_path)
         self.processes.append(process)
         return process
 
     def close(self) -> None:
-        os.killpg(self._reaper.pid, signal.SIGKILL)
+        os.killpg(self.id, signal.SIGKILL)
         self._reaper.communicate()
         for process in self.processes:
             process.kill()

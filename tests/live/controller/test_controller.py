@@ -154,7 +154,7 @@ def test_a_gang_that_the_shipped_scheduler_cannot_complete_says_so(controller, i
     config = yaml.safe_load((DEPLOY / "batch" / "config.yaml").read_text())
     token = installed.service_account_token("pyscheduler", "pyscheduler")
     kubeconfig = installed.write_kubeconfig(token=token)
-    scheduler = SchedulerProcess(installed, config, kubeconfig=kubeconfig)
+    scheduler = SchedulerProcess(installed, config, kubeconfig=kubeconfig, fork=True)
 
     wait_for_status(client, GROUP, "split", phase="Unknown", running=1)
     client.create(make_node("b", cpu=1))

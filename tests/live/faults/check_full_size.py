@@ -3,6 +3,7 @@
 The times are printed and not asserted, since they depend on the machine.
 """
 
+import functools
 import signal
 import time
 from datetime import datetime
@@ -26,6 +27,12 @@ from tests.support.docs import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 RUNS = range(3)
+
+
+@pytest.fixture
+def run_scheduler(run_scheduler):
+    """The figures are to be those of a process that is started as a user's is."""
+    return functools.partial(run_scheduler, fork=False)
 
 
 @pytest.fixture
@@ -119,4 +126,4 @@ def test_ten_relists_of_5000_large_pods(client, proxy, start_leader, figure):
 
 @pytest.mark.parametrize("run", range(20))
 def test_the_api_server_is_killed_in_mid_backlog(cluster, proxy, run_scheduler, run):
-    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler)
+    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler, nodes=200)

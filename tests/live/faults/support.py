@@ -40,7 +40,9 @@ def create_backlog(client, nodes, left_over=1):
 
 def assert_backlog_fills_every_node_exactly(client, nodes):
     def settled():
-        pending = client.list("Pod", fields="spec.nodeName=")
+        # Two say enough, and listing a backlog over and over would slow it down.
+        page = client.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName%3D&limit=2")
+        pending = page.json()["items"]
         conditions = [each for pod in pending for each in pod["status"].get("conditions", ())]
         return len(pending) == len(conditions) <= 1
 
@@ -56,9 +58,9 @@ def renewal_times(proxy):
     return [request.time for request in proxy.seen("PUT", "/leases/")]
 
 
-def kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler):
-    create_backlog(cluster.client, 200)
-    proxy.on("POST", "/binding$", times=700).delay(0)
+def kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler, nodes):
+    create_backlog(cluster.client, nodes)
+    proxy.on("POST", "/binding$", times=4 * nodes - 100).delay(0)
     last = proxy.on("POST", "/binding$", times=None).hold()  # or the backlog might end first
     scheduler = run_scheduler(kubeconfig=proxy.kubeconfig, verbosity=2, ready=False)
     wait_for(lambda: BOUND in scheduler.log(), what="the first Binding")
@@ -66,7 +68,7 @@ def kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler):
     last.release()
     wait_for(lambda: scheduler.log_entries("Repeating a Binding"))
     cluster.restart_apiserver()
-    assert_backlog_fills_every_node_exactly(cluster.client, 200)
+    assert_backlog_fills_every_node_exactly(cluster.client, nodes)
 
 
 def relist_large_pods(client, proxy, start_leader, count, budget_mib):
@@ -81,7 +83,7 @@ def relist_large_pods(client, proxy, start_leader, count, budget_mib):
     client.create_all(make_node(f"n{index}") for index in range(50))
     client.create_all(map(large_pod, range(count)))
     assert len(client.request("GET", "/api/v1/namespaces/default/pods/p0").data) > 7000
-    leader = start_leader(FREQUENT_RENEWALS)
+    leader = start_leader(FREQUENT_RENEWALS, fork=False)  # or less of it would be resident
     client.create(make_pod("first"))
     wait_until_bound(client, "first")
 

@@ -74,7 +74,7 @@ def test_a_rotated_token_and_certificate_cost_no_leadership(
 def test_no_node_is_overfilled_when_the_api_server_is_killed_in_mid_backlog(
     cluster, proxy, run_scheduler
 ):
-    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler)
+    kill_apiserver_in_mid_backlog(cluster, proxy, run_scheduler, nodes=60)
 
 
 def test_a_backlog_outlasts_throttling_errors_lost_replies_and_a_restart_of_etcd(
@@ -163,7 +163,7 @@ def test_api_groups_that_the_server_lacks_switch_off_only_what_needs_them():
         client = cluster.client
         client.create({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1})
         client.create_all([make_node("a"), make_pod("victim", cpu=3, node="a")])
-        scheduler = SchedulerProcess(cluster, leader_elect=True)
+        scheduler = SchedulerProcess(cluster, leader_elect=True, fork=True)
         client.create(make_pod("preemptor", cpu=3, priorityClassName="high"))
         assert wait_until_bound(client, "preemptor") == "a"
         assert scheduler.log_entries("The API server does not serve this resource")

@@ -2,12 +2,11 @@
 
 import json
 import signal
-import subprocess
-import sys
 
 import pytest
 
 from pyscheduler.testing import make_node, make_pod, wait_for
+from tests.support import forked
 
 SAYS_ITS_VERSION = """
 from pyscheduler.framework import Plugin, Status
@@ -90,8 +89,9 @@ def test_a_server_that_only_hides_its_version_is_served(proxy, run_scheduler):
 
 def test_the_commands_that_read_a_cluster_follow_its_server(client, proxy, states, tmp_path):
     def pyscheduler(*args, live=("--kubeconfig", proxy.kubeconfig)):
-        command = [sys.executable, "-m", "pyscheduler", *args, *live, "-o", "json"]
-        return subprocess.run(command, capture_output=True, text=True, check=True)
+        result = forked.run(*args, *live, "-o", "json")
+        assert result.returncode == 0, result.stderr
+        return result
 
     def version(*args, **options):
         return json.loads(pyscheduler(*args, **options).stdout)["kubernetesVersion"]

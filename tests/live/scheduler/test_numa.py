@@ -1,11 +1,8 @@
-import subprocess
-import sys
-
 from e2e.tools import DEPLOY
 from pyscheduler.testing import make_node
+from tests.support import forked
 from tests.support.numa import guaranteed, topology
 
-PYSCHEDULER = (sys.executable, "-m", "pyscheduler")
 KIND = "NodeResourceTopology"
 ENABLED = {"multiPoint": {"enabled": [{"name": "NodeResourceTopologyMatch"}]}}
 
@@ -31,7 +28,7 @@ def test_a_pod_that_fits_no_zone_waits_for_each_kind_of_cure(cluster, client, po
     refused("a")
     config = cluster.write_scheduler_config({"profiles": [{"plugins": ENABLED}]})
     options = ["--kubeconfig", str(cluster.kubeconfig), "--config", str(config)]
-    explained = subprocess.check_output([*PYSCHEDULER, "explain", "a", *options], text=True)
+    explained = forked.output("explain", "a", *options)
     finding = "container c0 needs 5 cpu in one NUMA zone: node-0 has 4 cpu; node-1 has 4 cpu"
     assert finding in " ".join(explained.split())
     client.patch(KIND, "n", {"zones": topology("n", 4, 6)["zones"]})

@@ -1,12 +1,11 @@
 """Volcano's PodGroups on a real API server, with the shipped rights. The test is the controller."""
 
 import json
-import sys
 
 import pytest
 
-from e2e.tools import run
 from pyscheduler.testing import wait_for
+from tests.support import forked
 from tests.support.batch import slots
 from tests.support.volcano import API_VERSION, CONFIG, CRDS, volcano_group, worker, workers
 
@@ -57,7 +56,7 @@ def test_a_job_through_its_whole_life(cluster, client, pods, start, kubeconfig):
     # The arg's watches of ended pods add none to an offline run.
     config = cluster.write_scheduler_config(CONFIG)
     options = ["--from-cluster", "--kubeconfig", cluster.kubeconfig, "--config", config]
-    simulated = run(sys.executable, "-m", "pyscheduler", "simulate", *options, "-o", "json")
+    simulated = forked.output("simulate", *options, "-o", "json")
     assert sorted(pod["name"] for pod in json.loads(simulated)["pods"]) == ["g-1", "g-2", "g-3"]
 
     # To restart a Job, its controller deletes the pods and the group, and makes the group again.
