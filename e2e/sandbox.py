@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import time
 
 from e2e.cluster import HOSTNAME, condition
 from e2e.scheduler import TEST_PREFIX
@@ -125,7 +126,14 @@ class Sandbox:
         return self.cluster.list("Pod", self.name, label_selector=f"app={app}")
 
     def wait(self, check, what):
-        return wait_for(check, _PATIENCE, what)
+        def check_and_rest():
+            # A check may run kubectl, so in a long wait the checks come further apart.
+            if not (result := check()):
+                time.sleep(min((time.monotonic() - began) / 10, 1))
+            return result
+
+        began = time.monotonic()
+        return wait_for(check_and_rest, _PATIENCE, what)
 
     def status(self, kind, name, **fields):
         """Waits for the object's status to have these."""

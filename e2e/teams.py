@@ -31,8 +31,10 @@ class Team:
             subjects=[{"kind": "User", "name": self.queue}],
         )
         self.user = sandbox.cluster.seen_by(self.queue)
-        sandbox.wait(self._may_list_pod_groups, "the user's rights")
-        sandbox.wait(lambda: self.row()["READY"] == "True", f"{self.queue} to be ready")
+
+    def wait_until_ready(self):
+        self._sandbox.wait(self._may_list_pod_groups, "the user's rights")
+        self._sandbox.wait(lambda: self.row()["READY"] == "True", f"{self.queue} to be ready")
 
     def pod_spec(self, **fields):
         resources = {"requests": {"cpu": "1m", "memory": "8Mi"}, "limits": {GPU: 1}}

@@ -33,18 +33,20 @@ def company(sandboxes):
         nodes = home.nodes[:2]
         for node in nodes:
             home.advertise(node, GPU, GPUS_PER_NODE)
-        for department, teams in DEPARTMENTS.items():
-            spec = {"guaranteed": {GPU: sum(teams.values())}}
+        for department, guarantees in DEPARTMENTS.items():
+            spec = {"guaranteed": {GPU: sum(guarantees.values())}}
             parent = home.create_global("Queue", f"{home.name}-{department}", spec=spec)
             company[department] = parent
-            for name, guaranteed in teams.items():
+            for name, guaranteed in guarantees.items():
                 sandbox = stack.enter_context(sandboxes())
                 company[name] = Team(sandbox, name, parent, guaranteed, nodes)
+        teams = [each for each in company.values() if isinstance(each, Team)]
+        for team in teams:  # only now, so that one round of status writes does for all
+            team.wait_until_ready()
         yield SimpleNamespace(**company)
         # Else a waiting job may reclaim from a namespace that is being deleted, which is forbidden.
-        for teams in DEPARTMENTS.values():
-            for name in teams:
-                company[name].stop()
+        for team in teams:
+            team.stop()
 
 
 def place(ordinal, team, used, share):
@@ -92,12 +94,12 @@ def test_four_teams_borrow_and_take_back_through_a_failover(cluster, scheduler, 
         vision.user.patch("Pod", name, relabel, vision.namespace)
     old_leader = scheduler.leader()
     cluster.delete("Pod", old_leader, NAMESPACE)
+    assert scheduler.leader() != old_leader  # first, or the old one might do the reclaiming
     search.submit("index")
     ads.submit("rank-0")
 
     search.wait_until_it_runs(2)
     ads.wait_until_it_runs(2)
-    assert scheduler.leader() != old_leader
     vision.wait_until_shown(guaranteed=4, used=4, borrowed=0, waiting=8)
     vision.wait_until_told(JOB_SIZE, place("4th", vision, 4, 4))
     victims |= victims_of(search, vision, 2) | victims_of(ads, vision, 2)

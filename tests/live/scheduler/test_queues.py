@@ -58,10 +58,17 @@ class Teams:
     def summary(self, name):
         return self._client.get(QUEUE, name).get("status", {}).get("summary", {})
 
-    def reclaims(self):
-        events = self._client.list("Event", None)
-        notes = (each.get("message") or each.get("note") for each in events)
-        return [each for each in notes if each.startswith("Reclaimed for ")]
+    def staying(self, team):
+        bound = (each["metadata"] for each in self.pods() if "nodeName" in each["spec"])
+        return sum(each["namespace"] == team and "deletionTimestamp" not in each for each in bound)
+
+    def wait_for_reclaim(self, text):
+        def is_told():
+            events = self._client.list("Event", None)
+            notes = (each.get("message") or each.get("note") for each in events)
+            return any(each.startswith("Reclaimed for ") and text in each for each in notes)
+
+        wait_for(is_told, 30, f"a victim's event with {text!r}")
 
 
 @pytest.mark.usefixtures("kubelet")
@@ -80,10 +87,11 @@ def test_four_teams_in_two_departments_through_a_failover(cluster, client, start
 
     teams.submit("search", 4)
     teams.wait_for_use(vision=16, search=16)
+    teams.wait_for_reclaim("of queue search: product uses")  # a kill loses unwritten events
 
-    # The leader dies with victims on their way out.
+    # The leader dies with victims on their way out: all four, or half a gang might stay.
     teams.submit("nlp", 2)
-    wait_for(lambda: any("deletionTimestamp" in each["metadata"] for each in teams.pods()), 30)
+    wait_for(lambda: teams.staying("vision") == 4, 30, "two more of vision's jobs to be evicted")
     leader.kill()
     teams.submit("ads", 2)
     teams.wait_for_use(vision=8, nlp=8, search=8, ads=8)
@@ -107,9 +115,9 @@ def test_four_teams_in_two_departments_through_a_failover(cluster, client, start
     standing = f"in queue vision, which uses 8 of its share of 8 {GPU}"
     wait_for(lambda: standing in str(teams.pods()), 30, "a waiting pod's place")
     wait_for(lambda: teams.summary("vision").get("waiting") == "24", 30)
-    assert any("of queue search: product uses" in each for each in teams.reclaims())
-    assert any("of queue ads: ads uses" in each for each in teams.reclaims())
-    assert successor.metric("scheduler_fairshare_used", queue="product", resource=GPU) == 16
+    teams.wait_for_reclaim("of queue ads: ads uses")
+    product = {"queue": "product", "resource": GPU}
+    wait_for(lambda: successor.metric("scheduler_fairshare_used", **product) == 16, 30)
 
     # What falls idle is lent again, within the department first.
     for job in client.list("Job", "ads"):
