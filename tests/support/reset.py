@@ -18,6 +18,7 @@ KINDS = [
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition"),
     "Namespace",
 ]
+NUMEROUS = ("Pod", "Node", "Event")  # these go in one request for each namespace
 METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
@@ -44,6 +45,10 @@ class Baseline:
         with ThreadPoolExecutor(8) as threads:
             for kind, items in zip(KINDS, threads.map(self._list, KINDS), strict=True):
                 extra = [item for item in items if _identity(kind, item) not in self._kept]
+                if kind in NUMEROUS and len(extra) == len(items):
+                    for namespace in {item.get("namespace") for item in extra}:
+                        self._remove_all(kind, namespace)
+                    extra = [item for item in extra if item.get("finalizers")]
                 list(threads.map(self._remove, [kind] * len(extra), extra))
         wait_for(self._crds_are_gone, 60, "the CRDs to be deleted")
 
@@ -56,6 +61,10 @@ class Baseline:
         path = self._client.path(kind, None, None)
         items = self._client.request("GET", path, headers=METADATA_ONLY).json()["items"]
         return [item["metadata"] for item in items or ()]
+
+    def _remove_all(self, kind, namespace):
+        options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        self._client.request("DELETE", self._client.path(kind, None, namespace), options)
 
     def _remove(self, kind, metadata):
         name, namespace = metadata["name"], metadata.get("namespace")
