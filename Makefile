@@ -4,12 +4,12 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay parity clean
+.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay parity clean
 
-# Three workers, each with a control plane, fill two cores: the live tests spend half their time
-# waiting. GOGC lets the Go servers use memory in place of CPU.
+# Three workers run the live tests, which spend half their time waiting, and a fourth fills the two
+# cores with unit tests: see tests/conftest.py. GOGC lets the Go servers use memory in place of CPU.
 test: lint $(INSTALLED)  ## Lint, and the unit, live and end-to-end tests
-	GOGC=400 $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)  ## ruff, mypy and the import layers
 	$(BIN)/ruff check .
@@ -19,6 +19,9 @@ lint: $(INSTALLED)  ## ruff, mypy and the import layers
 
 unit: $(INSTALLED)  ## The tests that need no control plane
 	$(BIN)/pytest tests/unit $(ARGS)
+
+seeds: $(INSTALLED)  ## Gangs, quotas and queues through many more random histories than in `test`
+	HISTORY_SEEDS=$${HISTORY_SEEDS:-50} $(BIN)/pytest tests/unit/test_teams_and_jobs.py $(ARGS)
 
 live: $(INSTALLED)  ## The tests against real etcd and kube-apiserver
 	$(BIN)/pytest tests/live $(ARGS)

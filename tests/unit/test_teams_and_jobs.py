@@ -19,7 +19,7 @@ from tests.support.native_groups import OF_1_36, native_group
 from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, queue
 from tests.support.racks import PREFERRED, RACK, REQUIRED
 
-SEEDS = int(os.environ.get("HISTORY_SEEDS", "25"))
+SEEDS = int(os.environ.get("HISTORY_SEEDS", "10"))  # `make seeds` runs more
 NODES, GPUS = "wxyz", 3
 RACK_OF = dict(zip(NODES, "1122", strict=True))
 MIN = {"a": 5, "b": 4, "c": 3}
