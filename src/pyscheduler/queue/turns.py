@@ -49,14 +49,19 @@ class _Heads(Mapping[str, Pod]):
     tiers: tuple[_Heaps, ...]
     passing_over: Container[str]
     left_out: Set[str] = frozenset()
+    _last: tuple[str | None, _Head | None] = (None, None)
+    """The queue that the plugin chooses is mostly the last that it has asked about."""
 
     def of(self, name: str) -> _Head | None:
+        if name == self._last[0]:
+            return self._last[1]
         best = None
         for heaps in () if name in self.left_out else self.tiers:
             if name in heaps and (queued := heaps[name].peek(self.passing_over)):
                 place = heaps[name].place_of(queued)
                 if best is None or place < best.place:
                     best = _Head(place, queued)
+        self._last = name, best
         return best
 
     def __contains__(self, name: object) -> bool:
@@ -80,7 +85,9 @@ class _Heads(Mapping[str, Pod]):
     @property
     def has_a_queue(self) -> bool:
         """Whether any named queue has an entry."""
-        return next(iter(self), None) is not None
+        if self.passing_over or self.left_out:
+            return next(iter(self), None) is not None
+        return any(len(heaps) > (_NO_QUEUE in heaps) for heaps in self.tiers)
 
 
 class ActiveQueues:
@@ -131,9 +138,11 @@ class ActiveQueues:
     def refile(self) -> None:
         """Pods may have been listed before the objects that say which queue they are in."""
         for queued, (heaps, name) in list(self._active.items()):
-            _, key = heaps[name].key_of(queued)
-            self.discard(queued)
-            self.push(queued, key)
+            order, key = heaps[name].key_of(queued)
+            is_moved = name != self._policy.queue_name_of(queued.pod)
+            if is_moved or (name and order != self._policy.order_in_queue(queued.pod)):
+                self.discard(queued)
+                self.push(queued, key)
 
     def choose(self, passing_over: Container[str]) -> QueuedPod | None:
         if self._put_first:

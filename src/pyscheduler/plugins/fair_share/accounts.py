@@ -109,12 +109,13 @@ class Accounts:
     # Booking.
 
     def sync(self) -> None:
-        if not self._handle.enabled_in:  # its profile is not installed yet
+        membership, profiles = self.membership, self._handle.enabled_in
+        if not profiles:  # its profile is not installed yet
             return
-        changed = self.membership.take_changes()
-        if self.membership.tree is not self.tree or self._profiles is not self._handle.enabled_in:
+        changed = membership.take_changes()
+        if membership.tree is not self.tree or self._profiles is not profiles:
             self._start_afresh()
-            changed |= {pod.uid: pod for pod in self.membership.pods.values()}
+            changed |= {pod.uid: pod for pod in membership.pods.values()}
         for uid, pod in changed.items():
             self._update(uid, pod)
         if self.devices.are_stale:

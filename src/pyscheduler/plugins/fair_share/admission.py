@@ -105,7 +105,7 @@ class Admission:
             if job:
                 job.obstacle = Obstacle.LIMIT
             yield excess
-        if job and job.waiting and not placed and not job.obstacle:
+        if self._accounts.timed and job and job.waiting and not placed and not job.obstacle:
             runtime = max(each.runtime for each in members)
             if level := self._promises.limit_needed_by_earlier_job(queue, job, asked, runtime):
                 job.obstacle = Obstacle.LIMIT

@@ -190,4 +190,6 @@ QUEUE_RESOURCES: list[Resource[AnyQueue]] = [
 
 
 def respecified(old: AnyQueue | None, new: AnyQueue | None) -> bool:
+    if isinstance(old, OwnQueue) and isinstance(new, OwnQueue):
+        return old.spec != new.spec and old.read() != new.read()  # mostly it is our own status
     return old is None or new is None or old.read() != new.read()

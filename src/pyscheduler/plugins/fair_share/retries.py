@@ -116,8 +116,9 @@ class Retries:
 
     def look_soon(self) -> None:
         """Before the next cycle."""
-        self.pulse.beat_soon()
         accounts = self.accounts
+        if not self.pulse.is_steady:
+            self.pulse.beat_soon()
         follows_lines = self._probes and (accounts.tree.has_strict or accounts.timed)
         if (follows_lines or self.sleepers.freed) and not self._will_look:
             self._will_look = True

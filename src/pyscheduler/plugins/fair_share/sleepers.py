@@ -70,7 +70,8 @@ class Sleepers:
         if not self.freed:
             return None
         offer = _Offer(self._handle, self._accounts, self._promises, self.freed, self._failures)
-        if self._turns.next_of(offer) is None or offer.taker is None:
+        is_wanted = any(top.waiting for top in self._accounts.tree.tops)
+        if not is_wanted or self._turns.next_of(offer) is None or offer.taker is None:
             self.freed, self._failures = set(), {}
             return None
         offer.taker.is_asleep = False

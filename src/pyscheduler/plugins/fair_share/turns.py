@@ -21,11 +21,11 @@ class TurnOrder:
         self._moved = accounts.follow()
 
     def next_of(self, candidates: Container[str]) -> str | None:
-        self._accounts.sync()
+        if len(self._accounts.membership.tree.queues) == 1:  # which needs no shares
+            self._accounts.sync()
+            return _first(self._accounts.tree.tops, candidates)
+        self._shares.refresh()
         shares, tree = self._shares, self._accounts.tree
-        if len(tree.queues) == 1 or not any(top.waiting for top in tree.tops):
-            return _first(tree.tops, candidates)  # which needs no shares
-        shares.refresh()
         if self._version != shares.version:
             self._version = shares.version
             self._moved.clear()
@@ -44,9 +44,9 @@ def _rank_of(queue: Queue, capacity: Amounts) -> float:
     if not waiting:
         return math.inf
     met = [use.get(name, 0) / amount for name, amount in guaranteed.items() if name in waiting]
-    if met and max(met) < 1 and covered(guaranteed, waiting):
-        return max(met) - 1
-    if scarce := queue.bottlenecks.intersection(waiting):
+    if met and (most := max(met)) < 1 and covered(guaranteed, waiting):
+        return most - 1
+    if queue.bottlenecks and (scarce := queue.bottlenecks.intersection(waiting)):
         return max(use[n] / (queue.share[n] or _NEXT_TO_NOTHING) for n in devices_or_all(scarce))
     # All will get what they ask for, so no backlog should keep a small team waiting.
     return dominant(use, capacity) / queue.spec.weight
