@@ -250,7 +250,7 @@ class Plugin:
         return None
 
     def expected_ends(self, workload: Workload) -> Mapping[str, float] | None:
-        """By UID, when pods will end. The workload is promised the first time at which it fits."""
+        """By UID, when pods will end, or 0 if it could evict them. It is promised a start."""
         return None
 
     def keeps_in_line(self, pod: Pod, rejected_by: frozenset[str]) -> bool | None:

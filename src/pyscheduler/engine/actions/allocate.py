@@ -122,6 +122,7 @@ class Allocation:
     async def _wait(self, attempt: Attempt, failure: Failure) -> Failure:
         """Keep a node for a pod that no evictions are helping, if a plugin says so."""
         pod, profile, message = attempt.pod, attempt.profile, failure.message
+        is_held = False
         stays_nominated = failure.nomination is None and profile.room.shown(pod)
         if (profile.awaited_pods or profile.expected_ends) and not (
             failure.nomination or stays_nominated
@@ -129,7 +130,7 @@ class Allocation:
             is_held = await hold_for_pod(self.planner, profile, pod)
             failure = replace(failure, nomination=None if is_held else "")
             message = message.removesuffix(".") + KEPT if is_held else message
-        if failure.nomination is not None and pod.uid in profile.room.held_for:
+        if not is_held and pod.uid in profile.room.held_for:
             profile.room.publish(pod, "")  # at once, or its message would tell of that room
         message = profile.with_wait_described(message, pod)
         return failure if message is failure.message else replace(failure, message=message)

@@ -83,6 +83,10 @@ class Counts:
         nodes, held = profile.cache.nodes, profile.room.kept_from(wanted.pods[0], wanted.workload)
         return cls(wanted, kinds, nodes if held is None else nodes.with_pods(held))
 
+    @property
+    def has_one_kind(self) -> bool:
+        return len(self._kinds) == 1
+
     def without(self, pods: Pods) -> "Counts":
         """As they would be with those pods gone."""
         return (

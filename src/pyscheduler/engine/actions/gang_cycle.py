@@ -135,7 +135,9 @@ class GangCycle:
         now, wait = self.clock.monotonic(), self._waits[entry]
         wait.setback = setback
         self._release_if_due(entry, profile, gang, wait)
-        entry.retry_at = _next_look(entry, gang, wait, now, self.poll_period)
+        is_promised = any(self.room.promised_start(each.pod) for each in entry.members.values())
+        period = math.inf if is_promised else self.poll_period  # its plugin keeps a promise fresh
+        entry.retry_at = _next_look(entry, gang, wait, now, period)
         self.queue.planning_budget.charge(took)
         rest = _REST_FACTOR * took if took > _LONG_SECONDS and not wait.preempted else 0
         if rest or (gang.backoff and wait.since is not None):
@@ -182,7 +184,7 @@ def _next_look(entry: QueuedGang, gang: Gang, wait: GangWait, now: float, period
     if wait.preempted:
         return now + _SOON
     times = (
-        wait.since + gang.reserve_after,
+        math.inf if wait.has_room_kept else wait.since + gang.reserve_after,
         now + period if wait.has_room_kept or gang.min_resources else math.inf,
         entry.preemption_pause[0],
         max(wait.release_at, now + _SOON),

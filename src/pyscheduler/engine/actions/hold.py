@@ -37,7 +37,7 @@ async def hold_for_gang(attempt: GangAttempt, setback: Setback, *, is_starving: 
     with attempt.plan(rehearsal=True) as plan:
         awaited = Awaited(plan, wanted, pods)
         counts = await attempt.counts.once_ended(plan, awaited.on(nodes))
-        if fits := await awaited.place(_nearest_first(attempt, setback, counts)):
+        if fits := await awaited.place(_nearest_first(attempt, setback, counts), attempt.counts):
             plan.commit_hold()
         return fits
 

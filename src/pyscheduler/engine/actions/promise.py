@@ -4,7 +4,8 @@ A plugin says when running pods are expected to end. Counts give the earliest of
 could do, which is mostly the answer. Otherwise the later ones are bisected with real plans.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import math
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.limits import over_a_limit
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.profile.profile import Profile
-from pyscheduler.framework import Placement, Pod, Pods, Workload
+from pyscheduler.framework import Placement, Pod, Workload
 
 Ends = Mapping[str, float]
-"""By UID, in seconds since the epoch."""
+"""By UID, in seconds since the epoch. 0 stands for a pod that the workload could evict."""
 
 
 def expected_ends(profile: Profile, workload: Workload) -> Ends:
@@ -33,63 +34,65 @@ async def promise(
 ) -> bool:
     """False if it could not start even once they all have ended. Otherwise it ends the plan."""
     with plan.profile.room.planning_for_later():
-        search = _Search(plan, wanted, ends, placements, await Counts.of(plan, wanted))
-        if not await search.place_at_the_earliest():
-            return False
-    plan.commit_hold(max(ends[victim.uid] for victim in plan.victims))
-    return True
+        search = _Search(plan, wanted, placements, await Counts.of(plan, wanted))
+        start = await search.place_at_the_earliest(ends)
+    if start is not None:
+        plan.commit_hold(start)
+    return start is not None
 
 
 class _Search:
-    """A step stands for the time at which some pods end."""
-
     def __init__(
         self,
         plan: Plan,
         wanted: PodsToPlace,
-        ends: Ends,
         placements: Callable[[Counts], Iterable[Placement | None]],
         counts: Counts,
     ) -> None:
         self._plan, self._wanted, self._placements, self._counts = plan, wanted, placements, counts
-        running = plan.profile.cache.nodes.pods()
-        self._pods: list[Pod] = [pod for pod in running if pod.uid in ends]
-        self._pods.sort(key=lambda pod: ends[pod.uid])
-        _, at_once = np.unique([ends[pod.uid] for pod in self._pods], return_counts=True)
-        self._ended = at_once.cumsum()
-        """By step, how many of the pods have ended."""
         self._is_over_a_limit = over_a_limit(plan.profile, wanted.workload) is not None
 
-    async def place_at_the_earliest(self) -> bool:
-        never = len(self._ended)
-        step = await _first(0, never, self._may_fit)
-        if step < never and not await self._place(step):
-            step = await _first(step + 1, never, self._place)
-            if step < never:
-                await self._place(step)
-        return step < never and bool(self._plan.victims)  # with none, it does not wait for room
+    async def place_at_the_earliest(self, ends: Ends) -> float | None:
+        running = self._plan.profile.cache.nodes.pods()
+        pods = list(running)
+        end_of = np.array([ends.get(pod.uid, math.inf) for pod in pods])
 
-    def _ended_by(self, step: int) -> Pods:
-        return self._plan.profile.cache.pods(pod.uid for pod in self._pods[: self._ended[step]])
+        async def may_fit(time: float) -> bool:
+            counts = await self._counts.once_ended(self._plan, running.subset(end_of <= time))
+            return not counts.missing()
 
-    async def _may_fit(self, step: int) -> bool:
-        return not (await self._counts.once_ended(self._plan, self._ended_by(step))).missing()
+        async def place(time: float) -> bool:
+            return await self._place([pods[each] for each in (end_of <= time).nonzero()[0]])
 
-    async def _place(self, step: int) -> bool:
-        plan, ended = self._plan, self._pods[: self._ended[step]]
+        if not end_of.all() and await may_fit(0):  # yet preemption has failed, so do without it
+            end_of[end_of == 0] = math.inf
+        times = np.unique(end_of[(end_of > 0) & (end_of < math.inf)]).tolist()
+        step = await _first(times, 0, may_fit)
+        if step < len(times) and not await place(times[step]):
+            step = await _first(times, step + 1, place)
+            if step < len(times):
+                await place(times[step])
+        return times[step] if step < len(times) else None
+
+    async def _place(self, ended: Sequence[Pod]) -> bool:
+        """False too if it gains nothing by their end, since it then waits for something else."""
+        plan, cache = self._plan, self._plan.profile.cache
         await plan.roll_back()
-        counts = await self._counts.once_ended(plan, self._ended_by(step))
-        placements = list(self._placements(counts))
         awaited = Awaited(plan, self._wanted, ended)
+        counts = await self._counts.once_ended(plan, awaited.on(cache.nodes))
+        placements = list(self._placements(counts))
         if placements and self._is_over_a_limit:  # which pods on any node may make up for
-            plan.assume_ended(self._wanted.pods, self._ended_by(step))
+            plan.assume_ended(self._wanted.pods, awaited.on(cache.nodes))
             plan.evict(ended)
-        return await awaited.place(placements)
+        return await awaited.place(placements, self._counts) and awaited.is_needed
 
 
-async def _first(low: int, high: int, holds: Callable[[int], Awaitable[bool]]) -> int:
-    """As `bisect`, for a test that awaits. It is `high` if the test holds for none below that."""
+async def _first(
+    times: Sequence[float], low: int, holds: Callable[[float], Awaitable[bool]]
+) -> int:
+    """As `bisect`, for a test that awaits. It is past the end if the test holds for none."""
+    high = len(times)
     while low < high:
         middle = (low + high) // 2
-        low, high = (low, middle) if await holds(middle) else (middle + 1, high)
+        low, high = (low, middle) if await holds(times[middle]) else (middle + 1, high)
     return low

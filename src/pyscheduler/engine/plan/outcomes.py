@@ -78,6 +78,8 @@ class Outcomes:
         if attempt.profile.report_gang and failure.reported:
             self._report_for_gang_of(pod, attempt.profile, failure)
         may_hurry = was_binding and queued.attempts_to_bind <= _IMMEDIATE_BIND_RETRIES
+        if may_hurry:
+            self.room.hold_again(pod, attempt.node_name)
         if may_hurry and attempt.profile.places_gangs and self.gangs.short_gang_of(pod):
             # Its siblings are being bound, so no other pod may take its room meanwhile.
             queue.activate([pod.uid], first=True)

@@ -52,7 +52,7 @@ class Room:
         self.held_for: set[str] = set()
         """The UIDs of those of the cache's nominees that are only held for."""
         self._promised_starts: dict[str, float] = {}
-        """Some of those pods have one. An entry for any other pod is out of date."""
+        """Of some of those pods, and of those that have taken their room and are not yet bound."""
         self.placeholders: dict[str, list[Pod]] = {}
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
         self._unechoed: dict[str, str] = {}
@@ -125,6 +125,7 @@ class Room:
         if pod.uid not in self._cache.assumed:
             shown = self.shown(pod)
             self.held_for.discard(pod.uid)
+            self._promised_starts.pop(pod.uid, None)
             self.nominate(pod, node_name)
             self._cache.touch(pod.uid)
             if shown != node_name:
@@ -148,6 +149,11 @@ class Room:
             self._promised_starts[pod.uid] = promised_start
             if before and promised_start > earlier_start:  # so longer jobs may now use the room
                 self.announce_freed(Action.DELETE, before.pod, None, was_waiting=True)
+
+    def hold_again(self, pod: Pod, node_name: str) -> None:
+        """For a pod that has lost its node before it was bound, if it had a promised start."""
+        if (start := self._promised_starts.get(pod.uid)) and self._cache.node_table.get(node_name):
+            self.hold(pod, node_name, start)
 
     def promised_start(self, pod: Pod) -> float | None:
         return self._promised_starts.get(pod.uid) if pod.uid in self.held_for else None

@@ -191,7 +191,9 @@ class Accounts:
 
     def _read_pending(self, charge: Charge, pod: Pod) -> None:
         if charge.pod is not pod:
-            charge.pod, charge.runtime = pod, runtime_of(pod)
+            before, charge.pod, charge.runtime = charge.runtime, pod, runtime_of(pod)
+            if charge.runtime != before:
+                self._handle.activate([pod])  # it may now fit in promised room
         name, charge.refusal = self.membership.of_pending(pod)
         charge.queue_name = "" if charge.refusal else name
         charge.is_non_preemptible = is_marked_non_preemptible(pod)

@@ -105,12 +105,12 @@ class Admission:
             if job:
                 job.obstacle = Obstacle.LIMIT
             yield excess
-        if self._accounts.timed and job and job.waiting and not placed and not job.obstacle:
-            runtime = max(each.runtime for each in members)
-            if level := self._promises.limit_needed_by_earlier_job(queue, job, asked, runtime):
-                job.obstacle = Obstacle.LIMIT
-                promised = f'the rest of the limit of queue "{level.name}" is promised'
-                yield _refusal(f"{promised} to an earlier job", OVER_QUOTA)
+        if placed or not (self._accounts.timed and job and job.waiting) or job.obstacle:
+            return
+        if level := self._promises.limit_needed_by_earlier_job(queue, job, asked):
+            job.obstacle = Obstacle.LIMIT
+            promised = f'the rest of the limit of queue "{level.name}" is promised'
+            yield _refusal(f"{promised} to an earlier job", OVER_QUOTA)
 
     def fences(self, pod: Pod) -> Fences | None:
         charge = self._accounts.charge_of(pod) if self._accounts.membership.tree.has_pools else None

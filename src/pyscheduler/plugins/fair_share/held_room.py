@@ -4,7 +4,7 @@ Within a queue, priority decides. Between queues, who is owed more does. Room wi
 may be used all the same by a job that will have ended by then, or that will fit beside its holder.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,19 +23,24 @@ class Trespass:
         self, handle: Handle, accounts: Accounts, promises: Promises, ask: Ask | None
     ) -> None:
         self._handle, self._accounts, self._promises, self._ask = handle, accounts, promises, ask
-        self._ends_by = cache(lambda start: promises.ends_by(start, ask.runtime) if ask else False)
+        self._is_let_in = cache(promises.lets_in)
         self._is_owed: dict[tuple[Job, bool], bool] = {}
         self._fit_beside: dict[object, bool] = {}
 
     def kept_from(self, pod: Pod, held: HeldRoom) -> Mask:
         each_held = zip(held.pods, held.nominated.tolist(), held.kept.tolist(), strict=True)
-        flags = held.is_search, held.is_for_later
-        return np.array([self.is_kept_from(pod, *each, *flags) for each in each_held], bool)
+        is_kept = partial(
+            self.is_kept_from, pod, is_search=held.is_search, is_for_later=held.is_for_later
+        )
+        return np.array(
+            [is_kept(holder, is_nominated=n, by_priority=k) for holder, n, k in each_held], bool
+        )
 
     def is_kept_from(
         self,
         pod: Pod,
         holder: Pod,
+        *,
         is_nominated: bool,
         by_priority: bool,
         is_search: bool = False,
@@ -57,7 +62,11 @@ class Trespass:
             return True
         if is_own and ask.job and ask.job.order < charge.job.order:
             return False
-        return is_for_later or not (self._ends_by(start) or self._fits_beside(pod, holder, start))
+        if is_for_later:
+            return True
+        return not (
+            self._is_let_in(charge.job, start, ask.runtime) or self._fits_beside(pod, holder, start)
+        )
 
     def _is_owed_more(self, queue: Queue, job: Job, ask: Ask, is_search: bool) -> bool:
         if (job, is_search) not in self._is_owed:

@@ -95,9 +95,15 @@ class Job:
     is_asleep: bool = False
     """Freed room does not wake it unless FairShare does."""
     runtime: float = math.inf
-    """The longest of its pods', as of its last failure."""
+    """Its `longest_runtime` as of its last failure."""
     use_ahead: Amounts = field(default_factory=Amounts)
     """Its queue's use without the pods that its last hold waits for."""
+    first_missed: float = math.inf
+    """The first promised start that has passed."""
+    is_let_down: bool = False
+    """A pod that came after that has overrun in its room too, so no run time is believed now."""
+    probed_at: float = -math.inf
+    """When it was last woken to try a reclaim."""
     is_hold_due: bool = False
     hold_tried_at: float = -math.inf
     starts_seen: int = 0
@@ -106,6 +112,9 @@ class Job:
     @property
     def first(self) -> Charge:
         return next(iter(self.waiting.values()))
+
+    def longest_runtime(self) -> float:
+        return max(each.runtime for each in self.waiting.values())
 
     def has(self, holding: Holding) -> bool:
         return any(each.holding is holding for each in self.waiting.values())

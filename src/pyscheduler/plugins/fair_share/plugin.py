@@ -244,6 +244,8 @@ class FairShare(DefaultPreemption):
         accounts.sync()
         if workload not in self._searches:
             ask = self._ask(workload.members or [workload.pod])
+            if workload.gang and ask and ask.job and ask.job.waiting:
+                ask.runtime = ask.job.longest_runtime()  # since any member may be placed
             overrunners = self._promises.overrunners(ask) if ask else ()
             self._searches[workload] = Reclaim(
                 self.handle, accounts, self._shares, ask, overrunners
@@ -266,10 +268,10 @@ class FairShare(DefaultPreemption):
         return self._overtaking.awaited(ask, workload.pod) if ask else []
 
     def expected_ends(self, workload: Workload) -> dict[str, float] | None:
-        ask = self._search(workload).ask
-        if ask is None or not self._accounts.timed:
+        search = self._search(workload)
+        if not (search.ask and self._accounts.timed and self._promises.is_in_turn(search.ask)):
             return None
-        return self._promises.expected_ends(ask, workload.pod)
+        return self._promises.expected_ends(workload.pod, search.likely_victims(workload.pod))
 
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
         if is_system_critical(workload):

@@ -6,7 +6,7 @@ free then, and after a pod has ended early.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -50,28 +50,32 @@ class Promises:
         """The nodes on which room has been taken or promised since the last review."""
         self.has_news = False
         """Whether a pod has ended early since `stale` was last asked."""
+        self._backfilled: set[str] = set()
+        """With `evict_after`, the UIDs of the pods that were bound in room that was promised."""
         self._began = self._rests_until = 0.0
         handle.watch(NODES, self._node_changed)
         handle.watch(PODS, self._pod_changed)
 
     # What the engine and the other parts ask.
 
-    def expected_ends(self, ask: Ask, pod: Pod) -> dict[str, float]:
-        """Nothing unless it is this job's turn to be promised a start."""
-        if ask.job is None or ask.job not in self._overtaking.first_in_need(ask.queue):
-            return {}
+    def is_in_turn(self, ask: Ask) -> bool:
+        """Whether it may be promised a start."""
+        return ask.job is not None and ask.job in self._overtaking.first_in_need(ask.queue)
+
+    def expected_ends(self, pod: Pod, evictable: Iterable[Pod]) -> dict[str, float]:
         now = self._began = self._now()
         running = self._handle.nodes.pods()
         leaving = (each for each in running.subset(running.leaving) if each.terminating)
         pods = [*(each.pod for each in self._accounts.timed.values()), *leaving]
         ends = {each.uid: self._end_of(each, now) for each in pods}
+        ends |= {each.uid: 0 for each in evictable if not each.terminating}
         if gang := self._handle.gang_of(pod):
             for sibling in self._handle.placed_members(gang):
                 ends.pop(sibling.uid, None)
         return ends
 
     def start_of(self, job: Job) -> float | None:
-        held = next((each for each in job.waiting.values() if each.holding is Holding.HELD), None)
+        held = next(_held(job), None)
         return self._handle.promised_start(held.pod) if held else None
 
     def spare_on(self, node: NodeInfo, time: float) -> Amounts:
@@ -88,40 +92,41 @@ class Promises:
         now, running = self._now(), (c for each in queue.subtree() for c in each.running.values())
         return Amounts.sum_of(c.size.amounts for c in running if self._end_of(c.pod, now) > time)
 
-    def limit_needed_by_earlier_job(
-        self, queue: Queue, job: Job, asked: Amounts, runtime: float
-    ) -> Queue | None:
+    def limit_needed_by_earlier_job(self, queue: Queue, job: Job, asked: Amounts) -> Queue | None:
         """Where the job would still be using what another of its queue needs for its start."""
-        for holder, last in self._tries.get(queue, {}).items():
-            if last.start and holder.order < job.order and not self.ends_by(last.start, runtime):
-                held = (each for each in holder.waiting.values() if each.holding is Holding.HELD)
-                both = Amounts.sum_of([asked, *(each.size.amounts for each in held)])
-                for level in queue.path:
-                    limit = level.spec.limit
-                    tight = [n for n in asked if n in limit and level.use[n] + both[n] > limit[n]]
-                    use = self.use_at(level, last.start) if tight else Amounts()
-                    if any(use[name] + both[name] > limit[name] for name in tight):
-                        return level
+        if not any(level.spec.limit for level in queue.path):
+            return None
+        for holder in self._overtaking.first_in_need(queue):
+            start = self.start_of(holder) if holder.order < job.order else None
+            if start is None or self.lets_in(holder, start, job.longest_runtime()):
+                continue
+            both = Amounts.sum_of([asked, *(each.size.amounts for each in _held(holder))])
+            for level in queue.path:
+                limit = level.spec.limit
+                tight = [n for n in asked if n in limit and level.use[n] + both[n] > limit[n]]
+                use = self.use_at(level, start) if tight else Amounts()
+                if any(use[name] + both[name] > limit[name] for name in tight):
+                    return level
         return None
 
-    def ends_by(self, time: float, runtime: float) -> bool:
-        """If it starts now."""
-        return self._now() + runtime <= time + _ROUNDING
+    def lets_in(self, holder: Job, start: float, runtime: float) -> bool:
+        """Whether a job that begins now ends in time for that one."""
+        return not holder.is_let_down and self._now() + runtime <= start + _ROUNDING
 
     def overrunners(self, ask: Ask) -> list[Charge]:
-        """The pods that have overtaken the job, and may now be evicted for it."""
-        job, grace = ask.job, self._evict_after
-        if grace is None or job is None or job not in self._overtaking.first_in_need(ask.queue):
+        """The pods that were backfilled, and may now be evicted for the job."""
+        job, grace, accounts = ask.job, self._evict_after, self._accounts
+        if grace is None or job is None or not (self._backfilled and self.is_in_turn(ask)):
             return []
-        now, accounts = self._now(), self._accounts
 
-        def has_overrun(charge: Charge) -> bool:
-            started, queue = charge.started or 0, accounts.tree.queues[charge.queue_name]
-            is_late = now >= max(stated_end(charge) + grace, started + queue.min_runtime)
-            return is_late and started >= job.came_at and not charge.is_non_preemptible
+        def may_go(charge: Charge) -> bool:
+            of_age = (charge.started or 0) + accounts.tree.queues[charge.queue_name].min_runtime
+            is_late = self._now() >= max(stated_end(charge) + grace, of_age)
+            # Only for an earlier job, or two that both overrun would evict each other for ever.
+            is_later = accounts.membership.order_of(charge.pod) > job.order
+            return is_late and is_later and not charge.is_non_preemptible
 
-        late = filter(has_overrun, accounts.timed.values())
-        return [each for each in late if accounts.membership.order_of(each.pod) > job.order]
+        return list(filter(may_go, filter(None, map(accounts.timed.get, self._backfilled))))
 
     # Keeping them fresh.
 
@@ -131,9 +136,10 @@ class Promises:
             self._rests_until = max(self._rests_until, now) + _REST_FACTOR * (now - self._began)
             self._began = 0
         if start is not None:
-            held = (each for each in job.waiting.values() if each.holding is Holding.HELD)
-            nodes = frozenset(each.node_name for each in held)
+            nodes = frozenset(each.node_name for each in _held(job))
             tries = self._tries.setdefault(queue, {})
+            if job in tries:
+                self._note_overruns(job, tries[job])
             self._in_doubt |= nodes - tries[job].nodes if job in tries else nodes
             tries[job] = _Try(now, start, nodes, start + _ON_TIME)
             job.use_ahead = self.use_at(queue, start)
@@ -141,6 +147,16 @@ class Promises:
             self._tries.setdefault(queue, {})[job] = _Try(now)
         elif queue in self._tries:
             self._tries[queue].pop(job, None)
+
+    def _note_overruns(self, job: Job, last: _Try) -> None:
+        """Jobs that each overrun a little would otherwise let each other in without end."""
+        now = self._now()
+        if last.start and last.start < now:
+            job.first_missed = min(job.first_missed, last.start)
+            nodes = filter(None, map(self._handle.node, last.nodes))
+            charges = (self._accounts.timed.get(pod.uid) for node in nodes for pod in node.pods)
+            late = (each for each in charges if each and stated_end(each) < now)
+            job.is_let_down |= any((each.started or 0) > job.first_missed for each in late)
 
     def to_try(self, queue: Queue) -> Iterator[Job]:
         """After a change in its line: who must give up a promise, and who has yet to ask."""
@@ -170,10 +186,12 @@ class Promises:
         return min((last.due for _, last in self._all_tries()), default=math.inf) - self._now()
 
     def room_freed(self, pod: Pod) -> None:
+        """Or it has begun to terminate."""
         if not self._tries:
             return
         charge = self._accounts.charges.get(pod.uid)
-        if charge and charge.is_on_a_node and abs(stated_end(charge) - self._now()) <= _ON_TIME:
+        left = stated_end(charge) - self._now() if charge and charge.is_on_a_node else math.inf
+        if -_ROUNDING <= left <= _ON_TIME:  # as every promise has assumed
             return
         self.has_news, its_queue = True, self._accounts.queue_of(charge)
         for queue, tries in self._tries.items():
@@ -184,8 +202,24 @@ class Promises:
                 last.due = min(last.due, max(last.at + pause, self._rests_until))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if self._tries and new and new.spec.node_name and not (old and old.spec.node_name):
-            self._in_doubt.add(new.spec.node_name)
+        if new is None:
+            self._backfilled.discard(old.uid if old else "")
+        elif not new.spec.node_name:
+            return
+        elif not (old and old.spec.node_name):
+            if self._tries:
+                self._in_doubt.add(new.spec.node_name)
+            if self._evict_after and self._is_in_promised_room(new):
+                self._backfilled.add(new.uid)
+        elif new.terminating and not old.terminating:
+            self.room_freed(new)
+
+    def _is_in_promised_room(self, pod: Pod) -> bool:
+        queue = self._accounts.queue_of(self._accounts.charges.get(pod.uid))
+        holders = list(self._handle.nominated_pods(pod.spec.node_name))
+        if queue and any(level.spec.limit for level in queue.path):
+            holders += (each.first.pod for each in self._overtaking.first_in_need(queue))
+        return any(map(self._handle.promised_start, holders))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and self._tries and not (new and _terms(old) == _terms(new)):
@@ -208,6 +242,10 @@ class Promises:
 
     def _now(self) -> float:
         return self._handle.clock.now().timestamp()
+
+
+def _held(job: Job) -> Iterator[Charge]:
+    return (each for each in job.waiting.values() if each.holding is Holding.HELD)
 
 
 def _terms(node: Node) -> object:

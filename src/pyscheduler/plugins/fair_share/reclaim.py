@@ -1,7 +1,7 @@
 """Who may be evicted for a workload, given the floors and each pod's gang, claims and age."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, TypeVar
@@ -100,16 +100,32 @@ class Reclaim:
         return bool(free.clip(min=0).sum() + surplus < ask.amounts[name])
 
     def evictable(self, pod: Pod, pods: Pods, round_: Round) -> Mask:
-        allowed = (pods.priority < pod.priority) & (round_ is Round.LOWER_PRIORITY)
-        if allowed.any():
-            classes = _Classes(self._accounts, pods.subset(allowed))
-            allowed[allowed] = classes.map(lambda each: each.queue_name == self._home, True)
+        is_last = round_ is Round.LOWER_PRIORITY
+        allowed = self._lower_in_its_queue(pod, pods) if is_last else np.zeros(len(pods), bool)
         if len(pods) and self.may_reclaim:
             classes = _Classes(self._accounts, pods)
             reclaimable = classes.map(partial(self._is_reclaimable, round_=round_), False)
             reclaimable |= self._companions(classes, round_)
             allowed |= pods.leaving | self._old_enough(classes, reclaimable, round_)
         return allowed | self._have_overrun(pods)
+
+    def likely_victims(self, pod: Pod) -> Iterable[Pod]:
+        """Those that it could evict, once enough others had ended."""
+        ask, pods = self.ask, self._handle.nodes.pods()
+        if ask is None or pod.spec.preemption_policy == "Never":
+            return ()
+        top = ask.queue.top
+        if ask.standing_among(top, ask.contested(top)) >= Standing.WITHIN_SHARE:
+            return pods.subset(self.evictable(pod, pods, Round.LOWER_PRIORITY))
+        return pods.subset(self._lower_in_its_queue(pod, pods))
+
+    def _lower_in_its_queue(self, pod: Pod, pods: Pods) -> Mask:
+        """Or in none."""
+        lower = pods.priority < pod.priority
+        if lower.any():
+            classes = _Classes(self._accounts, pods.subset(lower))
+            lower[lower] = classes.map(lambda each: each.queue_name == self._home, True)
+        return lower
 
     def protected(self, pods: Pods, round_: Round) -> Guarantees:
         """How far each queue may be cut. It only narrows the search, and `allows` decides."""

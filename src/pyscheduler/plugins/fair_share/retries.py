@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from heapq import nsmallest
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -22,7 +21,7 @@ from pyscheduler.plugins.fair_share.sleepers import Sleepers
 from pyscheduler.plugins.fair_share.tree import Queue
 
 _LONGEST_PAUSE, _TRIES_WHEN_STILL = 30.0, 8
-_JOBS_LOOKED_AT, _SHAPES_TRIED = 1000, 8
+_JOBS_LOOKED_AT, _SHAPES_LOOKED_AT, _SHAPES_TRIED = 1000, 64, 8
 # For each job that got room, this many like it are tried next.
 _GROWTH = 8
 _HOLDS_PER_REVIEW = 20
@@ -36,6 +35,8 @@ class _Probe:
     share: object = None
     cluster: object = None
     """As it and `share` were then."""
+    changed_at: float = 0
+    """When either was last seen to have changed."""
     failures: int = 0
     due: float = 0
     young_until: float = math.inf
@@ -62,7 +63,7 @@ class Retries:
     def note_failure(self, queue: Queue, job: Job, young_until: float) -> None:
         if not job.has_failed:
             job.has_failed, job.starts_seen = True, self.accounts.starts
-        job.runtime = max(each.runtime for each in job.waiting.values())
+        job.runtime = job.longest_runtime()
         probe = self._probes.setdefault(queue, _Probe())
         probe.young_until = min(probe.young_until, young_until)
         self.promises.note_failure(queue, job)
@@ -153,7 +154,8 @@ class Retries:
         is_still = probe.cluster == (accounts.demand_version, accounts.starts)
         if clock.monotonic() < probe.due or (is_still and probe.failures >= _TRIES_WHEN_STILL):
             return []
-        probe.woken = list(self._to_try(queue, served, probe.failures, is_still))
+        probe.changed_at = probe.changed_at if is_still else clock.monotonic()
+        probe.woken = list(self._to_try(queue, served, probe))
         probe.share, probe.cluster = queue.share, (accounts.demand_version, accounts.starts)
         probe.due = clock.monotonic() + min(2 ** min(probe.failures, 8), _LONGEST_PAUSE)
         probe.failures += bool(probe.woken)
@@ -169,26 +171,37 @@ class Retries:
         return min(math.inf if is_over else probe.due, of_age)
 
     def _to_try(
-        self, queue: Queue, served: Counter[Shape], failures: int, is_still: bool
+        self, queue: Queue, served: Counter[Shape], probe: _Probe
     ) -> Iterator[tuple[Shape, Job]]:
-        """The first job of each shape, and more of a shape for which that has worked."""
+        """The first job of a few shapes, in turn, and more of a shape for which that has worked."""
         if not (queue.share.beyond(queue.use) or queue.guaranteed.beyond(queue.use)):
             return
-        by_shape = queue.line.by_shape.items()
-        for shape, alike in nsmallest(_SHAPES_TRIED, by_shape, key=lambda each: each[1][0].order):
-            least = islice(alike[0].waiting.values(), shape.pods if shape.needs else 1)
-            ask = Ask.of(queue, list(least))
-            search = Reclaim(self.handle, self.accounts, self.shares, ask)
-            if not search.may_reclaim or search.is_out_of_reach(shape):
+        by_shape = queue.line.by_shape
+        in_turn = sorted(by_shape, key=lambda s: (by_shape[s][0].probed_at, by_shape[s][0].order))
+        in_turn.sort(key=lambda shape: shape not in served)
+        left = _SHAPES_TRIED
+        for shape in in_turn[:_SHAPES_LOOKED_AT]:
+            alike = by_shape[shape]
+            is_news = alike[0].probed_at < probe.changed_at
+            alike[0].probed_at = self.handle.clock.monotonic()
+            if not self._may_reclaim(queue, shape):
                 continue
-            if jobs := [job for job in islice(alike, _JOBS_LOOKED_AT) if not _has_room(job)]:
-                # One that is asleep has failed as any of its shape would, and would do so again.
-                first = [] if is_still and jobs[0].is_asleep else jobs[:1]
-                chosen = [*first, *jobs[: _GROWTH * served[shape]]]
-                # Otherwise it may be stuck for a reason of its own, so the others take turns too.
-                if not jobs[0].is_asleep or (shape.is_gang and failures % len(jobs)):
-                    chosen.append(jobs[failures % len(jobs)])
-                yield from ((shape, job) for job in dict.fromkeys(chosen))
+            if not (jobs := [job for job in alike[:_JOBS_LOOKED_AT] if not _has_room(job)]):
+                continue
+            # One that is asleep has failed as any of its shape would, and would do so again.
+            chosen = jobs[: max(_GROWTH * served[shape], is_news or not jobs[0].is_asleep)]
+            # Otherwise it may be stuck for a reason of its own, so the others take turns too.
+            if not jobs[0].is_asleep or (shape.is_gang and probe.failures % len(jobs)):
+                chosen.append(jobs[probe.failures % len(jobs)])
+            yield from ((shape, job) for job in dict.fromkeys(chosen))
+            if not (left := left - bool(chosen)):
+                return
+
+    def _may_reclaim(self, queue: Queue, shape: Shape) -> bool:
+        members = queue.line.by_shape[shape][0].waiting.values()
+        ask = Ask.of(queue, list(islice(members, shape.pods if shape.needs else 1)))
+        search = Reclaim(self.handle, self.accounts, self.shares, ask)
+        return search.may_reclaim and not search.is_out_of_reach(shape)
 
 
 def _has_room(job: Job) -> bool:

@@ -71,11 +71,12 @@ class Sleepers:
             return None
         offer = _Offer(self._handle, self._accounts, self._promises, self.freed, self._failures)
         is_wanted = any(top.waiting for top in self._accounts.tree.tops)
-        if not is_wanted or self._turns.next_of(offer) is None or offer.taker is None:
+        name = self._turns.next_of(offer) if is_wanted else None
+        if taker := offer.taker_in(name) if name else None:
+            taker.is_asleep = False
+        else:
             self.freed, self._failures = set(), {}
-            return None
-        offer.taker.is_asleep = False
-        return offer.taker
+        return taker
 
     def _shape_of(self, job: Job) -> Shape:
         first, handle = job.first, self._handle
@@ -108,21 +109,28 @@ class _Offer:
     promises: Promises
     freed: set[str]
     failures: _Failures
-    taker: Job | None = None
-    """In the queue that was last asked about."""
+    _takers: dict[str, Job | None] = field(default_factory=dict)
     _copies: dict[Hashable, Ints] = field(default_factory=dict)
     _emptied: dict[int | None, Nodes] = field(default_factory=dict)
     _is_freed: Mask | None = None
 
     def __contains__(self, name: object) -> bool:
-        queue, self.taker = self.accounts.tree.queues[str(name)], None
+        return self.taker_in(str(name)) is not None
+
+    def taker_in(self, queue_name: str) -> Job | None:
+        if queue_name not in self._takers:
+            self._takers[queue_name] = self._first_taker(self.accounts.tree.queues[queue_name])
+        return self._takers[queue_name]
+
+    def _first_taker(self, queue: Queue) -> Job | None:
+        taker: Job | None = None
         for shape, jobs in sorted(queue.line.by_shape.items(), key=lambda each: each[1][0].order):
-            if self.taker and self.taker.order < jobs[0].order:
+            if taker and taker.order < jobs[0].order:
                 break
             job = self._first_with_room(queue, shape, jobs) if shape.needs else None
-            if job and not (self.taker and self.taker.order < job.order):
-                self.taker = job
-        return self.taker is not None
+            if job and not (taker and taker.order < job.order):
+                taker = job
+        return taker
 
     def _first_with_room(self, queue: Queue, shape: Shape, jobs: list[Job]) -> Job | None:
         if (has_room := self._test_for(queue, shape, jobs[0])) is None:
@@ -172,8 +180,9 @@ class _Offer:
                     ask = Ask.of(queue, [*job.waiting.values()][: shape.pods])
                     trespass = Trespass(handle, self.accounts, self.promises, ask)
                 is_nominated = handle.holding(holder.uid) is Holding.NOMINATED
+                by_priority = holder.priority >= -job.order[0]
                 if trespass.is_kept_from(
-                    pod, holder, is_nominated, holder.priority >= -job.order[0]
+                    pod, holder, is_nominated=is_nominated, by_priority=by_priority
                 ):
                     kept.append(holder)
             missing -= _copies_beside(node, kept, shape) if kept else int(copies[row])

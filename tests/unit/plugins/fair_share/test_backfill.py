@@ -36,6 +36,18 @@ def minutes_until_start(scheduler, pod):
 
 
 @pytest.fixture
+def start_sharing(start_sharing):
+    """Pods get their times, as in a cluster."""
+
+    def start(*profiles, **args):
+        scheduler = start_sharing(*profiles, **args)
+        scheduler._cluster.dated_kinds, scheduler._cluster.starts_pods = ["Pod", "PodGroup"], True
+        return scheduler
+
+    return start
+
+
+@pytest.fixture
 def promised(scheduler):
     """Half of the only node is taken for ten minutes, and `big` waits for all of it."""
     scheduler.add(*gpu_nodes(1), queue("a"))
