@@ -1,13 +1,22 @@
 """Promised starts, and what may use their room meanwhile."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
 from pyscheduler.plugins.fair_share.wording import start_in
 from pyscheduler.testing import make_node
-from tests.support.batch import GPU, bound, evicted, finish_evictions, gpu_pod, nominated
-from tests.support.queues import NON_PREEMPTIBLE, gang_in, gpu_nodes, in_queue, queue
+from tests.support import devices
+from tests.support.batch import GPU, bound, evicted, finish_evictions, gpu_pod, nominated, refuse
+from tests.support.engine import reload
+from tests.support.queues import (
+    NON_PREEMPTIBLE,
+    SHARING_PLUGINS,
+    gang_in,
+    gpu_nodes,
+    in_queue,
+    queue,
+)
 
 RUNTIME = "pyscheduler.io/expected-runtime"
 
@@ -178,6 +187,83 @@ def test_a_promise_covers_the_queues_limit_too(scheduler):
     assert bound(scheduler) == {"big"}
 
 
+def test_a_promised_limit_holds_in_every_profile(start_sharing):
+    scheduler = start_sharing({"schedulerName": "second", "plugins": SHARING_PLUGINS})
+    scheduler.add(*gpu_nodes(4), queue("a", limit=8))
+    submit(scheduler, job("running", 4, "10m"), job("big", 8))
+    submit(scheduler, job("long", 2, schedulerName="second"))
+    assert bound(scheduler) == {"running"}
+
+
+@pytest.mark.parametrize("through_claims", [True, False])
+def test_devices_are_promised_as_well(scheduler, through_claims):
+    def asking(name, count, runtime):
+        if not through_claims:
+            return job(name, count, runtime)
+        pod = devices.user(name, name, annotations={RUNTIME: runtime})
+        return [devices.claim(name, devices.ask(count)), in_queue("a", pod)]
+
+    scheduler.add(make_node("n"), devices.gpus("n", 8), queue("a"))
+    scheduler.add(devices.device_class(extendedResourceName=GPU))
+    submit(scheduler, asking("running", 4, "10m"), asking("big", 8, "1h"))
+    submit(scheduler, asking("long", 1, "9h"), asking("short", 1, "5m"))
+    assert minutes_until_start(scheduler, "big") == 10
+    assert bound(scheduler) == {"running", "short"}
+
+
+@pytest.mark.parametrize("long_one", range(3))
+def test_a_spare_member_may_not_outlast_the_promise(promised, long_one):
+    group, *members = gang_in("a", "trio", 3, annotations={RUNTIME: "5m"})
+    group["spec"]["minMember"] = 2
+    members[long_one]["metadata"]["annotations"][RUNTIME] = "9h"
+    submit(promised, [group, *members])
+    assert f"trio-{long_one}" not in bound(promised)
+    assert minutes_until_start(promised, "big") == 10
+
+
+def test_a_promise_counts_on_the_pods_that_the_job_may_preempt(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("timed", 4, "10m", priority=5), job("low", 2, "10h"))
+    submit(scheduler, job("big", 8, priority=5), job("long", 2, "9h", priority=5))
+    assert minutes_until_start(scheduler, "big") == 10
+    end(scheduler, "timed")
+    assert finish_evictions(scheduler) == {"low"}
+    assert bound(scheduler) == {"big"}
+
+
+def test_a_corrected_run_time_takes_effect_at_once(promised):
+    submit(promised, job("late", 1, "90"))
+    promised.patch("Pod", "late", {"metadata": {"annotations": {RUNTIME: "90s"}}})
+    promised.advance(2)
+    assert "late" in bound(promised)
+
+
+def test_a_failed_binding_does_not_cost_the_job_its_room(promised):
+    submit(promised, job("long", 1, "50h"))
+    refusals = iter([True])
+    refuse(promised, "bind", lambda name: name == "big" and next(refusals, False), 500)
+    end(promised, "running")
+    promised.advance(15)
+    assert bound(promised) == {"big"}
+
+
+def test_a_job_that_can_never_be_bound_lets_go_of_its_room(promised):
+    submit(promised, job("long", 1, "50h"))
+    refuse(promised, "bind", lambda name: name == "big", 403)
+    end(promised, "running")
+    promised.advance(60)
+    assert bound(promised) == {"long"}
+
+
+def test_no_room_stays_held_once_a_reload_has_removed_the_plugin(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("running", 4, "10h"), job("big", 8, preemptionPolicy="Never"))
+    submit(scheduler, job("long", 1))
+    reload(scheduler)
+    scheduler.advance(2)
+    assert bound(scheduler) == {"running", "long"}
+
+
 # A promise moves.
 
 
@@ -189,6 +275,36 @@ def test_an_early_end_brings_the_promise_forward(scheduler):
     submit(scheduler, job("late", 1, "2h"))
     assert minutes_until_start(scheduler, "big") == 60
     assert bound(scheduler) == {"exact"}
+
+
+def test_the_room_of_an_early_end_is_not_offered_under_the_old_promise(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("generous", 4, "5h"), job("exact", 4, "10m"), job("big", 8))
+    submit(scheduler, job("late", 4, "4h"))
+    end(scheduler, "generous")
+    assert bound(scheduler) == {"exact"}
+
+
+def test_a_pod_that_is_being_deleted_brings_the_promise_forward(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("deleted", 4, "5h"), job("big", 8))
+    gone_at = (scheduler.now() + timedelta(minutes=2)).isoformat()
+    scheduler.patch("Pod", "deleted", {"metadata": {"deletionTimestamp": gone_at}})
+    scheduler.advance(2)
+    assert minutes_until_start(scheduler, "big") == 2
+
+
+def test_jobs_that_each_overrun_a_little_cannot_keep_the_first_waiting(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("brief-0", 4, "50s"), job("big", 8))
+    submit(scheduler, *(job(f"brief-{number}", 4, "50s") for number in range(1, 12)))
+    for _ in range(150):
+        for name in bound(scheduler, "brief"):
+            started = datetime.fromisoformat(scheduler.get("Pod", name)["status"]["startTime"])
+            if scheduler.now() - started >= timedelta(seconds=53):
+                scheduler.delete("Pod", name)
+        scheduler.advance(1)
+    assert bound(scheduler) == {"big"}
 
 
 def test_an_overrun_delays_the_promise_and_opens_its_room_to_longer_jobs(promised):
@@ -293,13 +409,23 @@ def test_an_overrun_has_its_grace(strict_on_overruns):
     assert evicted(scheduler) == {"late-0", "late-1"}
 
 
-def test_a_job_that_overtook_no_one_is_never_evicted_for_overrunning(strict_on_overruns):
+def test_neither_a_pod_that_was_there_first_nor_a_protected_one_is_evicted(strict_on_overruns):
     submit(strict_on_overruns, job("protected", 1, "1m", labels=NON_PREEMPTIBLE))
     strict_on_overruns.advance(400)
     assert not evicted(strict_on_overruns)
     end(strict_on_overruns, "running")
     strict_on_overruns.advance(100)
     assert bound(strict_on_overruns) - evicted(strict_on_overruns) == {"protected"}
+
+
+def test_a_pod_that_started_while_no_one_was_promised_its_room_is_not_evicted(start_sharing):
+    scheduler = start_sharing(evictOverrunsAfter="30s")
+    scheduler.add(*gpu_nodes(1), queue("a"))
+    submit(scheduler, job("big", 8, schedulingGates=[{"name": "wait"}]), job("alone", 4, "1m"))
+    scheduler.advance(100)
+    scheduler.patch("Pod", "big", {"spec": {"schedulingGates": None}})
+    scheduler.advance(5)
+    assert not evicted(scheduler)
 
 
 def test_without_the_arg_an_overrun_is_not_evicted(promised):

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.support.batch import bound, gpu_pod
+from tests.support.batch import bound, evicted, gpu_pod
 from tests.support.queues import gang_in, gpu_nodes, in_queue, queue, team_pods
 
 SEEDS = int(os.environ.get("WAKING_SEEDS", "4"))
@@ -61,6 +61,25 @@ def test_a_job_that_is_stuck_for_its_own_reason_keeps_no_like_one_waiting(schedu
     scheduler.delete("Pod", "a-0")
     scheduler.advance(1)
     assert bound(scheduler) == {"a-1"}
+
+
+def test_a_reclaim_is_tried_behind_many_shapes_that_cannot_start(scheduler):
+    def placed(name, gpus, team, node):
+        return in_queue(team, gpu_pod(name, gpus, node=node))
+
+    def waiting(name, gpus, kind):
+        return in_queue("a", gpu_pod(name, gpus, nodeSelector={"kind": kind}))
+
+    scheduler.add(queue("a", guaranteed=8, limit=8), queue("b"), queue("c", guaranteed=4))
+    scheduler.add(*gpu_nodes(1, labels={"kind": "wanted"}), *gpu_nodes(1, prefix="other"))
+    scheduler.add(placed("guaranteed", 4, "c", "node-0"), placed("borrower", 4, "b", "node-0"))
+    scheduler.add(placed("elsewhere", 8, "b", "other-0"))
+    scheduler.add(*(waiting(f"stuck-{kind}", 1, kind) for kind in "abcdefghi"))
+    scheduler.add(waiting("owed", 8, "wanted"))
+    scheduler.advance(320)
+    scheduler.delete("Pod", "guaranteed")
+    scheduler.advance(10)
+    assert evicted(scheduler) == {"borrower"}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
