@@ -16,7 +16,8 @@ from pyscheduler.offline.replay.report.summary import Report, summarize
 from pyscheduler.offline.replay.report.text import render
 from pyscheduler.offline.replay.traces.errors import TraceError
 from pyscheduler.offline.replay.traces.reader import read_trace
-from pyscheduler.offline.simulate.what_ifs import WhatIfs
+from pyscheduler.offline.simulate.what_ifs import WhatIfs, node_changes
+from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.shipped import SHIPPED_PROFILE, like_the_shipped_profile
 
 EXAMPLE_CLUSTER = Path(package.__file__).with_name("example.yaml")
@@ -39,6 +40,19 @@ _FILE = click.Path(path_type=Path, readable=False, allow_dash=True)
     multiple=True,
     metavar="FILE",
     help="Run again with these objects too, such as changed Queues, and show both.",
+)
+@click.option(
+    "--compare-add-nodes",
+    multiple=True,
+    metavar="NODE=COUNT",
+    callback=scenario.node_counts,
+    help="Run again with these copies of a node too, and show both.",
+)
+@click.option(
+    "--compare-drain",
+    multiple=True,
+    metavar="NODE|SELECTOR",
+    help="Run again with these nodes drained too, and show both.",
 )
 @click.option(
     "-o",
@@ -67,22 +81,37 @@ def replay(**flags: Any) -> None:
         raise click.ClickException(str(error)) from None
     with offline.plain_errors():
         registry = load_plugins(flags["plugin_dirs"])
-        shipped = like_the_shipped_profile(registry, [SHIPPED_PROFILE], "defaults")
+        shipped = like_the_shipped_profile(registry, [SHIPPED_PROFILE], SHIPPED_PROFILE)
         setups = scenario.load_setups(flags, registry, shipped)
         source, setups = scenario.read_source(flags, setups, EXAMPLE_CLUSTER)
-        sides = [(source.inputs(), setups[0])]
-        if more := flags["compare_with"]:
-            name = f"{setups[-1].name} with {', '.join(map(str, more))}"
-            sides.append((source.inputs(more), replace(setups[-1], name=name)))
-        elif flags["compare"]:
-            sides.append((sides[0][0], setups[1]))
         changes = WhatIfs(flags["add_nodes"], flags["drain"], flags["drain_zone"])
+        first = Replay(
+            source.inputs(), setups[0], trace, changes, flags["namespace"], flags["seed"]
+        )
+        sides = [first, *_other_side(flags, first, source, setups[-1])]
+        node_changes(sides[-1].inputs, sides[-1].changes)  # for a mistake to show before the wait
         with scenario.progress_bar("Playing jobs") as on_progress:
-            results = [
-                Replay(*side, trace, changes, flags["namespace"], flags["seed"]).play(on_progress)
-                for side in sides
-            ]
+            results = [side.play(on_progress) for side in sides]
     show(summarize(*results))
+
+
+def _other_side(
+    flags: scenario.Flags, first: Replay, source: scenario.Source, setup: Setup
+) -> list[Replay]:
+    files, added, drained = (flags[f"compare_{each}"] for each in ("with", "add_nodes", "drain"))
+    differences = [
+        *(f"+ {path}" for path in files),
+        *(f"+ {number} of {node}" for node, number in added),
+        *(f"- {nodes}" for nodes in drained),
+    ]
+    if not (differences or flags["compare"]):
+        return []
+    inputs, changes = source.inputs(files) if files else first.inputs, first.changes
+    setup = replace(setup, name=" ".join([setup.name, *differences]))
+    changes = replace(
+        changes, add_nodes=[*changes.add_nodes, *added], drain=[*changes.drain, *drained]
+    )
+    return [replace(first, inputs=inputs, setup=setup, changes=changes)]
 
 
 def _printer(output: str) -> Callable[[Report], None]:
@@ -93,7 +122,7 @@ def _printer(output: str) -> Callable[[Report], None]:
         return lambda report: offline.print_blocks(partial(render, report))
     try:
         from pyscheduler.offline.replay.report.page import render_page
-    except ImportError:
+    except ModuleNotFoundError:
         message = "-o html needs the extra `charts`: pip install 'kube-pyscheduler[charts]'"
         raise click.ClickException(message) from None
     return lambda report: click.echo(render_page(report).encode())

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 import click
@@ -25,12 +26,13 @@ from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.setup import Setup
 
 _MAX_ADDED_NODES = 100_000
+_SECONDS_WITHOUT_A_BAR = 3.0
 
 Flags = dict[str, Any]
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _node_counts(_context: object, _option: object, values: Sequence[str]) -> list[tuple[str, int]]:
+def node_counts(_context: object, _option: object, values: Sequence[str]) -> list[tuple[str, int]]:
     pairs = [value.partition("=")[::2] for value in values]
     for _, number in pairs:
         if not (number.isdecimal() and len(number) < 10 and int(number) <= _MAX_ADDED_NODES):
@@ -61,7 +63,7 @@ def options_of_the_cluster(example_help: str, default_config: str) -> _Decorator
             "--add-nodes",
             multiple=True,
             metavar="NODE=COUNT",
-            callback=_node_counts,
+            callback=node_counts,
             help="Add copies of a node. May be repeated.",
         ),
         click.option(
@@ -149,12 +151,14 @@ def read_source(flags: Flags, setups: list[Setup], example: Path) -> tuple[Sourc
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[OnProgress | None]:
-    """It appears with the first report, which a short run never makes."""
+    """It appears with the first report or after a while, so a short run shows none."""
     if not sys.stderr.isatty():
         yield None
         return
     progress = Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
-    task = progress.add_task(title)
+    task = progress.add_task(title, total=None)
+    timer = Timer(_SECONDS_WITHOUT_A_BAR, progress.start)
+    timer.start()
 
     def report(done: int, total: int) -> None:
         progress.start()
@@ -163,4 +167,6 @@ def progress_bar(title: str) -> Iterator[OnProgress | None]:
     try:
         yield report
     finally:
+        timer.cancel()
+        timer.join()
         progress.stop()

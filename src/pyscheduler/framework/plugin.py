@@ -21,6 +21,7 @@ from pyscheduler.framework.policy import (
     GangRoom,
     Guarantees,
     HeldRoom,
+    Outlook,
     Placement,
     ProfileRules,
     Turns,
@@ -249,8 +250,8 @@ class Plugin:
         """Those whose room is kept for the workload as they end. None leaves it to its gang."""
         return None
 
-    def expected_ends(self, workload: Workload) -> Mapping[str, float] | None:
-        """By UID, when pods will end, or 0 if it could evict them. It is promised a start."""
+    def expected_ends(self, workload: Workload) -> Outlook | None:
+        """When running pods will end. The workload is promised the first time at which it fits."""
         return None
 
     def keeps_in_line(self, pod: Pod, rejected_by: frozenset[str]) -> bool | None:

@@ -185,6 +185,15 @@ class HeldRoom(NamedTuple):
     """The workload is itself being promised a start, so it would not use the room now."""
 
 
+class Outlook(NamedTuple):
+    """What a workload's promised start is worked out from."""
+
+    ends: Mapping[str, float]
+    """By UID, when running pods will end, in seconds since the epoch. The others never do."""
+    evictable: Collection[Pod] = ()
+    """Those that it could evict once the rest of its room was free."""
+
+
 class EvictionRules(NamedTuple):
     """How victims are searched for and evicted. The defaults are kube-scheduler's."""
 

@@ -18,6 +18,7 @@ from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.shipped import SHIPPED_PROFILE, like_the_shipped_profile
 from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.testing import make_node
+from tests.support import devices
 from tests.support.batch import GPU, gpu_pod
 from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, gpu_nodes, queue
 from tests.support.replay_command import (
@@ -103,7 +104,7 @@ def test_the_json_has_each_job_in_the_files_order_and_the_figures():
     assert (report["capacity"][GPU], report["utilisation"]) == (8, {GPU: 1})
     assert report["overall"]["waits"] == {"mean": 1500, "median": 1500, "p95": 2850, "worst": 3000}
     assert [(each["name"], each["usedHours"]) for each in report["byQueue"]] == [("a", 8), ("b", 4)]
-    assert "The input has no Queues, so the 2 that the jobs name share alike." in report["notes"]
+    assert "The input has no Queues" in report["notes"][0]
 
 
 def test_timestamps_count_from_the_first_of_them():
@@ -278,7 +279,7 @@ def test_compare_plays_the_jobs_again_with_another_configuration():
     report = replay(objects, OVERTAKING, "--compare", config({}))
     assert (starts(report), starts(report["compared"])) == (about(IN_ORDER), about(OVERTAKEN))
     assert (report["configuration"], report["compared"]["configuration"]) == (
-        "defaults",
+        SHIPPED_PROFILE,
         "config.json",
     )
 
@@ -288,7 +289,7 @@ def test_compare_with_plays_them_again_with_changed_objects():
     greedy = write("greedy.json", queue("default", dequeue="Greedy"))
     report = replay(objects, OVERTAKING, "--compare-with", greedy)
     assert (starts(report), starts(report["compared"])) == (about(IN_ORDER), about(OVERTAKEN))
-    assert report["compared"]["configuration"] == "defaults with greedy.json"
+    assert report["compared"]["configuration"] == "pyscheduler-gpu + greedy.json"
 
 
 @pytest.mark.parametrize(
@@ -338,14 +339,71 @@ def test_a_job_that_can_never_start_is_reported_and_holds_up_no_one(columns, why
     assert (report["overall"]["finished"], report["end"]) == (1, 60 + HOUR)
 
 
+def test_fewer_and_more_nodes_are_shown_side_by_side():
+    jobs = [job("one", 0, HOUR), job("two", 0, HOUR), job("three", 0, HOUR)]
+    fewer = replay(gpu_nodes(2), jobs, "--compare-drain", "node-1")
+    more = replay(gpu_nodes(2), jobs, "--compare-add-nodes", "node-0=1")["compared"]
+    sides = fewer["compared"], fewer, more
+    assert [(each["capacity"][GPU], starts(each)["three"]) for each in sides] == [
+        (8, 2 * HOUR),
+        (16, HOUR),
+        (24, 0),
+    ]
+
+
+def test_devices_count_as_capacity_and_are_promised_through_their_release():
+    served = [make_node("n"), devices.gpus("n", 8), devices.device_class(extendedResourceName=GPU)]
+    jobs = [
+        job("first", 0, HOUR, 6, expected=HOUR),
+        job("wide", 10, HOUR, 8, expected=HOUR),
+        job("long", 20, 5 * HOUR, 2, expected=5 * HOUR),
+        job("short", 30, 600, 2, expected=600),
+    ]
+    report = replay(served, jobs)
+    assert starts(report) == about({"first": 0, "wide": HOUR, "long": 2 * HOUR, "short": 30})
+    assert report["capacity"][GPU] == 8
+
+
+def test_a_node_that_is_tainted_against_every_job_is_no_capacity():
+    dead = gpu_nodes(1, prefix="dead", taints=["node.kubernetes.io/unreachable:NoSchedule"])
+    for_gpus = gpu_nodes(1, taints=[f"{GPU}:NoSchedule"])
+    assert replay([*dead, *for_gpus], [job("only", 0, HOUR)])["capacity"][GPU] == 8
+
+
+def test_a_job_that_would_end_after_centuries_is_reported():
+    report = replay(gpu_nodes(1), [job(name, 0, "36000d") for name in ("one", "two")])
+    assert "century" in by_name(report)["two"]["problem"]
+
+
 # Pods as input.
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_inputs_evicted_pods_are_noted_and_the_order_of_rows_does_not_matter(order):
+    objects = [*gpu_nodes(2), gpu_pod("server", 8, node="node-0")]
+    jobs = [job("urgent", 0, HOUR, pods=2, priority=9), job("pair", 2 * HOUR, HOUR, pods=2)]
+    report = replay(objects, jobs[::order])
+    assert starts(report) == {"urgent": about(GRACE), "pair": None}
+    assert 0.99 < report["utilisation"][GPU] <= 1
+    assert any("own pods were evicted 1 time," in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("submitted", [0, "2020-01-01 00:00"])
+def test_a_snapshot_that_is_newer_than_the_trace_is_moved_to_its_start(submitted):
+    running = gpu_pod("running", 8, node="node-0", annotations={RUNTIME: "3h"})
+    running["status"] = {"phase": "Running", "startTime": at(0)}
+    newest = gpu_pod("newest", 0, node="node-0")
+    newest["metadata"]["creationTimestamp"] = at(HOUR)
+    report = replay([*gpu_nodes(1), running, newest], [job("next", submitted, HOUR)])
+    assert starts(report) == {"next": about(2 * HOUR)}
+    assert (report["utilisation"][GPU], report["idleWhileWaiting"]["seconds"]) == (1, 0)
 
 
 def test_a_pod_of_the_input_with_no_run_time_keeps_its_room():
     objects = [*gpu_nodes(1), gpu_pod("server", 6, node="node-0")]
     report = replay(objects, [job("small", 0, HOUR, 2), job("large", 0, HOUR, 4)])
     assert starts(report) == {"small": 0, "large": None}
-    assert report["capacity"][GPU] == 2
+    assert (report["capacity"][GPU], report["utilisation"][GPU]) == (8, 1)
     assert any("1 pod(s) of the input state no run time" in note for note in report["notes"])
 
 

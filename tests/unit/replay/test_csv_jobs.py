@@ -162,7 +162,8 @@ def test_resources(title, cell, name, quantity):
         ("submitted", ["2024-02-01 10:00 CET"], "is not a timestamp"),
         ("submitted", ["0", "2024-03-01"], "use one kind"),
         ("submitted", ["2024-03-01", "0"], "use one kind"),
-        ("submitted", ["1900-01-01", "2024-03-01"], "100 years after the time on line 2"),
+        ("submitted", ["1980-01-01", "2124-03-01"], "100 years after the time on line 2"),
+        ("submitted", ["2024-03-01", "0001-01-01 00:00"], "between the years 1971 and 2200"),
         ("pods", ["0"], "from 1 to 10,000"),
         ("pods", ["10001"], "from 1 to 10,000"),
         ("priority", ["1.5"], "is not a whole number"),
@@ -214,6 +215,7 @@ def test_bad_files(text, message):
     ("text", "note"),
     [
         ("name,submitted,duration\na,0,1", "no job asks for any resource"),
+        ("name,submitted,duration,cpu,cost/h\na,0,1,1,1", '"cost/h" is ignored'),
         ("name,submitted,duration,cpu,prority\na,0,1,1,1", 'ignored; did you mean "priority"?'),
         ("name,submitted,duration,cpu,mem (GB)\na,0,1,1,1", 'ignored; did you mean "memory"?'),
         ("name,submitted,duration,memory\na,0,1,64", "did you mean 64Mi or 64Gi?"),

@@ -147,6 +147,7 @@ def test_the_json():
         "kubernetesVersion": "1.34",
         "origin": "2026-03-02T00:00:00Z",
         "notes": ["a note"],
+        "inputPods": [],
         "mainResource": GPU,
         "capacity": {GPU: 8, "cpu": 16_000},
         "start": 0,

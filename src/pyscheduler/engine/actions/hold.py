@@ -13,7 +13,7 @@ from pyscheduler.engine.actions.awaited import Awaited
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
-from pyscheduler.engine.actions.promise import expected_ends, promise
+from pyscheduler.engine.actions.promise import outlook_for, promise
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.plan.plan import TIME_LIMIT, Planner
 from pyscheduler.engine.profile.profile import Profile
@@ -25,9 +25,9 @@ KEPT = "; nodes are kept for it"
 async def hold_for_gang(attempt: GangAttempt, setback: Setback, *, is_starving: bool) -> bool:
     """False if it could not start even once the awaited pods have ended."""
     wanted, nodes = attempt.wanted, attempt.profile.cache.nodes
-    if ends := expected_ends(attempt.profile, wanted.workload):
+    if outlook := outlook_for(attempt.profile, wanted.workload):
         with attempt.plan(rehearsal=True) as plan:
-            if await promise(plan, wanted, ends, partial(_nearest_first, attempt, setback)):
+            if await promise(plan, wanted, outlook, partial(_nearest_first, attempt, setback)):
                 return True
     pods = _awaited_by_plugins(attempt.profile, wanted.workload)
     if pods is None and is_starving:
@@ -48,9 +48,9 @@ async def hold_for_pod(planner: Planner, profile: Profile, pod: Pod) -> bool:
     rehearsal = partial(
         planner.open, profile, rehearsal=True, seconds=TIME_LIMIT, withdraw=wanted.promised
     )
-    if ends := expected_ends(profile, workload):
+    if outlook := outlook_for(profile, workload):
         with rehearsal() as plan:
-            if await promise(plan, wanted, ends):
+            if await promise(plan, wanted, outlook):
                 return True
     if not (pods := _awaited_by_plugins(profile, workload)):
         return False

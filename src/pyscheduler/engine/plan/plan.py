@@ -157,6 +157,11 @@ class Plan:
     def nodes(self) -> dict[Pod, str]:
         return {attempt.pod: attempt.node_name for attempt in self.placed}
 
+    @property
+    def now(self) -> float:
+        """In seconds since the epoch."""
+        return self._planner.clock.now().timestamp()
+
     # Building it.
 
     def remove(self, pod: Pod) -> None:

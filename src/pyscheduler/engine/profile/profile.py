@@ -150,7 +150,7 @@ class Profile:
         self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
         self.vetoes = hooks("postFilter", "may_evict_together", "MayEvictTogether", results.consent)
         self.awaited_pods = hooks("postFilter", "awaited_pods", "AwaitedPods", results.pods)
-        self.expected_ends = hooks("postFilter", "expected_ends", "ExpectedEnds", results.times)
+        self.expected_ends = hooks("postFilter", "expected_ends", "ExpectedEnds", results.outlook)
         self._keeps_in_line = hooks("postFilter", "keeps_in_line", "KeepsInLine", bool)
         self.room_freed = hooks("postFilter", "room_freed", "RoomFreed", results.ignored)
         self._describe_wait = hooks("postFilter", "describe_wait", "DescribeWait", results.text)

@@ -1,6 +1,5 @@
 """What each kind of hook may return, checked at the boundary so that the engine can trust it."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
@@ -18,6 +17,7 @@ from pyscheduler.framework import (
     Ints,
     Mask,
     Nodes,
+    Outlook,
     Placement,
     Pod,
     PostFilterResult,
@@ -165,10 +165,13 @@ def pods(result: Any) -> list[Pod] | None:
     return found
 
 
-def times(result: Any) -> dict[str, float]:
-    if not isinstance(result, Mapping | None):
-        raise BadResult(f"returned {result!r:.60}, not times by UID")
-    return {uid: float(time) for uid, time in (result or {}).items() if math.isfinite(time)}
+def outlook(result: object) -> Outlook | None:
+    if result is None:
+        return None
+    if not isinstance(result, Outlook):
+        raise BadResult(f"returned {result!r:.60}, not an Outlook or None")
+    ends = {uid: float(time) for uid, time in result.ends.items()}
+    return Outlook(ends, pods(result.evictable) or ())
 
 
 def numbers(result: Any) -> tuple[float, ...]:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from pyscheduler.framework import Pod
+from pyscheduler.framework import Pod, Toleration
 from pyscheduler.offline.manifests.inputs import Inputs
-from pyscheduler.offline.replay.attempts import Attempt, Attempts
+from pyscheduler.offline.replay.capacity import capacity_of, open_nodes, stays
+from pyscheduler.offline.replay.dates import first_submission, moved_to_the_start
 from pyscheduler.offline.replay.job import Job, Trace
 from pyscheduler.offline.replay.job_pods import JobPods, open_queues, shape_of
-from pyscheduler.offline.replay.notes import notes_on
+from pyscheduler.offline.replay.notes import notes_on_the_end, notes_on_the_start
 from pyscheduler.offline.replay.result import JobResult, Result, Run
+from pyscheduler.offline.replay.submissions import Submission, Submissions
 from pyscheduler.offline.replay.timed_stage import TimedStage
 from pyscheduler.offline.simulate.stage import OnProgress
 from pyscheduler.offline.simulate.what_ifs import WhatIfs, node_changes
@@ -29,6 +31,7 @@ class _Trial(NamedTuple):
     """What is learnt of a shape from one job of it, alone in the cluster."""
 
     requests: dict[str, int]
+    tolerations: set[Toleration]
     problem: str
 
 
@@ -37,57 +40,66 @@ class Replay:
     inputs: Inputs
     setup: Setup
     trace: Trace
-    what_ifs: WhatIfs = field(default_factory=WhatIfs)
+    changes: WhatIfs = field(default_factory=WhatIfs)
     namespace: str = "default"
     seed: int = 0
 
     def play(self, on_progress: OnProgress | None = None) -> Result:
         """Raises `WhatIfError` and `PluginSetupError`."""
         jobs, inputs, setup = self.trace.jobs, self.inputs, self.setup
-        has_no_queues = sharing_profiles(setup.configuration) and not any(
+        lacks_queues = sharing_profiles(setup.configuration) and not any(
             map(is_queue, inputs.objects)
         )
-        made = open_queues(jobs) if has_no_queues else []
+        made = open_queues(jobs) if lacks_queues else []
         inputs = replace(inputs, objects=[*inputs.objects, *made])
-        with self._staged(inputs) as (stage, attempts, _):
-            trials = _try_each_shape(stage, attempts, jobs)
+        inputs = moved_to_the_start(self.trace, inputs)
+        trials = self._try_each_shape(inputs)
         results = [_as_result(job, trials[shape_of(job)]) for job in jobs]
-        with self._staged(inputs) as (stage, attempts, profile):
-            capacity = stage.capacity()
-            notes = notes_on(stage, profile, jobs, made_queues=len(made))
-            _Player(stage, attempts, jobs, results, on_progress).play()
-            notes = [*self.trace.notes, *stage.notes, *notes]
-        version = str(setup.configuration.kubernetes_version)
-        return Result(setup.name, profile, version, results, capacity, self.trace.origin, notes)
+        tolerations = {each for trial in trials.values() for each in trial.tolerations}
+        with self._staged(inputs) as (stage, submissions, profile):
+            nodes = open_nodes(stage.scheduler, tolerations)
+            capacity = capacity_of(stage.scheduler, profile, nodes)
+            notes = notes_on_the_start(stage, profile, jobs, has_made_queues=bool(made))
+            player = _Player(stage, submissions, jobs, results, on_progress)
+            player.play()
+            notes = [*self.trace.notes, *stage.notes, *notes, *notes_on_the_end(stage)]
+            others = list(stays(stage.tenancies.values(), nodes, player.in_trace_time))
+        version, origin = str(setup.configuration.kubernetes_version), self.trace.origin
+        return Result(setup.name, profile, version, results, capacity, origin, notes, others)
+
+    def _try_each_shape(self, inputs: Inputs) -> dict[Hashable, _Trial]:
+        """A job that can never start is not played, as in a strict queue it would stop the rest."""
+        untried, trials = {shape_of(job): job for job in self.trace.jobs}, {}
+        while untried:
+            with self._staged(inputs) as (stage, submissions, _):
+                stage.run()  # until the input's own pods have ended, where they do
+                evicted = stage.evicted_tenants
+                while untried and stage.evicted_tenants == evicted:  # else it is another cluster
+                    shape, job = untried.popitem()
+                    trials[shape] = _try_alone(stage, submissions, job)
+        return trials
 
     @contextmanager
-    def _staged(self, inputs: Inputs) -> Iterator[tuple[TimedStage, Attempts, str]]:
+    def _staged(self, inputs: Inputs) -> Iterator[tuple[TimedStage, Submissions, str]]:
         """With the profile that gets the jobs: the first that is best equipped for them."""
-        steps = node_changes(inputs, self.what_ifs)
+        steps = node_changes(inputs, self.changes)
         with closing(TimedStage(self.setup, self.seed)) as stage:
-            stage.set_up(inputs, self.trace.origin, steps)
+            stage.set_up(inputs, first_submission(self.trace), steps)
             sharing, profiles = sharing_profiles(self.setup.configuration), stage.scheduler.profiles
             name = max(profiles, key=lambda each: (each in sharing, profiles[each].places_gangs))
-            yield stage, Attempts(stage, JobPods(inputs.objects, name, self.namespace)), name
+            yield stage, Submissions(stage, JobPods(inputs.objects, name, self.namespace)), name
 
 
-def _try_each_shape(
-    stage: TimedStage, attempts: Attempts, jobs: Sequence[Job]
-) -> dict[Hashable, _Trial]:
-    """A job that could never start is not played, as in a strict queue it would stop the rest."""
-
-    def try_alone(job: Job) -> _Trial:
-        attempt = attempts.submit(replace(job, duration=0), lambda _: None)
-        requests = Counter[str]()
-        for pod in attempts.pods_of(attempt):
-            requests.update(Pod.from_dict(pod).requests)
-        stage.run(lambda: attempt.is_ending or attempt.refusal)
-        problem = attempts.why_waiting(attempt) if attempt.started is None else ""
-        attempts.end(attempt)
-        return _Trial(dict(+requests), problem)
-
-    stage.run()  # until the input's own pods have ended, where they do
-    return {shape: try_alone(job) for shape, job in {shape_of(j): j for j in jobs}.items()}
+def _try_alone(stage: TimedStage, submissions: Submissions, job: Job) -> _Trial:
+    submission = submissions.submit(replace(job, duration=0), lambda _: None)
+    requests, tolerations = Counter[str](), set[Toleration]()
+    for pod in map(Pod.from_dict, submissions.pods_of(submission)):
+        requests.update(pod.requests)
+        tolerations.update(pod.spec.tolerations)
+    stage.run(lambda: submission.is_ending or submission.refusal)
+    problem = submissions.why_waiting(submission) if submission.started is None else ""
+    submissions.end(submission)
+    return _Trial(dict(+requests), tolerations, problem)
 
 
 def _as_result(job: Job, trial: _Trial) -> JobResult:
@@ -107,24 +119,24 @@ class _Player:
     def __init__(
         self,
         stage: TimedStage,
-        attempts: Attempts,
+        submissions: Submissions,
         jobs: Sequence[Job],
         results: Sequence[JobResult],
         on_progress: OnProgress | None,
     ) -> None:
-        self._stage, self._attempts, self._on_progress = stage, attempts, on_progress
+        self._stage, self._submissions, self._on_progress = stage, submissions, on_progress
         playable = [each for each in zip(jobs, results, strict=True) if not each[1].problem]
         self._to_come = sorted(playable, key=lambda each: each[0].submitted)[::-1]
         self._zero = min(job.submitted for job in jobs)
         self._total, self._done = len(playable), 0
-        self._under_way: dict[Attempt, JobResult] = {}
+        self._under_way: dict[Submission, JobResult] = {}
         self._evicted_in_vain = Counter[int]()
 
     def play(self) -> None:
         self._await_next()
         self._stage.run(lambda: self._done == self._total)
-        for attempt, result in self._under_way.items():
-            result.problem = self._attempts.why_waiting(attempt)
+        for submission, result in self._under_way.items():
+            result.problem = self._submissions.why_waiting(submission)
         for _, result in self._to_come:
             result.problem = "the replay was stopped before it came"
 
@@ -140,13 +152,15 @@ class _Player:
         self._await_next()
 
     def _submit(self, job: Job, result: JobResult) -> None:
-        self._under_way[self._attempts.submit(job, partial(self._ended, job))] = result
+        self._under_way[self._submissions.submit(job, partial(self._ended, job))] = result
 
-    def _ended(self, job: Job, attempt: Attempt) -> None:
-        result, now = self._under_way.pop(attempt), self._in_trace_time(self._stage.loop.time())
-        if attempt.started is not None:
-            result.runs.append(Run(self._in_trace_time(attempt.started), now, attempt.is_evicted))
-        if attempt.is_evicted:
+    def _ended(self, job: Job, submission: Submission) -> None:
+        result, now = self._under_way.pop(submission), self.in_trace_time(self._stage.loop.time())
+        if submission.started is not None:
+            result.runs.append(
+                Run(self.in_trace_time(submission.started), now, submission.is_evicted)
+            )
+        if submission.is_evicted:
             result.evictions += 1
             self._evicted_in_vain[id(result)] += 1
             if self._evicted_in_vain[id(result)] < _MAX_EVICTIONS_IN_VAIN:
@@ -160,5 +174,5 @@ class _Player:
         if self._on_progress and not self._done % _JOBS_PER_REPORT:
             self._on_progress(self._done, self._total)
 
-    def _in_trace_time(self, time: float) -> float:
+    def in_trace_time(self, time: float) -> float:
         return round(self._zero + time, 3)

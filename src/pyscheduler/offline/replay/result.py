@@ -33,6 +33,14 @@ class JobResult(Record):
     """Why it never finished."""
 
 
+class Stay(Record):
+    """Of some of the input's own pods, on nodes that jobs may use."""
+
+    started: float
+    ended: float | None
+    requests: dict[str, int]
+
+
 class Result(Record):
     configuration: str
     profile: str
@@ -40,7 +48,8 @@ class Result(Record):
     jobs: list[JobResult]
     """In the trace's order."""
     capacity: dict[str, int]
-    """What the schedulable nodes have, less what the input's own pods keep for ever."""
+    """What the nodes that jobs may use have."""
     origin: datetime | None = None
     """The time of day at 0, if the trace has timestamps."""
     notes: list[str] = []
+    input_pods: list[Stay] = []

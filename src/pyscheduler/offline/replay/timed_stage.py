@@ -1,16 +1,15 @@
 """A stage on which time matters: pods end, victims take their grace period, and budgets refill."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
 import msgspec
 
 from pyscheduler.engine import Decision
-from pyscheduler.framework import Node, Pod
+from pyscheduler.framework import Pod
 from pyscheduler.offline.manifests.inputs import Inputs
-from pyscheduler.offline.simulate.clock import just_after
+from pyscheduler.offline.replay.capacity import Tenancy
 from pyscheduler.offline.simulate.stage import Stage
 from pyscheduler.offline.world.budgets import Budgets
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -22,6 +21,8 @@ from pyscheduler.plugins.fair_share.run_times import runtime_of
 # In virtual seconds. The scheduler pauses a job for an hour at most. A user's plugin may go by the
 # time of day or the day of the week, so its pods are retried as they are in a cluster.
 _PATIENCE, _PATIENCE_WITH_PLUGINS, _RETRY_PERIOD = 2 * 3600.0, 8 * 86400.0, 300.0
+LAST_TIME = 4e9
+"""Over a century. Much later, a float could no longer tell one microsecond from the next."""
 
 
 class TimedStage(Stage):
@@ -41,6 +42,9 @@ class TimedStage(Stage):
         }
         self.played: dict[str, Callable[[Manifest | None, Manifest | None], None]] = {}
         """By the name of a job's pod, who follows it. The input's own pods are not here."""
+        self.tenancies: dict[str, Tenancy] = {}
+        """By UID, those of the input's own pods."""
+        self.evicted_tenants = 0
         self._ending: set[str] = set()
         self._horizon = self._last_attempt = 0.0
         self._changes, self._will_retry = 0, False
@@ -50,9 +54,9 @@ class TimedStage(Stage):
         return list(dict.fromkeys(self._notes))
 
     def set_up(
-        self, inputs: Inputs, origin: datetime | None, steps: Iterable[Callable[[Stage], None]]
+        self, inputs: Inputs, now: datetime, steps: Iterable[Callable[[Stage], None]]
     ) -> None:
-        self.loop.epoch = just_after([*inputs.objects, *inputs.pods], origin or self.loop.epoch)
+        self.loop.epoch = now
         self.load(inputs)
         self._run_for(0)
         for step in steps:
@@ -60,23 +64,10 @@ class TimedStage(Stage):
             self._run_for(0)
         Budgets(self.cluster, self.loop)
 
-    def capacity(self) -> dict[str, int]:
-        """What the schedulable nodes have, less what the pods that never end keep of it."""
-        nodes = {each.name: each for each in map(Node.from_dict, self.cluster.objects("Node"))}
-        nodes = {name: node for name, node in nodes.items() if not node.spec.unschedulable}
-        capacity = Counter[str]()
-        for node in nodes.values():
-            capacity.update(node.allocatable)
-        for pod in self.staying_pods():
-            capacity.subtract(pod.requests if pod.spec.node_name in nodes else {})
-        return dict(+capacity)
-
-    def staying_pods(self) -> list[Pod]:
-        pods = map(Pod.from_dict, self.cluster.objects("Pod"))
-        return [pod for pod in pods if pod.spec.node_name and runtime_of(pod) == math.inf]
-
     def call_at(self, time: float, callback: Callable[[], None]) -> Callable[[], None]:
         """`run` waits for it. What it returns calls it off."""
+        if time > LAST_TIME:
+            return lambda: None
         self._horizon = max(self._horizon, time)
         return self.loop.call_at(time, callback).cancel
 
@@ -108,20 +99,26 @@ class TimedStage(Stage):
             self.call_at(self._time_of(deadline), lambda: self.remove(pod))
         if follow := self.played.get(pod["metadata"]["name"]):
             follow(old, new)
+            self._returns.clear()  # only evictions that no job has led to can be without end
         elif new and new["spec"].get("nodeName") and not deadline:
-            self._end_in_time(new)
+            self._move_in(new)
+        elif tenancy := self.tenancies.get(pod["metadata"]["uid"]):
+            tenancy.until = None if new else self.loop.time()
+            self.evicted_tenants += is_evicted
         if self._users_plugins and not self._will_retry:
             self._will_retry = True
             self.loop.call_later(_RETRY_PERIOD, self._retry)
 
-    def _end_in_time(self, pod: Manifest) -> None:
+    def _move_in(self, pod: Manifest) -> None:
         """One of the input's own ends only if it states a run time."""
 
         def end() -> None:
             self._ending.add(pod["metadata"]["uid"])
             self.remove(pod)
 
-        if (runtime := runtime_of(Pod.from_dict(pod))) < math.inf:
+        tenancy = Tenancy(Pod.from_dict(pod), self.loop.time())
+        self.tenancies[tenancy.pod.uid] = tenancy
+        if (runtime := runtime_of(tenancy.pod)) < math.inf:
             started = pod.get("status", {}).get("startTime") or pod["metadata"].get(
                 "creationTimestamp"
             )

@@ -47,14 +47,14 @@ class KeptDevices:
     def assume_ended(self, members: Sequence[Pod], pods: Pods) -> None:
         """Free, for the rest of the plan, the devices that only those pods use.
 
-        With no pods, and for members that have preempted, they are the devices of pods that have
-        gone, whose claims the controller has yet to release.
+        With no pods, and for members that have preempted or been promised a start, they are the
+        devices of pods that have gone, whose claims the controller has yet to release.
         """
         if not any(map(self._uses_devices, members)):
             return
         users = {pod.uid: pod for pod in pods if self._uses_devices(pod)}
         needed = {key for member in members for key in claim_keys(member)}
-        if not len(pods) and any(each.status.nominated_node_name for each in members):
+        if not len(pods) and any(map(self._awaits_room, members)):
             for key, claim in self._claims.shown.items():
                 if claim.status.allocation and key not in needed and self._is_orphaned(claim):
                     self._outlasted[key] = claim.status.allocation
@@ -65,6 +65,9 @@ class KeptDevices:
                 is_theirs = all(each.uid in users for each in consumers) and claim.key not in needed
                 if allocation and is_theirs:
                     self._outlasted[claim.key] = allocation
+
+    def _awaits_room(self, pod: Pod) -> bool:
+        return bool(pod.status.nominated_node_name or self._handle.promised_start(pod))
 
     def _is_orphaned(self, claim: ResourceClaim) -> bool:
         handle, consumers = self._handle, claim.status.reserved_for

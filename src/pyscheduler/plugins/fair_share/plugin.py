@@ -19,6 +19,7 @@ from pyscheduler.framework import (
     Mask,
     NodeInfo,
     Nodes,
+    Outlook,
     Pod,
     Pods,
     PostFilterResult,
@@ -267,11 +268,11 @@ class FairShare(DefaultPreemption):
         ask = self._search(workload).ask
         return self._overtaking.awaited(ask, workload.pod) if ask else []
 
-    def expected_ends(self, workload: Workload) -> dict[str, float] | None:
+    def expected_ends(self, workload: Workload) -> Outlook | None:
         search = self._search(workload)
-        if not (search.ask and self._accounts.timed and self._promises.is_in_turn(search.ask)):
+        if not (search.ask and self._promises.is_in_turn(search.ask)):
             return None
-        return self._promises.expected_ends(workload.pod, search.likely_victims(workload.pod))
+        return self._promises.outlook(workload.pod, search.likely_victims(workload.pod))
 
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
         if is_system_critical(workload):

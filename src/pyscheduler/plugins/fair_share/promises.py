@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from pyscheduler.framework import NODES, PODS, Handle, Holding, Node, NodeInfo, Pod
+from pyscheduler.framework import NODES, PODS, Handle, Holding, Node, NodeInfo, Outlook, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.asks import Ask
@@ -60,19 +60,20 @@ class Promises:
 
     def is_in_turn(self, ask: Ask) -> bool:
         """Whether it may be promised a start."""
-        return ask.job is not None and ask.job in self._overtaking.first_in_need(ask.queue)
+        if ask.job is None or not (self._accounts.timed or self.start_of(ask.job)):
+            return False
+        return ask.job in self._overtaking.first_in_need(ask.queue)
 
-    def expected_ends(self, pod: Pod, evictable: Iterable[Pod]) -> dict[str, float]:
+    def outlook(self, pod: Pod, evictable: Iterable[Pod]) -> Outlook:
         now = self._began = self._now()
         running = self._handle.nodes.pods()
         leaving = (each for each in running.subset(running.leaving) if each.terminating)
         pods = [*(each.pod for each in self._accounts.timed.values()), *leaving]
         ends = {each.uid: self._end_of(each, now) for each in pods}
-        ends |= {each.uid: 0 for each in evictable if not each.terminating}
         if gang := self._handle.gang_of(pod):
             for sibling in self._handle.placed_members(gang):
                 ends.pop(sibling.uid, None)
-        return ends
+        return Outlook(ends, [each for each in evictable if not each.terminating])
 
     def start_of(self, job: Job) -> float | None:
         held = next(_held(job), None)

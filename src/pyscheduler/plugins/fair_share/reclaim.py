@@ -116,8 +116,12 @@ class Reclaim:
             return ()
         top = ask.queue.top
         if ask.standing_among(top, ask.contested(top)) >= Standing.WITHIN_SHARE:
-            return pods.subset(self.evictable(pod, pods, Round.LOWER_PRIORITY))
-        return pods.subset(self._lower_in_its_queue(pod, pods))
+            pods = pods.subset(self.evictable(pod, pods, Round.LOWER_PRIORITY))
+        else:
+            pods = pods.subset(self._lower_in_its_queue(pod, pods))
+        return pods.subset(
+            _Classes(self._accounts, pods).map(lambda c: not c.is_non_preemptible, True)
+        )
 
     def _lower_in_its_queue(self, pod: Pod, pods: Pods) -> Mask:
         """Or in none."""

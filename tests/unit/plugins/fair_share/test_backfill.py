@@ -231,6 +231,12 @@ def test_a_promise_counts_on_the_pods_that_the_job_may_preempt(scheduler):
     assert bound(scheduler) == {"big"}
 
 
+def test_pods_that_it_turns_out_not_to_be_able_to_evict_count_until_their_end(scheduler):
+    scheduler.add(*gpu_nodes(1), queue("a", guaranteed=8))
+    submit(scheduler, job("protected", 4, "10m", labels=NON_PREEMPTIBLE), job("big", 8, priority=5))
+    assert minutes_until_start(scheduler, "big") == 10
+
+
 def test_a_corrected_run_time_takes_effect_at_once(promised):
     submit(promised, job("late", 1, "90"))
     promised.patch("Pod", "late", {"metadata": {"annotations": {RUNTIME: "90s"}}})

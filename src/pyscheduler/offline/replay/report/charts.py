@@ -70,12 +70,21 @@ def side_colours(report: Report) -> Sequence[str]:
 
 
 def use(report: Report) -> list[Figure]:
-    """For each side, the main resource in use by queue, under a line at its capacity."""
+    """For each side, the main resource in use by queue, under a line at what jobs could have."""
     main, scale = report.main_resource, per_unit(report.main_resource)
     capacities = [side.capacity.get(main, 0) / scale for side in report.sides]
     figures = _stacks(report, lambda jobs: timeline.in_use(jobs, main), scale, max(capacities))
-    for figure, capacity in zip(figures, capacities, strict=True):
-        figure.add_hline(capacity, line={"color": _INK, "width": 1, "dash": "4px,3px"})
+    edges, line = _edges(report), {"color": _INK, "width": 1, "dash": "4px,3px"}
+    for figure, side, capacity in zip(figures, report.sides, capacities, strict=True):
+        others = timeline.held(side.input_pods, main, edges[-1]).means(edges) / scale
+        if others.any():
+            left = np.append(capacity - others, capacity - others[-1]).round(3).tolist()
+            places, _ = _time_axis(report, edges[-1] - edges[0])
+            figure.add_scatter(
+                y=left, mode="lines", line=line | {"shape": "hv"}, hoverinfo="skip", **places
+            )
+        else:
+            figure.add_hline(capacity, line=line)
     return figures
 
 
@@ -117,19 +126,22 @@ def _stacks(
     scale: int = 1,
     least_top: float = 0,
 ) -> list[Figure]:
-    span = max(max(side.end for side in report.sides) - report.start, 1)
-    edges = report.start + np.linspace(0, span, POINTS + 1)
-    layers = bands(report)
+    edges, layers = _edges(report), bands(report)
     stacks = [
         [measure(jobs).means(edges) / scale for jobs in _by_band(side.jobs, layers)]
         for side in report.sides
     ]
     top = max(least_top, *(float(np.max(np.sum(stack, axis=0))) for stack in stacks))
-    places, axis = _time_axis(report, span)
+    places, axis = _time_axis(report, edges[-1] - edges[0])
     return [
         _figure([_area(*each, places) for each in zip(layers, stack, strict=True)], axis, top)
         for stack in stacks
     ]
+
+
+def _edges(report: Report) -> timeline.Numbers:
+    span = max(max(side.end for side in report.sides) - report.start, 1)
+    return report.start + np.linspace(0, span, POINTS + 1, dtype=np.float64)
 
 
 def _by_band(jobs: Sequence[JobResult], layers: Sequence[Band]) -> list[list[JobResult]]:

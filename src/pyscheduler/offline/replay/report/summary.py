@@ -8,8 +8,8 @@ from math import ceil
 
 import numpy as np
 
-from pyscheduler.offline.replay.report.timeline import backlog, has_finished, in_use, wait_of
-from pyscheduler.offline.replay.result import JobResult, Record, Result
+from pyscheduler.offline.replay.report.timeline import backlog, has_finished, held, in_use, wait_of
+from pyscheduler.offline.replay.result import JobResult, Record, Result, Stay
 
 HOUR = 3600
 SIZES = ("0", "1", "2-3", "4-7", "8-15", "16-31", "32-63", "64-127", "128 or more")
@@ -64,6 +64,7 @@ class Report(Record):
     """From 0 to 1, for each resource that jobs ask for. None without capacity or without time."""
     idle_while_waiting: Idle
     jobs: list[JobResult]
+    input_pods: list[Stay]
     compared: "Report | None" = None
 
     @property
@@ -115,9 +116,10 @@ def _report(result: Result, main: str) -> Report:
         overall=figures.group("", list(range(len(jobs)))),
         by_queue=[figures.group(name, queues[name]) for name in sorted(queues)],
         by_size=[figures.group(SIZES[size], sizes[size]) for size in sorted(sizes)],
-        utilisation=_utilisation(result, main, end - start),
-        idle_while_waiting=_idle(result, main),
+        utilisation=_utilisation(result, main, start, end),
+        idle_while_waiting=_idle(result, main, end),
         jobs=jobs,
+        input_pods=result.input_pods,
     )
 
 
@@ -157,23 +159,27 @@ def _lost_time(job: JobResult) -> float:
     return sum(run.ended - run.started for run in job.runs if run.evicted)
 
 
-def _utilisation(result: Result, main: str, span: float) -> dict[str, float | None]:
+def _utilisation(result: Result, main: str, start: float, end: float) -> dict[str, float | None]:
     used = defaultdict[str, float](float)
     for job in result.jobs:
         seconds = _run_time(job)
         for name, amount in job.requests.items():
             if amount:
                 used[name] += amount * seconds
-    return {
-        name: used[name] / whole if (whole := result.capacity.get(name, 0) * span) > 0 else None
-        for name in dict.fromkeys([main, *sorted(used)])
-    }
+
+    def part_used(name: str) -> float | None:
+        whole = result.capacity.get(name, 0) * (end - start)
+        return (used[name] + held(result.input_pods, name, end).area) / whole if whole else None
+
+    return {name: part_used(name) for name in dict.fromkeys([main, *sorted(used)])}
 
 
-def _idle(result: Result, main: str) -> Idle:
+def _idle(result: Result, main: str, end: float) -> Idle:
     used, asked = in_use(result.jobs, main), backlog(result.jobs, main)
-    times = np.union1d(used.times, asked.times)
-    free = np.maximum(result.capacity.get(main, 0) - used.at(times[:-1]), 0)
+    others = held(result.input_pods, main, end)
+    times = np.unique(np.concatenate([used.times, asked.times, others.times]))
+    taken = used.at(times[:-1]) + others.at(times[:-1])
+    free = np.maximum(result.capacity.get(main, 0) - taken, 0)
     wanted, lengths = np.minimum(free, asked.at(times[:-1])), np.diff(times)
     hours = float((wanted * lengths).sum()) / per_unit(main) / HOUR
     return Idle(seconds=float(lengths[wanted > 0].sum()), hours=hours)

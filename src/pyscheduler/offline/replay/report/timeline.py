@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pyscheduler.offline.replay.result import JobResult
+from pyscheduler.offline.replay.result import JobResult, Stay
 
 Numbers = NDArray[np.float64]
 Stretch = tuple[float, float, float]
@@ -29,6 +29,10 @@ class Steps:
 
     def at(self, times: Numbers) -> Numbers:
         return np.append(0.0, self.levels)[np.searchsorted(self.times, times, side="right")]
+
+    @property
+    def area(self) -> float:
+        return float((self.levels[:-1] * np.diff(self.times)).sum())
 
     def means(self, edges: Numbers) -> Numbers:
         """Between each two of the rising `edges`, weighted by time."""
@@ -58,6 +62,15 @@ def wait_of(job: JobResult) -> float:
 def in_use(jobs: Iterable[JobResult], resource: str) -> Steps:
     return Steps.of(
         (run.started, run.ended, job.requests.get(resource, 0)) for job in jobs for run in job.runs
+    )
+
+
+def held(stays: Iterable[Stay], resource: str, end: float) -> Steps:
+    """By the input's own pods, up to `end`."""
+    return Steps.of(
+        (each.started, end if each.ended is None else min(each.ended, end), amount)
+        for each in stays
+        if each.started < end and (amount := each.requests.get(resource))
     )
 
 

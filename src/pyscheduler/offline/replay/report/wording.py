@@ -53,11 +53,14 @@ def labels(report: Report) -> list[str]:
 
 
 def headline(report: Report) -> str:
-    """What was played, which is the same for both sides."""
     jobs, resource = count(report.overall.jobs, "job"), printable(report.main_resource)
-    capacity = report.capacity.get(report.main_resource, 0)
-    size = f"{capacity / 1000:,g}" if resource == "cpu" else f"{capacity:,}"
+    size = " or ".join(dict.fromkeys(map(_capacity, report.sides)))
     return f"{jobs} on {size} {unit(report)}{'s' * (size != '1')} ({resource})"
+
+
+def _capacity(report: Report) -> str:
+    capacity = report.capacity.get(report.main_resource, 0)
+    return f"{capacity / 1000:,g}" if report.main_resource == "cpu" else f"{capacity:,}"
 
 
 def wait_cells(waits: Waits | None) -> list[str]:

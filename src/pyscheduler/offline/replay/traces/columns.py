@@ -60,7 +60,8 @@ def _name_of(title: str) -> str:
         return dashed
     if pages := _HUGE_PAGES.fullmatch(dashed):
         return f"hugepages-{pages[1]}{pages[2].upper()}i"
-    if "/" not in name or not is_qualified_name(name):
+    domain, slash, _ = name.partition("/")
+    if not (slash and "." in domain) or not is_qualified_name(name):
         return ""
     return in_own_case(title) if title.isascii() and not name.endswith("/gpu") else name
 

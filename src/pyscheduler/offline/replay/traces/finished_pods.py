@@ -18,7 +18,7 @@ from pyscheduler.offline.replay.traces.errors import TraceError
 from pyscheduler.offline.replay.traces.gangs import Attempt, Family, attempts_of, family_of
 from pyscheduler.offline.replay.traces.names import label_key, queue_name
 from pyscheduler.offline.replay.traces.pod_lists import pods_in
-from pyscheduler.offline.replay.traces.runs import Record, Run, span_of
+from pyscheduler.offline.replay.traces.runs import PodRecord, PodRun, span_of
 from pyscheduler.offline.replay.traces.templates import Templates
 from pyscheduler.offline.tables.cells import count
 from pyscheduler.offline.world.memory_cluster import Manifest
@@ -59,12 +59,12 @@ class _History:
     def __init__(self) -> None:
         self.notes = Counter[str]()
         """How many pods each is about."""
-        self._families = defaultdict[Family, list[Run]](list)
+        self._families = defaultdict[Family, list[PodRun]](list)
         self._unfinished_since: dict[Family, float] = {}
         self._templates = Templates()
 
     def add(self, manifest: Manifest) -> None:
-        pod, record = Pod.from_dict(manifest), msgspec.convert(manifest, Record)
+        pod, record = Pod.from_dict(manifest), msgspec.convert(manifest, PodRecord)
         family = family_of(pod) or Family(f"#{len(self._families)}", False)
         time, span = pod.metadata.creation_timestamp, span_of(record)
         created = time.timestamp() if time and 1970 <= time.year < 9999 else math.inf
@@ -82,10 +82,10 @@ class _History:
             )
             self.notes[_DEVICES] += bool(pod.spec.resource_claims)
             template = self._templates.of(pod, manifest["spec"])
-            run = Run(pod, created, *span, self._expected(pod, record), template)
+            run = PodRun(pod, created, *span, self._expected(pod, record), template)
             self._families[family].append(run)
 
-    def _expected(self, pod: Pod, record: Record) -> float | None:
+    def _expected(self, pod: Pod, record: PodRecord) -> float | None:
         if stated := pod.annotations.get(EXPECTED_RUNTIME):
             with suppress(ValueError, ArithmeticError):
                 if 0 < (seconds := Duration.parse(stated.strip())) <= limits.MAX_SECONDS:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyscheduler.framework import Pod
-from pyscheduler.offline.replay.traces.runs import Run
+from pyscheduler.offline.replay.traces.runs import PodRun
 from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.coscheduling.membership import membership_of
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
@@ -21,9 +21,9 @@ class Family(NamedTuple):
 class Attempt(NamedTuple):
     """One job."""
 
-    runs: Sequence[Run]
+    runs: Sequence[PodRun]
     """In the order of their creation."""
-    members: Sequence[Run]
+    members: Sequence[PodRun]
     """Without those whose place a later pod took."""
 
 
@@ -38,7 +38,7 @@ def family_of(pod: Pod) -> Family | None:
     return None
 
 
-def attempts_of(family: Family, runs: Sequence[Run]) -> list[Attempt]:
+def attempts_of(family: Family, runs: Sequence[PodRun]) -> list[Attempt]:
     runs = sorted(runs, key=lambda run: run.created)
     if not family.is_stated_gang:
         last = _not_replaced(runs, only_failed=True)
@@ -47,12 +47,12 @@ def attempts_of(family: Family, runs: Sequence[Run]) -> list[Attempt]:
     return [Attempt(wave, _not_replaced(wave, only_failed=False)) for wave in _waves(runs)]
 
 
-def _free_from(run: Run) -> float:
+def _free_from(run: PodRun) -> float:
     """Times are in whole seconds, and pods that were made in the same one are siblings."""
     return max(run.end, run.created + 1)
 
 
-def _waves(runs: Sequence[Run]) -> Iterator[list[Run]]:
+def _waves(runs: Sequence[PodRun]) -> Iterator[list[PodRun]]:
     """Pods that were made after all the others had ended are another run of the gang."""
     wave, end = [runs[0]], _free_from(runs[0])
     for run in runs[1:]:
@@ -64,7 +64,7 @@ def _waves(runs: Sequence[Run]) -> Iterator[list[Run]]:
     yield wave
 
 
-def _not_replaced(runs: Sequence[Run], only_failed: bool) -> list[Run]:
+def _not_replaced(runs: Sequence[PodRun], only_failed: bool) -> list[PodRun]:
     """A pod takes the place of one that had ended when it was made."""
     ended: list[tuple[float, int]] = []
     kept = dict(enumerate(runs))

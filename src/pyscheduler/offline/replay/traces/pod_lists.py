@@ -12,14 +12,14 @@ from pyscheduler.framework import Pod, Resource
 from pyscheduler.offline.manifests.documents import File
 from pyscheduler.offline.manifests.validation import Invalid, check
 from pyscheduler.offline.replay.traces.errors import TraceError
-from pyscheduler.offline.replay.traces.runs import Record
+from pyscheduler.offline.replay.traces.runs import PodRecord
 from pyscheduler.offline.world.memory_cluster import Manifest
 
 _NOT_PODS = "expected pods, as kubectl get pods -o json prints them"
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _READERS: list[Resource[Any]] = [
     Resource[Any]("v1", "Pod", "pods", decode)
-    for decode in (Pod, msgspec.json.Decoder(Record).decode)
+    for decode in (Pod, msgspec.json.Decoder(PodRecord).decode)
 ]
 
 

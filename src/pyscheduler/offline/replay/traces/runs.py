@@ -32,14 +32,14 @@ class _Spec(Fields):
     active_deadline_seconds: int | None = None
 
 
-class Record(Fields):
+class PodRecord(Fields):
     """The fields that the scheduler's `Pod` lacks."""
 
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
 
-class Run(NamedTuple):
+class PodRun(NamedTuple):
     """Times are in seconds since 1970."""
 
     pod: Pod
@@ -54,7 +54,7 @@ class Run(NamedTuple):
         return self.pod.status.phase == "Failed"
 
 
-def span_of(record: Record) -> tuple[float, float] | None:
+def span_of(record: PodRecord) -> tuple[float, float] | None:
     """From its first container's start to its last one's end, if both are known."""
     status = record.status
     containers = *status.init_container_statuses, *status.container_statuses

@@ -10,6 +10,7 @@ from pyscheduler.offline.replay.traces.limits import MAX_SECONDS, MAX_YEARS
 from pyscheduler.offline.replay.traces.timestamps import is_day_first, is_timestamp, parse_timestamp
 
 _COLUMN = "submitted"
+_YEARS = range(1971, 2201)
 _ONE_KIND = "use one kind in the whole column"
 # What a spreadsheet makes of times. They are also numbers of seconds, so they are not refused.
 _SUSPECTS = {
@@ -60,4 +61,6 @@ def _seconds(text: str, mark: str) -> float:
 def _time(text: str, day_first: bool | None) -> datetime | None:
     if re.fullmatch(r"[0-9]+([.,][0-9]+)?", text):
         raise ValueError(f"is a number, but the first job has a timestamp; {_ONE_KIND}")
-    return parse_timestamp(text, day_first)
+    if (time := parse_timestamp(text, day_first)).year not in _YEARS:
+        raise ValueError(f"is not between the years {_YEARS[0]} and {_YEARS[-1]}")
+    return time

@@ -18,11 +18,11 @@ _MADE_UP_NAME = re.compile(f'gang "{_NAME}[0-9]+"')
 
 
 @dataclass(eq=False, slots=True)
-class Attempt:
+class Submission:
     """One set of a job's pods. It starts once they all have nodes."""
 
     duration: float
-    on_end: Callable[["Attempt"], None]
+    on_end: Callable[["Submission"], None]
     """Called once its pods have all gone."""
     pods: set[Key] = field(default_factory=set)
     unbound: int = 0
@@ -34,64 +34,66 @@ class Attempt:
     cancel_end: Callable[[], None] = lambda: None
 
 
-class Attempts:
+class Submissions:
     def __init__(self, stage: TimedStage, job_pods: JobPods) -> None:
         self._stage, self._job_pods = stage, job_pods
         self._numbers = count(1)
         self._namespaces: set[str] = set()
 
-    def submit(self, job: Job, on_end: Callable[[Attempt], None]) -> Attempt:
-        stage, attempt = self._stage, Attempt(job.duration, on_end, unbound=job.pods)
+    def submit(self, job: Job, on_end: Callable[[Submission], None]) -> Submission:
+        stage, submission = self._stage, Submission(job.duration, on_end, unbound=job.pods)
         created = f"{stage.loop.now():%Y-%m-%dT%H:%M:%SZ}"
         for pod in self._job_pods.of(job, f"{_NAME}{next(self._numbers)}", created):
             namespace, name = key = key_of(pod)
             if namespace not in self._namespaces:
                 self._namespaces.add(namespace)
                 stage.ensure_namespace(namespace)
-            stage.played[name] = lambda old, new: self._follow(attempt, old, new)
+            stage.played[name] = lambda old, new: self._follow(submission, old, new)
             stage.pods.create(pod)
             if refused := stage.pods.refused.pop(key, None):
-                attempt.refusal = refused.message
+                submission.refusal = refused.message
                 del stage.played[name]
             else:
-                attempt.pods.add(key)
-        return attempt
+                submission.pods.add(key)
+        return submission
 
-    def end(self, attempt: Attempt) -> None:
-        attempt.is_ending = True
-        for pod in self.pods_of(attempt):
+    def end(self, submission: Submission) -> None:
+        submission.is_ending = True
+        for pod in self.pods_of(submission):
             self._stage.remove(pod)
 
-    def pods_of(self, attempt: Attempt) -> list[Manifest]:
-        found = (self._stage.cluster.find("Pod", *key) for key in sorted(attempt.pods))
+    def pods_of(self, submission: Submission) -> list[Manifest]:
+        found = (self._stage.cluster.find("Pod", *key) for key in sorted(submission.pods))
         return [pod for pod in found if pod]
 
-    def why_waiting(self, attempt: Attempt) -> str:
-        pods = (pod for pod in self.pods_of(attempt) if not pod["spec"].get("nodeName"))
+    def why_waiting(self, submission: Submission) -> str:
+        if submission.started is not None:
+            return "it would end more than a century after the first job came"
+        pods = (pod for pod in self.pods_of(submission) if not pod["spec"].get("nodeName"))
         messages = (scheduled_condition(pod).get("message", "") for pod in pods)
         told = without_place(next(filter(None, messages), ""))
         told = _MADE_UP_NAME.sub("the gang", told)
-        return attempt.refusal or told or "it was still waiting at the end"
+        return submission.refusal or told or "it was still waiting at the end"
 
-    def _follow(self, attempt: Attempt, old: Manifest | None, new: Manifest | None) -> None:
+    def _follow(self, submission: Submission, old: Manifest | None, new: Manifest | None) -> None:
         stage, loop = self._stage, self._stage.loop
         if old and new and is_binding(old, new):
-            attempt.unbound -= 1
-            if not (attempt.unbound or attempt.is_ending):
-                attempt.started = loop.time()
-                end = loop.time() + attempt.duration
-                attempt.cancel_end = stage.call_at(end, lambda: self.end(attempt))
-        elif old and not attempt.is_ending:
-            attempt.is_evicted = attempt.is_ending = True
-            attempt.cancel_end()
-            loop.call_soon(self._stop_the_rest, attempt)
+            submission.unbound -= 1
+            if not (submission.unbound or submission.is_ending):
+                submission.started = loop.time()
+                end = loop.time() + submission.duration
+                submission.cancel_end = stage.call_at(end, lambda: self.end(submission))
+        elif old and not submission.is_ending:
+            submission.is_evicted = submission.is_ending = True
+            submission.cancel_end()
+            loop.call_soon(self._stop_the_rest, submission)
         if old and new is None:
-            attempt.pods.discard(key_of(old))
+            submission.pods.discard(key_of(old))
             del stage.played[old["metadata"]["name"]]
-            if not attempt.pods:
-                loop.call_soon(attempt.on_end, attempt)
+            if not submission.pods:
+                loop.call_soon(submission.on_end, submission)
 
-    def _stop_the_rest(self, attempt: Attempt) -> None:
-        for pod in self.pods_of(attempt):
+    def _stop_the_rest(self, submission: Submission) -> None:
+        for pod in self.pods_of(submission):
             if "deletionTimestamp" not in pod["metadata"]:
                 self._stage.cluster.delete_pod(pod)
