@@ -47,10 +47,8 @@ class Replay:
     def play(self, on_progress: OnProgress | None = None) -> Result:
         """Raises `WhatIfError` and `PluginSetupError`."""
         jobs, inputs, setup = self.trace.jobs, self.inputs, self.setup
-        lacks_queues = sharing_profiles(setup.configuration) and not any(
-            map(is_queue, inputs.objects)
-        )
-        made = open_queues(jobs) if lacks_queues else []
+        has_queues = any(map(is_queue, inputs.objects))
+        made = open_queues(jobs) if sharing_profiles(setup.configuration) and not has_queues else []
         inputs = replace(inputs, objects=[*inputs.objects, *made])
         inputs = moved_to_the_start(self.trace, inputs)
         trials = self._try_each_shape(inputs)

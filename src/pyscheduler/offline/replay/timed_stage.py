@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-import msgspec
-
 from pyscheduler.engine import Decision
 from pyscheduler.framework import Pod
 from pyscheduler.offline.manifests.inputs import Inputs
@@ -21,7 +19,7 @@ from pyscheduler.plugins.fair_share.run_times import runtime_of
 # In virtual seconds. The scheduler pauses a job for an hour at most. A user's plugin may go by the
 # time of day or the day of the week, so its pods are retried as they are in a cluster.
 _PATIENCE, _PATIENCE_WITH_PLUGINS, _RETRY_PERIOD = 2 * 3600.0, 8 * 86400.0, 300.0
-LAST_TIME = 4e9
+_LAST_TIME = 4e9
 """Over a century. Much later, a float could no longer tell one microsecond from the next."""
 
 
@@ -66,7 +64,7 @@ class TimedStage(Stage):
 
     def call_at(self, time: float, callback: Callable[[], None]) -> Callable[[], None]:
         """`run` waits for it. What it returns calls it off."""
-        if time > LAST_TIME:
+        if time > _LAST_TIME:
             return lambda: None
         self._horizon = max(self._horizon, time)
         return self.loop.call_at(time, callback).cancel
@@ -96,7 +94,7 @@ class TimedStage(Stage):
             return
         self._changes, self._futile = self._changes + 1, 0
         if is_evicted:
-            self.call_at(self._time_of(deadline), lambda: self.remove(pod))
+            self.call_at(self._time_of(datetime.fromisoformat(deadline)), lambda: self.remove(pod))
         if follow := self.played.get(pod["metadata"]["name"]):
             follow(old, new)
             self._returns.clear()  # only evictions that no job has led to can be without end
@@ -119,10 +117,8 @@ class TimedStage(Stage):
         tenancy = Tenancy(Pod.from_dict(pod), self.loop.time())
         self.tenancies[tenancy.pod.uid] = tenancy
         if (runtime := runtime_of(tenancy.pod)) < math.inf:
-            started = pod.get("status", {}).get("startTime") or pod["metadata"].get(
-                "creationTimestamp"
-            )
-            self.call_at((self._time_of(started) if started else self.loop.time()) + runtime, end)
+            started = tenancy.pod.status.start_time or tenancy.pod.metadata.creation_timestamp
+            self.call_at(self._time_of(started or self.loop.now()) + runtime, end)
 
     def _retry(self) -> None:
         queue = self.scheduler.queue
@@ -144,5 +140,5 @@ class TimedStage(Stage):
         has_ended = metadata["name"] in self.played or metadata["uid"] in self._ending
         return not has_ended and super()._note_removal(pod)
 
-    def _time_of(self, timestamp: str) -> float:
-        return (msgspec.convert(timestamp, datetime) - self.loop.epoch).total_seconds()
+    def _time_of(self, time: datetime) -> float:
+        return (time - self.loop.epoch).total_seconds()

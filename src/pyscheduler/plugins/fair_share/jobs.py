@@ -113,6 +113,9 @@ class Job:
     def first(self) -> Charge:
         return next(iter(self.waiting.values()))
 
+    def held(self) -> Iterator[Charge]:
+        return (each for each in self.waiting.values() if each.holding is Holding.HELD)
+
     def longest_runtime(self) -> float:
         return max(each.runtime for each in self.waiting.values())
 

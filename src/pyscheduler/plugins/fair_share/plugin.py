@@ -46,6 +46,7 @@ from pyscheduler.plugins.fair_share.objects import CHARGED_AS, CHARGED_TO, QUEUE
 from pyscheduler.plugins.fair_share.promises import Promises
 from pyscheduler.plugins.fair_share.pulse import Pulse
 from pyscheduler.plugins.fair_share.reclaim import Reclaim
+from pyscheduler.plugins.fair_share.renewals import Renewals
 from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.plugins.fair_share.retries import Retries
 from pyscheduler.plugins.fair_share.run_times import is_misstated
@@ -100,8 +101,9 @@ class FairShare(DefaultPreemption):
         )
         self._admission = Admission(accounts, shares, overtaking, promises)
         self._sleepers = sleepers = Sleepers(handle, accounts, self._turns, promises)
+        self._renewals = renewals = Renewals(handle, accounts, overtaking, promises)
         self._pulse = pulse = Pulse()
-        self._retries = Retries(handle, accounts, shares, overtaking, promises, sleepers, pulse)
+        self._retries = Retries(handle, accounts, shares, overtaking, renewals, sleepers, pulse)
         self._messages = messages.Messages(handle.clock)
         self._metrics = QueueMetrics(handle)
         self._status = StatusWriter(handle, self._history)
@@ -272,6 +274,7 @@ class FairShare(DefaultPreemption):
         search = self._search(workload)
         if not (search.ask and self._promises.is_in_turn(search.ask)):
             return None
+        self._renewals.note_planning()
         return self._promises.outlook(workload.pod, search.likely_victims(workload.pod))
 
     def room_kept_from(self, workload: Workload, held: HeldRoom) -> Mask:
