@@ -100,14 +100,15 @@ def _other_side(
 ) -> list[Replay]:
     files, added, drained = (flags[f"compare_{each}"] for each in ("with", "add_nodes", "drain"))
     differences = [
-        *(f"+ {path}" for path in files),
-        *(f"+ {number} of {node}" for node, number in added),
-        *(f"- {nodes}" for nodes in drained),
+        *(f"{path} applied" for path in files),
+        *(f"{number} more of {node}" for node, number in added),
+        *(f"{nodes} drained" for nodes in drained),
     ]
     if not (differences or flags["compare"]):
         return []
     inputs, changes = source.inputs(files) if files else first.inputs, first.changes
-    setup = replace(setup, name=" ".join([setup.name, *differences]))
+    if differences:
+        setup = replace(setup, name=f"{setup.name} ({', '.join(differences)})")
     changes = replace(
         changes, add_nodes=[*changes.add_nodes, *added], drain=[*changes.drain, *drained]
     )

@@ -289,7 +289,7 @@ def test_compare_with_plays_them_again_with_changed_objects():
     greedy = write("greedy.json", queue("default", dequeue="Greedy"))
     report = replay(objects, OVERTAKING, "--compare-with", greedy)
     assert (starts(report), starts(report["compared"])) == (about(IN_ORDER), about(OVERTAKEN))
-    assert report["compared"]["configuration"] == "pyscheduler-gpu + greedy.json"
+    assert report["compared"]["configuration"] == "pyscheduler-gpu (greedy.json applied)"
 
 
 @pytest.mark.parametrize(
