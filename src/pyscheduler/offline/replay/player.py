@@ -97,7 +97,7 @@ def _try_alone(stage: TimedStage, submissions: Submissions, job: Job) -> _Trial:
     stage.run(lambda: submission.is_ending or submission.refusal)
     problem = submissions.why_waiting(submission) if submission.started is None else ""
     submissions.end(submission)
-    return _Trial(dict(+requests), tolerations, problem)
+    return _Trial(dict(sorted((+requests).items())), tolerations, problem)
 
 
 def _as_result(job: Job, trial: _Trial) -> JobResult:
