@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from pyscheduler.framework import Handle, Pod
+from pyscheduler.framework import Handle, Holding, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
 from pyscheduler.plugins.fair_share.jobs import Job, Obstacle
@@ -42,6 +42,7 @@ class Retries:
         self._moved = self.accounts.follow()
         self._tree = self.accounts.tree
         self._closed: object = None
+        self._standings: object = None
         self._will_look = False
         self.accounts.on_change = self.look_soon
 
@@ -54,6 +55,8 @@ class Retries:
         self.renewals.note_failure(queue, job)
         self.sleepers.note_failure(queue, job)
         self._moved.add(queue)
+        if job.has(Holding.HELD):  # its standing has been judged anew
+            self._standings = None
 
     def room_freed(self, pod: Pod) -> None:
         self.renewals.room_freed(pod)
@@ -79,6 +82,7 @@ class Retries:
         self.shares.refresh()
         closed = [pool.bottlenecks for pool in self.shares.pools[:-1]]
         has_opened, self._closed = closed != self._closed, closed
+        self._offer_held_room_again()
         now, times, to_hold = self.handle.clock.monotonic(), [math.inf], list[Job]()
         for queue, probe in list(self._probes.items()):
             if not queue.line:
@@ -109,6 +113,16 @@ class Retries:
         if (follows_lines or self.sleepers.freed) and not self._will_look:
             self._will_look = True
             self.handle.submit(self._look)
+
+    def _offer_held_room_again(self) -> None:
+        """Whether room is kept from another queue changes with their shares and their use."""
+        standings = self.shares.version, self.accounts.starts
+        if standings != self._standings and len(self.accounts.tree.queues) > 1:
+            self._standings = standings
+            for node_name in {pod.spec.node_name for pod in self.handle.nominated_pods()}:
+                self.sleepers.room_freed(node_name)
+            if self.sleepers.freed:
+                self.handle.submit(self._look)
 
     def _probe_of(self, queue: Queue) -> Probe:
         if queue not in self._probes:
