@@ -20,7 +20,7 @@ from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.testing import make_node
 from tests.support import devices
 from tests.support.batch import GPU, gpu_pod
-from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, gpu_nodes, queue
+from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, gpu_nodes, queue, sharing_config
 from tests.support.replay_command import (
     DAY,
     HOUR,
@@ -502,12 +502,20 @@ def test_the_attempts_for_each_job_do_not_grow_with_the_backlog(work, dequeue):
 # The example, and mistakes.
 
 
-def test_the_examples_first_jobs_all_finish_on_its_cluster():
-    header_and_jobs = cli.EXAMPLE_JOBS.read_text().splitlines()[:21]
-    jobs = "\n".join(header_and_jobs)
-    report = json.loads(output_of("--example", "--jobs", "-", "-o", "json", stdin=jobs))
-    assert (report["overall"]["finished"], report["notes"]) == (20, [])
-    assert not read_trace(cli.EXAMPLE_JOBS).notes
+@pytest.mark.parametrize("args", [{}, {"usageHalfLife": "24h", "evictOverrunsAfter": "5m"}])
+def test_the_example_plays_to_its_end_in_a_few_attempts_for_each_job(args, monkeypatch):
+    trace, attempts = read_trace(cli.EXAMPLE_JOBS), []
+
+    def count(_stage, decision):
+        attempts.append(decision)
+        assert len(attempts) < 10 * len(trace.jobs), "some job is woken in a loop"
+
+    monkeypatch.setattr(TimedStage, "_count_attempt", count)
+    kind = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    flags = ["--config", write("config.json", kind | sharing_config(**args))] if args else []
+    report = json.loads(output_of("--example", "-o", "json", *flags))
+    assert (report["overall"]["finished"], report["notes"]) == (len(trace.jobs), [])
+    assert len(attempts) > len(trace.jobs)
 
 
 @pytest.mark.parametrize(

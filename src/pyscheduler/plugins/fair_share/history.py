@@ -31,6 +31,13 @@ class History:
         self._clock, self._stored = clock, stored
         self._past: dict[str, PastUse] = {}
         self._held: Mapping[str, float] = {}
+        self._last_due: object = None
+
+    def is_due(self, changes: object) -> bool:
+        """Where there is no steady beat: once `changes` differs, or shares may have drifted."""
+        state = changes, self._clock.monotonic() * RECORDS_PER_HALF_LIFE // self.half_life
+        is_due, self._last_due = state != self._last_due, state
+        return is_due
 
     def of(self, name: str) -> PastUse | None:
         return self._past.get(name) or self.stored(name)

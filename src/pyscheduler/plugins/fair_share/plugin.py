@@ -320,7 +320,8 @@ class FairShare(DefaultPreemption):
             return
         history, is_steady = self._history, self._pulse.is_steady
         self._accounts.sync()  # on a standby too, so that it is ready to lead
-        if history and (beat % history.period == 0 or not is_steady):
+        changes = self._accounts.demand_version, self._accounts.starts
+        if history and (beat % history.period == 0 if is_steady else history.is_due(changes)):
             self._shares.record_use()
         rest = self._retries.review()
         if history and any(queue.line for queue in self._accounts.tree.queues.values()):

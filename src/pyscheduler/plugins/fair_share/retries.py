@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from pyscheduler.framework import Handle, Holding, Pod
+from pyscheduler.framework import Handle, Pod
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.dequeue import Overtaking
 from pyscheduler.plugins.fair_share.jobs import Job, Obstacle
@@ -55,8 +55,6 @@ class Retries:
         self.renewals.note_failure(queue, job)
         self.sleepers.note_failure(queue, job)
         self._moved.add(queue)
-        if job.has(Holding.HELD):  # its standing has been judged anew
-            self._standings = None
 
     def room_freed(self, pod: Pod) -> None:
         self.renewals.room_freed(pod)
@@ -116,13 +114,15 @@ class Retries:
 
     def _offer_held_room_again(self) -> None:
         """Whether room is kept from another queue changes with their shares and their use."""
-        standings = self.shares.version, self.accounts.starts
-        if standings != self._standings and len(self.accounts.tree.queues) > 1:
+        accounts = self.accounts
+        held = self.handle.nominated_pods() if len(accounts.tree.queues) > 1 else ()
+        jobs = {each.job for each in filter(None, (accounts.charges.get(p.uid) for p in held))}
+        standings = self.shares.version, accounts.starts, {j: j.use_ahead for j in jobs if j}
+        if held and standings != self._standings:
             self._standings = standings
-            for node_name in {pod.spec.node_name for pod in self.handle.nominated_pods()}:
-                self.sleepers.room_freed(node_name)
-            if self.sleepers.freed:
-                self.handle.submit(self._look)
+            for pod in held:
+                self.sleepers.room_freed(pod.spec.node_name)
+            self.handle.submit(self._look)
 
     def _probe_of(self, queue: Queue) -> Probe:
         if queue not in self._probes:
