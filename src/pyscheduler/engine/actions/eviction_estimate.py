@@ -16,7 +16,7 @@ def cheapest_first(
     placements: Sequence[Placement], counts: Counts, victims: Victims, evictable: Pods
 ) -> list[int]:
     """Their positions: by whether a budget must break, the top priority to go, and how many go."""
-    if len(placements) < 2:
+    if len(placements) < 2 or not len(evictable):
         return list(range(len(placements)))
     nodes, weights = victims.cache.nodes, victims.weights(evictable)
     priority = np.where(evictable.leaving, -np.inf, evictable.priority)

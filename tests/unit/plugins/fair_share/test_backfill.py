@@ -187,6 +187,16 @@ def test_a_promise_covers_the_queues_limit_too(scheduler):
     assert bound(scheduler) == {"big"}
 
 
+def test_a_promised_gang_with_several_racks_and_no_one_to_evict_waits_on(scheduler):
+    for rack in ("left", "right"):
+        scheduler.add(*gpu_nodes(2, prefix=rack, labels={"rack": rack}))
+    close = {"pyscheduler.io/required-topology": "rack"}
+    submit(scheduler, queue("a", limit=8), job("running", 4, "10s"))
+    submit(scheduler, gang_in("a", "pair", 2, gpus=4, annotations=close))
+    scheduler.advance(15)
+    assert minutes_until_start(scheduler, "pair-0") == 1
+
+
 def test_a_promised_limit_holds_in_every_profile(start_sharing):
     scheduler = start_sharing({"schedulerName": "second", "plugins": SHARING_PLUGINS})
     scheduler.add(*gpu_nodes(4), queue("a", limit=8))
