@@ -111,6 +111,8 @@ class Planner:
         describe = victims.policy.describe
         notes = {p.uid: describe.ask(victims.workload, p) for p in chosen} if describe else {}
         self.room.displace(victims.workload, nodes)
+        if not victims.as_upstream:  # which marks a pod as preempted even if its owner deleted it
+            chosen = [victim for victim in chosen if not victim.terminating]
         self._count(entry, victims, chosen)
         self.evictor.evict(Eviction(entry, chosen, plugin, strict, broken, dry_run, notes=notes))
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pyscheduler.testing import make_pod
-from tests.support.batch import GPU, bound, evicted, finish_evictions, gpu_pod, nominated
+from tests.support.batch import GPU, bound, evicted, finish_evictions, gpu_pod, nominated, refuse
 from tests.support.queues import (
     NON_PREEMPTIBLE,
     SHARING_PLUGINS,
@@ -369,3 +369,20 @@ class TestPools:
         scheduler.add(*team_pods("a", 12), make_pod("web", cpu=1, nodeSelector={"model": "h100"}))
         assert scheduler.node_of("web") == "h100-0"
         assert use(scheduler, GPU) == {"a": 8}
+
+
+@pytest.mark.parametrize("wants", [team_pods("b", 1, gpus=8), gang_in("b", "job", 2, gpus=4)])
+def test_a_pod_that_its_owner_has_deleted_is_waited_for_and_not_evicted(scheduler, wants):
+    calls = refuse(scheduler, "evict", lambda _: False)
+    scheduler.add(*gpu_nodes(1), queue("a"), queue("b", 8), *team_pods("a", 2, gpus=4))
+    deleted = {"deletionTimestamp": "2025-01-01T00:00:30Z", "deletionGracePeriodSeconds": 30}
+    scheduler.patch("Pod", "a-0", {"metadata": deleted})
+
+    scheduler.add(*wants)
+    scheduler.advance(5)
+
+    assert calls == ["a-1"]
+    assert [reason for reason, _ in scheduler.events("a-0")] == ["Scheduled"]
+    assert nominated(scheduler)
+    finish_evictions(scheduler)
+    assert use(scheduler) == {"b": 8}
