@@ -1,0 +1,1 @@
+"""GPUs that are free but of no use: a score against that, and a count of them."""

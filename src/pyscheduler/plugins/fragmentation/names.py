@@ -1,0 +1,27 @@
+"""Which of a cluster's resources are GPUs. Kubernetes does not say, so their names must."""
+
+import re
+from collections.abc import Iterable
+
+from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
+
+_ACCELERATORS = {"gpu", "gpus", "vgpu", "mig", "tpu", "npu", "neuron", "gaudi", "accelerator"}
+_PARTS_OF_ONE = {"mem", "memory", "core", "cores"}
+
+
+def gpus_among(resources: Iterable[str]) -> list[str]:
+    """Those named like an accelerator, or if there are none, all extended resources.
+
+    A DeviceClass is given as `CLASS_PREFIX` and its name.
+    """
+    extended = sorted(name for name in set(resources) if _is_extended(name))
+    return [name for name in extended if _is_accelerator(name)] or extended
+
+
+def _is_extended(name: str) -> bool:
+    return name.startswith(CLASS_PREFIX) or ("/" in name and "kubernetes.io/" not in name)
+
+
+def _is_accelerator(name: str) -> bool:
+    words = set(re.split(r"[^a-z]+", name.lower()))
+    return bool(words & _ACCELERATORS) and not words & _PARTS_OF_ONE
