@@ -116,16 +116,20 @@ class Allocator:
         return demand.preferences(nodes, Budget(self._handle.clock)) if demand.is_scored else 0
 
     def supply(self, class_name: str, nodes: Nodes) -> Supply:
-        return self._updated(class_name).supply(nodes)
+        return self.selection_of(class_name).supply(nodes)
 
     def free_devices(self, class_name: str, nodes: Nodes) -> list[Device]:
         """Those in reach of any of the nodes that can still be had, whole or in part."""
-        return self._updated(class_name).free_devices(nodes) if class_name in self._classes else []
+        return (
+            self.selection_of(class_name).free_devices(nodes) if class_name in self._classes else []
+        )
 
     def shareable_terms(self, class_name: str) -> list[Terms]:
-        return self._updated(class_name).shareable_terms() if class_name in self._classes else []
+        return (
+            self.selection_of(class_name).shareable_terms() if class_name in self._classes else []
+        )
 
-    def _updated(self, class_name: str) -> Selection:
+    def selection_of(self, class_name: str) -> Selection:
         self._inventory.restock()
         selection = self._of_class(class_name)
         selection.update(Budget(self._handle.clock))

@@ -32,6 +32,7 @@ from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
 from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources, with_extended
+from pyscheduler.plugins.dynamic_resources.free import FreeDevices
 from pyscheduler.plugins.dynamic_resources.hints import Hints
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.kept import KeptDevices
@@ -88,6 +89,7 @@ class DynamicResources(Plugin):
         self._extended = ExtendedResources(handle, self._serve)
         self._kept = KeptDevices(handle, self._claims, inventory, self._allocator, self._extended)
         self.tally = Tally(self._claims, inventory, self._allocator, self._extended)
+        self.free_devices = FreeDevices(handle, inventory, self._allocator, self._extended)
         self._writer = Writer(handle, self._claims)
         self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
         self._pre_bind = PreBind(handle, self._claims, self._writer, self._readiness)
