@@ -7,6 +7,7 @@ from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.default_preemption import DefaultPreemption
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.fair_share import FairShare
+from pyscheduler.plugins.fragmentation import LeastFragmentation
 from pyscheduler.plugins.image_locality import ImageLocality
 from pyscheduler.plugins.inter_pod_affinity import InterPodAffinity
 from pyscheduler.plugins.load_aware import LoadVariationRiskBalancing, TargetLoadPacking
@@ -55,6 +56,7 @@ _OPT_IN: list[type[Plugin]] = [
     Coscheduling,
     CapacityScheduling,
     FairShare,
+    LeastFragmentation,
     TargetLoadPacking,
     LoadVariationRiskBalancing,
     NodeResourceTopologyMatch,
@@ -89,6 +91,7 @@ __all__ = [
     "FairShare",
     "ImageLocality",
     "InterPodAffinity",
+    "LeastFragmentation",
     "LoadVariationRiskBalancing",
     "NodeAffinity",
     "NodeDeclaredFeatures",
