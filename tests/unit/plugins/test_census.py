@@ -11,10 +11,7 @@ CLASS = "deviceclass.resource.kubernetes.io/gpu"
 
 
 class Observer(Plugin):
-    """In its first cycle for the pod `probe`, it counts inside a plan that moves `mover`."""
-
-    def pre_filter(self, state, pod):
-        return None
+    """For the pod `probe`, it counts inside a plan that removes the one placed pod."""
 
     @property
     def census(self):
@@ -54,7 +51,7 @@ def test_free_gpus_are_counted_by_the_largest_request_that_their_node_can_serve(
     scheduler.add(*map(gpu_node, "abcd"), gpu_node("small", 3), make_node("plain"))
     scheduler.add(on("a", 5), on("b", 8), on("c", 1))
 
-    assert counted(scheduler) == {GPU: FreeGpus(35, 21, {3: 6, 7: 7, 8: 8}, 0, 0, 0, 5, 2)}
+    assert counted(scheduler) == {GPU: FreeGpus(35, 21, {3: 6, 7: 7, 8: 8}, 0, 0, 0, 5, 2, 10)}
     observer = scheduler.plugin(Observer)
     total, free = observer.census.by_node(observer.handle.nodes)
     assert (total.tolist(), free.tolist()) == ([8, 8, 8, 8, 3, 0], [3, 0, 7, 8, 3, 0])
@@ -74,7 +71,8 @@ def test_gpus_on_a_node_that_takes_no_pod_serve_no_request(scheduler, node, pod,
     scheduler.add(gpu_node("a", **node), on("a", **pod))
     scheduler.add(gpu_node("b", 2, taints=[f"{GPU}=present:NoSchedule"]))
 
-    expected = FreeGpus(10, 10, {2: 2}, nodes=2, whole_free_nodes=1, **{field: 8})
+    figures = {field: 8, "scattered": 0 if field == "unavailable" else 8}
+    expected = FreeGpus(10, 10, {2: 2}, nodes=2, whole_free_nodes=1, **figures)
     assert counted(scheduler) == {GPU: expected}
 
 
@@ -89,7 +87,7 @@ def test_a_node_is_whole_only_if_its_gpus_of_every_resource_are_free(scheduler):
 def test_what_is_left_of_a_shared_card_serves_only_shares(scheduler):
     scheduler.add(make_node("a"), device_class(), offering("a", card(), card()))
     scheduler.add(*claimant("p", share("10Gi")))
-    assert counted(scheduler) == {CLASS: FreeGpus(2, 1.75, {1: 1}, 0.75, nodes=1)}
+    assert counted(scheduler) == {CLASS: FreeGpus(2, 1.75, {1: 1}, 0.75, nodes=1, scattered=1.75)}
     assert scheduler.plugin(Observer).free_by_node() == [1.75]
 
     end(scheduler, "p")
@@ -100,10 +98,10 @@ def test_overlapping_partitions_are_one_card(scheduler):
     scheduler.add(make_node("a"), device_class(), *partitioned("a", "gpu0", "gpu1"))
     scheduler.add(device_class("mig", f"{attribute('profile')} != 'whole'"))
     scheduler.add(*claimant("p", cut("quarter")))
-    assert counted(scheduler) == {CLASS: FreeGpus(2, 1.75, {1: 1}, 0.75, nodes=1)}
+    assert counted(scheduler) == {CLASS: FreeGpus(2, 1.75, {1: 1}, 0.75, nodes=1, scattered=1.75)}
 
     scheduler.add(*claimant("q", cut("whole")))
-    assert counted(scheduler) == {CLASS: FreeGpus(2, 0.75, {}, 0.75, nodes=1)}
+    assert counted(scheduler) == {CLASS: FreeGpus(2, 0.75, {}, 0.75, nodes=1, scattered=0.75)}
 
 
 def test_a_card_of_several_classes_is_counted_under_the_widest(scheduler):
@@ -112,7 +110,7 @@ def test_a_card_of_several_classes_is_counted_under_the_widest(scheduler):
     assert [each.total for each in counted(scheduler).values()] == [1]
 
     scheduler.add(device_class(), *claimant("p", ask(of="fast-gpu")))
-    assert counted(scheduler) == {CLASS: FreeGpus(2, 1, {1: 1}, nodes=1)}
+    assert counted(scheduler) == {CLASS: FreeGpus(2, 1, {1: 1}, nodes=1, scattered=1)}
 
 
 def test_a_class_and_the_extended_resource_that_it_serves_are_one(scheduler):
@@ -121,7 +119,8 @@ def test_a_class_and_the_extended_resource_that_it_serves_are_one(scheduler):
     scheduler.add(make_pod("p", resources={GPU: 1}))
     scheduler.add(gpu_node("by-both", 2), gpus("by-both", 2))
 
-    assert counted(scheduler) == {GPU: FreeGpus(6, 5, {2: 2, 3: 3}, nodes=2, whole_free_nodes=1)}
+    expected = FreeGpus(6, 5, {2: 2, 3: 3}, nodes=2, whole_free_nodes=1, scattered=3)
+    assert counted(scheduler) == {GPU: expected}
 
 
 def test_cards_that_several_nodes_reach_are_counted_once(scheduler):
@@ -137,7 +136,9 @@ def test_tainted_devices_are_unavailable(scheduler):
     assert counted(scheduler)[CLASS].whole_free_nodes == 1
 
     scheduler.add(taint_rule(deviceSelector={"device": "a-0"}))
-    assert counted(scheduler) == {CLASS: FreeGpus(2, 2, {1: 1}, unavailable=1, nodes=1)}
+    assert counted(scheduler) == {
+        CLASS: FreeGpus(2, 2, {1: 1}, unavailable=1, nodes=1, scattered=1)
+    }
 
 
 def test_the_counts_follow_a_plan_and_its_rollback(scheduler):

@@ -10,6 +10,7 @@ import numpy as np
 from pyscheduler.framework import Node, Pod
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
 from pyscheduler.plugins.fair_share.report import QueueReport
+from pyscheduler.plugins.fragmentation.census import FreeGpus
 
 EvictionReason = Literal["Drained", "Preempted", "Restarted"]
 
@@ -94,6 +95,8 @@ class Outcome(_Record):
     skipped_workloads: list[SkippedWorkload] = []
     queues: list[QueueReport] | msgspec.UnsetType = msgspec.UNSET
     """Only if a profile has FairShare."""
+    free_gpus: dict[str, FreeGpus] | msgspec.UnsetType = msgspec.UNSET
+    """By resource. Only if the cluster has GPUs."""
     fit: Fit | None = None
     compared: "Outcome | None" = None
 

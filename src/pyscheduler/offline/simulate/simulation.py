@@ -23,6 +23,7 @@ from pyscheduler.offline.simulate.places import without_later_places
 from pyscheduler.offline.simulate.queue_notes import queue_notes
 from pyscheduler.offline.simulate.stage import OnProgress, Stage
 from pyscheduler.offline.simulate.starts import EarlierStarts
+from pyscheduler.offline.world.census import free_gpus
 from pyscheduler.offline.world.kinds import scheduled_condition
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import Key, is_binding, key_of
@@ -164,6 +165,8 @@ class Simulation(Stage):
             [*dict.fromkeys(self._notes), *self.gang_notes(tried), *self._unfinished_notes()],
             self._skipped,
         )
+        if gpus := free_gpus(self.scheduler, only_named=True):
+            outcome.free_gpus = gpus
         if self._fair_share:
             outcome.queues = self._fair_share.report()
             if self._starts.put_in(outcome.queues):

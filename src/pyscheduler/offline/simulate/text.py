@@ -8,6 +8,7 @@ from rich.text import Text
 
 from pyscheduler.offline.simulate.outcome import NodeUse, Outcome
 from pyscheduler.offline.tables.cells import ROWS, Cell, amount, bar, count, left_out, table
+from pyscheduler.offline.tables.free_gpus import render_free_gpus
 from pyscheduler.offline.tables.queue_tree import render_tree
 from pyscheduler.telemetry.logs import printable
 
@@ -17,17 +18,20 @@ _NAMED = 4
 def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
     """Blocks to print with a blank line between them. `fancy` is for a terminal."""
     if outcome.compared:
-        yield _comparison([outcome, outcome.compared])
-        for each in (outcome, outcome.compared):
+        sides = [outcome, outcome.compared]
+        yield _comparison(sides)
+        yield from render_free_gpus([s.free_gpus or {} for s in sides], [s.config for s in sides])
+        for each in sides:
             title = f"Queue with {each.config}"
             yield from render_tree(each.queues or [], fancy=fancy, title=title)
-        for each in (outcome, outcome.compared):
+        for each in sides:
             yield from _pending(each, f"Pending with {each.config}")
     else:
         yield from table(["Node", *_shown(outcome)], _node_rows(outcome, fancy))
         yield from table(
             ["Resource", "Requested", "", "Allocatable", "Stranded"], _totals(outcome, fancy)
         )
+        yield from render_free_gpus([outcome.free_gpus or {}])
         yield from render_tree(outcome.queues or [], fancy=fancy)
         yield from table(["Placed", "Pods", "Nodes"], _placed(outcome))
         yield from table(["Allocated to", "Devices"], _devices(outcome))

@@ -36,6 +36,8 @@ class FreeGpus(msgspec.Struct, rename="camel", frozen=True):
     """Those that have any of the resource."""
     whole_free_nodes: int = 0
     """Those of them that can take a pod, and have all their GPUs of any resource free."""
+    scattered: float = 0.0
+    """The free GPUs of the other nodes, but for the unavailable ones."""
 
 
 class GpusByNode(NamedTuple):
@@ -48,8 +50,12 @@ class GpusByNode(NamedTuple):
 class Census:
     """It reads the cache and the devices as they are, so it follows an open plan."""
 
-    def __init__(self, plugins: Iterable[object]) -> None:
-        """Devices are counted if DynamicResources is among the plugins."""
+    def __init__(self, plugins: Iterable[object], *, only_named: bool = False) -> None:
+        """Devices are counted if DynamicResources is among the plugins.
+
+        With `only_named`, no other extended resource stands in where none is named like a GPU.
+        """
+        self._always_there = ("nvidia.com/gpu",) if only_named else ()
         found = (each.free_devices for each in plugins if isinstance(each, DynamicResources))
         self._devices = next(found, None)
 
@@ -80,7 +86,7 @@ class Census:
         listed = {n for names in kinds for n in names or () if nodes.all.allocatable(n).any()}
         served = self._devices.resource_names() if self._devices else {}
         implicit = (CLASS_PREFIX + name for name in served)
-        gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit)))
+        gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit, *self._always_there)))
         classes = {
             n: each for n, each in served.items() if each in gpus or CLASS_PREFIX + n in gpus
         }
@@ -137,6 +143,7 @@ def _record(
         _rounded(unavailable),
         int(np.count_nonzero(has_any)),
         int(np.count_nonzero(has_any & is_whole)),
+        _rounded(untainted[is_open & ~is_whole].sum()),
     )
 
 
