@@ -15,6 +15,7 @@ from tests.support.replay_results import (
     backfilled,
     hostile,
     in_order,
+    on_one_node,
     ran,
     result,
     scattered,
@@ -152,6 +153,19 @@ def test_two_configurations_are_side_by_side_on_the_same_axes(show):
     # Backfill ends after 8 of the 10 hours, and one job waits for 3 hours, not up to two for 7.
     assert [extent(page, "use-0"), extent(page, "use-1")] == [[1, 0.94], [0.8, 0.94]]
     assert [extent(page, "backlog-0"), extent(page, "backlog-1")] == [[0.7, 0.94], [0.3, 0.47]]
+
+
+def test_free_gpus_and_whole_nodes_are_drawn_over_time(show):
+    page = show(on_one_node(in_order()), on_one_node(backfilled()))
+
+    uses = [f"up to {size}" for size in (8, 6, 4, 2)]
+    expect(page.locator("#free .legend li")).to_have_text(uses)
+    point_at(page, "free-0", 0.9)
+    lines = [f"{use} : {gpus}" for use, gpus in zip(uses, (0, 6, 0, 0), strict=True)]
+    expect(hover_lines(page, "free-0")).to_have_text(lines[::-1])
+    # Only backfill leaves the node free, in the last 2 of the 10 hours.
+    assert extent(page, "whole-1") == [0.2, 0.94]
+    assert ["Scattered GPUs, mean", "2.8", "1.5"] in cells(page, "#overall tbody tr")
 
 
 def test_the_charts_over_time_zoom_in_and_out_together(show):

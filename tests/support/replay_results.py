@@ -2,7 +2,9 @@
 
 import random
 
+from pyscheduler.offline.replay.gpu_history import GpuHistory
 from pyscheduler.offline.replay.result import JobResult, Result, Run
+from pyscheduler.plugins.fragmentation.census import FreeGpus
 
 GPU = "nvidia.com/gpu"
 HOUR = 3600
@@ -48,6 +50,17 @@ def backfilled():
     jobs = in_order().jobs
     jobs[2] = ran("small", 2 * HOUR, (2 * HOUR, 4 * HOUR), gpus=2, queue="vision")
     return result(*jobs, configuration="backfill.yaml")
+
+
+def on_one_node(played):
+    """With the free GPUs that its runs leave on a single node of 8."""
+    runs = [(run, job.requests[GPU]) for job in played.jobs for run in job.runs]
+    history = played.gpu_histories[GPU] = GpuHistory()
+    for time in sorted({time for run, _ in runs for time in (run.started, run.ended)}):
+        free = 8 - sum(gpus for run, gpus in runs if run.started <= time < run.ended)
+        whole = {"whole_free_nodes": 1} if free == 8 else {"scattered": free}
+        history.add(time, FreeGpus(8, free, {free: free} if free else {}, nodes=1, **whole))
+    return played
 
 
 def hostile():

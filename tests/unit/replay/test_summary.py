@@ -163,4 +163,5 @@ def test_the_json():
         },
         "utilisation": {GPU: 0.65},
         "idleWhileWaiting": {"seconds": 10800, "hours": 12},
+        "fragmentation": None,
     }

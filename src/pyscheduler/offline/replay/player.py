@@ -11,6 +11,7 @@ from pyscheduler.framework import Pod, Toleration
 from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.replay.capacity import capacity_of, open_nodes, stays
 from pyscheduler.offline.replay.dates import first_submission, moved_to_the_start
+from pyscheduler.offline.replay.gpu_recorder import GpuRecorder
 from pyscheduler.offline.replay.job import Job, Trace
 from pyscheduler.offline.replay.job_pods import JobPods, open_queues, shape_of
 from pyscheduler.offline.replay.notes import notes_on_the_end, notes_on_the_start
@@ -59,11 +60,12 @@ class Replay:
             capacity = capacity_of(stage.scheduler, profile, nodes)
             notes = notes_on_the_start(stage, profile, jobs, has_made_queues=bool(made))
             player = _Player(stage, submissions, jobs, results, on_progress)
+            gpus = GpuRecorder(stage, nodes, player.in_trace_time).histories
             player.play()
             notes = [*self.trace.notes, *stage.notes, *notes, *notes_on_the_end(stage)]
             others = list(stays(stage.tenancies.values(), nodes, player.in_trace_time))
         version, origin = str(setup.configuration.kubernetes_version), self.trace.origin
-        return Result(setup.name, profile, version, results, capacity, origin, notes, others)
+        return Result(setup.name, profile, version, results, capacity, origin, notes, others, gpus)
 
     def _try_each_shape(self, inputs: Inputs) -> dict[Hashable, _Trial]:
         """A job that can never start is not played, as in a strict queue it would stop the rest."""

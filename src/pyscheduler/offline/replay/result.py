@@ -4,6 +4,8 @@ from datetime import datetime
 
 import msgspec
 
+from pyscheduler.offline.replay.gpu_history import GpuHistory
+
 
 class Record(msgspec.Struct, rename="camel"):
     pass
@@ -53,3 +55,5 @@ class Result(Record):
     """The time of day at 0, if the trace has timestamps."""
     notes: list[str] = []
     input_pods: list[Stay] = []
+    gpu_histories: dict[str, GpuHistory] = {}
+    """By resource, on the nodes that jobs may use."""

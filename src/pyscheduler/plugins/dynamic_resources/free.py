@@ -1,6 +1,7 @@
 """Counts cards and what is free of them, each once, however many classes and partitions it has."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import add
 from statistics import fmean
 from typing import NamedTuple
@@ -136,13 +137,18 @@ def _left_of(device: Device) -> float:
 
 
 def _sizes_of_partitions(card: CounterSet) -> dict[Device, float]:
-    """The mean over the counters, since some stand for a single slice of memory."""
     needs = {device: dict(device.consumes)[card] for device in card.devices}
     whole = card.left
     for device, needed in needs.items():
         if device.in_use:
             whole = tuple(map(add, whole, needed))
-    return {device: fmean(_fractions(needed, whole) or [0]) for device, needed in needs.items()}
+    return {device: _size(needed, whole) for device, needed in needs.items()}
+
+
+@lru_cache(maxsize=1024)
+def _size(needed: Amounts, whole: Amounts) -> float:
+    """The mean over the counters, since some stand for a single slice of memory."""
+    return fmean(_fractions(needed, whole) or [0])
 
 
 def _fractions(parts: Amounts, wholes: Amounts) -> list[float]:

@@ -8,17 +8,21 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+from plotly.colors import sample_colorscale
 from plotly.graph_objects import Bar, Figure, Scatter
 
 from pyscheduler.offline.replay.report import timeline, wording
 from pyscheduler.offline.replay.report.summary import HOUR, Report, per_unit
+from pyscheduler.offline.replay.report.timeline import POINTS
 from pyscheduler.offline.replay.result import JobResult
 from pyscheduler.offline.tables.cells import count
+from pyscheduler.offline.tables.free_gpus import OTHER_USES
 
-POINTS = 240
 SIDE_COLOURS = ("#475569", "#2563eb")
 _QUEUE_COLOURS = ("#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#e15759", "#76b7b2", "#edc948")
 _OTHERS_COLOUR, _INK, _GRID = "#b8bfc7", "#1f2937", "#e8ebef"
+_SIZE_SCALE = ("rgb(31,122,104)", "rgb(158,207,160)", "rgb(246,214,122)", "rgb(240,150,70)")
+_OTHER_USE_COLOURS = dict(zip(OTHER_USES, ("#b07aa1", "#e15759", _OTHERS_COLOUR), strict=True))
 _DAY = 24 * HOUR
 _HOVER_WIDTH = 36
 _WAIT_CLASSES = {
@@ -43,7 +47,7 @@ class Band:
 
     label: str
     colour: str
-    queues: frozenset[str]
+    queues: frozenset[str] = frozenset()
 
 
 def bands(report: Report) -> list[Band]:
@@ -65,6 +69,15 @@ def bands(report: Report) -> list[Band]:
     return made
 
 
+def free_bands(report: Report) -> list[Band]:
+    """The uses that free GPUs have, with the sizes of request from green to orange."""
+    uses = wording.uses_of_free_gpus(report)
+    sizes = [name for name in uses if name not in OTHER_USES]
+    shades = sample_colorscale(list(_SIZE_SCALE), np.linspace(0, 1, len(sizes)).tolist())
+    colours = dict(zip(sizes, shades, strict=True)) | _OTHER_USE_COLOURS
+    return [Band(name.removeprefix("for requests of "), colours[name]) for name in uses]
+
+
 def side_colours(report: Report) -> Sequence[str]:
     return SIDE_COLOURS[-len(report.sides) :]
 
@@ -74,7 +87,7 @@ def use(report: Report) -> list[Figure]:
     main, scale = report.main_resource, per_unit(report.main_resource)
     capacities = [side.capacity.get(main, 0) / scale for side in report.sides]
     figures = _stacks(report, lambda jobs: timeline.in_use(jobs, main), scale, max(capacities))
-    edges, line = _edges(report), {"color": _INK, "width": 1, "dash": "4px,3px"}
+    edges, line = report.edges, {"color": _INK, "width": 1, "dash": "4px,3px"}
     for figure, side, capacity in zip(figures, report.sides, capacities, strict=True):
         others = timeline.held(side.input_pods, main, edges[-1]).means(edges) / scale
         if others.any():
@@ -91,6 +104,21 @@ def use(report: Report) -> list[Figure]:
 def backlog(report: Report) -> list[Figure]:
     """For each side, the number of jobs that wait, by queue."""
     return _stacks(report, timeline.backlog)
+
+
+def free(report: Report) -> list[Figure]:
+    """For each side, the free GPUs by the largest request that they can serve."""
+    uses, none = wording.uses_of_free_gpus(report), [0.0] * POINTS
+    sides = [s.fragmentation and wording.by_use(s.fragmentation.over_time) for s in report.sides]
+    stacks = [[np.array((side or {}).get(use, none)) for use in uses] for side in sides]
+    return _stacked(report, free_bands(report), stacks)
+
+
+def whole_nodes(report: Report) -> list[Figure]:
+    """For each side, the nodes whose GPUs are all free."""
+    sides = [side.fragmentation for side in report.sides]
+    stacks = [[np.array(s.over_time.whole_free_nodes if s else [0.0] * POINTS)] for s in sides]
+    return _stacked(report, [Band("Whole free nodes", _SIZE_SCALE[0])], stacks)
 
 
 def waits(report: Report) -> Figure:
@@ -126,22 +154,26 @@ def _stacks(
     scale: int = 1,
     least_top: float = 0,
 ) -> list[Figure]:
-    edges, layers = _edges(report), bands(report)
+    edges, layers = report.edges, bands(report)
     stacks = [
         [measure(jobs).means(edges) / scale for jobs in _by_band(side.jobs, layers)]
         for side in report.sides
     ]
+    return _stacked(report, layers, stacks, least_top)
+
+
+def _stacked(
+    report: Report,
+    layers: Sequence[Band],
+    stacks: Sequence[Sequence[timeline.Numbers]],
+    least_top: float = 0,
+) -> list[Figure]:
     top = max(least_top, *(float(np.max(np.sum(stack, axis=0))) for stack in stacks))
-    places, axis = _time_axis(report, edges[-1] - edges[0])
+    places, axis = _time_axis(report, report.edges[-1] - report.start)
     return [
         _figure([_area(*each, places) for each in zip(layers, stack, strict=True)], axis, top)
         for stack in stacks
     ]
-
-
-def _edges(report: Report) -> timeline.Numbers:
-    span = max(max(side.end for side in report.sides) - report.start, 1)
-    return report.start + np.linspace(0, span, POINTS + 1, dtype=np.float64)
 
 
 def _by_band(jobs: Sequence[JobResult], layers: Sequence[Band]) -> list[list[JobResult]]:

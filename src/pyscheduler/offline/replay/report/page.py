@@ -25,6 +25,8 @@ def render_page(report: Report) -> str:
         "backlog": charts.backlog(report),
         "waits": [charts.waits(report)],
     }
+    if free_bands := charts.free_bands(report):
+        figures |= {"free": charts.free(report), "whole": charts.whole_nodes(report)}
     return templates.from_string(_asset("page.html")).render(
         report=report,
         wording=wording,
@@ -33,8 +35,9 @@ def render_page(report: Report) -> str:
             zip(report.sides, wording.labels(report), charts.side_colours(report), strict=True)
         ),
         cards=list(_cards(report)),
-        figures=[*wording.figures(report), *_utilisation(report)],
+        figures=[*wording.figures(report), *_utilisation(report), *_free_gpus(report)],
         bands=charts.bands(report),
+        free_bands=free_bands,
         charts={
             f"{name}-{place}": figure.to_dict()
             for name, drawn in figures.items()
@@ -69,6 +72,12 @@ def _cards(report: Report) -> Iterator[tuple[str, list[str]]]:
         f"{one} hours lost to evictions",
     ):
         yield name, values[name]
+
+
+def _free_gpus(report: Report) -> Iterator[list[str]]:
+    uses = wording.uses_of_free_gpus(report)
+    for name, *cells in wording.free_gpus(report):
+        yield [f"{'Free GPUs ' * (name in uses)}{name}, mean", *cells]
 
 
 def _utilisation(report: Report) -> Iterator[list[str]]:

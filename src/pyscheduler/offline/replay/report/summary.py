@@ -8,7 +8,16 @@ from math import ceil
 
 import numpy as np
 
-from pyscheduler.offline.replay.report.timeline import backlog, has_finished, held, in_use, wait_of
+from pyscheduler.offline.replay.report.fragmentation import Fragmentation, fragmentation
+from pyscheduler.offline.replay.report.timeline import (
+    Numbers,
+    backlog,
+    edges_between,
+    has_finished,
+    held,
+    in_use,
+    wait_of,
+)
 from pyscheduler.offline.replay.result import JobResult, Record, Result, Stay
 
 HOUR = 3600
@@ -65,17 +74,27 @@ class Report(Record):
     idle_while_waiting: Idle
     jobs: list[JobResult]
     input_pods: list[Stay]
+    fragmentation: Fragmentation | None = None
+    """Of the main resource, if that is a GPU."""
     compared: "Report | None" = None
 
     @property
     def sides(self) -> list["Report"]:
         return [self, self.compared] if self.compared else [self]
 
+    @property
+    def edges(self) -> Numbers:
+        """Of the steps over time, which both sides share."""
+        return edges_between(self.start, max(side.end for side in self.sides))
+
 
 def summarize(result: Result, compared: Result | None = None) -> Report:
     main = _main_resource(result.jobs)
     report = _report(result, main)
     report.compared = _report(compared, main) if compared else None
+    for side, played in zip(report.sides, filter(None, (result, compared)), strict=True):
+        if history := played.gpu_histories.get(main):
+            side.fragmentation = fragmentation(history, side.start, side.end, report.edges)
     return report
 
 

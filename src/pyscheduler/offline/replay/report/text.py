@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
 from pyscheduler.offline.replay.report import wording
 from pyscheduler.offline.replay.report.summary import Group, Report
 from pyscheduler.offline.tables.cells import ROWS, Cell, bar, left_out, table
+
+_PERIODS = 6
 
 
 def render(report: Report, *, fancy: bool) -> Iterator[RenderableType]:
@@ -16,6 +19,8 @@ def render(report: Report, *, fancy: bool) -> Iterator[RenderableType]:
     yield Text(f"{wording.headline(report)}, replayed with {' and with '.join(labels)}.", "bold")
     yield from table(["", *labels], wording.figures(report), at_most=None)
     yield from table(["Utilisation", *labels], _utilisation(report, fancy))
+    yield from table(["Mean over time", *labels], _free_gpus(report))
+    yield from _over_time(report, labels)
     if queues := wording.listed_queues(report):
         yield from _groups("Queue", queues, [side.by_queue for side in report.sides], labels)
         if len(report.by_queue) > len(queues):
@@ -33,6 +38,36 @@ def _utilisation(report: Report, fancy: bool) -> Iterator[list[Cell]]:
         shares = (side.utilisation.get(name) for side in report.sides)
         # A full cluster is what a replay hopes for, so no colour warns of it.
         yield [name, *(bar(share or 0, share is not None, fancy, "green") for share in shares)]
+
+
+def _free_gpus(report: Report) -> Iterator[list[Cell]]:
+    uses = wording.uses_of_free_gpus(report)
+    for name, *cells in wording.free_gpus(report):
+        yield ["  " * (name in uses) + name, *cells]
+
+
+def _over_time(report: Report, labels: Sequence[str]) -> Iterator[RenderableType]:
+    """The means over a few equal periods."""
+    several, starts = len(labels) > 1, report.edges[:-1].reshape(_PERIODS, -1)[:, 0] - report.start
+    sides = [
+        (label, side.fragmentation.over_time)
+        for label, side in zip(labels, report.sides, strict=True)
+        if side.fragmentation
+    ]
+    figures = {
+        "Whole free nodes": [(label, each.whole_free_nodes) for label, each in sides],
+        "Scattered GPUs": [(label, each.scattered) for label, each in sides],
+    }
+    rows: list[list[Cell]] = [
+        [
+            "" if place else name,
+            *[label] * several,
+            *map(wording.decimal, np.reshape(means, (_PERIODS, -1)).mean(axis=1)),
+        ]
+        for name, series in figures.items()
+        for place, (label, means) in enumerate(series)
+    ]
+    return table(["From", *["With"] * several, *map(wording.duration, starts)], rows)
 
 
 def _groups(

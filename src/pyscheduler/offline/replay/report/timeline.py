@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from pyscheduler.offline.replay.result import JobResult, Stay
 
+POINTS = 240
+
 Numbers = NDArray[np.float64]
 Stretch = tuple[float, float, float]
 """A start, an end, and an amount that holds between them."""
@@ -41,6 +43,11 @@ class Steps:
         areas = np.append(0.0, np.cumsum(self.levels[:-1] * np.diff(self.times)))
         means: Numbers = np.diff(np.interp(edges, self.times, areas)) / np.diff(edges)
         return means
+
+
+def edges_between(start: float, end: float) -> Numbers:
+    """Of the steps in which figures over time are given."""
+    return start + np.linspace(0, max(end - start, 1), POINTS + 1, dtype=np.float64)
 
 
 def has_finished(job: JobResult) -> bool:

@@ -2,11 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
+from pyscheduler.offline.replay.report.fragmentation import Fragmentation, GpuFigures
 from pyscheduler.offline.replay.report.summary import HOUR, Group, Report, Waits
 from pyscheduler.offline.replay.report.timeline import has_finished
 from pyscheduler.offline.tables.cells import ROWS, count
+from pyscheduler.offline.tables.free_gpus import OTHER_USES, for_requests
 from pyscheduler.telemetry.logs import printable
+
+T = TypeVar("T")
 
 NOTHING = "-"
 GROUP_TITLES = ("Jobs", "Mean wait", "Median", "95th pct", "Worst", "Evictions")
@@ -23,7 +28,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / HOUR / 24:,.1f} d"
 
 
-def hours(number: float) -> str:
+def decimal(number: float) -> str:
     if 0 < number < 0.05:
         return "<0.1"
     return f"{number:,.1f}" if 0 < number < 99.95 else f"{number:,.0f}"
@@ -83,10 +88,45 @@ def _figures(report: Report) -> dict[str, str]:
         "First submission to last end": duration(report.end - report.start),
         **dict(zip(waits, wait_cells(overall.waits), strict=True)),
         f"{one}s idle while jobs waited": duration(idle.seconds),
-        f"{one} hours idle then": hours(idle.hours),
+        f"{one} hours idle then": decimal(idle.hours),
         "Evictions": f"{overall.evictions:,}",
-        f"{one} hours lost to evictions": hours(overall.lost_hours),
+        f"{one} hours lost to evictions": decimal(overall.lost_hours),
     }
+
+
+def free_gpus(report: Report) -> list[list[str]]:
+    """A row for each mean: its name, then its value on each side. None without GPUs."""
+    sides = [_free_gpus(s.fragmentation) if s.fragmentation else {} for s in report.sides]
+    names = ["Whole free nodes", "Scattered GPUs", "Free GPUs", *uses_of_free_gpus(report)]
+    return [
+        [name, *(side.get(name, "0") if side else NOTHING for side in sides)]
+        for name in names
+        if any(sides)
+    ]
+
+
+def _free_gpus(fragmentation: Fragmentation) -> dict[str, str]:
+    mean = fragmentation.mean
+    return {
+        "Whole free nodes": f"{decimal(mean.whole_free_nodes)} of {fragmentation.nodes:,}",
+        "Scattered GPUs": decimal(mean.scattered),
+        "Free GPUs": decimal(mean.free),
+        **{name: decimal(gpus) for name, gpus in by_use(mean).items()},
+    }
+
+
+def uses_of_free_gpus(report: Report) -> list[str]:
+    """The keys of `by_use` that either side ever had GPUs under, from the best use to none."""
+    sides = [side.fragmentation.over_time for side in report.sides if side.fragmentation]
+    sizes = sorted({size for side in sides for size in side.by_largest_request}, reverse=True)
+    had = {name for side in sides for name, gpus in by_use(side).items() if any(gpus)}
+    return [name for name in (*map(for_requests, sizes), *OTHER_USES) if name in had]
+
+
+def by_use(gpus: GpuFigures[T]) -> dict[str, T]:
+    others = (gpus.shares_only, gpus.on_full_nodes, gpus.unavailable)
+    by_size = {for_requests(size): each for size, each in gpus.by_largest_request.items()}
+    return by_size | dict(zip(OTHER_USES, others, strict=True))
 
 
 def group_cells(group: Group) -> list[str]:
