@@ -6,7 +6,7 @@ import sys
 
 _COMMANDS = (
     *("run", "controller", "explain", "queues"),
-    *("simulate", "replay", "snapshot", "validate", "plugins"),
+    *("simulate", "replay", "defragment", "snapshot", "validate", "plugins"),
 )
 
 

@@ -1,4 +1,4 @@
-"""What `simulate` and `replay` share: a cluster, changes to it, and one or two configurations."""
+"""What `simulate`, `replay` and `defragment` share: a cluster, changes to it, configurations."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -78,6 +78,7 @@ def options_of_the_cluster(example_help: str, default_config: str) -> _Decorator
     )
 
 
+seed_option = click.option("--seed", type=int, default=0, help="Decides ties between nodes.")
 options_of_the_run = _all_of(
     click.option(
         "--compare",
@@ -85,7 +86,7 @@ options_of_the_run = _all_of(
         metavar="FILE",
         help="Run again with this configuration, and show both.",
     ),
-    click.option("--seed", type=int, default=0, help="Decides ties between nodes."),
+    seed_option,
 )
 
 
@@ -100,7 +101,7 @@ def check(flags: Flags) -> None:
 
 def load_setups(flags: Flags, registry: Registry, default: Setup | None = None) -> list[Setup]:
     first = default if default and not flags["config"] else Setup.load(flags["config"], registry)
-    setups = [first, *([Setup.load(flags["compare"], registry)] if flags["compare"] else [])]
+    setups = [first, *([Setup.load(flags["compare"], registry)] if flags.get("compare") else [])]
     for setup in setups:
         for warning in setup.configuration.warnings:
             offline.warn(warning)
@@ -145,7 +146,7 @@ def read_source(flags: Flags, setups: list[Setup], example: Path) -> tuple[Sourc
         offline.configure_logs(flags["verbosity"])
     if not manifests:
         raise click.ClickException("the input holds no objects")
-    has_config = bool(flags["config"] or flags["compare"])
+    has_config = bool(flags["config"] or flags.get("compare"))
     return Source(manifests, resources, flags["namespace"], has_config), setups
 
 

@@ -62,6 +62,14 @@ class Configuration:
         """With that version's default plugins. The file is read before the version is known."""
         return replace(self, kubernetes_version=version, profiles=self._profiles_for(version))
 
+    def with_each_profile(self, change: Callable[[Profile], Profile]) -> Self:
+        """The change holds whichever version it then follows."""
+        return replace(
+            self,
+            profiles=tuple(map(change, self.profiles)),
+            _profiles_for=lambda version: tuple(map(change, self._profiles_for(version))),
+        )
+
     def redacted(self) -> dict[str, Any]:
         """The settings as a file would spell them, with credentials hidden."""
         settings = {

@@ -2,8 +2,9 @@
 
 from pyscheduler.engine.actions.diagnose import Diagnosis, Membership, Result, Suppositions
 from pyscheduler.engine.actions.hold import KEPT
+from pyscheduler.engine.actions.move_trial import MoveTrial
 from pyscheduler.engine.actions.objections import Objection
-from pyscheduler.engine.errors import PluginSetupError
+from pyscheduler.engine.errors import PluginError, PluginSetupError
 from pyscheduler.engine.loop.scheduler import Scheduler
 from pyscheduler.engine.profile.algorithm import Decision
 from pyscheduler.engine.profile.scoring import ScoreTable
@@ -15,7 +16,9 @@ __all__ = [
     "Decision",
     "Diagnosis",
     "Membership",
+    "MoveTrial",
     "Objection",
+    "PluginError",
     "PluginSetupError",
     "Result",
     "Scheduler",

@@ -14,6 +14,7 @@ from pyscheduler.framework.findings import Finding, Remedy
 from pyscheduler.framework.handle import Handle, PreemptionCandidate, WaitingPod, WhatIf
 from pyscheduler.framework.plugin import Plugin, QueuedPod
 from pyscheduler.framework.policy import (
+    MOVED_FROM,
     Disruption,
     EvictionRules,
     Excess,
@@ -23,6 +24,7 @@ from pyscheduler.framework.policy import (
     Guarantees,
     HeldRoom,
     Holding,
+    MoveRules,
     Outlook,
     Placement,
     ProfileRules,
@@ -62,6 +64,7 @@ __all__ = [
     "BINDING_ANNOTATIONS",
     "HOSTNAME_LABEL",
     "MAX_NODE_SCORE",
+    "MOVED_FROM",
     "NODES",
     "NO_PREEMPTION",
     "OWN_POD",
@@ -101,6 +104,7 @@ __all__ = [
     "LabelSelector",
     "Ledger",
     "Mask",
+    "MoveRules",
     "Node",
     "NodeAffinityTerms",
     "NodeInfo",

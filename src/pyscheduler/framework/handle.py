@@ -246,8 +246,13 @@ class Handle(Protocol):
 
     def nominated_node(self, pod: Pod) -> str: ...
 
-    def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:
-        """On one node, or on all. `held=False` leaves out those whose room is only held."""
+    def nominated_pods(
+        self, node_name: str | None = None, *, held: bool = True, stand_ins: bool = False
+    ) -> Collection[Pod]:
+        """On one node, or on all. `held=False` leaves out those whose room is only held.
+
+        `stand_ins=True` adds those that hold room for the replacements of moved pods.
+        """
 
     def promised_start(self, pod: Pod) -> float | None:
         """If room is held for it by `expected_ends`: when that is free, in seconds since 1970."""

@@ -21,6 +21,7 @@ from pyscheduler.framework.policy import (
     GangRoom,
     Guarantees,
     HeldRoom,
+    MoveRules,
     Outlook,
     Placement,
     ProfileRules,
@@ -78,6 +79,9 @@ class Plugin:
 
     eviction_rules: EvictionRules = EvictionRules()
     """For a plugin with `evictable_pods`. Set it in the class or in `__init__`."""
+
+    move_rules: MoveRules | None = None
+    """With these and `objection_to_move`, pods are moved to make room for the profile's jobs."""
 
     handle: Handle
     args: Any
@@ -240,6 +244,12 @@ class Plugin:
 
     def describe_eviction(self, workload: Workload, victim: Pod) -> str | None:
         """For the event of a pod that is being evicted by this plugin's `evictable_pods`."""
+        return None
+
+    def objection_to_move(
+        self, workload: Workload | None, pod: Pod, others: Sequence[Pod]
+    ) -> str | None:
+        """Why the pod may not be moved beside those others. It is asked about every profile's."""
         return None
 
     def describe_wait(self, pod: Pod) -> str | None:

@@ -206,6 +206,21 @@ class EvictionRules(NamedTuple):
     """Whether pods are also evicted for what only their end frees, as `assume_ended` tells."""
 
 
+MOVED_FROM = "pyscheduler.io/moved-from"
+"""The annotation on the replacement of a pod that was moved. It names the node that it left."""
+
+
+class MoveRules(NamedTuple):
+    """The limits on moving pods. They are counted over the whole scheduler."""
+
+    at_once: int = 10
+    per_hour: int = 60
+    hold_for: float = 120.0
+    """For how many seconds after a pod has gone its replacement's room is held."""
+    dry_run: bool = False
+    """Only write events."""
+
+
 class ProfileRules(NamedTuple):
     """How a plugin stands to others, by their names."""
 

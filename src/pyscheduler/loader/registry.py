@@ -19,7 +19,9 @@ from pyscheduler.plugins import BUILT_IN, default_plugins
 ENTRY_POINT_GROUP = "pyscheduler.plugins"
 _BUILT_IN_ORIGIN = "built in"
 # Built in since 0.1.0, which let users have these names. Their plugins keep them.
-_YIELDING_NAMES = frozenset(["NodeDeclaredFeatures", "FairShare", "LeastFragmentation"])
+_YIELDING_NAMES = frozenset(
+    ["NodeDeclaredFeatures", "FairShare", "Defragmentation", "LeastFragmentation"]
+)
 
 _Found = dict[type[Plugin], str]
 """Each class with its origin."""

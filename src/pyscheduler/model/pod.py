@@ -13,6 +13,7 @@ from pyscheduler.model.requests import is_at_rest, pod_requests, requests_by_tot
 from pyscheduler.model.versions import Behaviour, KubernetesVersion
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_STAND_IN = "+replacement"  # which is in no UID that an API server makes
 
 
 class _PodFields(ApiObject):
@@ -131,6 +132,19 @@ class Pod:
         placed.requests, placed.non_zero_requests = self.requests, self.non_zero_requests
         placed.spec = msgspec.structs.replace(self.spec, node_name=node_name)
         return placed
+
+    def stand_in(self) -> "Pod":
+        """The pod that its controller would make in its place, under its name and another UID."""
+        pod = self.placed_on("")
+        pod._json, pod.uid = None, self.uid + _STAND_IN
+        pod.metadata = msgspec.structs.replace(self.metadata, uid=pod.uid)
+        pod.status = PodStatus(resource_claim_statuses=self.status.resource_claim_statuses)
+        return pod
+
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether it only plays the part of a moved pod's replacement."""
+        return self.uid.endswith(_STAND_IN)
 
     def following(self, version: KubernetesVersion) -> "Pod":
         """With the requests that that release counts. It is a copy only during a resize.

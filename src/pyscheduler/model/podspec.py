@@ -134,6 +134,14 @@ class EphemeralVolumeSource(Fields):
     """Its presence is all that counts: the claim is named after the pod and the volume."""
 
 
+class EmptyDirVolumeSource(Fields):
+    medium: str = ""
+
+
+class HostPathVolumeSource(Fields):
+    """Its presence is all that counts."""
+
+
 class CSIVolumeSource(Fields):
     driver: str = ""
 
@@ -160,6 +168,8 @@ class Volume(DiskSources, kw_only=True):
     ephemeral: EphemeralVolumeSource | None = None
     csi: CSIVolumeSource | None = None
     image: ImageVolumeSource | None = None
+    empty_dir: EmptyDirVolumeSource | None = None
+    host_path: HostPathVolumeSource | None = None
 
 
 class SchedulingGate(Fields):

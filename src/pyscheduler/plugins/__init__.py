@@ -5,6 +5,7 @@ from pyscheduler.plugins.capacity_scheduling import CapacityScheduling
 from pyscheduler.plugins.coscheduling import Coscheduling
 from pyscheduler.plugins.default_binder import DefaultBinder
 from pyscheduler.plugins.default_preemption import DefaultPreemption
+from pyscheduler.plugins.defragmentation import Defragmentation
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.fair_share import FairShare
 from pyscheduler.plugins.fragmentation import LeastFragmentation
@@ -57,6 +58,7 @@ _OPT_IN: list[type[Plugin]] = [
     CapacityScheduling,
     FairShare,
     LeastFragmentation,
+    Defragmentation,
     TargetLoadPacking,
     LoadVariationRiskBalancing,
     NodeResourceTopologyMatch,
@@ -87,6 +89,7 @@ __all__ = [
     "Coscheduling",
     "DefaultBinder",
     "DefaultPreemption",
+    "Defragmentation",
     "DynamicResources",
     "FairShare",
     "ImageLocality",

@@ -36,6 +36,8 @@ from tests.support.batch import (
     running_gang,
     slots,
 )
+from tests.support.moves import moving_config, scattered
+from tests.support.queues import gpu_nodes
 from tests.support.racks import BLOCK, RACK, in_one_rack, racks
 from tests.support.rules import priority_class
 from tests.unit.explain.conftest import HEADER
@@ -489,3 +491,15 @@ def test_a_note_names_an_annotation_that_belongs_on_the_template(ask):
     new["metadata"]["annotations"] = {"pyscheduler.io/gang-size": "2"}
     for report in ask(None, *nodes(1), file=[new]), ask("job/train", *as_stored(new)):
         assert report.notes[-1].endswith("belongs on their pod template: Job default/train.")
+
+
+def test_moves_are_told_from_preemptions(ask):
+    (profile,) = moving_config()["profiles"]
+    cluster = *gpu_nodes(3), *scattered(3), *gang("train", 2, gpus=8), gpu_pod("alone", 8)
+    text = shown(ask("podgroup/train", *cluster, profile=profile))
+    assert "does not fit now, but defragmentation would make room" in text
+    assert "Defragmentation would move 2 pods" in text
+    assert "default/web-0 (priority 0) from node-0 to node-2" in text
+
+    (victim,) = msgspec.to_builtins(ask("alone", *cluster, profile=profile))["victims"]
+    assert victim["movedTo"] in {"node-1", "node-2"}

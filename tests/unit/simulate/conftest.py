@@ -10,10 +10,10 @@ from pyscheduler.telemetry import logs
 
 @pytest.fixture
 def invoke():
-    """Runs the command in this process, and then undoes what it has set for the process."""
+    """Runs a command in this process, and then undoes what it has set for the process."""
     threshold = gc.get_threshold()
-    yield lambda *args, stdin=None: CliRunner().invoke(
-        command, list(map(str, args)), stdin, catch_exceptions=False
+    yield lambda *args, stdin=None, of=command: CliRunner().invoke(
+        of, list(map(str, args)), stdin, catch_exceptions=False
     )
     gc.set_threshold(*threshold)
     logs.structlog.reset_defaults()

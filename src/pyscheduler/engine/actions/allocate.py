@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 
 from pyscheduler.engine.actions.counts import Counts
+from pyscheduler.engine.actions.defragment import Defragment
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
 from pyscheduler.engine.actions.hold import KEPT, hold_for_pod
@@ -19,7 +20,7 @@ from pyscheduler.engine.profile.algorithm import Choice, Decision, Observer, cho
 from pyscheduler.engine.profile.profile import FRAMEWORK
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.waiting import Barrier, WaitingPod
-from pyscheduler.framework import Gang, Placement, Pod
+from pyscheduler.framework import NO_PREEMPTION, Gang, Placement, Pod, Verdicts
 from pyscheduler.telemetry.metrics import Metrics
 
 _TOGETHER = FRAMEWORK
@@ -31,6 +32,7 @@ class Allocation:
     pending: PendingPods
     min_resources: MinResources
     planner: Planner
+    defragment: Defragment
     observers: Sequence[Observer]
     metrics: Metrics
 
@@ -47,6 +49,8 @@ class Allocation:
         attempt.take(choice)
         attempt.seen_by_others = profile.cache.nominated_node(pod.uid) == choice.node_name
         profile.room.assume(pod, choice.node_name)
+        if pod.uid in profile.room.destinations:
+            self.defragment.moves.note_assumed(pod, choice.node_name, attempt.state)
         if refused := await attempt.reserve(profile.reserve):
             return Failure.after_assume("Reserve", *refused, parks=True)
         timeouts = await attempt.permit()
@@ -112,12 +116,23 @@ class Allocation:
             choice = await choose_node(attempt.profile, attempt.state, attempt.pod)
             if choice.node_name:
                 return choice, None
-            failure = await run_post_filters(attempt, choice.verdicts)
+            failure = attempt.profile.move_policy and await self._move(attempt, choice.verdicts)
+            failure = failure or await run_post_filters(attempt, choice.verdicts)
             return choice, await self._wait(attempt, failure)
         except PluginError as error:
             return None, Failure(str(error), is_error=True)
         finally:
             self.metrics.algorithm_duration.observe(perf_counter() - attempt.started)
+
+    async def _move(self, attempt: Attempt, verdicts: Verdicts) -> Failure | None:
+        """If moves are making room for it, no PostFilter is asked to."""
+        if verdicts.pre_filter_status or NO_PREEMPTION in attempt.state:
+            return None
+        message, rejectors = verdicts.message(), frozenset(b.plugin for b in verdicts.blamed)
+        if moving := await self.defragment.for_pod(attempt.pod, attempt.profile):
+            message = f"{message} defragmentation: {moving.message}."
+            return Failure(message, rejectors=rejectors, nomination=moving.nodes[attempt.pod])
+        return None
 
     async def _wait(self, attempt: Attempt, failure: Failure) -> Failure:
         """Keep a node for a pod that no evictions are helping, if a plugin says so."""

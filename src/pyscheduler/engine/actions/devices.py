@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyscheduler.engine.actions.fewest import fewest
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.candidates import cost_of_all, with_their_gangs
 from pyscheduler.engine.plan.plan import Plan
@@ -61,21 +62,11 @@ class _Node:
         self._plan, self._victims, self._pod, self._name = plan, victims, pod, name
 
     async def fewest_of(self, pods: Sequence[Pod]) -> Sequence[Pod]:
-        """Take them until the pod fits, in that order, and then spare the needless ones."""
         chosen: list[Pod] = []
         for victim in pods:
             if with_their_gangs(self._victims, [*chosen, victim], self._plan.victims):
                 chosen.append(victim)
-        if not (chosen and await self._is_enough(chosen)):
-            return ()
-        for count in range(1, len(chosen)):
-            if await self._is_enough(chosen[:count]):
-                del chosen[count:]
-                break
-        for victim in reversed(chosen[:-1]):
-            if await self._is_enough(others := [each for each in chosen if each is not victim]):
-                chosen = others
-        return chosen
+        return await fewest(chosen, self._is_enough)
 
     async def place_instead_of(self, chosen: Sequence[Pod]) -> Attempt | None:
         plan, workload = self._plan, self._victims.workload

@@ -21,6 +21,7 @@ class Preempted(NamedTuple):
     nodes: Mapping[Pod, str]
     victims: Sequence[Pod]
     note: str
+    message: str = "preempted pods are leaving"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""One attempt at a gang: allocate, or else preempt, or else hold room, and say why it waits."""
+"""One attempt at a gang: allocate, or else defragment, preempt or hold room; and its report."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from time import perf_counter
 from weakref import WeakKeyDictionary
 
 from pyscheduler.engine.actions.allocate import Allocation
+from pyscheduler.engine.actions.defragment import Defragment
 from pyscheduler.engine.actions.fill import PodsToPlace, shape_of
 from pyscheduler.engine.actions.gang_attempt import GangAttempt, GangWait
 from pyscheduler.engine.actions.gang_reports import GangReports
@@ -37,6 +38,7 @@ class GangCycle:
     room: Room
     planner: Planner
     allocation: Allocation
+    defragment: Defragment
     preemption: Preemption
     release: Release
     reports: GangReports
@@ -106,11 +108,13 @@ class GangCycle:
         setback, wait, now = result, attempt.wait, self.clock.monotonic()
         wait.since = now if wait.since is None else wait.since
 
-        wait.preempted = await self.preemption.for_gang(attempt, setback)
+        if not self.preemption.earlier_victims_are_leaving(attempt):
+            moving = await self.defragment.for_gang(attempt, setback)
+            wait.preempted = moving or await self.preemption.for_gang(attempt, setback)
         if wait.preempted:
             wait.has_room_kept = True
             note = f". {wait.preempted.note}" if wait.preempted.note else ""
-            message, victims = f"preempted pods are leaving{note}", len(wait.preempted.victims)
+            message, victims = wait.preempted.message + note, len(wait.preempted.victims)
             return Setback(message, setback.rejectors, fitting=setback.fitting, victims=victims)
 
         is_starving = now >= wait.since + attempt.gang.reserve_after or attempt.wanted.promised

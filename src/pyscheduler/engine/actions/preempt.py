@@ -62,9 +62,7 @@ class Preemption:
     vetoes: Sequence[Hook[bool]] = ()
 
     async def for_gang(self, attempt: GangAttempt, setback: Setback) -> Preempted | None:
-        """The evictions that are making room for it. If there are none, `setback` learns why."""
-        if self._earlier_victims_are_leaving(attempt):
-            return attempt.wait.preempted
+        """The evictions that will make room for it. If there are none, `setback` learns why."""
         if objection := self.restraint.objection(attempt.entry):
             setback.message += f"; preemption is {objection}"
             return None
@@ -146,11 +144,11 @@ class Preemption:
         await plan.roll_back()
         return False
 
-    def _earlier_victims_are_leaving(self, attempt: GangAttempt) -> bool:
+    def earlier_victims_are_leaving(self, attempt: GangAttempt) -> bool:
         """And whether the room that they leave is still the members'."""
         if attempt.wait.preempted is None:
             return False
-        nodes, victims, _ = attempt.wait.preempted
+        nodes, victims = attempt.wait.preempted.nodes, attempt.wait.preempted.victims
         promised = {pod.uid: node for pod, node in attempt.wanted.promised.items()}
         left = [victim.uid for victim in victims if victim.uid in self.cache.pod_table.slot_of]
         return (

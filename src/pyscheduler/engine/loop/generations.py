@@ -13,7 +13,7 @@ from pyscheduler.engine.profile.triggers import triggers_of
 from pyscheduler.engine.state.budgets import Budgets
 from pyscheduler.engine.state.inbox import Inbox
 from pyscheduler.engine.state.watches import Watches
-from pyscheduler.framework import Clock, Plugin
+from pyscheduler.framework import Clock, MoveRules, Plugin
 from pyscheduler.framework.backend import ExtenderError
 from pyscheduler.framework.plugin import overrides
 from pyscheduler.model.succeeded import SUCCEEDED_PODS
@@ -157,7 +157,9 @@ class Generations:
         try:
             plugin = plugin_class.create(handle, spec.args.get(name))
             budgets, events, triggers = None, plugin.events(), None
-            if overrides(plugin, "evictable_pods"):
+            if isinstance(plugin.move_rules, MoveRules):
+                budgets = Budgets(handle, strict=True)
+            elif overrides(plugin, "evictable_pods"):
                 budgets = Budgets(handle, strict=plugin.eviction_rules.respect_disruption_budgets)
             if events is not None:
                 triggers = triggers_of(name, [*events, *(budgets.events() if budgets else ())])

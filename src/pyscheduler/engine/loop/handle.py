@@ -195,15 +195,7 @@ class PluginHandle:
         return index
 
     def holding(self, uid: str) -> Holding:
-        table = self._cache.pod_table
-        slot = table.slot_of.get(uid)
-        if slot is None:
-            return Holding.NOTHING
-        if slot not in table.homes:
-            return Holding.HELD if uid in self._room.held_for else Holding.NOMINATED
-        if table.leaving[slot]:
-            return Holding.OVERDUE if uid in table.overdue else Holding.LEAVING
-        return Holding.PLACED
+        return self._room.holding(uid)
 
     def pending_pod(self, uid: str) -> Pod | None:
         return self._pending.get(uid)
@@ -308,12 +300,18 @@ class PluginHandle:
     def nominated_node(self, pod: Pod) -> str:
         return self._cache.nominated_node(pod.uid)
 
-    def nominated_pods(self, node_name: str | None = None, *, held: bool = True) -> Collection[Pod]:
+    def nominated_pods(
+        self, node_name: str | None = None, *, held: bool = True, stand_ins: bool = False
+    ) -> Collection[Pod]:
         nominated, left_out = self._cache.nominated, () if held else self._room.held_for
         on_nodes = nominated.values() if node_name is None else [nominated.get(node_name, {})]
         # The placeholders of a gang's `min_resources` are no pods of the cluster.
-        real = (pod for pods in on_nodes for uid, pod in pods.items() if uid in self._pending)
-        return [pod for pod in real if pod.uid not in left_out]
+        return [
+            pod
+            for pods in on_nodes
+            for uid, pod in pods.items()
+            if (uid in self._pending or (stand_ins and pod.is_stand_in)) and uid not in left_out
+        ]
 
     def promised_start(self, pod: Pod) -> float | None:
         return self._room.promised_start(pod)

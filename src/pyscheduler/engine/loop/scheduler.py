@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,9 +11,11 @@ from pyscheduler.cache import Cache
 from pyscheduler.cache import check as cache_check
 from pyscheduler.config import Configuration
 from pyscheduler.engine.actions.allocate import Allocation
+from pyscheduler.engine.actions.defragment import Defragment
 from pyscheduler.engine.actions.diagnose import Diagnosis
 from pyscheduler.engine.actions.gang_cycle import GangCycle
 from pyscheduler.engine.actions.gang_reports import GangReports
+from pyscheduler.engine.actions.move_trial import MoveTrial, waiting_job
 from pyscheduler.engine.actions.preempt import Preemption
 from pyscheduler.engine.actions.preempt_pod import PodPreemption
 from pyscheduler.engine.actions.release import Release
@@ -26,24 +28,26 @@ from pyscheduler.engine.loop.new_supplies import NewSupplies
 from pyscheduler.engine.plan.binding import Bindings
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.plan.min_resources import MinResources
+from pyscheduler.engine.plan.movable import Movable
 from pyscheduler.engine.plan.outcomes import Outcomes
 from pyscheduler.engine.plan.plan import Planner
 from pyscheduler.engine.plan.restraint import Restraint
 from pyscheduler.engine.profile.algorithm import Observer
 from pyscheduler.engine.profile.policies import Policies
-from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.profile.profile import MovePolicy, Profile
 from pyscheduler.engine.state.backend import Backend
 from pyscheduler.engine.state.changes import Changes
 from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.history import History
 from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.moves import Moves
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room
 from pyscheduler.engine.state.watches import Watches
-from pyscheduler.framework import NODES, PODS, Behaviour, Plugin
+from pyscheduler.framework import NODES, PODS, Behaviour, Plugin, Pod, Workload
 from pyscheduler.model.succeeded import SUCCEEDED_PODS
-from pyscheduler.queue import SchedulingQueue, Tier, Timing
+from pyscheduler.queue import PlanningBudget, SchedulingQueue, Tier, Timing
 from pyscheduler.telemetry.logs import verbose
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -113,13 +117,34 @@ class Scheduler:
             cache, room, reservations, evictor, profiles, observers, clock, metrics, self._beat
         )
 
-        allocation = Allocation(pending, min_resources, planner, observers, metrics)
+        self._moves = moves = Moves(cache, room, clock, metrics)
+        self._defragment = defragment = Defragment(
+            planner,
+            moves,
+            partial(self._movable, schedulers=profiles),
+            restraint,
+            min_resources,
+            queue,
+            reporter,
+            PlanningBudget(clock),
+        )
+        allocation = Allocation(pending, min_resources, planner, defragment, observers, metrics)
         self._preemption = preemption = Preemption(
             cache, gangs, evictor, restraint, min_resources, metrics
         )
         release, reports = Release(cache, gangs, evictor), GangReports(outcomes, observers, clock)
         gang_cycle = GangCycle(
-            queue, gangs, room, planner, allocation, preemption, release, reports, clock, metrics
+            queue,
+            gangs,
+            room,
+            planner,
+            allocation,
+            defragment,
+            preemption,
+            release,
+            reports,
+            clock,
+            metrics,
         )
         self._loop = MainLoop(
             cache,
@@ -138,7 +163,7 @@ class Scheduler:
         )
 
         node_watch, self._pod_watch = watches.acquire(NODES), watches.acquire(PODS)
-        self._pod_watch.listeners.append(evictor.pod_changed)
+        self._pod_watch.listeners += evictor.pod_changed, moves.pod_changed, defragment.pod_changed
         self._new_diagnosis = partial(
             Diagnosis,
             planner=planner,
@@ -187,25 +212,35 @@ class Scheduler:
     def pod_record(self, namespace: str, name: str) -> dict[str, Any] | None:
         return self.history.of_pod(f"{namespace}/{name}", self._pod_watch.objects)
 
+    def moving_to(self, uid: str) -> str | None:
+        """If that pod is being moved, the node that is held for its replacement."""
+        return self._moves.destination_of(uid)
+
     async def diagnose(self, uid: str, ask: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
         """Put questions about a pod, in a cycle of their own."""
-        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-        async def cycle() -> None:
-            self._changes.find_overdue(self._clock.now())
-            self._min_resources.resume()
+        def question() -> Coroutine[Any, Any, T]:
             pod = self.pending.get(uid) or next(iter(self.cache.pods([uid])))
-            first = next(iter(self.profiles.values()))
-            profile = self.profiles.get(pod.spec.scheduler_name, first)
-            self.cache.journal.begin_cycle()
-            try:
-                answer.set_result(await ask(self._new_diagnosis(pod, profile)))
-            except Exception as error:
-                answer.set_exception(error)
-            self.cache.journal.end_cycle()
+            return ask(self._new_diagnosis(pod, self._profile_for(pod)))
 
-        self._inbox.put(cycle)
-        return await answer
+        return await self._in_a_cycle(question)
+
+    async def try_moves(
+        self, job: Sequence[Pod], ask: Callable[[MoveTrial], Coroutine[Any, Any, T]]
+    ) -> T:
+        """Move any scheduler's pods, for those pending pods or for none, and take it all back."""
+
+        async def question() -> T:
+            profile = self._profile_for(next(iter(job), None))
+            assert profile.move_policy is not None
+            new_movable = partial(self._movable, policy=profile.move_policy, schedulers=None)
+            wanted = waiting_job(job, profile, self._gangs) if job else None
+            own = wanted.promised if wanted else ()
+            with self._defragment.planner.open(profile, rehearsal=True, withdraw=own) as plan:
+                movable = new_movable(wanted.workload if wanted else None)
+                return await ask(MoveTrial(plan, movable, wanted, self._min_resources))
+
+        return await self._in_a_cycle(question)
 
     def start_scheduling(self) -> None:
         """Until now the loop has only kept the cache and the queue warm, as a standby does."""
@@ -217,7 +252,7 @@ class Scheduler:
         So idle time costs nothing. What has a deadline of its own still happens on time.
         """
         self.queue.timing = replace(self.queue.timing, max_parked=math.inf)
-        self._loop.gang_cycle.poll_period = math.inf
+        self._loop.gang_cycle.poll_period = self._defragment.poll_period = math.inf
         self._loop.next_timer = self._next_timer
 
     def retry(self, uids: Iterable[str]) -> None:
@@ -265,6 +300,27 @@ class Scheduler:
             if pod.spec.scheduler_name in self.profiles and not pod.terminating:
                 assert queue.get(pod.uid), f"lost: {pod}"
 
+    async def _in_a_cycle(self, question: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        async def cycle() -> None:
+            self._changes.find_overdue(self._clock.now())
+            self._min_resources.resume()
+            self.cache.journal.begin_cycle()
+            try:
+                answer.set_result(await question())
+            except Exception as error:
+                answer.set_exception(error)
+            self.cache.journal.end_cycle()
+
+        self._inbox.put(cycle)
+        return await answer
+
+    def _profile_for(self, pod: Pod | None) -> Profile:
+        """Its own, or else the first."""
+        first = next(iter(self.profiles.values()))
+        return self.profiles.get(pod.spec.scheduler_name, first) if pod else first
+
     def _install(self, generation: Generation) -> None:
         configuration, queue = generation.configuration, self.queue
         self.profiles.clear()
@@ -285,6 +341,12 @@ class Scheduler:
                 queue.add(pod, policy)
         if self._scheduling:
             self._generations.assign_leader_work()
+
+    def _movable(
+        self, workload: Workload | None, policy: MovePolicy, schedulers: Collection[str] | None
+    ) -> Movable:
+        parts = self.cache, self._gangs, self._evictor, self._moves
+        return Movable(workload, schedulers, self._policies, policy.budgets, *parts)
 
     def _regroup(self) -> None:
         succeeded = self.watches.objects(SUCCEEDED_PODS).values()
@@ -309,12 +371,14 @@ class Scheduler:
         self._changes.find_overdue(self._clock.now())
         self._changes.reread_gangs()
         self._min_resources.update()
+        self._moves.expire()
+        self._defragment.wake()
         self.queue.flush()
         running = self._bindings.running.values()
         self._generations.close_idle(lambda: {attempt.profile for _, attempt in running})
 
     def _next_timer(self) -> float:
-        if self._min_resources.keeps_any:
+        if self._min_resources.keeps_any or self._moves or self._defragment.has_news:
             return 0
         overdue, clock = self._changes.next_overdue, self._clock
         until_overdue = (overdue - clock.now()).total_seconds() if overdue else math.inf

@@ -55,6 +55,7 @@ class Eviction(NamedTuple):
     """If it is not a preemption."""
     notes: Mapping[str, str] = {}
     """By UID, what a plugin has to say to a victim."""
+    is_move: bool = False
 
     def why_for(self, victim: Pod) -> str:
         return self.notes.get(victim.uid) or self.why
@@ -154,7 +155,8 @@ class Evictor:
 
     def evict(self, eviction: Eviction) -> None:
         wait, ours = _Wait(eviction.entry), []
-        self._victim_counts.observe(len(eviction.victims))
+        if not eviction.is_move:
+            self._victim_counts.observe(len(eviction.victims))
         for victim in eviction.victims:
             if self._send_back_to_queue(victim, eviction.plugin):
                 self._announce(eviction, victim)
@@ -268,9 +270,8 @@ class Evictor:
             eviction.why_for(victim)
             or f"Preempted by pod {pod.uid} on node {victim.spec.node_name}"
         )
-        self._backend.reporter.record_event(
-            PodEvent(victim, profile, "Normal", "Preempted", "Preempting", note, pod)
-        )
+        words = ("Moved", "Defragmenting") if eviction.is_move else ("Preempted", "Preempting")
+        self._backend.reporter.record_event(PodEvent(victim, profile, "Normal", *words, note, pod))
 
     # Bookkeeping, between cycles.
 

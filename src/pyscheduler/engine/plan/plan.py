@@ -3,9 +3,10 @@
 What a *real* plan has placed has been through every Reserve. In a *rehearsal*, plugins are told
 that it is a what-if. A plan is dropped, unless it ends in one of these:
 
-| `commit`           | A real plan | The pods stay assumed and reserved, to be bound      |
-| `commit_evictions` | A rehearsal | The victims are evicted, and the pods are nominated  |
-| `commit_hold`      | A rehearsal | The pods' nodes are kept for them, and no one leaves |
+| `commit`             | A real plan | The pods stay assumed and reserved, to be bound      |
+| `commit_evictions`   | A rehearsal | The victims are evicted, and the pods are nominated  |
+| `commit_nominations` | A rehearsal | Some of the pods are nominated, to await moves       |
+| `commit_hold`        | A rehearsal | The pods' nodes are kept for them, and no one leaves |
 """
 
 import asyncio
@@ -270,14 +271,17 @@ class Plan:
         """The cache goes back to what it was, since victims hold their room until they leave."""
         self._trial.close()
         self._planner.evict_for(entry, self.profile, victims, self.nodes, self.victims, self.broken)
-        self._keep_room(self._planner.room.publish)
+        self._keep_room(self.nodes, self._planner.room.publish)
+
+    def commit_nominations(self, nodes: Mapping[Pod, str]) -> None:
+        self._trial.close()
+        self._keep_room(nodes, self._planner.room.publish)
 
     def commit_hold(self, promised_start: float | None = None) -> None:
         self._trial.close()
-        self._keep_room(partial(self._planner.room.hold, promised_start=promised_start))
+        self._keep_room(self.nodes, partial(self._planner.room.hold, promised_start=promised_start))
 
-    def _keep_room(self, keep: Callable[[Pod, str], None]) -> None:
-        nodes = self.nodes
+    def _keep_room(self, nodes: Mapping[Pod, str], keep: Callable[[Pod, str], None]) -> None:
         for pod in self._withdrawn:
             if pod not in nodes:
                 self._planner.room.publish(pod, "")

@@ -107,9 +107,8 @@ async def _ask_extenders(
 async def _try_nominated_node(
     profile: Profile, state: CycleState, pod: Pod, narrowed: Verdicts
 ) -> Verdicts | None:
-    """Pods may have been evicted to make room there, so if that node fits it is taken."""
-    cache = profile.cache
-    node = cache.node_table.get(cache.nominated_node(pod.uid))
+    """Pods may have been evicted or moved to make room there, so if that node fits it is taken."""
+    node = profile.cache.node_table.get(profile.room.node_kept_for(pod))
     if node is None:
         return None
     verdicts = Verdicts(narrowed.nodes.subset(np.array([node.row])))

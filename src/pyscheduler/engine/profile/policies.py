@@ -26,6 +26,7 @@ class Policies:
             profile.borrow_triggers(other)
         self.guards: list[Guard] = _once_each(p.guards for p in every)
         self.vetoes: list[Hook[bool]] = _once_each(p.vetoes for p in every)
+        self.objections_to_moves: list[Hook[str]] = _once_each(p.objections_to_moves for p in every)
         self.room_rules: list[RoomRule] = [
             partial(_room_kept, hook) for hook in _once_each(p.room_rules for p in every)
         ]

@@ -1,7 +1,7 @@
 """One profile: its plugin instances, and their hooks in the order in which they run."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -17,7 +17,17 @@ from pyscheduler.engine.profile.triggers import any_change, triggers_of
 from pyscheduler.engine.state.budgets import Budgets
 from pyscheduler.engine.state.room import Room
 from pyscheduler.engine.state.watches import Watches
-from pyscheduler.framework import Code, CycleState, EvictionRules, Mask, Nodes, Plugin, Pod, Status
+from pyscheduler.framework import (
+    Code,
+    CycleState,
+    EvictionRules,
+    Mask,
+    MoveRules,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+)
 from pyscheduler.framework.plugin import overrides
 from pyscheduler.framework.supply import Supplies
 from pyscheduler.queue import Gate, QueuedPod, Trigger
@@ -37,7 +47,7 @@ class Instance:
     triggers: list[Trigger] | None
     """None if it lists no events."""
     budgets: Budgets | None
-    """For a plugin that chooses victims."""
+    """For a plugin that chooses victims, or has pods moved."""
     keeps_ledger: Callable[[], bool]
 
 
@@ -50,6 +60,12 @@ class VictimPolicy(NamedTuple):
     @property
     def plugin(self) -> str:
         return self.evictable.plugin
+
+
+class MovePolicy(NamedTuple):
+    plugin: str
+    rules: MoveRules
+    budgets: Budgets
 
 
 @dataclass(frozen=True)
@@ -149,6 +165,10 @@ class Profile:
         ]
         self.guards = hooks("postFilter", "protected_pods", "ProtectedPods", results.protection)
         self.vetoes = hooks("postFilter", "may_evict_together", "MayEvictTogether", results.consent)
+        self.objections_to_moves = hooks(
+            "postFilter", "objection_to_move", "ObjectionToMove", results.text
+        )
+        self.move_policy = next(self._move_policies(), None)
         self.awaited_pods = hooks("postFilter", "awaited_pods", "AwaitedPods", results.pods)
         self.expected_ends = hooks("postFilter", "expected_ends", "ExpectedEnds", results.outlook)
         self._keeps_in_line = hooks("postFilter", "keeps_in_line", "KeepsInLine", bool)
@@ -229,6 +249,12 @@ class Profile:
             for plugin in map(self.plugins.__getitem__, plugins)
             if overrides(plugin, method)
         ]
+
+    def _move_policies(self) -> Iterator[MovePolicy]:
+        for hook in self.objections_to_moves:
+            each = self.instances[hook.plugin]
+            if each.plugin.move_rules and each.budgets:
+                yield MovePolicy(hook.plugin, each.plugin.move_rules, each.budgets)
 
     def _is_built_in(self, *points: str) -> bool:
         plugins = (self.plugins.get(name) for point in points for name in self.spec.plugins[point])

@@ -15,7 +15,7 @@ JOINING_METHODS = {
     "filter": ("filter", "filter_nodes", "counted_requests"),
     "postFilter": (
         *("post_filter", "evictable_pods", "protected_pods", "room_kept_from"),
-        *("awaited_pods", "describe_wait"),
+        *("awaited_pods", "describe_wait", "objection_to_move"),
     ),
     "preScore": ("pre_score",),
     "score": ("score", "score_nodes"),

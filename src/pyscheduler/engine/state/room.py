@@ -18,7 +18,7 @@ from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.inbox import Inbox
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
-from pyscheduler.framework import PODS, Action, HeldRoom, Mask, Pod, Pods, Workload
+from pyscheduler.framework import PODS, Action, HeldRoom, Holding, Mask, Pod, Pods, Workload
 from pyscheduler.framework.backend import PendingStatus, Reporter
 from pyscheduler.queue import Event, SchedulingQueue
 from pyscheduler.telemetry.metrics import Metrics
@@ -55,11 +55,26 @@ class Room:
         """Of some of those pods, and of those that have taken their room and are not yet bound."""
         self.placeholders: dict[str, list[Pod]] = {}
         """By a gang's key, the made-up nominees that keep its `min_resources`."""
+        self.destinations: dict[str, Pod] = {}
+        """By the UID of a moved pod's replacement, its stand-in, placed on its destination."""
+        self._stand_ins: dict[str, Pod] = {}
+        """By UID, those that hold room, which is kept from every pod but their replacements."""
         self._unechoed: dict[str, str] = {}
         """By UID, the node that `show_assumed` has written, until the watch brings it back."""
         self._is_search = self._is_for_later = False
         self._cleared = WeakKeyDictionary[Workload, set[str]]()
         self._asked: tuple[Pod, int, int, Pods | None] | None = None
+
+    def holding(self, uid: str) -> Holding:
+        table = self._cache.pod_table
+        slot = table.slot_of.get(uid)
+        if slot is None:
+            return Holding.NOTHING
+        if slot not in table.homes:
+            return Holding.HELD if uid in self.held_for else Holding.NOMINATED
+        if table.leaving[slot]:
+            return Holding.OVERDUE if uid in table.overdue else Holding.LEAVING
+        return Holding.PLACED
 
     # Assumed pods.
 
@@ -155,6 +170,22 @@ class Room:
         if (start := self._promised_starts.get(pod.uid)) and self._cache.node_table.get(node_name):
             self.hold(pod, node_name, start)
 
+    def hold_destination(self, stand_in: Pod, node_name: str) -> None:
+        self._stand_ins[stand_in.uid] = stand_in
+        self.hold(stand_in, node_name)
+
+    def release_destination(self, stand_in: Pod, taken_on: str = "") -> None:
+        if self._stand_ins.pop(stand_in.uid, None):
+            before = self._cache.entry(stand_in.uid)
+            self._cache.remove(stand_in.uid)
+            self.held_for.discard(stand_in.uid)
+            self.released(before, taken_on)
+
+    def node_kept_for(self, pod: Pod) -> str:
+        """The node that it is to try first, if any."""
+        stand_in = self.destinations.get(pod.uid)
+        return stand_in.spec.node_name if stand_in else self._cache.nominated_node(pod.uid)
+
     def promised_start(self, pod: Pod) -> float | None:
         return self._promised_starts.get(pod.uid) if pod.uid in self.held_for else None
 
@@ -200,7 +231,7 @@ class Room:
         members = self._gangs.by_member.get(pod.uid)
         own = self.placeholders.get(members.key, []) if members else []
         pods = self._cache.nominees()
-        pods = pods.subset(~pods.isin([pod, *own]))
+        pods = pods.subset(~pods.isin([pod, self.destinations.get(pod.uid, pod), *own]))
         kept = pods.priority >= pod.priority
         has_preempted = bool(self.held_for and pod.status.nominated_node_name)
         if self.rules or has_preempted:
@@ -212,6 +243,8 @@ class Room:
                 nodes = self._cache.nodes
                 cleared = nodes.subset(nodes.named(self._cleared_for(pod, workload)))
                 kept = kept & (nominated | (cleared.positions(pods) < 0))
+        if self._stand_ins:
+            kept = kept | pods.isin(self._stand_ins.values())
         return pods.subset(kept) if kept.any() else None
 
     def _cleared_for(self, pod: Pod, workload: Workload) -> set[str]:

@@ -1,10 +1,11 @@
 """A copy of the cluster, with a scheduler that answers questions but starts no cycle itself."""
 
-import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import filterfalse
 from typing import Any, TypeVar
+
+from msgspec import UNSET
 
 from pyscheduler.engine import Diagnosis
 from pyscheduler.framework import Pod
@@ -18,7 +19,6 @@ from pyscheduler.offline.world.scheduler import OfflineScheduler
 from pyscheduler.offline.world.setup import Setup
 
 T = TypeVar("T")
-_TICK = 0.005
 
 
 class ClusterCopy:
@@ -68,14 +68,7 @@ class ClusterCopy:
         self._offline.run_for(0)
 
     def ask(self, uid: str, question: Callable[[Diagnosis], Coroutine[Any, Any, T]]) -> T:
-        offline = self._offline
-        self.catch_up()
-        answer = offline.loop.create_task(offline.scheduler.diagnose(uid, question))
-        offline.run_for(0)
-        while not answer.done():  # at the real pace, since a hook may be waiting for the network
-            time.sleep(_TICK)
-            offline.run_for(_TICK)
-        return answer.result()
+        return self._offline.result_of(self._offline.scheduler.diagnose(uid, question))
 
     def take_victims(self) -> list[Victim]:
         """Those that were evicted since the last call."""
@@ -85,7 +78,8 @@ class ClusterCopy:
     def _note_victim(self, old: Manifest | None, new: Manifest | None) -> None:
         if old and old["kind"] == "Pod" and is_staying(old) and not is_staying(new):
             node, priority = old["spec"].get("nodeName", ""), old["spec"].get("priority", 0)
-            self._victims.append(Victim("/".join(key_of(old)), node, priority))
+            moved_to = self._offline.scheduler.moving_to(old["metadata"]["uid"]) or UNSET
+            self._victims.append(Victim("/".join(key_of(old)), node, priority, moved_to))
 
 
 def is_staying(pod: Manifest | None) -> bool:

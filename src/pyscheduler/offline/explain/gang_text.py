@@ -9,7 +9,9 @@ from rich.text import Text
 from pyscheduler.offline.explain.report import GangReport, Waiting, WorkloadReport
 from pyscheduler.offline.explain.text import (
     counted,
+    evicting,
     footer,
+    means,
     plain,
     promise_lines,
     rules_section,
@@ -25,7 +27,7 @@ _RESULTS = {
     "bound": ("has started", "have started", "green"),
     "fits": ("fits", "fit", "green"),
     "waits": ("fits, but would wait at Permit", "would wait at Permit", "green"),
-    "preempts": ("does not fit now, but preemption would make room", "would preempt", "yellow"),
+    "preempts": ("does not fit now, but {} would make room", "would preempt", "yellow"),
     "unschedulable": ("cannot start", "cannot start", "red"),
     "error": ("cannot be scheduled", "cannot be scheduled", "red"),
 }
@@ -49,7 +51,8 @@ def render_workload(report: WorkloadReport) -> Iterator[RenderableType]:
 def _tally(gangs: Sequence[GangReport]) -> str:
     """Of a gang with several stages, the last counts."""
     results = Counter({gang.name: gang.result for gang in gangs if gang.name is not None}.values())
-    each = "; ".join(f"{n} {_RESULTS[result][n > 1]}" for result, n in results.items())
+    by = means([victim for gang in gangs for victim in gang.victims])
+    each = "; ".join(f"{n} {_RESULTS[result][n > 1].format(by)}" for result, n in results.items())
     return f"{counted(results.total(), 'gang')}: {each}"
 
 
@@ -92,6 +95,7 @@ def _headline(subject: str, gang: GangReport) -> Iterator[Text]:
         yield plain(f"{subject} has {gated} gated by {gate.plugin}: {gate.message}", "bold yellow")
         subject = "Without the gate, it"
     text, _, style = _RESULTS[gang.result]
+    text = text.format(means(gang.victims))
     text = _lone_counts(gang) if gang.name is None else f"{text}: {_member_counts(gang)}"
     yield plain(f"{subject} {text}.", f"bold {style}")
     if gang.message and not (gang.victims and gang.result == "preempts"):  # none is leaving yet
@@ -119,7 +123,7 @@ def _details(gang: GangReport) -> Iterator[str]:
     if gang.planned:
         yield f"{counted(len(gang.planned), 'pod')} would go to {_nodes(gang.planned)}"
     if gang.victims:
-        yield f"Preemption would evict {counted(len(gang.victims), 'pod')}"
+        yield f"{evicting(gang.victims)} {counted(len(gang.victims), 'pod')}"
         yield from (f"  {line}" for line in victim_lines(gang.victims[:_NAMED]))
         if len(gang.victims) > _NAMED:
             yield f"  ... and {len(gang.victims) - _NAMED} more, which -o json lists"

@@ -53,6 +53,8 @@ class Victim(_Part):
     pod: str
     node: str
     priority: int
+    moved_to: str | msgspec.UnsetType = msgspec.UNSET
+    """If it would be moved, and not preempted."""
 
 
 class PromisedRoom(_Part):

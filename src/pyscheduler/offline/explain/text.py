@@ -22,7 +22,7 @@ def render(report: Report) -> Iterator[RenderableType]:
     """Blocks to print with a blank line between them."""
     yield Group(*_headline(report), *promise_lines(report))
     if report.victims:
-        yield section("Preemption would evict", victim_lines(report.victims))
+        yield section(evicting(report.victims), victim_lines(report.victims))
     if report.scores:
         yield _score_table(report)
     if report.rules:
@@ -81,7 +81,22 @@ def rules_section(title: str, rules: Sequence[Rule]) -> Group:
 
 
 def victim_lines(victims: Sequence[Victim]) -> list[str]:
-    return [f"{each.pod} (priority {each.priority}) from {each.node}" for each in victims]
+    return [
+        f"{each.pod} (priority {each.priority}) from {each.node}"
+        + (f" to {each.moved_to}" if each.moved_to else "")
+        for each in victims
+    ]
+
+
+def means(victims: Sequence[Victim]) -> str:
+    """By which the room would be made."""
+    return "defragmentation" if victims and all(v.moved_to for v in victims) else "preemption"
+
+
+def evicting(victims: Sequence[Victim]) -> str:
+    return (
+        "Preemption would evict" if means(victims) == "preemption" else "Defragmentation would move"
+    )
 
 
 def counted(number: int, noun: str) -> str:
@@ -117,7 +132,7 @@ def _headline(report: Report) -> Iterator[Text]:
         case "preempts":
             where = f" on {report.node}" if report.node else ""
             text, style = (
-                f"fits none of {total} now, but preemption would make room{where}",
+                f"fits none of {total} now, but {means(report.victims)} would make room{where}",
                 "yellow",
             )
         case "unschedulable" if not report.scores:

@@ -9,10 +9,11 @@ import numpy as np
 
 from pyscheduler.framework import Node, Pod
 from pyscheduler.offline.manifests.skipped import SkippedWorkload
+from pyscheduler.offline.world.pods import is_daemon
 from pyscheduler.plugins.fair_share.report import QueueReport
 from pyscheduler.plugins.fragmentation.census import FreeGpus
 
-EvictionReason = Literal["Drained", "Preempted", "Restarted"]
+EvictionReason = Literal["Drained", "Moved", "Preempted", "Restarted"]
 
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
@@ -44,7 +45,7 @@ class Eviction(_Record):
     reason: EvictionReason
     replaced: bool
     message: str = ""
-    """Of a victim's `Preempted` event: who took its room, and why."""
+    """Of its `Preempted` or `Moved` event: who took its room, and why."""
 
 
 class WorkloadPlacement(_Record):
@@ -112,7 +113,7 @@ def node_use(nodes: Collection[Node], pods: Collection[Pod]) -> list[NodeUse]:
         if (total := requested.get(pod.spec.node_name)) is not None:
             total.update(pod.requests)
             total["pods"] += 1
-            if not _is_daemon(pod):
+            if not is_daemon(pod):
                 used.add(pod.spec.node_name)
     return [
         NodeUse(
@@ -138,7 +139,7 @@ def resource_use(
     shapes = {
         frozenset((name, amount) for name, amount in pod.requests.items() if amount) | {("pods", 1)}
         for pod in pods
-        if not _is_daemon(pod)
+        if not is_daemon(pod)
     }
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
     asked = {name for shape in shapes for name, _ in shape}
@@ -162,8 +163,3 @@ def resource_use(
         )
         for name in sorted(offered, key=lambda name: (name not in ("cpu", "memory"), name))
     }
-
-
-def _is_daemon(pod: Pod) -> bool:
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind in ("DaemonSet", "Node")

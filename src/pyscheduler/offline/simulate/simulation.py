@@ -103,7 +103,10 @@ class Simulation(Stage):
 
     def _note_event(self, event: PodEvent) -> None:
         """A victim's event follows its deletion. It may name the preemptor by a made-up UID."""
-        if event.reason == "Preempted" and (eviction := self._evictions_by_uid.get(event.pod.uid)):
+        eviction = self._evictions_by_uid.get(event.pod.uid)
+        if eviction and event.reason == "Moved":
+            eviction.reason, eviction.message = "Moved", event.note
+        elif eviction and event.reason == "Preempted":
             eviction.message, by = event.note, event.related
             if by:
                 eviction.message = event.note.replace(f"pod {by.uid} ", f"pod {by.key} ")

@@ -7,12 +7,19 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pyscheduler.offline.simulate.outcome import NodeUse, Outcome
-from pyscheduler.offline.tables.cells import ROWS, Cell, amount, bar, count, left_out, table
+from pyscheduler.offline.tables.cells import (
+    ROWS,
+    Cell,
+    amount,
+    bar,
+    count,
+    left_out,
+    listing,
+    table,
+)
 from pyscheduler.offline.tables.free_gpus import render_free_gpus
 from pyscheduler.offline.tables.queue_tree import render_tree
 from pyscheduler.telemetry.logs import printable
-
-_NAMED = 4
 
 
 def render(outcome: Outcome, *, fancy: bool) -> Iterator[RenderableType]:
@@ -78,22 +85,17 @@ def _totals(outcome: Outcome, fancy: bool) -> Iterator[list[Cell]]:
             yield [name, amount(name, use.requested), drawn, *rest]
 
 
-def _listing(counts: dict[str, int]) -> str:
-    named = [name + f" x{times}" * (times > 1) for name, times in sorted(counts.items())[:_NAMED]]
-    return ", ".join(named) + f" and {len(counts) - len(named):,} more" * (len(counts) > len(named))
-
-
 def _placed(outcome: Outcome) -> Iterator[list[Cell]]:
     for each in outcome.workloads:
         if each.nodes:
             name = f"{each.kind} {each.namespace}/{each.name}"
-            yield [name, f"{sum(each.nodes.values()):,}", _listing(each.nodes)]
+            yield [name, f"{sum(each.nodes.values()):,}", listing(each.nodes)]
 
 
 def _devices(outcome: Outcome) -> Iterator[list[Cell]]:
     for each in outcome.workloads:
         if each.devices:
-            yield [f"{each.kind} {each.namespace}/{each.name}", _listing(each.devices)]
+            yield [f"{each.kind} {each.namespace}/{each.name}", listing(each.devices)]
 
 
 def _evicted(outcome: Outcome) -> Iterator[list[Cell]]:
@@ -108,9 +110,9 @@ def _evicted(outcome: Outcome) -> Iterator[list[Cell]]:
 def _preempted(outcome: Outcome) -> Iterator[RenderableType]:
     victims = defaultdict[str, Counter[str]](Counter)
     for each in outcome.evictions:
-        if each.message:
+        if each.message and each.reason == "Preempted":
             victims[each.message][f"{each.namespace}/{each.name}"] += 1
-    yield from _messages("Preempted", [(_listing(pods), why) for why, pods in victims.items()])
+    yield from _messages("Preempted", [(listing(pods), why) for why, pods in victims.items()])
 
 
 def _pending(outcome: Outcome, title: str) -> Iterator[RenderableType]:
@@ -147,7 +149,7 @@ def _summary(outcome: Outcome) -> Text:
         "bold",
     )
     if fit := outcome.fit:
-        where = f": {_listing(fit.nodes)}" * bool(fit.copies)
+        where = f": {listing(fit.nodes)}" * bool(fit.copies)
         copies = count(fit.copies, "more copy fits", "more copies fit")
         summary.append(f"\n{copies}{printable(where)}.")
         summary.append(f"\n  {printable(fit.message)}", "not bold")

@@ -1,6 +1,6 @@
 """Tables, and the bars and amounts in them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -9,6 +9,7 @@ from rich.text import Text
 from pyscheduler.telemetry.logs import printable
 
 ROWS = 25
+_NAMED = 4
 _BAR_WIDTH = 10
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi")
 
@@ -57,6 +58,11 @@ def amount(resource: str, number: float) -> str:
         power = sum(number >= 1024**each for each in range(1, len(_BYTE_UNITS)))
         value, unit = round(value / 1024**power, 1), _BYTE_UNITS[power]
     return f"{value:,.3f}".rstrip("0").removesuffix(".") + unit
+
+
+def listing(counts: Mapping[str, int]) -> str:
+    named = [name + f" x{times}" * (times > 1) for name, times in sorted(counts.items())[:_NAMED]]
+    return ", ".join(named) + f" and {len(counts) - len(named):,} more" * (len(counts) > len(named))
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from pyscheduler.framework import Pod
 from pyscheduler.offline.world.defaults import PodDefaults, Refused
 from pyscheduler.offline.world.memory_cluster import Manifest, MemoryCluster
 
@@ -18,6 +19,11 @@ def controller_of(manifest: Manifest) -> Manifest:
     """Its controlling owner reference, or an empty one."""
     owners = manifest["metadata"].get("ownerReferences", ())
     return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def is_daemon(pod: Pod) -> bool:
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind in ("DaemonSet", "Node")
 
 
 def is_binding(old: Manifest, new: Manifest) -> bool:

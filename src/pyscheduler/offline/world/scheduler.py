@@ -1,8 +1,10 @@
 """The engine that `run` uses, on a cluster in memory."""
 
 import asyncio
-from collections.abc import Iterable
+import time
+from collections.abc import Coroutine, Iterable
 from random import Random
+from typing import Any, TypeVar
 
 from pyscheduler.config import Configuration
 from pyscheduler.engine import Backend, Scheduler
@@ -12,6 +14,9 @@ from pyscheduler.offline.world.http_get import OfflineHttp
 from pyscheduler.offline.world.memory_cluster import MemoryCluster
 from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.telemetry.metrics import Metrics
+
+T = TypeVar("T")
+_TICK = 0.005
 
 
 class OfflineScheduler:
@@ -58,6 +63,15 @@ class OfflineScheduler:
         self.loop.run_for(seconds)
         if self._main.done():
             self._main.result()
+
+    def result_of(self, question: Coroutine[Any, Any, T]) -> T:
+        self.run_for(0)
+        answer = self.loop.create_task(question)
+        self.run_for(0)
+        while not answer.done():  # at the real pace, since a hook may be waiting for the network
+            time.sleep(_TICK)
+            self.run_for(_TICK)
+        return answer.result()
 
     def close(self) -> None:
         if not self.loop.is_closed():

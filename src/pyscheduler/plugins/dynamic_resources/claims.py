@@ -7,9 +7,14 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from pyscheduler.framework import Handle, Ledger, Pod
 from pyscheduler.plugins.dynamic_resources.inventory import Inventory
 from pyscheduler.plugins.dynamic_resources.objects import RESOURCE_CLAIMS, Allocation, ResourceClaim
+
+_TO_COME = "+replacement"
+_SPARE_CLAIMS = 1024
 
 
 @dataclass
@@ -43,6 +48,8 @@ class Claims:
         self.shown = handle.watch(RESOURCE_CLAIMS)
         self._extended: dict[str, set[str]] = {}
         """The keys of the claims that were made for each pod's extended resources, by its UID."""
+        self._for_stand_ins: dict[str, ResourceClaim] = {}
+        self._forget_at = _SPARE_CLAIMS
         self._changes = WeakValueDictionary[str, asyncio.Event]()
         handle.watch(RESOURCE_CLAIMS, self._claim_changed)
 
@@ -52,7 +59,8 @@ class Claims:
         for entry, key, is_generated in _references(pod):
             if key is None:
                 return f'pod "{pod.key}": ResourceClaim not created yet (for "{entry}")'
-            claim = claims[key] = self.shown.get(key)
+            is_to_come = is_generated and pod.is_stand_in
+            claim = claims[key] = self._to_come(key, pod) if is_to_come else self.shown.get(key)
             if claim is None:
                 return f'could not find ResourceClaim "{key}"'
             if claim.metadata.deletion_timestamp is not None:
@@ -61,6 +69,23 @@ class Claims:
             if is_generated and not (owner and owner.uid == pod.uid):
                 return f"ResourceClaim {key} was not created for pod {pod.key} (pod is not owner)"
         return list(filter(None, claims.values()))
+
+    def _to_come(self, key: str, stand_in: Pod) -> ResourceClaim | None:
+        """Like the moved pod's claim, but new. It outlasts that while the stand-in holds room."""
+        if key not in self._for_stand_ins and (old := self.shown.get(key.removesuffix(_TO_COME))):
+            owner = old.metadata.controller
+            owners = (replace(owner, uid=stand_in.uid),) if owner else ()
+            metadata = replace(old.metadata, name=old.name + _TO_COME, owner_references=owners)
+            self._forget_stand_ins()
+            self._for_stand_ins[key] = ResourceClaim(metadata=metadata, spec=old.spec)
+        return self._for_stand_ins.get(key)
+
+    def _forget_stand_ins(self) -> None:
+        if len(self._for_stand_ins) >= self._forget_at:
+            holders = self._handle.nominated_pods(stand_ins=True)
+            needed = {key for pod in holders if pod.is_stand_in for key in claim_keys(pod)}
+            self._for_stand_ins = {k: c for k, c in self._for_stand_ins.items() if k in needed}
+            self._forget_at = len(self._for_stand_ins) + _SPARE_CLAIMS
 
     def left_over(self, pod: Pod) -> list[ResourceClaim]:
         """Those that earlier attempts made for a pending pod's extended resources."""
@@ -132,4 +157,4 @@ def _references(pod: Pod) -> Iterator[tuple[str, str | None, bool]]:
         elif entry.name not in generated:
             yield entry.name, None, True
         elif name := generated[entry.name]:  # a status with no name says that none is needed
-            yield entry.name, f"{pod.namespace}/{name}", True
+            yield entry.name, f"{pod.namespace}/{name}{_TO_COME * pod.is_stand_in}", True

@@ -1,6 +1,7 @@
 """Where a node is kept for waiting members of a gang, so are the devices that they need there.
 
-In a profile that evicts for devices, the same goes for lone pods.
+In a profile that evicts or moves pods for devices, the same goes for lone pods. In any profile, it
+goes for the stand-ins of moved pods.
 """
 
 from collections.abc import Sequence
@@ -42,7 +43,8 @@ class KeptDevices:
 
     @property
     def _evicts_for_devices(self) -> bool:
-        return any(p.eviction_rules.for_devices for p in self._handle.plugins_at("postFilter"))
+        plugins = self._handle.plugins_at("postFilter")
+        return any(each.eviction_rules.for_devices or each.move_rules for each in plugins)
 
     def assume_ended(self, members: Sequence[Pod], pods: Pods) -> None:
         """Free, for the rest of the plan, the devices that only those pods use.
@@ -86,8 +88,9 @@ class KeptDevices:
         for_all = self._evicts_for_devices
         members = {
             each.uid: each
-            for each in self._handle.nominated_pods()
-            if self._uses_devices(each) and (for_all or self._handle.gang_of(each))
+            for each in self._handle.nominated_pods(stand_ins=True)
+            if self._uses_devices(each)
+            and (for_all or each.is_stand_in or self._handle.gang_of(each))
         }
         together = {}
         kept = nodes.named(each.spec.node_name for each in members.values())

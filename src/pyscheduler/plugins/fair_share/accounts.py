@@ -63,7 +63,15 @@ class Accounts:
 
     def charge_of(self, pod: Pod) -> Charge | None:
         self.sync()
-        return self.charges.get(pod.uid)
+        return self.charges.get(pod.uid) or (self._unbooked(pod) if pod.is_stand_in else None)
+
+    def _unbooked(self, stand_in: Pod) -> Charge | None:
+        """So that a move is held to the queue that the replacement will be in."""
+        if not self.membership.counts(stand_in):
+            return None
+        name, refusal = self.membership.of_pending(stand_in)
+        size = size_of(tuple(stand_in.requests.items()))
+        return Charge(stand_in, size, "" if refusal else name, refusal)
 
     def charges_of(self, pods: Sequence[Pod]) -> list[Charge]:
         """For the pods of one workload."""

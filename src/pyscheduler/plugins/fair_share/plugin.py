@@ -242,6 +242,26 @@ class FairShare(DefaultPreemption):
             self._metrics.reclaimed.labels(queue.name).inc()
         return messages.reclaimed(ask, workload.pod, queue, charge)
 
+    def objection_to_move(
+        self, workload: Workload | None, pod: Pod, others: Sequence[Pod]
+    ) -> str | None:
+        """A queue's `minRuntime` holds for the pods of other schedulers too."""
+        charge = self._accounts.charge_of(pod)
+        queue, is_non_preemptible = self._accounts.membership.of_bound(pod)
+        if is_non_preemptible:
+            return "it is not preemptible"
+        now, stated = (
+            self.handle.clock.now(),
+            pod.status.start_time or pod.metadata.creation_timestamp,
+        )
+        started = (charge and charge.started) or (stated or now).timestamp()
+        if queue.min_runtime and now.timestamp() < started + queue.min_runtime:
+            return "it has not run for its queue's minRuntime"
+        asker = self._accounts.charge_of(workload.pod) if workload else None
+        if charge and self._overtaking.would_block_a_newcomer(queue, asker.job if asker else None):
+            return "its replacement would wait behind other jobs in a Strict queue"
+        return None
+
     def _search(self, workload: Workload) -> Reclaim:
         accounts = self._accounts
         accounts.sync()

@@ -44,7 +44,7 @@ class ZoneTable:
         self._write_stale_rows(resources)
         zones = self._zones.select(nodes.take(np.arange(len(nodes.all))), resources)
         if nodes.is_changed:
-            nominated = (pod.spec.node_name for pod in self._handle.nominated_pods())
+            nominated = (pod.spec.node_name for pod in self._handle.nominated_pods(stand_ins=True))
             differs = zones.is_reserved | nodes.named(nominated)
             if (
                 self._credits_victims
@@ -111,7 +111,7 @@ class ZoneTable:
 
         held = self.reservations.on(node.name)
         demands = [each.demand for uid, each in held.items() if uid in pods]
-        nominees = self._handle.nominated_pods(node.name)
+        nominees = self._handle.nominated_pods(node.name, stand_ins=True)
         demands += [demand_of(pod) for pod in nominees if pod.uid in pods]
         for demand in demands:
             left = dict(free)

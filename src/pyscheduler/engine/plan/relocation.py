@@ -1,0 +1,50 @@
+"""Finds a node for the replacement of a pod that a plan has removed. A stand-in plays its part."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from pyscheduler.engine.plan.attempt import Attempt
+from pyscheduler.engine.plan.plan import Plan
+from pyscheduler.framework import MOVED_FROM, CycleState, Mask, Nodes, Pod
+
+NOWHERE = "no other node would take its replacement"
+
+Choose = Callable[[Pod, Nodes], Nodes]
+"""Narrows the nodes that a stand-in fits. The profile's scores decide among those that are left."""
+
+
+async def destinations(plan: Plan, pod: Pod, is_open: Mask) -> Nodes:
+    """Those that pass every filter. A pod never goes back to the node that it was moved from."""
+    nodes = plan.profile.cache.nodes
+    verdicts = await plan.filter(pod.stand_in(), CycleState())
+    its_own = nodes.named([pod.spec.node_name, pod.annotations.get(MOVED_FROM, "")])
+    return nodes.subset(verdicts.passed & is_open & ~its_own)
+
+
+async def relocate(plan: Plan, pod: Pod, is_open: Mask, choose: Choose) -> str:
+    """The node that its stand-in has been placed on, if there is one."""
+    stand_in, nodes = pod.stand_in(), await destinations(plan, pod, is_open)
+    placed = await plan.place(stand_in, choose(stand_in, nodes)) if len(nodes) else None
+    return placed.node_name if isinstance(placed, Attempt) else ""
+
+
+def tightest(pod: Pod, nodes: Nodes) -> Nodes:
+    """Whatever the profile prefers, a move is to leave the large holes for large pods."""
+    devices = [name for name, amount in pod.requests.items() if amount and "/" in name]
+    for name in devices:
+        free = nodes.allocatable(name) - nodes.requested(name)
+        if (is_listed := nodes.allocatable(name) > 0).any():
+            nodes = nodes.subset(is_listed & (free == free[is_listed].min()))
+    if devices or pod.spec.resource_claims:
+        return nodes
+    free = nodes.allocatable("cpu") - nodes.requested("cpu")
+    return nodes.subset(np.flatnonzero(free == free.min()))
+
+
+def largest_first(pods: Iterable[Pod]) -> list[Pod]:
+    def size(pod: Pod) -> tuple[int, ...]:
+        devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
+        return -devices, -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0)
+
+    return sorted(pods, key=lambda pod: (size(pod), pod.key))

@@ -1,0 +1,3 @@
+from pyscheduler.plugins.defragmentation.plugin import Defragmentation
+
+__all__ = ["Defragmentation"]
