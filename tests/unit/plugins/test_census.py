@@ -4,14 +4,14 @@ from pyscheduler.framework import Plugin
 from pyscheduler.plugins.fragmentation.census import Census, FreeGpus
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
 from tests.support.device_features import card, cut, end, offering, partitioned, share, taint_rule
-from tests.support.devices import ask, attribute, claimant, device_class, devices, gpus
+from tests.support.devices import ask, attribute, claim, claimant, device_class, devices, gpus, user
 
 GPU = "nvidia.com/gpu"
 CLASS = "deviceclass.resource.kubernetes.io/gpu"
 
 
 class Observer(Plugin):
-    """For the pod `probe`, it counts inside a plan that removes the one placed pod."""
+    """For the pod `probe`, it counts inside a plan that has `probe` in place of the placed pod."""
 
     @property
     def census(self):
@@ -25,7 +25,9 @@ class Observer(Plugin):
             (mover,) = self.handle.nodes.pods()
             with self.handle.what_if() as plan:
                 plan.remove(mover)
-                self.in_plan = self.free_by_node()
+                self.in_plan = [self.free_by_node()]
+                await plan.place(pod)
+                self.in_plan.append(self.free_by_node())
 
 
 @pytest.fixture
@@ -142,7 +144,9 @@ def test_tainted_devices_are_unavailable(scheduler):
 
 
 def test_the_counts_follow_a_plan_and_its_rollback(scheduler):
-    scheduler.add(gpu_node("a"), on("a", 3), make_pod("probe", cpu=100))
+    scheduler.add(gpu_node("a"), on("a", 3, cpu=4))
+    scheduler.add(device_class(), offering("a", card()))
+    scheduler.add(claim("quarter", share("10Gi")), user("probe", "quarter", cpu=1))
 
     observer = scheduler.plugin(Observer)
-    assert (observer.in_plan, observer.free_by_node()) == ([8], [5])
+    assert (observer.in_plan, observer.free_by_node()) == ([[9], [8.75]], [6])

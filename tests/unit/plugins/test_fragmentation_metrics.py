@@ -1,7 +1,6 @@
 from functools import partial
 
 from pyscheduler.framework import Plugin
-from pyscheduler.plugins.fragmentation.census import Census
 from pyscheduler.plugins.fragmentation.metrics import FragmentationMetrics
 from pyscheduler.testing import InProcessScheduler, make_node
 from tests.support.batch import GPU, gpu_pod, slots
@@ -22,10 +21,17 @@ def gauge(scheduler, name, **labels):
     return scheduler.metric(f"scheduler_fragmentation_{name}", **labels)
 
 
+def scrape(scheduler):
+    scheduler.advance(0)
+    gauge(scheduler, "gpus")
+    scheduler.advance(0)
+
+
 def test_the_gauges_follow_the_cluster_once_for_all_profiles():
     plugins = {"multiPoint": {"enabled": [{"name": "Gauges"}]}}
     profiles = [{"schedulerName": name, "plugins": plugins} for name in ("pyscheduler", "other")]
     with InProcessScheduler(Gauges, config={"profiles": profiles}) as scheduler:
+        scrape(scheduler)
         scheduler.add(*slots("a", "b", gpus=8), gpu_pod("p", 5))
         scheduler.add(make_node("cordoned", resources={GPU: 2}, unschedulable=True))
         scheduler.advance(PERIOD)
@@ -39,6 +45,7 @@ def test_the_gauges_follow_the_cluster_once_for_all_profiles():
 
 def test_label_values_are_bounded():
     with InProcessScheduler(Gauges) as scheduler:
+        scrape(scheduler)
         scheduler.add(make_node("a", resources={f"v{n:02}.io/gpu": 1 for n in range(20)}))
         scheduler.add(*slots("b", gpus=40), *slots("c", gpus=63))
         scheduler.advance(PERIOD)
@@ -47,24 +54,11 @@ def test_label_values_are_bounded():
         assert gauge(scheduler, "free_gpus", largest_request="1") == 15
 
 
-def test_a_change_of_devices_alone_shows_after_the_next_scrape():
+def test_nothing_is_counted_before_the_first_scrape():
     with InProcessScheduler(Gauges) as scheduler:
-        scheduler.add(make_node("a"), device_class())
-        scheduler.advance(PERIOD)
-        scheduler.add(gpus("a", 4))
-        gauge(scheduler, "gpus")
-        scheduler.advance(PERIOD)
+        scheduler.add(make_node("a"), device_class(), gpus("a", 4))
+        scheduler.advance(10 * PERIOD)
+        assert gauge(scheduler, "gpus") == 0
 
+        scheduler.advance(0)
         assert gauge(scheduler, "gpus") == 4
-
-
-def test_a_burst_of_changes_is_counted_once_and_idle_time_never(monkeypatch):
-    counts = []
-    with InProcessScheduler(Gauges) as scheduler:
-        scheduler.advance(PERIOD)
-        monkeypatch.setattr(Census, "by_resource", lambda _, nodes: counts.append(len(nodes)) or {})
-        for node in slots(*"abc"):
-            scheduler.add(node)
-        scheduler.advance(20 * PERIOD)
-
-    assert counts == [3]

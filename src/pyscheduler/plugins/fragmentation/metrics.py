@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 
-from pyscheduler.framework import NODES, PODS, Handle
+from pyscheduler.framework import Handle
 from pyscheduler.plugins.fragmentation.census import Census, FreeGpus
 
 _PREFIX = "scheduler_fragmentation_"
@@ -24,15 +24,16 @@ _EXACT_SIZES = 16
 
 
 class FragmentationMetrics:
-    """Make it in a plugin's `__init__`. It counts only after a change or a scrape."""
+    """Make it in a plugin's `__init__`. Nothing is counted before the first scrape.
+
+    So a simulation or a replay, which no one scrapes, pays nothing.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._is_stale = asyncio.Event()
+        self._is_scraped = asyncio.Event()
         self._gpus: Mapping[str, FreeGpus] = {}
         """A scrape reads it from its own thread, so it is replaced and never changed."""
-        for resource in (NODES, PODS):
-            handle.watch(resource, lambda _old, _new: self._is_stale.set())
         handle.spawn_on_leader(self._export)
 
     async def _export(self) -> None:
@@ -43,11 +44,10 @@ class FragmentationMetrics:
                 stack.enter_context(gauge(_PREFIX + name, text, ["resource"], read))
             labels, free = ["resource", "largest_request"], partial(self._by_request, loop)
             stack.enter_context(gauge(f"{_PREFIX}free_gpus", _BY_REQUEST, labels, free))
+            await self._is_scraped.wait()
             while True:
                 self._handle.submit(self._count)  # between cycles, when no plan is open
-                await self._is_stale.wait()
                 await asyncio.sleep(_PERIOD)
-                self._is_stale.clear()
 
     def _count(self) -> None:
         census = Census(self._handle.plugins_at("filter"), only_named=True)
@@ -57,7 +57,7 @@ class FragmentationMetrics:
         return {(name,): getattr(each, field) for name, each in self._gpus.items()}
 
     def _by_request(self, loop: asyncio.AbstractEventLoop) -> dict[tuple[str, ...], float]:
-        loop.call_soon_threadsafe(self._is_stale.set)  # devices also change without a pod or a node
+        loop.call_soon_threadsafe(self._is_scraped.set)
         return {
             (name, request): free
             for name, each in self._gpus.items()
