@@ -143,6 +143,16 @@ def test_both_rooms_are_held_until_a_late_replacement_comes(scheduler):
     assert scheduler.node_of(late["metadata"]["name"]) == "node-1"
 
 
+def test_a_replacement_does_not_wait_for_a_preemption_on_its_destination(scheduler):
+    low = gpu_pod("low", 7, node="node-1", priority=-5)
+    scheduler.add(*gpu_nodes(2), replica("web-0", "node-0"), low, *gpu_nodes(1, 7, "spare"))
+    scheduler.add(whole(priority=1))
+    scheduler.add(gpu_pod("high", 7, priority=1, nodeSelector={"kubernetes.io/hostname": "node-1"}))
+    assert evicted(scheduler) == {"web-0", "low"}
+    scheduler.add(new := replacement_of(scheduler.get("Pod", "web-0")))
+    assert scheduler.node_of(new["metadata"]["name"]) == "node-1"
+
+
 def test_numbered_replicas_each_get_their_own_destination(start):
     scheduler = start()
     pods = [replica(f"db-{n}", "node-0", n, "StatefulSet", labels={"n": str(n)}) for n in (1, 3)]

@@ -1,7 +1,6 @@
 """What sums alone say about moves: whether any can help, and how many each node would take."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -37,21 +36,15 @@ def uses_devices(pod: Pod, profile: Profile) -> bool:
     return bool(pod.spec.resource_claims or pod.requests.keys() & profile.supplied_resources)
 
 
-def lacking(needs: Mapping[str, int], nodes: Nodes) -> dict[str, Ints]:
-    return {
-        name: (nodes.requested(name) + amount - nodes.allocatable(name)).clip(min=0)
-        for name, amount in needs.items()
-    }
-
-
 def least_moves(pod: Pod, profile: Profile, nodes: Nodes, candidates: Pods) -> Floats:
     """Infinite where all the `candidates` are too few. A fraction ranks those that are equal."""
     needs, node_of = needs_of(pod, profile), nodes.positions(candidates)
     moves, shortage = np.zeros(len(nodes)), np.zeros(len(nodes))
-    for name, lack in lacking(needs, nodes).items():
+    for name, amount in needs.items():
+        lack = (nodes.requested(name) + amount - nodes.allocatable(name)).clip(min=0)
         if lack.any():
             moves = np.maximum(moves, _count_to_cover(lack, candidates.requests(name), node_of))
-            shortage += lack / needs[name]
+            shortage += lack / amount
     if uses_devices(pod, profile):  # sums know nothing of them, so assume that all must go
         is_user = np.array([uses_devices(each, profile) for each in candidates], bool)
         moves = np.maximum(moves, np.bincount(node_of[is_user], minlength=len(nodes)))

@@ -6,7 +6,7 @@ pods that were in its way. One that finds no node stays where it is, and the sea
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,7 +15,7 @@ import numpy as np
 from pyscheduler.engine.actions.counts import Counts
 from pyscheduler.engine.actions.fewest import fewest
 from pyscheduler.engine.actions.fill import PodsToPlace, fill, shape_of
-from pyscheduler.engine.actions.move_estimate import lacking, least_moves, needs_of, uses_devices
+from pyscheduler.engine.actions.move_estimate import least_moves, needs_of, uses_devices
 from pyscheduler.engine.actions.placements import Placements
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.movable import Movable
@@ -34,6 +34,7 @@ from pyscheduler.framework import (
     Gang,
     Holding,
     Mask,
+    NodeInfo,
     Nodes,
     Placement,
     Pod,
@@ -41,7 +42,7 @@ from pyscheduler.framework import (
 )
 
 _MAX_STARTS = 16
-_MAX_FUTILE_NODES = 64
+_MAX_FUTILE_NODES = 32
 """Those that are rehearsed in vain. Any number may be passed over for their pods' objections."""
 
 
@@ -59,6 +60,8 @@ class MoveSearch:
     stuck: dict[Pod, str] = field(default_factory=dict)
     """Pods in the job's way, with why they stay."""
     _unplaceable: set[Hashable] = field(default_factory=set)
+    _passed_over: dict[Hashable, set[NodeInfo]] = field(default_factory=dict)
+    """By what a member needs, the nodes that could not be cleared for it since the last start."""
     _futile: int = 0
 
     async def run(self) -> list[Move] | None:
@@ -86,6 +89,7 @@ class MoveSearch:
             while starts_left:
                 starts_left -= 1
                 await self.plan.roll_back()
+                self._passed_over.clear()
                 self.plan.assume_released(self.wanted.pods)
                 if await fill(self.plan, self.wanted, placement, self._make_room):
                     break
@@ -119,18 +123,21 @@ class MoveSearch:
         hopeful, suppliers = verdicts.resolvable.copy(), {h.plugin for h in profile.assume_ended}
         for plugin, positions, _ in verdicts.blamed:
             hopeful[positions] |= plugin in suppliers
-        for name in self._cheapest_first(pod, verdicts.nodes.subset(hopeful)):
+        needs = needs_of(pod, profile)
+        passed_over = self._passed_over.setdefault(tuple(needs.items()), set())
+        for node in self._cheapest_first(pod, verdicts.nodes.subset(hopeful)):
             if self._futile >= _MAX_FUTILE_NODES * self.patience:
                 break
-            if placed := await self._clear(pod, name):
+            if node not in passed_over and (placed := await self._clear(pod, needs, node)):
                 return placed
+            passed_over.add(node)
         return None
 
-    def _cheapest_first(self, pod: Pod, nodes: Nodes) -> Iterator[str]:
+    def _cheapest_first(self, pod: Pod, nodes: Nodes) -> Nodes:
         moves, left = self._estimate(pod, nodes), self.most - len(self._moving)
         is_exact = not uses_devices(pod, self.plan.profile)
         (possible,) = (moves < (left + 1 if is_exact else math.inf)).nonzero()
-        return (nodes[at].name for at in possible[moves[possible].argsort(kind="stable")].tolist())
+        return nodes.subset(possible[moves[possible].argsort(kind="stable")])
 
     def _estimate(self, pod: Pod, nodes: Nodes) -> Floats:
         pods = nodes.pods()
@@ -142,12 +149,13 @@ class MoveSearch:
         is_lower = pods.priority <= self.wanted.workload.pod.priority
         return (is_lower & ~pods.isin(self.wanted.pods)) | pods.leaving
 
-    async def _clear(self, pod: Pod, name: str) -> Attempt | None:
-        plan, room = self.plan, self.plan.profile.room
-        there = plan.profile.cache.nodes.subset(plan.profile.cache.nodes.named([name]))
-        leaving = [each for each in there[0].pods if room.holding(each.uid) is Holding.LEAVING]
-        place = partial(self._place_instead_of, pod, name, leaving)
-        if leaving and (placed := await place(())):
+    async def _clear(self, pod: Pod, needs: Mapping[str, int], node: NodeInfo) -> Attempt | None:
+        plan, holding = self.plan, self.plan.profile.room.holding
+        leaving = [each for each in node.pods if holding(each.uid) is Holding.LEAVING]
+        lack = Counter({r: node.requested(r) + n - node.allocatable(r) for r, n in needs.items()})
+        lack -= _freed_by(leaving)
+        place = partial(self._place_instead_of, pod, node.name, leaving)
+        if leaving and not lack and (placed := await place(())):
             return placed
 
         async def is_enough(pods: Sequence[Pod]) -> bool:
@@ -156,7 +164,7 @@ class MoveSearch:
             await plan.roll_back(start)
             return placed is not None
 
-        while movable := self._most_helpful_first(pod, there, leaving):
+        while movable := self._most_helpful_first(pod, node, lack):
             self._futile += 1
             chosen = await fewest(movable, is_enough)
             if not chosen or len(self._moving) + len(chosen) > self.most:
@@ -172,35 +180,42 @@ class MoveSearch:
         workload = self.wanted.workload
         return await self.plan.place_instead_of([*leaving, *moving], pod, name, workload)
 
-    def _most_helpful_first(self, pod: Pod, there: Nodes, leaving: Sequence[Pod]) -> list[Pod]:
+    def _most_helpful_first(self, pod: Pod, node: NodeInfo, lack: Counter[str]) -> list[Pod]:
         """Those of the node's pods that may be moved together. None, if they cannot be enough."""
         profile = self.plan.profile
-        emptier = there.without_pods(profile.cache.pods(each.uid for each in leaving))
-        lack = +Counter({r: int(n[0]) for r, n in lacking(needs_of(pod, profile), emptier).items()})
         wants_devices = uses_devices(pod, profile)
 
-        def helps(other: Pod) -> float:
-            frees = other.requests | {"pods": 1}
-            parts = (min(frees.get(name, 0) / amount, 1) for name, amount in lack.items())
+        def use_of(other: Pod) -> float:
+            parts = (
+                min(other.requests.get(name, name == "pods") / n, 1) for name, n in lack.items()
+            )
             return sum(parts) + (wants_devices and uses_devices(other, profile))
 
-        staying = (p for p in there[0].pods if profile.room.holding(p.uid) is Holding.PLACED)
-        movable, freed = list[Pod](), Counter[str]()
-        for other in sorted(largest_first(staying), key=helps)[::-1]:
-            if self._may_move(other, movable, is_in_the_way=helps(other) > 0 or not lack):
-                movable.append(other)
-                freed.update(other.requests | {"pods": 1})
-        return [] if lack - freed else movable
+        uses = {p: use_of(p) for p in node.pods if profile.room.holding(p.uid) is Holding.PLACED}
+        helpful = largest_first(each for each in uses if uses[each])
+        movable = self._movable_of(sorted(helpful, key=uses.__getitem__)[::-1], [], self.stuck)
+        if lack - _freed_by(movable) or (wants_devices and not (lack or movable)):
+            return []
+        # The others may be in the way by a port or an affinity.
+        others = largest_first(each for each in uses if not uses[each])[::-1]
+        return self._movable_of(others, movable, {} if helpful else self.stuck)
 
-    def _may_move(self, pod: Pod, others: Sequence[Pod], *, is_in_the_way: bool) -> bool:
-        if self.stuck.get(pod) == NOWHERE or pod.uid in self.plan.profile.cache.assumed:
-            return False
-        objection = self.movable.objection(pod, [*self._moving, *others])
-        if not objection and self._unplaceable and self._shape(pod) in self._unplaceable:
-            objection = NOWHERE
-        if objection and is_in_the_way:
-            self.stuck[pod] = objection
-        return not objection
+    def _movable_of(
+        self, pods: Iterable[Pod], movable: list[Pod], stuck: dict[Pod, str]
+    ) -> list[Pod]:
+        """Adds to `movable` those that may go beside it, and the others to `stuck`."""
+        moving = self._moving
+        for pod in pods:
+            if self.stuck.get(pod) == NOWHERE or pod.uid in self.plan.profile.cache.assumed:
+                continue
+            objection = self.movable.objection(pod, [*moving, *movable])
+            if not objection and self._unplaceable and self._shape(pod) in self._unplaceable:
+                objection = NOWHERE
+            if objection:
+                stuck[pod] = objection
+            else:
+                movable.append(pod)
+        return movable
 
     async def _have_somewhere_to_go(self, pods: Sequence[Pod]) -> bool:
         """Each by itself. That rules out most nodes before the whole job has been placed."""
@@ -215,3 +230,10 @@ class MoveSearch:
 
     def _shape(self, pod: Pod) -> Hashable:
         return pod.namespace, shape_of(pod.stand_in(), self.plan.profile)
+
+
+def _freed_by(pods: Sequence[Pod]) -> Counter[str]:
+    freed = Counter(pods=len(pods))
+    for pod in pods:
+        freed.update(pod.requests)
+    return freed

@@ -243,6 +243,9 @@ class Room:
                 nodes = self._cache.nodes
                 cleared = nodes.subset(nodes.named(self._cleared_for(pod, workload)))
                 kept = kept & (nominated | (cleared.positions(pods) < 0))
+        if stand_in := self.destinations.get(pod.uid):  # the others there have left it its room
+            there = self._cache.nominated.get(stand_in.spec.node_name, {})
+            kept = kept & ~pods.isin(there.values())
         if self._stand_ins:
             kept = kept | pods.isin(self._stand_ins.values())
         return pods.subset(kept) if kept.any() else None
