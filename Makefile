@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay parity clean
+.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay bench-packing parity clean
 
 # Three workers run the live tests, which spend half their time waiting, and a fourth fills the two
 # cores with unit tests: see tests/conftest.py. GOGC lets the Go servers use memory in place of CPU.
@@ -95,6 +95,9 @@ bench-simulate: $(INSTALLED)  ## Time and memory of simulate, up to 150,000 pods
 
 bench-replay: $(INSTALLED)  ## Waits under each policy, and growth, on ITP's traces; ARGS=FOLDER
 	$(BIN)/python -m bench.replay $(ARGS)
+
+bench-packing: $(INSTALLED)  ## GPUs allocated in FGD's experiment, on the openb traces; ARGS=FOLDER
+	$(BIN)/python -m bench.packing $(ARGS)
 
 parity: $(INSTALLED)  ## Compare 15,000 decisions with kube-scheduler's; ARGS='--run alpha --seed 7 --count 500'
 	$(BIN)/python -m tests.parity $(ARGS)

@@ -43,6 +43,7 @@ profiles:
       - name: Coscheduling
       - name: FairShare  # in place of DefaultPreemption
         weight: 10  # for keeping guests off other trees' pools
+      - name: LeastFragmentation
       disabled:
       - name: NodeResourcesBalancedAllocation
   pluginConfig:

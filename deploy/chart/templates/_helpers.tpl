@@ -88,7 +88,7 @@ plugins:
 schedulerName: {{ .Release.Name }}-gpu
 plugins:
   multiPoint:
-    enabled: [{name: Coscheduling}, {name: FairShare, weight: 10}]
+    enabled: [{name: Coscheduling}, {name: FairShare, weight: 10}, {name: LeastFragmentation}]
     disabled: [{name: NodeResourcesBalancedAllocation}]
 pluginConfig:
 - name: NodeResourcesFit

@@ -10,7 +10,11 @@ from pyscheduler.offline.world.setup import Setup
 SHIPPED_PROFILE = "pyscheduler-gpu"
 
 _PLUGINS = {
-    "enabled": [{"name": "Coscheduling"}, {"name": "FairShare", "weight": 10}],
+    "enabled": [
+        {"name": "Coscheduling"},
+        {"name": "FairShare", "weight": 10},
+        {"name": "LeastFragmentation"},
+    ],
     "disabled": [{"name": "PrioritySort"}, {"name": "NodeResourcesBalancedAllocation"}],
 }
 _PACKING = {

@@ -118,11 +118,10 @@ class Allocator:
     def supply(self, class_name: str, nodes: Nodes) -> Supply:
         return self.selection_of(class_name).supply(nodes)
 
-    def free_devices(self, class_name: str, nodes: Nodes) -> list[Device]:
-        """Those in reach of any of the nodes that can still be had, whole or in part."""
-        return (
-            self.selection_of(class_name).free_devices(nodes) if class_name in self._classes else []
-        )
+    def free_rows(self, class_name: str, nodes: Nodes) -> Ints:
+        if class_name not in self._classes:
+            return np.zeros(0, np.int64)
+        return self.selection_of(class_name).free_rows(nodes)
 
     def shareable_terms(self, class_name: str) -> list[Terms]:
         return (
@@ -130,8 +129,12 @@ class Allocator:
         )
 
     def selection_of(self, class_name: str) -> Selection:
+        return self.selection_for(ExactRequest(device_class_name=class_name))
+
+    def selection_for(self, request: ExactRequest) -> Selection:
+        """It evaluates the request's selectors, however long that takes."""
         self._inventory.restock()
-        selection = self._of_class(class_name)
+        selection = self._select(request)
         selection.update(Budget(self._handle.clock))
         return selection
 
@@ -172,9 +175,10 @@ class Allocator:
         return not all(map(self._of_class(class_name).rules_out, (*devices, *overlapping)))
 
     def allocate(
-        self, claims: Sequence[ResourceClaim], node: NodeInfo
+        self, claims: Sequence[ResourceClaim], node: NodeInfo, costs: Mapping[int, float]
     ) -> list[Allocation] | Status:
-        picks = self.demand(claims).choose(node, self._handle.nodes, Budget(self._handle.clock))
+        budget = Budget(self._handle.clock)
+        picks = self.demand(claims).choose(node, self._handle.nodes, budget, costs)
         if isinstance(picks, Refusal):
             return _status(picks, claims)
         own = ([pick for pick in picks if pick[0].claim == n] for n in range(len(claims)))

@@ -6,7 +6,7 @@ The nodes that are left are searched, one for each distinct shape.
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -119,17 +119,28 @@ class Demand:
         return refusals
 
     def choose(
-        self, node: NodeInfo, cluster: Nodes, budget: Budget
+        self, node: NodeInfo, cluster: Nodes, budget: Budget, costs: Mapping[int, float]
     ) -> list[tuple[Option, Device]] | Refusal:
-        """For a node with one site that has not been refused, this repeats no search."""
+        """For a node with one site that has not been refused, this repeats no search.
+
+        With `costs`, by row, the cheapest devices are tried first.
+        """
+
+        def cheapest_first(devices: Iterable[Device]) -> Iterable[Device]:
+            def cost(device: Device) -> tuple[bool, float]:
+                return device.pool.has_binding_conditions, costs.get(device.row, math.inf)
+
+            return sorted(devices, key=cost) if costs else devices
+
         self._update(budget)
         sites = self._inventory.sites_at(node, cluster, self._relevant_slots)
-        if len(sites) == 1 and (device := self._first_free(sites[0])):
+        if len(sites) == 1 and (device := self._first_free(cheapest_first(sites[0].devices))):
             return [(self._options[0], device)]
         described = [self._describe(site) for site in sites]
         described = [each for each in described if each]
-        if len(described) > 1:
-            merged = self._in_order(described)
+        if costs or len(described) > 1:
+            in_order = self._in_order(described)
+            merged = {device: in_order[device] for device in cheapest_first(in_order)}
             # In this order the search may run out of steps, where the filter's did not.
             if not isinstance(picks := self._choose_among([merged], budget), Refusal):
                 return picks
@@ -147,12 +158,12 @@ class Demand:
         ]
         return np.array(sums, np.int64)[of_node]
 
-    def _first_free(self, site: Site) -> Device | None:
+    def _first_free(self, devices: Iterable[Device]) -> Device | None:
         """Most pods ask for one device, and a search would take this one."""
         if len(self._options) != 1 or self._attributes:
             return None
         (option,) = self._options
-        for device in site.devices if option.count == 1 and not option.admin_access else ():
+        for device in devices if option.count == 1 and not option.admin_access else ():
             if device.is_free and (verdict := option.selection.accepts(device)):
                 return device if verdict is True else None
         return None

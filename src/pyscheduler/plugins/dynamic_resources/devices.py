@@ -126,6 +126,14 @@ class Device:
         """The least is given out first. Devices that a pod must wait for come last."""
         return self.pool.has_binding_conditions, self.id[0], self.id[1], self.position
 
+    @property
+    def fraction_left(self) -> float:
+        """By the capacity of which least is left."""
+        if not (self.is_free and self.in_use):
+            return float(self.is_free)
+        pairs = zip(self.left, self.traits.terms.whole, strict=True)
+        return max(min((left / whole for left, whole in pairs if whole), default=1), 0)
+
     def set_in_use(self, in_use: bool) -> Iterable["Device"]:
         """Charge or refund its counters. Returns the devices whose `is_free` is now up to date."""
         affected = {self: None}

@@ -29,6 +29,7 @@ from pyscheduler.framework import (
 )
 from pyscheduler.plugins.dynamic_resources import findings
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
+from pyscheduler.plugins.dynamic_resources.cards import CardChooser, SharedCards
 from pyscheduler.plugins.dynamic_resources.claims import Claims
 from pyscheduler.plugins.dynamic_resources.demand import UNFINISHED
 from pyscheduler.plugins.dynamic_resources.extended import ExtendedResources, with_extended
@@ -90,6 +91,7 @@ class DynamicResources(Plugin):
         self._kept = KeptDevices(handle, self._claims, inventory, self._allocator, self._extended)
         self.tally = Tally(self._claims, inventory, self._allocator, self._extended)
         self.free_devices = FreeDevices(handle, inventory, self._allocator, self._extended)
+        self.shared_cards = SharedCards(self._claims, inventory, self._allocator)
         self._writer = Writer(handle, self._claims)
         self._readiness = Readiness(handle, self._claims, self.args.binding_timeout)
         self._pre_bind = PreBind(handle, self._claims, self._writer, self._readiness)
@@ -251,7 +253,7 @@ class DynamicResources(Plugin):
             return Status.error(f'node "{node_name}" not found')
         allocated, extended = list(needs.allocated), self._extended.claim_on(pod, node)
         if claims := with_extended(needs.unallocated, extended):
-            allocations = self._allocator.allocate(claims, node)
+            allocations = self._allocator.allocate(claims, node, self._card_costs(pod, node))
             if isinstance(allocations, Status):
                 return allocations
             allocated += zip(claims, allocations, strict=True)
@@ -261,6 +263,12 @@ class DynamicResources(Plugin):
             if claim.status.allocation is None:
                 self._claims.hold(pod, claim, allocation)
         return None
+
+    def _card_costs(self, pod: Pod, node: NodeInfo) -> Mapping[int, float]:
+        for scorer in self.handle.plugins_at("score"):
+            if isinstance(scorer, CardChooser):
+                return scorer.card_costs(pod, node)
+        return {}
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         if (needs := state.get(self)) and needs.reservation and not self.handle.in_what_if:

@@ -138,6 +138,7 @@ class Selection:
         self._free = Column(inventory.site_changes)
         self._free_shares = Column(inventory.site_changes)
         self._fits: dict[Terms, Fit] = {}
+        self._shareable_rows: list[tuple[Terms, Ints]] | None = None
 
     def update(self, budget: Budget) -> None:
         inventory, table = self._inventory, self._inventory.table
@@ -159,6 +160,7 @@ class Selection:
         has_shares[table.slot[usable & table.in_use]] = True
         free[~has_shares] = self._counts[1, ~has_shares]
         self._counts[1] = free
+        self._shareable_rows = None
         self._matching, self._codes, self._version = matching, codes.tobytes(), inventory.version
 
     def _judge(self, budget: Budget) -> NDArray[np.int8]:
@@ -255,15 +257,28 @@ class Selection:
             free[slot] = sum(map(self._shares_left, self._inventory.sites[slot].devices))
         return Supply(*self._by_node(np.array([matching, in_use, free]), nodes))
 
-    def free_devices(self, nodes: Nodes) -> list[Device]:
-        inventory, codes = self._inventory, self._codes
-        shared = inventory.shared(nodes, self.relevant_slots)
-        slots = [*inventory.slots(nodes).tolist(), *(s.slot for s, at in shared if at.any())]
-        devices = (each for slot in slots for each in inventory.sites[slot].devices)
-        return [each for each in devices if each.is_free and codes[each.row] == _YES]
+    def free_rows(self, nodes: Nodes) -> Ints:
+        """The devices in reach of any of the nodes that can still be had, whole or in part."""
+        inventory, table = self._inventory, self._inventory.table
+        is_reached = np.zeros(len(inventory.sites), bool)
+        is_reached[inventory.slots(nodes)] = True
+        for site, reached in inventory.shared(nodes, self.relevant_slots):
+            is_reached[site.slot] = reached.any()
+        accepted = np.frombuffer(self._codes, np.int8) == _YES
+        return np.flatnonzero(accepted & table.is_free & is_reached[table.slot])
 
     def shareable_terms(self) -> list[Terms]:
         return [terms for terms in self._fits if terms.is_shareable]
+
+    def shareable_rows(self) -> list[tuple[Terms, Ints]]:
+        """The shareable devices that it accepts while they have room, by their terms."""
+        if self._shareable_rows is None:
+            table, by_terms = self._inventory.table, dict[Terms, list[int]]()
+            accepted = (np.frombuffer(self._codes, np.int8) == _YES) & table.is_shareable
+            for row in np.flatnonzero(accepted).tolist():
+                by_terms.setdefault(table.traits[row].terms, []).append(row)
+            self._shareable_rows = [(terms, np.array(rows)) for terms, rows in by_terms.items()]
+        return self._shareable_rows
 
     def _shares_left(self, device: Device) -> int:
         if self._codes[device.row] != _YES or not device.is_free:

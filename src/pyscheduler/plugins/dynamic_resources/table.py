@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyscheduler.framework import Ints, Mask
+from pyscheduler.framework import Floats, Ints, Mask
 from pyscheduler.plugins.dynamic_resources.budget import Budget
 from pyscheduler.plugins.dynamic_resources.cel.rewrite import Reads
 from pyscheduler.plugins.dynamic_resources.columns import UNKNOWN, Changes, Column, with_room
@@ -38,6 +38,8 @@ class DeviceTable:
         self.is_partition: Mask = np.zeros(0, bool)
         self.is_free: Mask = np.zeros(0, bool)
         self.in_use: Mask = np.zeros(0, bool)
+        self.left: Floats = np.zeros(0)
+        """The fraction of a shareable device that can still be had, by its scarcest capacity."""
         self._vacant: list[int] = []
         self._properties: dict[Hashable, _Property] = {}
 
@@ -56,6 +58,7 @@ class DeviceTable:
             self.is_partition = with_room(self.is_partition, row)
             self.is_free = with_room(self.is_free, row)
             self.in_use = with_room(self.in_use, row)
+            self.left = with_room(self.left, row)
         device.row, self.slot[row], pool = row, slot, device.pool
         is_withheld = self.complete_pools_only and not pool.is_complete
         self.is_invalid[row] = bool(pool.defect) and not is_withheld
@@ -67,6 +70,8 @@ class DeviceTable:
 
     def update(self, device: Device) -> None:
         self.is_free[device.row], self.in_use[device.row] = device.is_free, device.in_use
+        if device.traits.terms.is_shareable:
+            self.left[device.row] = device.fraction_left
 
     def remove(self, device: Device) -> None:
         row = device.row

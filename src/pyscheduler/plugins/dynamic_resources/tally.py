@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from operator import sub
+
+import numpy as np
 
 from pyscheduler.framework import Nodes, Pod, Quantity, nano_units
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
@@ -50,10 +51,9 @@ class Tally:
 
     def free(self, class_name: str, nodes: Nodes) -> float:
         """In reach of any of those nodes."""
-        devices = self._allocator.free_devices(class_name, nodes)
-        in_use = [(each.traits.terms, each.left) for each in devices if each.in_use]
-        taken = (_fraction(terms, list(map(sub, terms.whole, left))) for terms, left in in_use)
-        return len(devices) - sum(taken)
+        rows, table = self._allocator.free_rows(class_name, nodes), self._inventory.table
+        taken = 1 - table.left[rows[table.in_use[rows]]]
+        return len(rows) - float(np.floor(taken / _STEP).sum()) * _STEP
 
     def _allocated(self, claim: ResourceClaim, allocation: Allocation) -> Mapping[str, float]:
         self._inventory.restock()
@@ -87,10 +87,7 @@ class Tally:
 
 
 def _part(terms: Terms, consumed: Mapping[str, Quantity]) -> float:
-    return _fraction(terms, [nano_units(consumed.get(name, 0)) for name in terms.capacity])
-
-
-def _fraction(terms: Terms, taken: list[int]) -> float:
     """By the capacity of which most is taken."""
+    taken = (nano_units(consumed.get(name, 0)) for name in terms.capacity)
     parts = (amount / whole for amount, whole in zip(taken, terms.whole, strict=True) if whole)
     return math.floor(min(max([0, *parts]), 1) / _STEP) * _STEP

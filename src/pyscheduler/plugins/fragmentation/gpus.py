@@ -1,0 +1,106 @@
+"""The cluster's kinds of GPU, what each node has free of them, and what a pod asks for."""
+
+from collections.abc import Collection, Iterator
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from pyscheduler.framework import Categories, Handle, Node, Nodes, Pod
+from pyscheduler.plugins.dynamic_resources import DynamicResources
+from pyscheduler.plugins.dynamic_resources.cards import CardsWithRoom
+from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
+from pyscheduler.plugins.dynamic_resources.objects import MAX_DEVICES_PER_CLAIM, ExactRequest
+from pyscheduler.plugins.fragmentation.names import gpus_among
+from pyscheduler.plugins.fragmentation.waste import Room
+
+DEVICES = "devices"
+"""The kind of all GPUs that DRA serves, since classes overlap. Other kinds are resource names."""
+
+
+class Ask(NamedTuple):
+    """What a pod wants of one kind. Several requests count as that many cards like the first."""
+
+    cards: int
+    request: ExactRequest | None = None
+
+
+class Gpus:
+    """Call `look` before reading it."""
+
+    def __init__(self, handle: Handle, named: Collection[str]) -> None:
+        self.kinds: tuple[str, ...] = ()
+        self._handle = handle
+        self._named = named
+        self._listed: Categories[frozenset[str]] | None = None
+        self._dra: DynamicResources | None = None
+        self._served: dict[str, str] = {}
+        self._classes: list[str] = []
+        self._class_of: dict[str, str] = {}
+        """By each resource that GPUs of a class serve."""
+
+    def look(self) -> None:
+        plugins = self._handle.plugins_at("filter")  # a reload may have replaced them
+        self._dra = next((each for each in plugins if isinstance(each, DynamicResources)), None)
+        served = dict(self._dra.free_devices.resource_names()) if self._dra else {}
+        listed = self._handle.nodes.categories(_extended_names, _extended_names)
+        if listed is not self._listed or served != self._served:
+            self._listed, self._served = listed, served
+            codes = np.unique(listed.codes).tolist()
+            self._name_kinds({name for code in codes for name in listed.values[code] or ()})
+
+    def _name_kinds(self, listed: set[str]) -> None:
+        class_of = {CLASS_PREFIX + name: name for name in self._served}
+        class_of |= {resource: name for name, resource in self._served.items()}
+        gpus = set(self._named or gpus_among([*listed, *class_of]))
+        self._classes = sorted({class_of[each] for each in gpus & class_of.keys()})
+        self._class_of = {each: name for each, name in class_of.items() if name in self._classes}
+        by_plugins = sorted(listed & {*gpus, *self._class_of})
+        self.kinds = (*by_plugins, DEVICES) if self._classes else tuple(by_plugins)
+
+    def room(self, kind: str, nodes: Nodes) -> Room:
+        if kind != DEVICES or self._dra is None:
+            total = nodes.allocatable(kind).astype(float)
+            whole = np.maximum(total - nodes.requested(kind), 0)
+            return Room.on(nodes, total, whole, whole)
+        by_class = self._dra.free_devices.on_nodes(self._classes, nodes)
+        total, whole, leftover, _ = (
+            reduce(add, each) for each in zip(*by_class.values(), strict=True)
+        )
+        for resource in self._class_of.keys() & self.kinds:
+            is_ours = nodes.allocatable(resource) == 0  # else a device plugin serves the same cards
+            total, whole, leftover = total * is_ours, whole * is_ours, leftover * is_ours
+        return Room.on(nodes, total, whole, whole + leftover)
+
+    def asks(self, pod: Pod, *, allocated_too: bool = False) -> dict[str, Ask]:
+        """By kind. An extended resource is under both, if devices serve it on some nodes."""
+        amounts = pod.requests
+        asks = {kind: Ask(amounts[kind]) for kind in self.kinds if amounts.get(kind, 0) > 0}
+        requests = [
+            ExactRequest(device_class_name=name, count=amounts[resource])
+            for resource, name in self._class_of.items()
+            if amounts.get(resource, 0) > 0
+        ]
+        if self._dra and pod.spec.resource_claims:
+            claimed = self._dra.shared_cards.requests(pod, allocated_too=allocated_too)
+            requests += (each for each in claimed if each.device_class_name in self._classes)
+        if requests:
+            asks[DEVICES] = Ask(sum(max(each.count, 1) for each in requests), requests[0])
+        return asks
+
+    def most_on_a_node(self, kind: str) -> int:
+        if kind == DEVICES:
+            return MAX_DEVICES_PER_CLAIM
+        return int(self._handle.nodes.allocatable(kind).max())
+
+    def least_share(self, ask: Ask) -> float:
+        return self._dra.shared_cards.least_share(ask.request) if self._dra and ask.request else 1
+
+    def cards_to_share(self, ask: Ask, nodes: Nodes) -> Iterator[CardsWithRoom]:
+        if self._dra and ask.request:
+            yield from self._dra.shared_cards.with_room(ask.request, nodes)
+
+
+def _extended_names(node: Node) -> frozenset[str]:
+    return frozenset(name for name, amount in node.allocatable.items() if amount and "/" in name)
