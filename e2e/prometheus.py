@@ -11,7 +11,7 @@ from pyscheduler.testing import wait_for
 from pyscheduler.testing.processes import on_free_port
 
 _NOT_METRICS = re.compile(r"\{.*?\}|\[.*?\]|\b(by|on) \(.*?\)|\w+\(|\b(sum|max|min|or|unless)\b")
-_OF_QUEUES_AND_GANGS = re.compile("scheduler_(fairshare|podgroup)_")
+_OF_THE_GPU_PROFILE = re.compile("scheduler_(fairshare|podgroup|fragmentation)_")
 
 
 def _metrics_in(expression):
@@ -44,10 +44,10 @@ class Prometheus:
         return [rule for group in self.ask("rules")["groups"] for rule in group["rules"]]
 
     def wait_until_fed(self, *, of_queues, resource=""):
-        """Either the panels and alerts of queues and gangs, or the rest. Gives their metrics."""
+        """The panels and alerts of queues, gangs and GPUs, or the rest. Gives their metrics."""
 
         def chosen(expression):
-            return bool(_OF_QUEUES_AND_GANGS.search(expression)) == of_queues
+            return bool(_OF_THE_GPU_PROFILE.search(expression)) == of_queues
 
         panels = {e: legend for e, legend in _dashboard_queries(resource) if chosen(e)}
         for expression, legend in panels.items():

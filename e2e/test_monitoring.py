@@ -1,4 +1,4 @@
-"""test_queues.py checks the panels and the alert of queues and gangs."""
+"""test_queues.py checks the panels and the alert of queues, gangs and GPUs."""
 
 import pytest
 

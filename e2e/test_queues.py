@@ -185,6 +185,10 @@ def test_a_real_scrape_feeds_the_panels_and_the_alert(target, scheduler, company
         (rule,) = (r for r in prometheus.alerts() if r["name"] == "PyschedulerGuaranteeNotMet")
         return [alert["annotations"]["description"] for alert in rule["alerts"]]
 
+    def free_gpus():
+        series = prometheus.query(f'scheduler_fragmentation_free_gpus{{resource="{GPU}"}}')
+        return sum(float(each["value"][1]) for each in series)
+
     def is_current():
         queue = vision.user.get("Queue", vision.queue)
         return condition(queue, "Ready")["observedGeneration"] == queue["metadata"]["generation"]
@@ -205,3 +209,7 @@ def test_a_real_scrape_feeds_the_panels_and_the_alert(target, scheduler, company
         assert "scheduler_fairshare_reclaimed_pods_total" in used
         expected = f"Queue {ads.queue} lacks 2 {GPU} of its guarantee."
         wait_for(lambda: expected in lacking(), 90, "the alert to be pending")
+
+        ads.suspend("rank")
+        vision.stop()
+        wait_for(lambda: free_gpus() == 10, 90, "the GPUs that speech leaves to show as free")
