@@ -1,6 +1,7 @@
 """The score against unusable GPUs, and the card that it picks for a share."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from pyscheduler.plugins.fragmentation.waste import _final_leftovers
 from pyscheduler.testing import make_node, make_pod
 from tests.support.device_features import CLAIM, card, offering, share
 from tests.support.devices import ask, claim, device_class, given, gpus, template_user, user
+from tests.support.engine import reload
+from tests.support.queues import queue
 
 GPU = "nvidia.com/gpu"
 NAME = LeastFragmentation.name
@@ -164,6 +167,18 @@ def test_scores_that_are_kept_equal_those_of_a_fresh_start(start):
     assert scores(start(*nodes, *placed, asks[6]), "p6") == scores(scheduler, "p6")
 
 
+def test_in_the_shipped_profile_a_guest_keeps_off_a_pool_that_would_pack_better(
+    pyscheduler_in_process,
+):
+    scheduler = pyscheduler_in_process(config=Path(__file__).parents[3] / "deploy/gpu/config.yaml")
+    pool = node("pool")
+    pool["metadata"]["labels"]["pool"] = "owned"
+    scheduler.add(pool, node("open"), queue("owner", nodeSelector={"pool": "owned"}))
+    scheduler.add(pod("running", 7, node="pool"), pod("guest", 1, schedulerName="pyscheduler-gpu"))
+    assert scores(scheduler, "guest") == {"pool": 100, "open": 1}
+    assert scheduler.node_of("guest") == "open"
+
+
 # Shares.
 
 
@@ -178,6 +193,22 @@ def two_cards_and_demand_for_30():
 def test_it_picks_the_card_and_other_profiles_take_the_first(start, scorer, expected):
     scheduler = start(*two_cards_and_demand_for_30(), *sharer("p", "10Gi"), scorer=scorer)
     assert given(scheduler.get(CLAIM, "p")) == [expected]
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"name": "DynamicResources", "args": {"filterTimeout": "5s"}},
+        {"name": NAME, "args": {"resources": ["deviceclass.resource.kubernetes.io/gpu"]}},
+    ],
+)
+def test_it_picks_the_same_card_after_a_reload(pyscheduler_in_process, changed):
+    scheduler = pyscheduler_in_process(LeastFragmentation)
+    scheduler.add(*two_cards_and_demand_for_30(), node("b", 0), pod("first", 0))
+    reload(scheduler, LeastFragmentation, args=[changed])
+    scheduler.add(*sharer("p", "10Gi"))
+    assert given(scheduler.get(CLAIM, "p")) == ["a-1"]
+    assert len(learnt(scheduler, DEVICES)) == 5
 
 
 def test_it_picks_the_card_in_a_claim_that_needs_a_search(start):
