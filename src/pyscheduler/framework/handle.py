@@ -254,6 +254,15 @@ class Handle(Protocol):
         `stand_ins=True` adds those that hold room for the replacements of moved pods.
         """
 
+    def is_replacement(self, pod: Pod) -> bool:
+        """Whether this pending pod takes the place of one that was moved."""
+
+    def pods_in_transit(self, but_for: Pod | None = None) -> Collection[Pod]:
+        """Moved pods that have gone, and whose replacements have no node yet. Quotas count them.
+
+        It leaves out the one that `but_for` replaces.
+        """
+
     def promised_start(self, pod: Pod) -> float | None:
         """If room is held for it by `expected_ends`: when that is free, in seconds since 1970."""
 

@@ -84,6 +84,8 @@ class PersistentVolumeSpec(DiskSources):
     capacity: dict[str, Quantity] = {}
     claim_ref: ClaimReference | None = None
     csi: CSIPersistentVolumeSource | None = None
+    host_path: dict[str, str] | None = None
+    local: dict[str, str] | None = None
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
     storage_class_name: str = ""
     volume_attributes_class_name: str | None = None

@@ -29,7 +29,7 @@ from tests.support.moves import (
     replica,
     scattered,
 )
-from tests.support.queues import gang_in, gpu_nodes, in_queue, queue
+from tests.support.queues import gpu_nodes, in_queue, queue
 from tests.support.racks import LEVELS, in_one_rack, racks
 from tests.support.volcano import SORT_ONLY
 
@@ -74,17 +74,28 @@ def budget(allowed):
     }
 
 
-def job(**spec):
+def job(status=None, **spec):
     metadata = {"name": "web", "namespace": "default", "uid": "uid-of-web"}
-    status = {"failed": spec.pop("failed", 0)}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata} | {
-        "spec": spec,
-        "status": status,
-    }
+    fields = {"metadata": metadata, "spec": {"completions": 9} | spec, "status": status}
+    return {"apiVersion": "batch/v1", "kind": "Job", **fields}
+
+
+def policy(*rules):
+    return {"podFailurePolicy": {"rules": rules}}
 
 
 def on_disruption(action):
-    return {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+    return {"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}
+
+
+def fail_on(operator, *codes):
+    return {"action": "FailJob", "onExitCodes": {"operator": operator, "values": codes}}
+
+
+def apart_by(key):
+    term = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": key}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return {"labels": {"app": "web"}, "affinity": affinity}
 
 
 def carry_out(scheduler):
@@ -190,7 +201,42 @@ def test_a_job_is_tried_again_when_a_destination_frees_up(scheduler):
     assert planned(scheduler) == {"web-0": "node-1"}
 
 
+def test_a_replacement_that_its_predecessor_repels_waits_and_harms_no_one(scheduler):
+    web = replica("web-0", "node-0", **apart_by("topology.kubernetes.io/zone"))
+    scheduler.add(*gpu_nodes(2, zone="a"), *gpu_nodes(1, 1, "other", zone="b"), web)
+    scheduler.add(gpu_pod("low", node="other-0", priority=-5), gpu_pod("bare", node="node-1"))
+    scheduler.add(whole())
+    (new,) = replace_evicted(scheduler).values()
+    assert "the pod that it replaces is still leaving" in scheduler.message(new)
+    assert finish_evictions(scheduler) == {"web-0"}
+    assert scheduler.node_of(new) == "node-1"
+
+
 # When the plan goes stale.
+
+
+def test_a_destination_stays_held_through_a_binding_that_fails(scheduler):
+    scheduler.add(*gpu_nodes(2), replica("web-0", "node-0"), gpu_pod("bare", 7, node="node-1"))
+    scheduler.add(whole(), gpu_pod("thief", preemptionPolicy="Never"))
+    calls = refuse(scheduler, "bind", lambda _: len(calls) == 1, 500)
+    assert carry_out(scheduler) == {"web-0": "node-1"}
+
+
+def test_refused_evictions_are_not_repeated_at_once_and_do_not_use_up_the_hour(start):
+    scheduler = start(maxMovesPerHour=2)
+    calls = refuse(scheduler, "evict", lambda _: len(calls) < 4, 429)
+    scheduler.add(*one_way_out(replica("web-0", "node-0")), whole())
+    scheduler.advance(50)
+    assert len(calls) == 1
+    scheduler.advance(400)
+    assert evicted(scheduler) == {"web-0"}
+
+
+def test_a_pod_whose_template_names_its_node_is_evicted_only_once(scheduler):
+    scheduler.add(*one_way_out(replica("web-0", "node-0")), whole())
+    scheduler.add(replica("web-again", "node-0"))
+    finish_evictions(scheduler, wait=130)
+    assert not evicted(scheduler)
 
 
 def test_a_destination_is_let_go_if_no_replacement_comes_and_its_siblings_then_stay(scheduler):
@@ -370,17 +416,49 @@ def test_a_plan_is_within_its_budgets_or_is_not_made(scheduler, allowed, moved):
     [
         ({}, 2),
         ({"backoffLimit": 1}, 0),
-        ({"backoffLimit": 3, "failed": 2}, 0),
+        ({"backoffLimit": 3, "status": {"failed": 2}}, 0),
+        ({"backoffLimit": 2, "status": {"uncountedTerminatedPods": {"failed": ["x"]}}}, 0),
+        ({"backoffLimit": 99, "status": {"failed": 2}}, 2),
+        ({"backoffLimit": 99, "status": {"failed": 3}}, 0),  # it would back off for 160 s
+        ({"completions": None, "status": {"succeeded": 1}}, 0),
+        (policy(fail_on("In", 42)), 2),
+        (policy(fail_on("NotIn", 0, 42), on_disruption("Ignore")), 0),
+        (policy(on_disruption("Ignore"), fail_on("In", 143)), 2),
         ({"backoffLimitPerIndex": 0}, 0),
         ({"backoffLimitPerIndex": 1}, 2),
-        ({"backoffLimit": 0, "podFailurePolicy": on_disruption("Ignore")}, 2),
-        ({"podFailurePolicy": on_disruption("FailJob")}, 0),
+        ({"backoffLimit": 0, **policy(on_disruption("Ignore"))}, 2),
+        (policy(on_disruption("FailJob")), 0),
     ],
 )
 def test_no_move_fails_a_job(start, spec, moved):
     scheduler = start()
     scheduler.add(*gpu_nodes(4), job(**spec), *scattered(4, kind="Job"), *gang("train", 2, gpus=8))
     assert len(evicted(scheduler)) == moved
+
+
+def test_nor_do_the_moves_of_two_plans_together(start):
+    scheduler = start()
+    scheduler.add(*gpu_nodes(4), job(backoffLimit=1), *scattered(4, kind="Job"))
+    scheduler.add(whole("a"), whole("b"))
+    assert len(evicted(scheduler)) == 1
+
+
+def test_a_pod_stays_with_a_persistent_volume_that_is_a_path_on_its_node(start):
+    scheduler = start()
+    metadata = {"name": "data", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    volume = {
+        "kind": "PersistentVolume",
+        "metadata": metadata,
+        "spec": {"hostPath": {"path": "/d"}},
+    }
+    claim = {"kind": "PersistentVolumeClaim", "spec": {"volumeName": "data"}}
+    claim["metadata"] = metadata | {"namespace": "default"}
+    scheduler.add(*({"apiVersion": "v1", **each} for each in (volume, claim)))
+    scheduler.add(*one_way_out(with_volume(persistentVolumeClaim={"claimName": "data"})), whole())
+    assert not evicted(scheduler)
+    scheduler.patch("PersistentVolume", "data", {"spec": {"hostPath": None}})
+    scheduler.advance(70)
+    assert evicted(scheduler) == {"web-0"}
 
 
 def test_another_plugin_may_protect_a_pod_or_object_to_its_move(start):
@@ -475,12 +553,7 @@ def test_a_pod_that_uses_only_cpu_is_moved_if_that_is_what_strands_the_gpus(sche
 
 
 def test_a_destination_passes_every_filter(scheduler):
-    apart = {
-        "labelSelector": {"matchLabels": {"app": "web"}},
-        "topologyKey": "kubernetes.io/hostname",
-    }
-    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-    scheduler.add(*gpu_nodes(2), *scattered(2, labels={"app": "web"}, affinity=affinity))
+    scheduler.add(*gpu_nodes(2), *scattered(2, **apart_by("kubernetes.io/hostname")))
     scheduler.add(*gpu_nodes(1, 1, "tainted", taints=["k=v:NoSchedule"]), *gpu_nodes(1, 4, "open"))
     scheduler.add(whole())
     assert carry_out(scheduler) == {"web-0": "open-0"}
@@ -507,16 +580,35 @@ def test_a_pod_stays_in_its_queues_pool(start):
     assert carry_out(scheduler) == {"web-0": "node-1"}
 
 
-def test_in_a_strict_queue_a_pod_is_moved_only_if_no_other_job_would_keep_it_waiting(start):
+def test_a_replacement_does_not_wait_behind_the_jobs_of_a_strict_queue(start):
     scheduler = start("FairShare")
     scheduler.add(queue("a", dequeue="Strict"), in_queue("a", gpu_pod("huge", 9)))
     scheduler.add(*one_way_out(in_queue("a", replica("web-0", "node-0"))), whole())
-    assert not evicted(scheduler)
-
-    scheduler.delete("Pod", "job")
-    scheduler.delete("Pod", "huge")
-    scheduler.add(*gang_in("a", "train", 1, gpus=8))
     assert carry_out(scheduler) == {"web-0": "node-1"}
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("plugin", ["FairShare", "CapacityScheduling"])
+def test_a_moved_pods_part_of_a_limit_is_kept_for_its_replacement(start, plugin, is_late):
+    scheduler = start(plugin)
+    ours = replica("web-0", "node-0"), gpu_pod("bare", node="node-1"), gpu_pod("waiting")
+    scheduler.add(queue("a", limit=2), quota("default", 2, 2), quota("b", 8, 16), *gpu_nodes(2))
+    scheduler.add(*(in_queue("a", each) for each in ours), whole(namespace="b"))
+    new = replacement_of(scheduler.get("Pod", "web-0"))
+    scheduler.add(*[new] * (not is_late))
+    finish_evictions(scheduler, wait=30)
+    scheduler.add(*[new] * is_late)
+    assert bound(scheduler) == {"bare", "job", new["metadata"]["name"]}
+
+
+@pytest.mark.parametrize("plugin", ["FairShare", "CapacityScheduling"])
+def test_that_part_goes_to_others_if_no_replacement_comes(start, plugin):
+    scheduler = start(plugin)
+    ours = replica("web-0", "node-0"), gpu_pod("bare", node="node-1"), gpu_pod("waiting")
+    scheduler.add(queue("a", limit=2), quota("default", 2, 2), quota("b", 8, 16), *gpu_nodes(2))
+    scheduler.add(*(in_queue("a", each) for each in ours), whole(namespace="b"))
+    finish_evictions(scheduler, wait=140)
+    assert bound(scheduler) == {"bare", "job", "waiting"}
 
 
 # Devices.

@@ -186,6 +186,9 @@ def test_a_budget_is_spent_only_once(defragment):
     }
     assert len(defragment([*gpu_nodes(8), *scattered(8), budget])["moves"]) == 2
 
+    written = budget | {"spec": {"selector": {}, "minAvailable": 5}, "status": None}
+    assert len(defragment([*gpu_nodes(8), *scattered(8), written])["moves"]) == 3
+
 
 def test_free_and_cordoned_nodes_take_no_pods(defragment):
     closed = [*gpu_nodes(1, prefix="closed", unschedulable=True), replica("there", "closed-0")]

@@ -116,7 +116,7 @@ class Allocation:
             choice = await choose_node(attempt.profile, attempt.state, attempt.pod)
             if choice.node_name:
                 return choice, None
-            failure = attempt.profile.move_policy and await self._move(attempt, choice.verdicts)
+            failure = await self._move(attempt, choice.verdicts)
             failure = failure or await run_post_filters(attempt, choice.verdicts)
             return choice, await self._wait(attempt, failure)
         except PluginError as error:
@@ -126,13 +126,13 @@ class Allocation:
 
     async def _move(self, attempt: Attempt, verdicts: Verdicts) -> Failure | None:
         """If moves are making room for it, no PostFilter is asked to."""
-        if verdicts.pre_filter_status or NO_PREEMPTION in attempt.state:
+        pod, profile = attempt.pod, attempt.profile
+        if self.defragment.moves.awaits_predecessor(pod):
+            return _waits_for_moves(verdicts, "the pod that it replaces is still leaving")
+        if not profile.move_policy or verdicts.pre_filter_status or NO_PREEMPTION in attempt.state:
             return None
-        message, rejectors = verdicts.message(), frozenset(b.plugin for b in verdicts.blamed)
-        if moving := await self.defragment.for_pod(attempt.pod, attempt.profile):
-            message = f"{message} defragmentation: {moving.message}."
-            return Failure(message, rejectors=rejectors, nomination=moving.nodes[attempt.pod])
-        return None
+        moving = await self.defragment.for_pod(pod, profile)
+        return _waits_for_moves(verdicts, moving.message, moving.nodes[pod]) if moving else None
 
     async def _wait(self, attempt: Attempt, failure: Failure) -> Failure:
         """Keep a node for a pod that no evictions are helping, if a plugin says so."""
@@ -174,6 +174,16 @@ async def _fill_within_limits(
             break
         await plan.roll_back()
     return setback
+
+
+def _waits_for_moves(verdicts: Verdicts, why: str, nomination: str = "") -> Failure:
+    early = verdicts.pre_filter_status
+    return Failure(
+        f"{verdicts.message()} defragmentation: {why}.",
+        rejectors=frozenset(each.plugin for each in verdicts.blamed),
+        nomination=nomination,
+        condition_reason=early.condition_reason if early else "Unschedulable",
+    )
 
 
 def _not_permitted(member: Pod, failure: Failure) -> Setback:

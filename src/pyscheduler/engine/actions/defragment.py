@@ -22,22 +22,23 @@ from pyscheduler.engine.plan.restraint import Restraint
 from pyscheduler.engine.plan.victims import MAY_PREEMPT
 from pyscheduler.engine.profile.profile import MovePolicy, Profile
 from pyscheduler.engine.state.moves import Move, Moves
-from pyscheduler.framework import Pod, Workload
+from pyscheduler.framework import MoveRules, Pod, Workload
 from pyscheduler.framework.backend import PodEvent, Reporter
 from pyscheduler.queue import PlanningBudget, QueuedPod, SchedulingQueue
 
-MOVING = "pods are being moved to make room for it"
+_MOVING = "pods are being moved to make room for it"
 _LEAVING = "pods are leaving the room that is kept for it"
 _WOKEN_AT_A_TIME, _MOVES_NAMED = 8, 4
 
 
 @dataclass
 class _Wait:
-    """A job that moves have not helped so far."""
+    """A job that does not fit."""
 
-    needs: Needs
-    departures_seen: int
-    next_look: float
+    needs: Needs = ()
+    departures_seen: int = 0
+    next_look: float = 0.0
+    has_had_moves: bool = False
     has_had_dry_run: bool = False
 
 
@@ -83,14 +84,10 @@ class Defragment:
         if policy is None or entry.pod.spec.preemption_policy != MAY_PREEMPT:
             return None
         rules, wait = policy.rules, self._note_wait(entry.pod, wanted)
-        most = 0 if self.restraint.objection(entry) else self.moves.allowance(rules)
+        most = self._allowance(entry, wait, rules)
         # Earlier moves, perhaps by another leader, may be about to give it its room.
         is_nominated = not rules.dry_run and any(map(profile.room.shown, wanted.promised))
-        is_over = rules.dry_run and wait.has_had_dry_run
-        is_hopeful = most and not is_over and adds_up(wait.needs, profile.cache.nodes)
-        if not (is_nominated or (is_hopeful and self.budget.has_room)):
-            if is_hopeful:
-                wait.next_look, self.has_news = 0, True
+        if not (most or is_nominated):
             return None
 
         began = clock.monotonic()
@@ -111,8 +108,20 @@ class Defragment:
             leaving = list(plan.victims)
             plan.commit_nominations(search.nodes)
         if moves:
+            wait.has_had_moves = True
             self._start(entry, wanted, search.nodes, moves, policy)
-        return Preempted(search.nodes, leaving, "", MOVING if moves or self.moves else _LEAVING)
+        return Preempted(search.nodes, leaving, "", _MOVING if wait.has_had_moves else _LEAVING)
+
+    def _allowance(self, entry: QueuedPod, wait: _Wait, rules: MoveRules) -> int:
+        """For how many moves to search now."""
+        is_over = rules.dry_run and wait.has_had_dry_run
+        most = 0 if is_over or self.restraint.objection(entry) else self.moves.allowance(rules)
+        if not (most and adds_up(wait.needs, self.planner.cache.nodes)):
+            return 0
+        if not self.budget.has_room:
+            wait.next_look, self.has_news = 0, True
+            return 0
+        return most
 
     def _start(
         self,
@@ -177,11 +186,9 @@ class Defragment:
         self.queue.activate(woken)
 
     def _note_wait(self, pod: Pod, wanted: PodsToPlace) -> _Wait:
-        earlier, now = self._waits.pop(pod.uid, None), self.planner.clock.monotonic()
-        wait = self._waits[pod.uid] = _Wait(
-            total_needs(wanted), self._departures, now + self.poll_period
-        )
-        wait.has_had_dry_run = bool(earlier and earlier.has_had_dry_run)
+        wait = self._waits[pod.uid] = self._waits.pop(pod.uid, _Wait())  # now the last
+        wait.needs, wait.departures_seen = total_needs(wanted), self._departures
+        wait.next_look = self.planner.clock.monotonic() + self.poll_period
         return wait
 
 

@@ -43,7 +43,7 @@ class MoveTrial:
     stuck: dict[Pod, str] = field(default_factory=dict)
     """Pods that were in the way, with why they stay."""
     _moves: dict[str, Move] = field(default_factory=dict)
-    """By the UID of the stand-in."""
+    """By the UID of the stand-in, in the order in which they were placed."""
 
     @property
     def nodes(self) -> Nodes:
@@ -113,5 +113,7 @@ class MoveTrial:
                 self.stuck[pod] = NOWHERE
             await plan.roll_back(start)
             return False
+        for stand_in in rerouted:
+            del self._moves[stand_in.uid]
         self._moves |= moves
         return True

@@ -30,6 +30,7 @@ from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.backend import Backend
 from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.inbox import Inbox
+from pyscheduler.engine.state.moves import Moves
 from pyscheduler.engine.state.pending import PendingPods
 from pyscheduler.engine.state.reservations import Reservations
 from pyscheduler.engine.state.room import Room
@@ -93,6 +94,7 @@ class PluginHandle:
         reservations: Reservations,
         planner: Planner,
         evictor: Evictor,
+        moves: Moves,
         preemption: PodPreemption,
     ) -> None:
         self.holders = 1
@@ -104,7 +106,7 @@ class PluginHandle:
         self._backend, self._cache, self._queue, self._inbox = backend, cache, queue, inbox
         self._watches, self._pending, self._room, self._gangs = watches, pending, room, gangs
         self._reservations, self._planner = reservations, planner
-        self._evictor, self._preemption = evictor, preemption
+        self._evictor, self._moves, self._preemption = evictor, moves, preemption
         self._cleanup = ExitStack()
         self._tasks: set[asyncio.Task[object]] = set()
         self._leader_tasks: list[asyncio.Task[object]] = []
@@ -312,6 +314,12 @@ class PluginHandle:
             for uid, pod in pods.items()
             if (uid in self._pending or (stand_ins and pod.is_stand_in)) and uid not in left_out
         ]
+
+    def is_replacement(self, pod: Pod) -> bool:
+        return pod.uid in self._room.destinations
+
+    def pods_in_transit(self, but_for: Pod | None = None) -> Collection[Pod]:
+        return self._moves.in_transit(but_for) if self._moves else ()
 
     def promised_start(self, pod: Pod) -> float | None:
         return self._room.promised_start(pod)

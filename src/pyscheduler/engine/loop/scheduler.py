@@ -117,7 +117,7 @@ class Scheduler:
             cache, room, reservations, evictor, profiles, observers, clock, metrics, self._beat
         )
 
-        self._moves = moves = Moves(cache, room, clock, metrics)
+        self._moves = moves = Moves(cache, room, queue, clock, metrics)
         self._defragment = defragment = Defragment(
             planner,
             moves,
@@ -188,6 +188,7 @@ class Scheduler:
             reservations=reservations,
             planner=planner,
             evictor=evictor,
+            moves=moves,
             preemption=PodPreemption(preemption, planner, version),
         )
         new_profile = partial(

@@ -35,12 +35,13 @@ class Movable:
             return "another scheduler would place its replacement"
         if self.workload and pod.priority > self.workload.pod.priority:
             return "it has a higher priority than the job"
+        leaving, moving = [*self.evictor.under_way.values(), *others], self.moves.pods
+        all_others = list({p.uid: p for p in (*moving, *leaving)}.values()) if moving else leaving
         for hook in self.policies.objections_to_moves:
-            if objection := hook.ask(self.workload, pod, others):
+            if objection := hook.ask(self.workload, pod, all_others):
                 return objection
-        if self.moves.has_failed_lately(pod):
-            return "its controller did not replace the last pod that was moved"
-        leaving = [*self.evictor.under_way.values(), *others]
+        if self.moves.has_failed_lately(pod) or self.moves.destination_of(pod.uid):
+            return "a move of it, or of another pod of its controller, has failed lately"
         if self._is_needed(pod, leaving):
             return "its gang needs it"
         alone = self.cache.pods([pod.uid])

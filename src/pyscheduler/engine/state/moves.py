@@ -10,6 +10,7 @@ None of this is written to the cluster, so a new leader holds nothing.
 import math
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -24,12 +25,13 @@ from pyscheduler.framework import (
     MoveRules,
     Pod,
 )
+from pyscheduler.queue import SchedulingQueue
 from pyscheduler.telemetry.logs import get_logger, verbose
 from pyscheduler.telemetry.metrics import Metrics
 
 log = get_logger()
 
-_HOUR = 3600.0
+_HOUR, _REST_AFTER_REFUSAL = 3600.0, 60.0
 Result = Literal["landed", "landed_elsewhere", "not_evicted", "not_replaced", "dry_run"]
 
 
@@ -46,6 +48,7 @@ class Move(NamedTuple):
 class _UnderWay:
     move: Move
     stand_in: Pod
+    started: float
     patience: float
     """For how long the destination is held once the pod has gone."""
     deadline: float = math.inf
@@ -57,13 +60,15 @@ class _UnderWay:
 class Moves:
     cache: Cache
     room: Room
+    queue: SchedulingQueue
     clock: Clock
     metrics: Metrics
     _under_way: list[_UnderWay] = field(default_factory=list)
-    _starts: deque[float] | None = None
+    _starts: deque[float] = field(default_factory=deque)
     """Those of the last hour, in seconds since the epoch."""
-    _unfollowed: dict[str, float] = field(default_factory=dict)
-    """By its UID, when a controller last made no replacement that was placed in time."""
+    _has_looked_back: bool = False
+    _resting: dict[str, float] = field(default_factory=dict)
+    """Until when a pod, or all of a controller's, stay where they are after a move that failed."""
 
     def __bool__(self) -> bool:
         return bool(self._under_way)
@@ -71,7 +76,8 @@ class Moves:
     def allowance(self, rules: MoveRules) -> int:
         """How many more may start now."""
         now = self.clock.now().timestamp()
-        if self._starts is None:
+        if not self._has_looked_back:
+            self._has_looked_back = True
             self._starts = deque(sorted(self._starts_by_earlier_leaders()))
         while self._starts and self._starts[0] <= now - _HOUR:
             self._starts.popleft()
@@ -80,16 +86,36 @@ class Moves:
     def destination_of(self, uid: str) -> str | None:
         return next((e.move.destination for e in self._under_way if e.move.pod.uid == uid), None)
 
+    @property
+    def pods(self) -> list[Pod]:
+        return [each.move.pod for each in self._under_way]
+
+    def in_transit(self, but_for: Pod | None = None) -> list[Pod]:
+        """Those that have gone, and whose replacements hold nothing yet."""
+        holding, own = self.room.holding, but_for.uid if but_for else None
+        return [
+            each.move.pod
+            for each in self._under_way
+            if each.replacement != own
+            and holding(each.move.pod.uid) is Holding.NOTHING
+            and holding(each.replacement) in (Holding.NOTHING, Holding.HELD)
+        ]
+
+    def awaits_predecessor(self, pod: Pod) -> bool:
+        """Whether it replaces a pod that is still leaving, and so may be in its way."""
+        predecessors = (each.move.pod for each in self._under_way if each.replacement == pod.uid)
+        return any(self.room.holding(each.uid) is Holding.LEAVING for each in predecessors)
+
     def has_failed_lately(self, pod: Pod) -> bool:
-        """Whether a move of one of its controller's pods has come to nothing in the last hour."""
-        return self.clock.monotonic() < self._unfollowed.get(_owner(pod), -math.inf) + _HOUR
+        until = max(self._resting.get(key, -math.inf) for key in (pod.uid, _owner(pod)))
+        return self.clock.monotonic() < until
 
     def start(self, moves: Iterable[Move], rules: MoveRules) -> None:
-        assert self._starts is not None
+        now = self.clock.now().timestamp()
         for move in moves:
             stand_in = move.pod.stand_in()
-            self._under_way.append(_UnderWay(move, stand_in, rules.hold_for))
-            self._starts.append(self.clock.now().timestamp())
+            self._under_way.append(_UnderWay(move, stand_in, now, rules.hold_for))
+            self._starts.append(now)
             self.room.hold_destination(stand_in, move.destination)
 
     def count(self, result: Result, number: int = 1) -> None:
@@ -109,13 +135,22 @@ class Moves:
             return
         if old is None:
             self._adopt(pod)
-        for each in [each for each in self._under_way if each.replacement == pod.uid]:
-            if pod.spec.node_name:
-                is_there = pod.spec.node_name == each.move.destination
-                self._end(each, "landed" if is_there else "landed_elsewhere")
-            elif new is None:  # its controller may make another
-                self.room.destinations.pop(pod.uid)
-                each.replacement = ""
+        for each in self._under_way.copy():
+            if each.replacement == pod.uid:
+                self._follow(each, pod, is_deleted=new is None)
+            elif each.move.pod.uid == pod.uid and new is None:
+                self.queue.activate([each.replacement])
+
+    def _follow(self, under_way: _UnderWay, replacement: Pod, *, is_deleted: bool) -> None:
+        move, node_name = under_way.move, replacement.spec.node_name
+        if node_name == move.source:  # as when its template names the node
+            self._rest(_owner(move.pod), _HOUR)
+        if node_name:
+            self._end(under_way, "landed" if node_name == move.destination else "landed_elsewhere")
+        elif is_deleted:  # its controller may make another
+            self.room.hold_destination(under_way.stand_in, move.destination)
+            del self.room.destinations[replacement.uid]
+            under_way.replacement = ""
 
     def expire(self) -> None:
         """Call it each second."""
@@ -123,13 +158,20 @@ class Moves:
         for each in self._under_way.copy():
             holding = self.room.holding(each.move.pod.uid)
             if holding is Holding.PLACED:
+                with suppress(ValueError):  # it does not count against the hour
+                    self._starts.remove(each.started)
+                self._rest(each.move.pod.uid, _REST_AFTER_REFUSAL)
                 self._end(each, "not_evicted")
             elif now >= each.deadline:
-                self._unfollowed = {u: t for u, t in self._unfollowed.items() if t > now - _HOUR}
-                self._unfollowed[_owner(each.move.pod)] = now
+                self._rest(_owner(each.move.pod), _HOUR)
                 self._end(each, "not_replaced")
             elif holding is not Holding.LEAVING:
                 each.deadline = min(each.deadline, now + each.patience)
+
+    def _rest(self, key: str, seconds: float) -> None:
+        now = self.clock.monotonic()
+        self._resting = {k: until for k, until in self._resting.items() if until > now}
+        self._resting[key] = now + seconds
 
     def _adopt(self, pod: Pod) -> None:
         awaiting = [

@@ -118,6 +118,8 @@ class Room:
             self._reservations.release(pod.uid)
             self._cache.remove(pod.uid)
             self._gangs.set_assumed(pod, False)
+            if stand_in := self.destinations.get(pod.uid):
+                self.hold_destination(stand_in, stand_in.spec.node_name)
             if seen_by_others:
                 self.released(entry)
 

@@ -10,6 +10,7 @@ import msgspec
 
 from pyscheduler.config import Profile
 from pyscheduler.engine import MoveTrial, PluginError
+from pyscheduler.framework import Duration
 from pyscheduler.offline.defragment.named_job import pods_named
 from pyscheduler.offline.defragment.proposal import Job, Move, Proposal, Staying
 from pyscheduler.offline.defragment.whole_nodes import CpuUse, GpuUse, WholeNodes
@@ -18,6 +19,7 @@ from pyscheduler.offline.simulate.simulation import Simulation
 from pyscheduler.offline.simulate.stage import Stage
 from pyscheduler.offline.simulate.what_ifs import WhatIfError
 from pyscheduler.offline.tables.cells import count
+from pyscheduler.offline.world.budgets import Budgets
 from pyscheduler.offline.world.census import census_of
 from pyscheduler.offline.world.pods import key_of
 from pyscheduler.offline.world.setup import Setup
@@ -30,7 +32,8 @@ def with_rules_for_moves(setup: Setup) -> Setup:
     if Defragmentation not in setup.plugins:
         raise WhatIfError(f"a plugin of your own hides the built-in {name}; rename it")
     stated = (each.args.get(name) for each in configuration.profiles)
-    args = msgspec.structs.replace(next(filter(None, stated), Defragmentation.Args()), dry_run=True)
+    args = next(filter(None, stated), Defragmentation.Args())
+    args = msgspec.structs.replace(args, dry_run=True, hold_for=Duration(math.inf))
 
     def with_plugin(profile: Profile) -> Profile:
         post_filters = tuple(dict.fromkeys([*profile.plugins["postFilter"], name]))
@@ -57,6 +60,8 @@ class Rehearsal(Simulation):
         job = [] if job_name is None else pods_named(job_name, namespace, pods)
         self._place_what_is_new({*map(key_of, inputs.pods), *map(key_of, job)}, steps)
         loop = self._offline.loop
+        Budgets(self.cluster, loop, only_without_status=True)
+        self._run_for(1)
         loop.epoch += datetime.now(UTC) - loop.now()  # a pod's age counts as of today
         pending = [self.scheduler.pending[pod["metadata"]["uid"]] for pod in job]
         ask = partial(self._try, job_name, math.inf if most_moves is None else most_moves)
@@ -84,7 +89,7 @@ class Rehearsal(Simulation):
             )
 
     async def _try(self, job_name: str | None, most_moves: float, trial: MoveTrial) -> Proposal:
-        census, nodes = census_of(self.scheduler), trial.nodes
+        census, nodes = census_of(self.scheduler, only_named=True), trial.nodes
         before, job = census.by_resource(nodes), None
         use = GpuUse(census, before) if before else CpuUse()
         was_in_use = use.in_use(nodes)
@@ -92,16 +97,17 @@ class Rehearsal(Simulation):
             await WholeNodes(trial, use, most_moves).free()
         elif isinstance(room := await trial.make_room(most_moves), str):
             job = Job(job_name, {}, room)
+            if most_moves < math.inf:
+                self._notes.append("There may be a plan with more moves than --max-moves allows.")
         else:
             job = Job(job_name, {pod.name: node for pod, node in room.items()})
-        moves = sorted(trial.moves, key=lambda move: (move.source, move.pod.key))
         stuck = sorted(trial.stuck.items(), key=lambda each: (each[0].spec.node_name, each[0].key))
         return Proposal(
             self._setup.name,
             str(self._setup.configuration.kubernetes_version),
             [
                 Move(each.pod.namespace, each.pod.name, each.source, each.destination)
-                for each in moves
+                for each in trial.moves
             ],
             sorted(node.name for node in nodes.subset(was_in_use & ~use.in_use(nodes))),
             before,

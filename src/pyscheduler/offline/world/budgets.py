@@ -34,11 +34,19 @@ class _Budget:
 class Budgets:
     """For the budgets that exist now. A pod is healthy from its Binding until its eviction."""
 
-    def __init__(self, cluster: MemoryCluster, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self,
+        cluster: MemoryCluster,
+        loop: asyncio.AbstractEventLoop,
+        *,
+        only_without_status: bool = False,
+    ) -> None:
         self._cluster, self._loop = cluster, loop
         self._by_namespace: dict[str, list[_Budget]] = {}
         self._stale: dict[_Budget, None] = {}
         for each in cluster.objects(_KIND):
+            if only_without_status and each.get("status"):
+                continue
             key, spec = key_of(each), each.get("spec", {})
             selector = Selector.of(msgspec.convert(spec.get("selector"), LabelSelector | None))
             self._by_namespace.setdefault(key[0], []).append(_Budget(key, selector, spec))

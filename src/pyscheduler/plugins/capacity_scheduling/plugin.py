@@ -179,7 +179,7 @@ class CapacityScheduling(DefaultPreemption):
         return all(self._quotas.used(quota, n) + promised[n] <= quota.min[n] for n in names)
 
     def _promised_at_home(self, workload: Workload) -> Counter[str]:
-        """To the waiting pods of its namespace that come before it.
+        """To the waiting pods of its namespace that come before it, and to moved ones.
 
         One that has preempted comes before those for which room is only held.
         """
@@ -188,6 +188,9 @@ class CapacityScheduling(DefaultPreemption):
             is_ahead = other.namespace == pod.namespace and other.priority >= pod.priority
             if is_ahead and other.uid != pod.uid:
                 promised.update(other.requests)
+        for moved in self.handle.pods_in_transit(but_for=pod):
+            if moved.namespace == pod.namespace:
+                promised.update(moved.requests)
         return promised
 
     def _promised_elsewhere(self, workload: Workload) -> Counter[str]:

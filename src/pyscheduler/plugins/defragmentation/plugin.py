@@ -14,6 +14,7 @@ from pyscheduler.framework import (
     Pod,
     Workload,
 )
+from pyscheduler.framework.storage import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from pyscheduler.plugins.coscheduling.groups import group_of
 from pyscheduler.plugins.coscheduling.minimum import GANG_SIZE
 from pyscheduler.plugins.default_preemption import is_system_critical
@@ -50,6 +51,8 @@ class Defragmentation(Plugin):
             args.max_moves_at_once, args.max_moves_per_hour, args.hold_for, args.dry_run
         )
         self._jobs = self.handle.watch(JOBS)
+        self._claims = self.handle.watch(PERSISTENT_VOLUME_CLAIMS)
+        self._volumes = self.handle.watch(PERSISTENT_VOLUMES)
 
     def events(self) -> list[ClusterEvent]:
         return []
@@ -61,7 +64,7 @@ class Defragmentation(Plugin):
             return objection
         if is_system_critical(Workload.of(pod)):
             return "it is critical to the system"
-        if _has_local_storage(pod):
+        if self._has_local_storage(pod):
             return "it has local storage"
         if is_marked_non_preemptible(pod):
             return "it is not preemptible"
@@ -89,14 +92,25 @@ class Defragmentation(Plugin):
         if owner.kind not in (*_REPLACING, *self.args.other_controllers):
             return f"its controller, a {owner.kind}, is not known to replace it"
         job = self._jobs.get(f"{pod.namespace}/{owner.name}") if owner.kind == "Job" else None
-        if job and not job.survives(pod, 1 + sum(p.metadata.controller == owner for p in others)):
-            return "one more failure would fail its Job"
-        return None
+        if job is None:
+            return None
+        evictions = 1 + sum(each.metadata.controller == owner for each in others)
+        return job.objection(pod, evictions, self.args.hold_for)
 
+    def _has_local_storage(self, pod: Pod) -> bool:
+        """As cluster-autoscaler does, this overlooks memory, which most training pods mount."""
+        return any(
+            each.host_path
+            or each.ephemeral
+            or (each.empty_dir and each.empty_dir.medium != "Memory")
+            or (
+                each.persistent_volume_claim
+                and self._is_on_a_node(f"{pod.namespace}/{each.persistent_volume_claim.claim_name}")
+            )
+            for each in pod.spec.volumes
+        )
 
-def _has_local_storage(pod: Pod) -> bool:
-    """As cluster-autoscaler does, this overlooks memory, which most training pods mount."""
-    return any(
-        each.host_path or each.ephemeral or (each.empty_dir and each.empty_dir.medium != "Memory")
-        for each in pod.spec.volumes
-    )
+    def _is_on_a_node(self, claim_key: str) -> bool:
+        claim = self._claims.get(claim_key)
+        volume = self._volumes.get(claim.spec.volume_name) if claim else None
+        return bool(volume and (volume.spec.host_path or volume.spec.local))

@@ -51,6 +51,7 @@ class Accounts:
         self._profiles: frozenset[str] | None = None
         """Those that the charges were read for. With None they are all read again."""
         self._moved_to: dict[str, str] = {}
+        self._departed: dict[str, Charge] = {}
         self._jobs = WeakValueDictionary[Hashable, Job]()
 
         self.membership = Membership(handle, lambda: self.on_change())
@@ -81,6 +82,11 @@ class Accounts:
             for each in charges:
                 self._update(each.pod.uid, each.pod)
         return charges
+
+    def in_transit(self, but_for: Pod) -> list[Charge]:
+        """Those of moved pods that have gone, whose part of a limit is kept for replacements."""
+        uids = (pod.uid for pod in self._handle.pods_in_transit(but_for))
+        return list(filter(None, map(self._departed.get, uids)))
 
     def is_in_a_running_gang(self, charge: Charge) -> bool:
         gang = self._handle.gang_of(charge.pod)
@@ -155,6 +161,7 @@ class Accounts:
         if pod is None or not self.membership.counts(pod):
             if charge:
                 self.devices.set_claims(self.charges.pop(uid), ())
+                self._note_departure(charge)
             self.demand_version += 1  # a pod of another scheduler changes what there is to share
             return
         if charge is None:
@@ -171,6 +178,11 @@ class Accounts:
         else:
             self.devices.set_claims(charge, ())
         self.demand_version += before != (queue, _as_demand(charge))
+
+    def _note_departure(self, charge: Charge) -> None:
+        if moved := {pod.uid for pod in self._handle.pods_in_transit()}:
+            known = self._departed | {charge.pod.uid: charge}
+            self._departed = {uid: each for uid, each in known.items() if uid in moved}
 
     def _stays_as_booked(self, charge: Charge, pod: Pod) -> bool:
         """As after most changes: a Binding is confirmed, or a kubelet reports."""

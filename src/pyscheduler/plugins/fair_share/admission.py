@@ -107,6 +107,8 @@ class Admission:
             yield excess
         if placed or not (self._accounts.timed and job and job.waiting) or job.obstacle:
             return
+        if self._overtaking.has_had_its_turn(job):
+            return
         if level := self._promises.limit_needed_by_earlier_job(queue, job, asked):
             job.obstacle = Obstacle.LIMIT
             promised = f'the rest of the limit of queue "{level.name}" is promised'

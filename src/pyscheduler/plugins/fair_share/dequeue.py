@@ -42,15 +42,17 @@ class Overtaking:
         """
         if queue.spec.dequeue is not Dequeue.STRICT or self._phase(job) is _Phase.SHORT:
             return None
+        if self.has_had_its_turn(job):
+            return None
         for ahead in takewhile(lambda each: each.order < job.order, queue.line):
             is_alike = (ahead.first.size, len(ahead.waiting)) == (job.first.size, len(job.waiting))
             if not (is_alike and ahead.has(Holding.NOMINATED)) and self._needs_room(ahead):
                 return ahead
         return None
 
-    def would_block_a_newcomer(self, queue: Queue, but_for: Job | None) -> bool:
-        is_strict = queue.spec.dequeue is Dequeue.STRICT
-        return is_strict and any(job is not but_for and self._needs_room(job) for job in queue.line)
+    def has_had_its_turn(self, job: Job) -> bool:
+        """The replacement of a moved pod only takes that one's place."""
+        return self._handle.is_replacement(job.first.pod)
 
     def unblocked(self, queue: Queue) -> Iterator[Job]:
         """In a strict queue, those that may be tried."""

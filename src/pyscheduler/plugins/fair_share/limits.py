@@ -1,6 +1,6 @@
 """The amounts that a workload may not pass, wherever it runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,13 +28,15 @@ def excesses(
 ) -> Iterator[Excess]:
     """`placed` is the part of `asked` that the sums include already."""
     for each in queue.path:
+        in_transit = _in_transit(accounts, each, members[0].pod) if each.spec.limit else {}
         for name, limit in each.spec.limit.items():
-            at_most = each.use.get(name, 0) + each.leaving.get(name, 0)
+            kept = in_transit.get(name, 0)
+            at_most = each.use.get(name, 0) + each.leaving.get(name, 0) + kept
             if name not in asked or at_most + asked[name] <= limit:
                 continue
             # Nominees take the place of the pods that are leaving.
             coming = each.nominated[name] - _nominated(members)[name]
-            used = each.staying(name) + max(coming, each.leaving[name]) - placed[name]
+            used = each.staying(name) + max(coming, each.leaving[name]) + kept - placed[name]
             if used + asked[name] > limit:
                 figures = _figures(name, asked[name], used, limit)
                 yield Excess(
@@ -49,6 +51,13 @@ def excesses(
         has_company = accounts.is_in_a_running_gang(members[0])
         counted = Amounts.sum_of((_nominated(members), placed))
         yield from _beyond_guarantee(queue, asked, counted, has_company)
+
+
+def _in_transit(accounts: Accounts, queue: Queue, but_for: Pod) -> Mapping[str, float]:
+    charges = ((each, accounts.queue_of(each)) for each in accounts.in_transit(but_for))
+    return Amounts.sum_of(
+        each.size.amounts for each, home in charges if home and queue in home.path
+    )
 
 
 def _nominated(members: Sequence[Charge]) -> Amounts:
