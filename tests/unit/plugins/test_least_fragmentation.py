@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from pyscheduler.config import ConfigError
+from pyscheduler.loader import with_built_ins
+from pyscheduler.offline.explain import explain_pod
+from pyscheduler.offline.world.shipped import like_the_shipped_profile
 from pyscheduler.plugins import LeastFragmentation
 from pyscheduler.plugins.fragmentation import mix
 from pyscheduler.plugins.fragmentation.gpus import DEVICES
@@ -177,6 +180,13 @@ def test_in_the_shipped_profile_a_guest_keeps_off_a_pool_that_would_pack_better(
     scheduler.add(pod("running", 7, node="pool"), pod("guest", 1, schedulerName="pyscheduler-gpu"))
     assert scores(scheduler, "guest") == {"pool": 100, "open": 1}
     assert scheduler.node_of("guest") == "open"
+
+
+def test_explain_shows_the_score():
+    setup = like_the_shipped_profile(with_built_ins(()), ["pyscheduler"], "shipped")
+    objects = [node("empty"), node("used"), pod("running", 1, node="used"), pod("p", 1)]
+    report = explain_pod(setup, objects, objects[-1], None)
+    assert {each.node: each.plugins[NAME] for each in report.scores} == {"used": 100, "empty": 1}
 
 
 # Shares.

@@ -58,13 +58,8 @@ class LeastFragmentation(Plugin, CardChooser):
         cpu, memory = pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
         costs = np.zeros(len(nodes), np.int64)
         for kind in self._gpus.kinds:
-            question = (
-                kind,
-                self._mixes.by_kind[kind].waste(),
-                asks.get(kind, _NOTHING),
-                cpu,
-                memory,
-            )
+            waste, ask = self._mixes.by_kind[kind].waste(), asks.get(kind, _NOTHING)
+            question = kind, waste, ask, cpu, memory
             if kind == DEVICES:  # they also change while their node's pods stay the same
                 costs += self._costs(*question, nodes)
             else:
