@@ -20,8 +20,8 @@ lint: $(INSTALLED)  ## ruff, mypy and the import layers
 unit: $(INSTALLED)  ## The tests that need no control plane
 	$(BIN)/pytest tests/unit $(ARGS)
 
-seeds: $(INSTALLED)  ## Gangs, quotas and queues through many more random histories than in `test`
-	HISTORY_SEEDS=$${HISTORY_SEEDS:-50} $(BIN)/pytest tests/unit/test_teams_and_jobs.py $(ARGS)
+seeds: $(INSTALLED)  ## Gangs, quotas, queues and moves through many more random histories than in `test`
+	HISTORY_SEEDS=$${HISTORY_SEEDS:-50} $(BIN)/pytest tests/unit/test_teams_and_jobs.py tests/unit/simulate/test_defragment.py $(ARGS)
 
 live: $(INSTALLED)  ## The tests against real etcd and kube-apiserver
 	$(BIN)/pytest tests/live $(ARGS)

@@ -170,6 +170,19 @@ def test_scores_that_are_kept_equal_those_of_a_fresh_start(start):
     assert scores(start(*nodes, *placed, asks[6]), "p6") == scores(scheduler, "p6")
 
 
+def test_kept_scores_follow_devices_that_change_under_the_same_pods(start):
+    taught = [each for n in range(32) for each in sharer(f"other-{n}", "20Gi", **ELSEWHERE)]
+    nodes = [each for name in "abc" for each in shared(name, "40Gi", "40Gi")]
+    scheduler = start(device_class(), *nodes, *taught, *sharer("first", "20Gi"))
+    assert set(scores(scheduler, "first").values()) == {100}
+    scheduler.delete("Pod", "first")
+    scheduler.delete("ResourceClaim", "first")
+
+    other = min({"a", "b", "c"} - {scheduler.attempts("first")[-1].node})
+    scheduler.add(holding(other, 1, "20Gi"), *sharer("second", "20Gi"))
+    assert [name for name, score in scores(scheduler, "second").items() if score == 100] == [other]
+
+
 def test_in_the_shipped_profile_a_guest_keeps_off_a_pool_that_would_pack_better(
     pyscheduler_in_process,
 ):

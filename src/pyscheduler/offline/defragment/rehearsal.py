@@ -89,7 +89,7 @@ class Rehearsal(Simulation):
             )
 
     async def _try(self, job_name: str | None, most_moves: float, trial: MoveTrial) -> Proposal:
-        census, nodes = census_of(self.scheduler, only_named=True), trial.nodes
+        census, nodes = census_of(self.scheduler), trial.nodes
         before, job = census.by_resource(nodes), None
         use = GpuUse(census, before) if before else CpuUse()
         was_in_use = use.in_use(nodes)

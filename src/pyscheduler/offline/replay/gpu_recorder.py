@@ -25,7 +25,7 @@ class GpuRecorder:
         """By resource."""
         every = stage.scheduler.cache.nodes
         self._nodes = every.subset(every.named(node.name for node in nodes))  # they never change
-        self._census = census_of(stage.scheduler, only_named=True)
+        self._census = census_of(stage.scheduler)
         self._loop, self._in_trace_time = stage.loop, in_trace_time
         self._is_due = False
         self._count(self._loop.time())

@@ -168,7 +168,7 @@ class Simulation(Stage):
             [*dict.fromkeys(self._notes), *self.gang_notes(tried), *self._unfinished_notes()],
             self._skipped,
         )
-        if gpus := free_gpus(self.scheduler, only_named=True):
+        if gpus := free_gpus(self.scheduler):
             outcome.free_gpus = gpus
         if self._fair_share:
             outcome.queues = self._fair_share.report()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import Floats, Handle, Nodes
+from pyscheduler.framework import Floats, Handle, Ints, Nodes
 from pyscheduler.plugins.dynamic_resources.allocator import Allocator
 from pyscheduler.plugins.dynamic_resources.columns import UNKNOWN, Column
 from pyscheduler.plugins.dynamic_resources.devices import CounterSet, Device
@@ -47,6 +47,8 @@ class FreeDevices:
         self._inventory, self._allocator, self._extended = inventory, allocator, extended
         self._classes = handle.watch(DEVICE_CLASSES)
         self._counts = _Counts(inventory, [])
+        self._recounts = 0
+        """How often the classes have changed."""
 
     def resource_names(self) -> Mapping[str, str]:
         """By class, the extended resource that it serves, or else its implicit one."""
@@ -59,6 +61,12 @@ class FreeDevices:
         slots = self._inventory.slots(nodes)
         return {name: Cards(*each.take(slots, axis=1)) for name, each in by_slot.items()}
 
+    def versions(self, classes: Collection[str], nodes: Nodes) -> Ints:
+        """A node's changes whenever its entries in `on_nodes` may have."""
+        self._count_for(classes)
+        changed_at = self._inventory.site_changes.changed_at
+        return changed_at.take(self._inventory.slots(nodes)) + self._recounts * 2**40
+
     def between_nodes(self, classes: Collection[str], nodes: Nodes) -> dict[str, Cards]:
         """By class, the cards that are no node's own, as far as any of those nodes reach them."""
         if not (classes and self._inventory.shared_sites):
@@ -70,6 +78,10 @@ class FreeDevices:
         return {name: Cards(*each[:, slots]) for name, each in by_slot.items()}
 
     def _by_slot(self, classes: Collection[str]) -> dict[str, Floats]:
+        names = self._count_for(classes)
+        return dict(zip(names, self._counts.read(), strict=True))
+
+    def _count_for(self, classes: Collection[str]) -> list[str]:
         """A card of several classes goes to one that serves a resource, and then to the widest."""
         selections = {name: self._allocator.selection_of(name) for name in classes}
         serving = self._extended.explicit.values()
@@ -78,7 +90,8 @@ class FreeDevices:
         )
         if (in_order := [selections[name] for name in names]) != self._counts.selections:
             self._counts = _Counts(self._inventory, in_order)
-        return dict(zip(names, self._counts.read(), strict=True))
+            self._recounts += 1
+        return names
 
 
 class _Counts:
@@ -113,27 +126,20 @@ class _Counts:
         """For each, the device that stands for it, its state, and how much of it is free."""
         for device in site.devices:
             if not device.consumes and self._is_selected(device):
-                yield device, _LEFTOVER if device.in_use else _WHOLE, _left_of(device)
+                yield device, _LEFTOVER if device.in_use else _WHOLE, device.fraction_left
         for card in dict.fromkeys(each for device in site.devices for each, _ in device.consumes):
             sizes = _sizes_of_partitions(card)
             selected = list(filter(self._is_selected, sizes))
             # Partitions may span nodes. The card is counted with the smallest, which does not.
             if selected and min(selected, key=sizes.__getitem__).reach == site.reach:
                 used = [each for each in sizes if each.in_use]
-                free = sum(sizes[each] * _left_of(each) for each in used)
+                free = sum(sizes[each] * each.fraction_left for each in used)
                 if any(each.is_free and not each.in_use for each in selected):
                     free += 1 - sum(map(sizes.__getitem__, used))
                 yield max(selected, key=sizes.__getitem__), _LEFTOVER if used else _WHOLE, free
 
     def _is_selected(self, device: Device) -> bool:
         return any(each.is_selected(device) for each in self.selections)
-
-
-def _left_of(device: Device) -> float:
-    """By the capacity of which least is left."""
-    if not device.is_free:
-        return 0
-    return max(min(_fractions(device.left, device.traits.terms.whole), default=1), 0)
 
 
 def _sizes_of_partitions(card: CounterSet) -> dict[Device, float]:

@@ -12,7 +12,7 @@ from pyscheduler.framework import Floats, Mask, Node, Nodes
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.free import Cards
-from pyscheduler.plugins.fragmentation.names import gpus_among
+from pyscheduler.plugins.fragmentation.names import named_like_gpus
 
 # With less a node is full. It is what scoring assumes of a container that asks for nothing.
 _LEAST_ROOM = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
@@ -50,12 +50,8 @@ class GpusByNode(NamedTuple):
 class Census:
     """It reads the cache and the devices as they are, so it follows an open plan."""
 
-    def __init__(self, plugins: Iterable[object], *, only_named: bool = False) -> None:
-        """Devices are counted if DynamicResources is among the plugins.
-
-        With `only_named`, no other extended resource stands in where none is named like a GPU.
-        """
-        self._always_there = ("nvidia.com/gpu",) if only_named else ()
+    def __init__(self, plugins: Iterable[object]) -> None:
+        """Devices are counted if DynamicResources is among the plugins."""
         found = (each.free_devices for each in plugins if isinstance(each, DynamicResources))
         self._devices = next(found, None)
 
@@ -86,7 +82,7 @@ class Census:
         listed = {n for names in kinds for n in names or () if nodes.all.allocatable(n).any()}
         served = self._devices.resource_names() if self._devices else {}
         implicit = (CLASS_PREFIX + name for name in served)
-        gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit, *self._always_there)))
+        gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit)))
         classes = {
             n: each for n, each in served.items() if each in gpus or CLASS_PREFIX + n in gpus
         }
@@ -164,4 +160,4 @@ def _offered(node: Node) -> frozenset[str]:
 
 @lru_cache(maxsize=8)
 def _gpus_among(resources: frozenset[str]) -> frozenset[str]:
-    return frozenset(gpus_among(resources))
+    return frozenset(named_like_gpus(resources))

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import Categories, Handle, Node, Nodes, Pod
+from pyscheduler.framework import Categories, Handle, Ints, Node, Nodes, Pod
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.cards import CardsWithRoom
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.objects import MAX_DEVICES_PER_CLAIM, ExactRequest
-from pyscheduler.plugins.fragmentation.names import gpus_among
+from pyscheduler.plugins.fragmentation.names import worth_packing
 from pyscheduler.plugins.fragmentation.waste import Room
 
 DEVICES = "devices"
@@ -53,7 +53,7 @@ class Gpus:
     def _name_kinds(self, listed: set[str]) -> None:
         class_of = {CLASS_PREFIX + name: name for name in self._served}
         class_of |= {resource: name for name, resource in self._served.items()}
-        gpus = set(self._named or gpus_among([*listed, *class_of]))
+        gpus = set(self._named or worth_packing([*listed, *class_of]))
         self._classes = sorted({class_of[each] for each in gpus & class_of.keys()})
         self._class_of = {each: name for each, name in class_of.items() if name in self._classes}
         by_plugins = sorted(listed & {*gpus, *self._class_of})
@@ -72,6 +72,16 @@ class Gpus:
             is_ours = nodes.allocatable(resource) == 0  # else a device plugin serves the same cards
             total, whole, leftover = total * is_ours, whole * is_ours, leftover * is_ours
         return Room.on(nodes, total, whole, whole + leftover)
+
+    def state_of_devices(self) -> list[Ints]:
+        """Columns, of which one changes whenever a node's `room` of devices may have."""
+        nodes, listed = self._handle.nodes, sorted(self._class_of.keys() & self.kinds)
+        assert self._dra is not None
+        return [
+            self._dra.free_devices.versions(self._classes, nodes),
+            *map(nodes.requested, ("cpu", "memory")),
+            *map(nodes.allocatable, ("cpu", "memory", *listed)),
+        ]
 
     def asks(self, pod: Pod, *, allocated_too: bool = False) -> dict[str, Ask]:
         """By kind. An extended resource is under both, if devices serve it on some nodes."""

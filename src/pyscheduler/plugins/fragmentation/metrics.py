@@ -50,7 +50,7 @@ class FragmentationMetrics:
                 await asyncio.sleep(_PERIOD)
 
     def _count(self) -> None:
-        census = Census(self._handle.plugins_at("filter"), only_named=True)
+        census = Census(self._handle.plugins_at("filter"))
         self._gpus = dict(islice(census.by_resource(self._handle.nodes).items(), _MAX_RESOURCES))
 
     def _by_resource(self, field: str) -> dict[tuple[str, ...], float]:

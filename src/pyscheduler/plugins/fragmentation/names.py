@@ -1,7 +1,7 @@
 """Which of a cluster's resources are GPUs. Kubernetes does not say, so their names must."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 
@@ -9,13 +9,14 @@ _ACCELERATORS = {"gpu", "gpus", "vgpu", "mig", "tpu", "npu", "neuron", "gaudi", 
 _PARTS_OF_ONE = {"mem", "memory", "core", "cores"}
 
 
-def gpus_among(resources: Iterable[str]) -> list[str]:
-    """Those named like an accelerator, or if there are none, all extended resources.
+def named_like_gpus(resources: Iterable[str]) -> list[str]:
+    """A DeviceClass is given as `CLASS_PREFIX` and its name."""
+    return sorted(name for name in set(resources) if _is_extended(name) and _is_accelerator(name))
 
-    A DeviceClass is given as `CLASS_PREFIX` and its name.
-    """
-    extended = sorted(name for name in set(resources) if _is_extended(name))
-    return [name for name in extended if _is_accelerator(name)] or extended
+
+def worth_packing(resources: Collection[str]) -> list[str]:
+    """The GPUs, or if there are none, all extended resources."""
+    return named_like_gpus(resources) or sorted(filter(_is_extended, set(resources)))
 
 
 def _is_extended(name: str) -> bool:

@@ -19,6 +19,7 @@ from pyscheduler.framework import (
 )
 from pyscheduler.plugins.dynamic_resources.cards import CardChooser, CardsWithRoom
 from pyscheduler.plugins.fragmentation.gpus import DEVICES, Ask, Gpus
+from pyscheduler.plugins.fragmentation.kept_costs import KeptCosts
 from pyscheduler.plugins.fragmentation.metrics import FragmentationMetrics
 from pyscheduler.plugins.fragmentation.mix import Mixes
 from pyscheduler.plugins.fragmentation.waste import Room, Waste
@@ -47,6 +48,7 @@ class LeastFragmentation(Plugin, CardChooser):
     def __init__(self) -> None:
         self._gpus = Gpus(self.handle, self.args.resources)
         self._mixes = Mixes(self.handle, self._gpus)
+        self._kept = KeptCosts()
         FragmentationMetrics(self.handle)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
@@ -60,10 +62,12 @@ class LeastFragmentation(Plugin, CardChooser):
         for kind in self._gpus.kinds:
             waste, ask = self._mixes.by_kind[kind].waste(), asks.get(kind, _NOTHING)
             question = kind, waste, ask, cpu, memory
-            if kind == DEVICES:  # they also change while their node's pods stay the same
-                costs += self._costs(*question, nodes)
+            compute = partial(self._costs, *question)
+            if kind == DEVICES:
+                self._kept.follow(self._gpus.state_of_devices())
+                costs += self._kept.get(question, compute, nodes)
             else:
-                costs += nodes.usage_memo(question, partial(self._costs, *question))
+                costs += nodes.usage_memo(question, compute)
         return _scores(costs)
 
     def card_costs(self, pod: Pod, node: NodeInfo) -> Mapping[int, float]:
