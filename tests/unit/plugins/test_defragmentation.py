@@ -421,7 +421,9 @@ def test_a_plan_is_within_its_budgets_or_is_not_made(scheduler, allowed, moved):
         ({"backoffLimit": 99, "status": {"failed": 2}}, 2),
         ({"backoffLimit": 99, "status": {"failed": 3}}, 0),  # it would back off for 160 s
         ({"completions": None, "status": {"succeeded": 1}}, 0),
+        ({"backoffLimit": 99, "status": {"failed": 3, "succeeded": 5}}, 2),
         (policy(fail_on("In", 42)), 2),
+        (policy(fail_on("In", 1) | {"action": "Count"}, fail_on("NotIn", 1)), 0),
         (policy(fail_on("NotIn", 0, 42), on_disruption("Ignore")), 0),
         (policy(on_disruption("Ignore"), fail_on("In", 143)), 2),
         ({"backoffLimitPerIndex": 0}, 0),
@@ -580,10 +582,15 @@ def test_a_pod_stays_in_its_queues_pool(start):
     assert carry_out(scheduler) == {"web-0": "node-1"}
 
 
-def test_a_replacement_does_not_wait_behind_the_jobs_of_a_strict_queue(start):
+def test_in_a_strict_queue_no_pod_is_moved_to_the_end_of_a_line(start):
     scheduler = start("FairShare")
     scheduler.add(queue("a", dequeue="Strict"), in_queue("a", gpu_pod("huge", 9)))
     scheduler.add(*one_way_out(in_queue("a", replica("web-0", "node-0"))), whole())
+    assert not evicted(scheduler)
+
+    scheduler.delete("Pod", "huge")
+    scheduler.advance(62)
+    scheduler.add(in_queue("a", gpu_pod("later", 9)))
     assert carry_out(scheduler) == {"web-0": "node-1"}
 
 

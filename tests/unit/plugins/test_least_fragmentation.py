@@ -13,6 +13,7 @@ from pyscheduler.offline.world.shipped import like_the_shipped_profile
 from pyscheduler.plugins import LeastFragmentation
 from pyscheduler.plugins.fragmentation import mix
 from pyscheduler.plugins.fragmentation.gpus import DEVICES
+from pyscheduler.plugins.fragmentation.names import named_like_gpus
 from pyscheduler.plugins.fragmentation.waste import _final_leftovers
 from pyscheduler.testing import make_node, make_pod
 from tests.support.device_features import CLAIM, card, offering, share
@@ -108,6 +109,43 @@ def test_devices_are_packed_however_they_are_asked_for(start, by_claim):
     assert sorted(Counter(scheduler.node_of(f"p{n}") for n in range(8)).values()) == [4, 4]
 
 
+@pytest.mark.parametrize(("size", "cpu"), [(2, 1), (3, 1), (5, 1), (6, 1), (4, 33)])
+def test_notebooks_fill_nodes_whatever_size_the_other_pods_have(start, size, cpu):
+    others = [pod(f"other-{n}", size, cpu, **ELSEWHERE) for n in range(8)]
+    scheduler = start(*(node(f"n{n}") for n in range(8)), *others)
+    scheduler.add(*(pod(f"p{n}", 1) for n in range(16)))
+    assert len({scheduler.node_of(f"p{n}") for n in range(16)}) == 2
+
+
+@pytest.mark.parametrize("size", [2, 4, 16])
+def test_shares_fill_cards_whatever_size_the_other_pods_have(start, size):
+    others = [each for n in range(4) for each in sharer(f"other-{n}", ask(size), **ELSEWHERE)]
+    nodes = [each for name in "ab" for each in shared(name, *["40Gi"] * 4)]
+    scheduler = start(device_class(), *nodes, *others)
+    scheduler.add(*(each for n in range(8) for each in sharer(f"p{n}", "10Gi")))
+    assert len({card for n in range(8) for card in given(scheduler.get(CLAIM, f"p{n}"))}) == 2
+    assert len(learnt(scheduler, DEVICES)) == 8 + 4 * (size <= 4)
+
+
+def test_pods_of_other_extended_resources_do_not_crowd_out_the_mix(start, monkeypatch):
+    monkeypatch.setattr(mix, "_REMEMBERED_PODS", 4)
+    others = [pod(f"eni-{n}", 1, resource="example.com/eni", **ELSEWHERE) for n in range(8)]
+    scheduler = start(node("a"), node("b"), pod("gpu", 2, **ELSEWHERE), *others, pod("p", 0))
+    assert [each.cards for each in learnt(scheduler)] == [2]
+
+
+def test_a_resource_that_is_counted_in_bytes_is_packed_too(start):
+    nodes = [node(name, 2**40, resource="example.com/epc") for name in "ab"]
+    pods = [pod(name, 2**35, resource="example.com/epc") for name in "pq"]
+    scheduler = start(*nodes, *pods)
+    assert scheduler.node_of("p") == scheduler.node_of("q")
+
+
+def test_parts_of_a_card_are_no_gpus():
+    names = [f"gpu.intel.com/{n}" for n in ("i915", "i915_monitoring", "millicores", "tiles")]
+    assert named_like_gpus([*names, "nvidia.com/gpumem", "cpu"]) == names[:1]
+
+
 def test_cards_that_a_device_plugin_serves_too_count_once(start):
     scheduler = start(device_class(extendedResourceName=GPU), node("empty", 0), gpus("empty", 8))
     scheduler.add(node("both"), gpus("both", 8), pod("running", 1, node="both"), pod("p", 1))
@@ -191,7 +229,7 @@ def test_in_the_shipped_profile_a_guest_keeps_off_a_pool_that_would_pack_better(
     pool["metadata"]["labels"]["pool"] = "owned"
     scheduler.add(pool, node("open"), queue("owner", nodeSelector={"pool": "owned"}))
     scheduler.add(pod("running", 7, node="pool"), pod("guest", 1, schedulerName="pyscheduler-gpu"))
-    assert scores(scheduler, "guest") == {"pool": 100, "open": 1}
+    assert scores(scheduler, "guest") == {"pool": 100, "open": 0}
     assert scheduler.node_of("guest") == "open"
 
 

@@ -19,10 +19,6 @@ class _ExitCodes(Fields):
     operator: str = "In"
     values: frozenset[int] = frozenset()
 
-    @property
-    def may_match_an_eviction(self) -> bool:
-        return any((code in self.values) == (self.operator == "In") for code in _EXITS_WHEN_EVICTED)
-
 
 class _Rule(Fields):
     action: str = ""
@@ -33,14 +29,11 @@ class _Rule(Fields):
 class _FailurePolicy(Fields):
     rules: tuple[_Rule, ...] = ()
 
-    @property
-    def action_on_eviction(self) -> str:
-        """The first rule that matches decides. An exit code is not known, so the worst holds."""
+    def action_on_eviction(self, exit_code: int) -> str:
         for rule in self.rules:
-            if _Pattern(type="DisruptionTarget") in (rule.on_pod_conditions or ()):
-                return rule.action
-            codes = rule.on_exit_codes
-            if codes and codes.may_match_an_eviction and rule.action != "Ignore":
+            codes, patterns = rule.on_exit_codes, rule.on_pod_conditions or ()
+            has_code = codes and (exit_code in codes.values) == (codes.operator == "In")
+            if has_code or _Pattern(type="DisruptionTarget") in patterns:
                 return rule.action
         return "Count"
 
@@ -72,10 +65,13 @@ class Job(ApiObject):
         if spec.completions is None and status.succeeded:
             return "its Job is a work queue that makes no more pods"
         failures = status.failed + len(status.uncounted_terminated_pods.failed) + evictions
-        action = spec.pod_failure_policy.action_on_eviction
-        if action != "Ignore" and (action != "Count" or self._is_past_a_limit(pod, failures)):
+        actions = set(map(spec.pod_failure_policy.action_on_eviction, _EXITS_WHEN_EVICTED))
+        is_fatal = actions - {"Ignore", "Count"}
+        if is_fatal or ("Count" in actions and self._is_past_a_limit(pod, failures)):
             return "one more failure could fail its Job"
-        in_a_row = failures if spec.backoff_limit_per_index is None else _failures_of_index(pod) + 1
+        in_a_row: float = evictions if status.succeeded else failures  # a success starts it anew
+        if spec.backoff_limit_per_index is not None:
+            in_a_row = _failures_of_index(pod) + 1
         if min(_FIRST_BACKOFF * 2 ** min(in_a_row - 1, 16), _LONGEST_BACKOFF) >= hold_for:
             return "its Job would back off for longer than the destination is held"
         return None

@@ -54,6 +54,10 @@ class Overtaking:
         """The replacement of a moved pod only takes that one's place."""
         return self._handle.is_replacement(job.first.pod)
 
+    def would_block_a_newcomer(self, queue: Queue, but_for: Job | None) -> bool:
+        is_strict = queue.spec.dequeue is Dequeue.STRICT
+        return is_strict and any(job is not but_for and self._needs_room(job) for job in queue.line)
+
     def unblocked(self, queue: Queue) -> Iterator[Job]:
         """In a strict queue, those that may be tried."""
         for job in queue.line:

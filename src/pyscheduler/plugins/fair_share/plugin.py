@@ -257,6 +257,10 @@ class FairShare(DefaultPreemption):
         started = (charge and charge.started) or (stated or now).timestamp()
         if queue.min_runtime and now.timestamp() < started + queue.min_runtime:
             return "it has not run for its queue's minRuntime"
+        # A replacement passes the line only for as long as this leader knows of its move.
+        asker = self._accounts.charge_of(workload.pod) if workload else None
+        if charge and self._overtaking.would_block_a_newcomer(queue, asker.job if asker else None):
+            return "its replacement could wait behind other jobs in a Strict queue"
         return None
 
     def _search(self, workload: Workload) -> Reclaim:

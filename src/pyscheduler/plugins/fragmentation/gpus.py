@@ -11,7 +11,7 @@ from pyscheduler.framework import Categories, Handle, Ints, Node, Nodes, Pod
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.cards import CardsWithRoom
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
-from pyscheduler.plugins.dynamic_resources.objects import MAX_DEVICES_PER_CLAIM, ExactRequest
+from pyscheduler.plugins.dynamic_resources.objects import ExactRequest
 from pyscheduler.plugins.fragmentation.names import worth_packing
 from pyscheduler.plugins.fragmentation.waste import Room
 
@@ -100,9 +100,7 @@ class Gpus:
         return asks
 
     def most_on_a_node(self, kind: str) -> int:
-        if kind == DEVICES:
-            return MAX_DEVICES_PER_CLAIM
-        return int(self._handle.nodes.allocatable(kind).max())
+        return int(self.room(kind, self._handle.nodes).total.max(initial=0))
 
     def least_share(self, ask: Ask) -> float:
         return self._dra.shared_cards.least_share(ask.request) if self._dra and ask.request else 1

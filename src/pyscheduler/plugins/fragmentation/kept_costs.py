@@ -18,7 +18,7 @@ class KeptCosts:
         """By question, each node's cost and the version that it is of."""
 
     def follow(self, columns: Sequence[Ints]) -> None:
-        """Those have an entry for each node of the cluster, and are all that its cost depends on."""
+        """Each has an entry for every node. Together they are all that its cost depends on."""
         inputs = np.array(columns)
         self._version += 1
         if inputs.shape == self._inputs.shape:

@@ -1,6 +1,8 @@
 """Learns what GPU pods ask for from the watch, where no retry, plan or what-if appears."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from pyscheduler.framework import PODS, Handle, Pod
@@ -42,19 +44,25 @@ class Mixes:
     def catch_up(self) -> None:
         if not self._unread:
             return
-        latest = list(islice(reversed(self._unread.values()), _REMEMBERED_PODS))
+        latest = list(islice(self._newest_shapes(), _REMEMBERED_PODS))
         self._unread.clear()
-        nodes = self._handle.nodes
+        for kind, shape in reversed(latest):
+            self.by_kind[kind].add(shape)
+
+    def _newest_shapes(self) -> Iterator[tuple[str, Shape]]:
+        """Not of pods that will never run, which could outweigh all the others."""
+        gpus, nodes = self._gpus, self._handle.nodes
         most_cpu, most_memory = (nodes.allocatable(r).max(initial=0) for r in ("cpu", "memory"))
-        for pod in reversed(latest):
+        most_cards = cache(gpus.most_on_a_node)
+        for pod in reversed(self._unread.values()):
             cpu, memory = pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
             if cpu > most_cpu or memory > most_memory:
-                continue  # it will never run, and could outweigh all the others
-            for kind, ask in self._gpus.asks(pod, allocated_too=True).items():
-                if ask.cards <= self._gpus.most_on_a_node(kind):
-                    gpus = ask.cards * self._gpus.least_share(ask)
+                continue
+            for kind, ask in gpus.asks(pod, allocated_too=True).items():
+                if ask.cards == 1 or ask.cards <= most_cards(kind):
                     capacity = ask.request.capacity if ask.request else None
-                    self.by_kind[kind].add(Shape(ask.cards, capacity, gpus, cpu, memory))
+                    size = ask.cards * gpus.least_share(ask)
+                    yield kind, Shape(ask.cards, capacity, size, cpu, memory)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is None:

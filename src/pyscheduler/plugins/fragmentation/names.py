@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 
 _ACCELERATORS = {"gpu", "gpus", "vgpu", "mig", "tpu", "npu", "neuron", "gaudi", "accelerator"}
-_PARTS_OF_ONE = {"mem", "memory", "core", "cores"}
+_PARTS_OF_ONE = {"mem", "memory", "core", "cores", "millicores", "tiles", "monitoring"}
 
 
 def named_like_gpus(resources: Iterable[str]) -> list[str]:

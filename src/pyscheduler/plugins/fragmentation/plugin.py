@@ -27,6 +27,7 @@ from pyscheduler.plugins.fragmentation.waste import Room, Waste
 _NOTHING = Ask(0)
 _GPU = 10**9
 """Costs are compared as integers, so that equal ones tie."""
+_MOST_GPUS = 10**6  # which keeps those from overflowing, where a resource is counted in bytes
 # A node that wastes this much more than the best has half its score. Good nodes differ by
 # thousandths of a GPU and bad ones by whole GPUs, so a straight line would round the good together.
 _HALF_SCORE = _GPU / 200
@@ -99,7 +100,8 @@ class LeastFragmentation(Plugin, CardChooser):
         if (gets_whole_cards := np.isinf(after)).any():
             taken = waste.on_nodes(room.less(whole=ask.cards, gpus=ask.cards))
             after = np.where(gets_whole_cards, taken, after)
-        costs: Ints = np.rint((after - waste.on_nodes(before)) * _GPU).astype(np.int64)
+        added = (after - waste.on_nodes(before)).clip(-_MOST_GPUS, _MOST_GPUS)
+        costs: Ints = np.rint(added * _GPU).astype(np.int64)
         return costs
 
 

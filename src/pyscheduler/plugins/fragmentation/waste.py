@@ -82,15 +82,20 @@ class Waste:
     def on_nodes(self, room: Room) -> Floats:
         """GPUs without the CPU or memory to go with them, and cards too few for a large pod."""
         in_proportion = room.total * room.feeds(room.all_cpu, room.all_memory)
-        on_a_used_node = room.free * (room.whole < room.total)
+        is_used = room.whole < room.total
+        on_a_used_node = room.free * is_used
         on_used_cards = room.free - room.whole
         unfed = np.maximum(room.free - in_proportion, 0)
         waste: Floats = _UNSEEN * (on_a_used_node + on_used_cards + unfed)
         if self._per_gpu:
             waste += np.maximum(room.free - room.feeds(*self._per_gpu), 0)
-        for cards, frequency, needs in self._large:
-            copies = np.floor(np.minimum(room.whole / cards, room.feeds(*needs)))
-            waste += frequency * (room.whole - copies * cards)
+        for cards, frequency, (cpu, memory) in self._large:
+            copies = np.floor(np.minimum(room.whole / cards, room.feeds(cpu, memory)))
+            if_empty = np.minimum(room.all_cpu / cpu, room.all_memory / memory)
+            if_empty = np.floor(np.minimum(room.total / cards, if_empty))
+            # Or what they leave of each whole node would invite a small pod, and none stay whole.
+            is_opened = is_used & (if_empty > 0) & (if_empty * cards < room.total)
+            waste += frequency * (room.free - copies * cards + cards * is_opened)
         return waste
 
     def on_cards(self, terms: Terms, left: Floats) -> Floats:
