@@ -554,6 +554,14 @@ def test_a_pod_that_uses_only_cpu_is_moved_if_that_is_what_strands_the_gpus(sche
     assert carry_out(scheduler) == {"hog": "plain"}
 
 
+def test_such_a_pod_goes_where_the_profile_would_put_it_and_strands_no_other_gpus(start):
+    scheduler = start("LeastFragmentation")
+    hog = owned(make_pod("hog", cpu=60, node="node-0"))
+    others = *gpu_nodes(1, 4, "small", cpu=61), make_node("plain", cpu=96)
+    scheduler.add(*gpu_nodes(1), *others, hog, whole(cpu=32))
+    assert carry_out(scheduler) == {"hog": "plain"}
+
+
 def test_a_destination_passes_every_filter(scheduler):
     scheduler.add(*gpu_nodes(2), *scattered(2, **apart_by("kubernetes.io/hostname")))
     scheduler.add(*gpu_nodes(1, 1, "tainted", taints=["k=v:NoSchedule"]), *gpu_nodes(1, 4, "open"))

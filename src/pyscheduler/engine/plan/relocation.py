@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.framework import MOVED_FROM, CycleState, Mask, Nodes, Pod
@@ -30,16 +28,12 @@ async def relocate(plan: Plan, pod: Pod, is_open: Mask, choose: Choose) -> str:
 
 
 def tightest(pod: Pod, nodes: Nodes) -> Nodes:
-    """Whatever the profile prefers, a move is to leave the large holes for large pods."""
-    devices = [name for name, amount in pod.requests.items() if amount and "/" in name]
-    for name in devices:
+    """By extended resources. Whatever the profile prefers, a move is to leave large holes whole."""
+    for name in (name for name, amount in pod.requests.items() if amount and "/" in name):
         free = nodes.allocatable(name) - nodes.requested(name)
         if (is_listed := nodes.allocatable(name) > 0).any():
             nodes = nodes.subset(is_listed & (free == free[is_listed].min()))
-    if devices or pod.spec.resource_claims:
-        return nodes
-    free = nodes.allocatable("cpu") - nodes.requested("cpu")
-    return nodes.subset(np.flatnonzero(free == free.min()))
+    return nodes
 
 
 def largest_first(pods: Iterable[Pod]) -> list[Pod]:
