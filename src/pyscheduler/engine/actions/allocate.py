@@ -9,7 +9,7 @@ from pyscheduler.engine.actions.defragment import Defragment
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
 from pyscheduler.engine.actions.gang_attempt import GangAttempt
 from pyscheduler.engine.actions.hold import KEPT, hold_for_pod
-from pyscheduler.engine.actions.limits import lacks_min_resources, over_a_limit
+from pyscheduler.engine.actions.limits import may_not_start, over_a_limit
 from pyscheduler.engine.actions.post_filter import run_post_filters
 from pyscheduler.engine.actions.setback import Setback
 from pyscheduler.engine.errors import PluginError
@@ -67,8 +67,7 @@ class Allocation:
             try:
                 attempt.counts = await Counts.of(plan, attempt.wanted)
                 setback = (
-                    over_a_limit(plan.profile, workload)
-                    or lacks_min_resources(plan.profile, self.min_resources, workload)
+                    may_not_start(plan.profile, self.min_resources, workload)
                     or await _fill_a_placement(plan, attempt)
                     or await self._permit_together(plan, attempt.gang)
                 )

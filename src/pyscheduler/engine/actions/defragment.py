@@ -10,7 +10,7 @@ from itertools import islice
 
 from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.actions.gang_attempt import GangAttempt, Preempted
-from pyscheduler.engine.actions.limits import lacks_min_resources, over_a_limit
+from pyscheduler.engine.actions.limits import may_not_start
 from pyscheduler.engine.actions.move_estimate import Needs, adds_up, total_needs
 from pyscheduler.engine.actions.move_search import MoveSearch
 from pyscheduler.engine.actions.setback import Setback
@@ -72,9 +72,7 @@ class Defragment:
         if profile.move_policy is None or setback.is_transient:
             return None
         # Moves free no quota, though a plan that has removed their pods would seem to.
-        if over_a_limit(profile, workload) or lacks_min_resources(
-            profile, self.min_resources, workload
-        ):
+        if may_not_start(profile, self.min_resources, workload):
             return None
         return await self._act(attempt.entry, attempt.wanted, attempt.wait.time_limit)
 

@@ -13,7 +13,7 @@ from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.candidates import cost_of_all, with_their_gangs
 from pyscheduler.engine.plan.plan import Plan
 from pyscheduler.engine.plan.victims import Victims
-from pyscheduler.framework import CycleState, Pod, Pods, Verdicts
+from pyscheduler.framework import CycleState, Nodes, Pod, Pods, Verdicts
 
 _MAX_COMPARED = 4
 
@@ -41,12 +41,17 @@ async def evict_for_devices(
     return await node.place_instead_of(chosen)
 
 
-async def _least_first(plan: Plan, victims: Victims, pod: Pod, verdicts: Verdicts) -> Pods:
-    """The evictable pods of the nodes that would have the devices if they all went."""
+def clearable(plan: Plan, verdicts: Verdicts) -> Nodes:
+    """The nodes where the end of some pods might help, counting those that lack devices."""
     hopeful, suppliers = verdicts.resolvable.copy(), {h.plugin for h in plan.profile.assume_ended}
     for plugin, positions, _ in verdicts.blamed:
         hopeful[positions] |= plugin in suppliers
-    evictable, start = victims.evictable(verdicts.nodes.subset(hopeful)), plan.checkpoint()
+    return verdicts.nodes.subset(hopeful)
+
+
+async def _least_first(plan: Plan, victims: Victims, pod: Pod, verdicts: Verdicts) -> Pods:
+    """The evictable pods of the nodes that would have the devices if they all went."""
+    evictable, start = victims.evictable(clearable(plan, verdicts)), plan.checkpoint()
     is_useful = np.zeros(len(evictable), bool)
     if len(evictable) and plan.assume_ended([pod], evictable):
         at_best = await plan.filter(pod, CycleState())

@@ -10,6 +10,7 @@ import msgspec
 from pyscheduler.engine.actions.setback import Obstacle, Setback
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan, Refusal
+from pyscheduler.engine.plan.sizes import size_of
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.members import Quorum
 from pyscheduler.framework import Code, Gang, Nodes, Placement, Pod, Workload
@@ -44,7 +45,7 @@ class PodsToPlace:
         cls, gang: Gang, pods: Collection[Pod], quorum: Quorum, profile: Profile
     ) -> "PodsToPlace":
         """Its workload asks for the least with which it can start."""
-        pods = sorted(pods, key=_size, reverse=True)
+        pods = sorted(pods, key=lambda pod: (pod.priority, size_of(pod)), reverse=True)
         missing, requests, least = quorum.copy(), Counter[str](), list[Pod]()
         for pod in reversed(pods):
             if missing.wants(pod):
@@ -193,8 +194,3 @@ def shape_of(pod: Pod, profile: Profile) -> Hashable:
 def _rough_shape(pod: Pod) -> Hashable:
     spec = pod.spec
     return msgspec.json.encode((pod.requests, spec.node_selector, spec.affinity, spec.tolerations))
-
-
-def _size(pod: Pod) -> tuple[int, ...]:
-    devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
-    return pod.priority, devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)

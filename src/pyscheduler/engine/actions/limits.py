@@ -34,6 +34,11 @@ def lacks_min_resources(profile: Profile, kept: MinResources, workload: Workload
     return over_a_limit(profile, replace(workload, requests=requests))
 
 
+def may_not_start(profile: Profile, kept: MinResources, workload: Workload) -> Setback | None:
+    """Whichever nodes it got."""
+    return over_a_limit(profile, workload) or lacks_min_resources(profile, kept, workload)
+
+
 def beyond_reach(profile: Profile, victims: Victims) -> Setback | None:
     """Whether it would pass a limit even if everyone went who may."""
     if found := _first_excess(profile, victims.workload):

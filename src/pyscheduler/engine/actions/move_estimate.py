@@ -7,6 +7,7 @@ import numpy as np
 from pyscheduler.engine.actions.fill import PodsToPlace
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.framework import Floats, Ints, Nodes, Pod, Pods
+from pyscheduler.framework.supply import Supplies
 
 Needs = tuple[tuple[str, int], ...]
 
@@ -14,7 +15,8 @@ Needs = tuple[tuple[str, int], ...]
 def needs_of(pod: Pod, profile: Profile) -> dict[str, int]:
     """What it must find free on a node, without what plugins may supply in other ways."""
     counted = (each for hook in profile.counted_requests for each in hook.ask(pod).items())
-    return {name: n for name, n in counted if name not in profile.supplied_resources}
+    supplied = profile.supplied_resources
+    return {name: amount for name, amount in counted if name not in supplied}
 
 
 def total_needs(job: PodsToPlace) -> Needs:
@@ -32,8 +34,8 @@ def adds_up(needs: Needs, nodes: Nodes) -> bool:
     )
 
 
-def uses_devices(pod: Pod, profile: Profile) -> bool:
-    return bool(pod.spec.resource_claims or pod.requests.keys() & profile.supplied_resources)
+def uses_devices(pod: Pod, supplied: Supplies) -> bool:
+    return bool(pod.spec.resource_claims or pod.requests.keys() & supplied)
 
 
 def least_moves(pod: Pod, profile: Profile, nodes: Nodes, candidates: Pods) -> Floats:
@@ -45,8 +47,9 @@ def least_moves(pod: Pod, profile: Profile, nodes: Nodes, candidates: Pods) -> F
         if lack.any():
             moves = np.maximum(moves, _count_to_cover(lack, candidates.requests(name), node_of))
             shortage += lack / amount
-    if uses_devices(pod, profile):  # sums know nothing of them, so assume that all must go
-        is_user = np.array([uses_devices(each, profile) for each in candidates], bool)
+    supplied = profile.supplied_resources
+    if uses_devices(pod, supplied):  # sums know nothing of them, so assume that all must go
+        is_user = np.array([uses_devices(each, supplied) for each in candidates], bool)
         moves = np.maximum(moves, np.bincount(node_of[is_user], minlength=len(nodes)))
     return moves + shortage / (shortage + 1)
 

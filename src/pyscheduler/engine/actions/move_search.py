@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from pyscheduler.engine.actions.counts import Counts
+from pyscheduler.engine.actions.devices import clearable
 from pyscheduler.engine.actions.fewest import fewest
 from pyscheduler.engine.actions.fill import PodsToPlace, fill, shape_of
 from pyscheduler.engine.actions.move_estimate import least_moves, needs_of, uses_devices
@@ -20,13 +21,8 @@ from pyscheduler.engine.actions.placements import Placements
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.movable import Movable
 from pyscheduler.engine.plan.plan import Plan, Refusal
-from pyscheduler.engine.plan.relocation import (
-    NOWHERE,
-    destinations,
-    largest_first,
-    relocate,
-    tightest,
-)
+from pyscheduler.engine.plan.relocation import NOWHERE, destinations, relocate, tightest
+from pyscheduler.engine.plan.sizes import largest_first
 from pyscheduler.engine.state.moves import Move
 from pyscheduler.framework import (
     NO_PREEMPTION,
@@ -120,12 +116,9 @@ class MoveSearch:
         verdicts, profile = refusal.verdicts, self.plan.profile
         if NO_PREEMPTION in refusal.state or verdicts.pre_filter_status:
             return None
-        hopeful, suppliers = verdicts.resolvable.copy(), {h.plugin for h in profile.assume_ended}
-        for plugin, positions, _ in verdicts.blamed:
-            hopeful[positions] |= plugin in suppliers
         needs = needs_of(pod, profile)
         passed_over = self._passed_over.setdefault(tuple(needs.items()), set())
-        for node in self._cheapest_first(pod, verdicts.nodes.subset(hopeful)):
+        for node in self._cheapest_first(pod, clearable(self.plan, verdicts)):
             if self._futile >= _MAX_FUTILE_NODES * self.patience:
                 break
             if node not in passed_over and (placed := await self._clear(pod, needs, node)):
@@ -135,7 +128,7 @@ class MoveSearch:
 
     def _cheapest_first(self, pod: Pod, nodes: Nodes) -> Nodes:
         moves, left = self._estimate(pod, nodes), self.most - len(self._moving)
-        is_exact = not uses_devices(pod, self.plan.profile)
+        is_exact = not uses_devices(pod, self.plan.profile.supplied_resources)
         (possible,) = (moves < (left + 1 if is_exact else math.inf)).nonzero()
         return nodes.subset(possible[moves[possible].argsort(kind="stable")])
 
@@ -183,13 +176,14 @@ class MoveSearch:
     def _most_helpful_first(self, pod: Pod, node: NodeInfo, lack: Counter[str]) -> list[Pod]:
         """Those of the node's pods that may be moved together. None, if they cannot be enough."""
         profile = self.plan.profile
-        wants_devices = uses_devices(pod, profile)
+        supplied = profile.supplied_resources
+        wants_devices = uses_devices(pod, supplied)
 
         def use_of(other: Pod) -> float:
             parts = (
                 min(other.requests.get(name, name == "pods") / n, 1) for name, n in lack.items()
             )
-            return sum(parts) + (wants_devices and uses_devices(other, profile))
+            return sum(parts) + (wants_devices and uses_devices(other, supplied))
 
         uses = {p: use_of(p) for p in node.pods if profile.room.holding(p.uid) is Holding.PLACED}
         helpful = largest_first(each for each in uses if uses[each])

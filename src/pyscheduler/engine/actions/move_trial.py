@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pyscheduler.engine.actions.fill import PodsToPlace, fill
-from pyscheduler.engine.actions.limits import lacks_min_resources, over_a_limit
+from pyscheduler.engine.actions.limits import may_not_start
 from pyscheduler.engine.actions.move_estimate import adds_up, total_needs
 from pyscheduler.engine.actions.move_search import MoveSearch
 from pyscheduler.engine.plan.min_resources import MinResources
 from pyscheduler.engine.plan.movable import Movable
 from pyscheduler.engine.plan.plan import Plan
-from pyscheduler.engine.plan.relocation import NOWHERE, Choose, largest_first, relocate
+from pyscheduler.engine.plan.relocation import NOWHERE, Choose, relocate
+from pyscheduler.engine.plan.sizes import largest_first
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.gangs import Gangs
 from pyscheduler.engine.state.members import Quorum
@@ -64,9 +65,7 @@ class MoveTrial:
             return gate.message
         if len(job.pods) < job.quorum.missing:
             return f"only {len(job.pods)} of the {job.quorum.missing} pods that it needs exist"
-        if limit := over_a_limit(profile, workload) or lacks_min_resources(
-            profile, self._min_resources, workload
-        ):
+        if limit := may_not_start(profile, self._min_resources, workload):
             return limit.message
         search = MoveSearch(plan, job, self._movable, most, _PATIENCE)
         if not adds_up(total_needs(job), self.nodes) or (moves := await search.run()) is None:
@@ -103,17 +102,24 @@ class MoveTrial:
             plan.remove(stand_in)
         plan.wants_devices = [pod.stand_in() for pod in new]
         plan.evict(new)
-        moves = {}
-        is_going_well = is_worth_it(len(moved))
-        for pod in largest_first([*new, *(self._moves[each.uid].pod for each in rerouted)]):
-            if is_going_well and (node_name := await relocate(plan, pod, is_open, choose)):
-                moves[pod.stand_in().uid] = Move(pod, node_name)
-                continue
-            if is_going_well and pod in new:
-                self.stuck[pod] = NOWHERE
+        originals = [*new, *(self._moves[each.uid].pod for each in rerouted)]
+        moves = await self._relocate(originals, is_open, choose) if is_worth_it(len(moved)) else {}
+        if not moves:
             await plan.roll_back(start)
             return False
         for stand_in in rerouted:
             del self._moves[stand_in.uid]
         self._moves |= moves
         return True
+
+    async def _relocate(self, pods: list[Pod], is_open: Mask, choose: Choose) -> dict[str, Move]:
+        """By the UID of each stand-in. It is empty unless they all have found a node."""
+        moves = {}
+        for pod in largest_first(pods):
+            uid = pod.stand_in().uid
+            if not (node_name := await relocate(self._plan, pod, is_open, choose)):
+                if uid not in self._moves:  # else it keeps the destination that it had
+                    self.stuck[pod] = NOWHERE
+                return {}
+            moves[uid] = Move(pod, node_name)
+        return moves

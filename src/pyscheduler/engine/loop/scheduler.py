@@ -234,11 +234,12 @@ class Scheduler:
         async def question() -> T:
             profile = self._profile_for(next(iter(job), None))
             assert profile.move_policy is not None
-            new_movable = partial(self._movable, policy=profile.move_policy, schedulers=None)
             wanted = waiting_job(job, profile, self._gangs) if job else None
             own = wanted.promised if wanted else ()
             with self._defragment.planner.open(profile, rehearsal=True, withdraw=own) as plan:
-                movable = new_movable(wanted.workload if wanted else None)
+                movable = self._movable(
+                    wanted.workload if wanted else None, profile.move_policy, None
+                )
                 return await ask(MoveTrial(plan, movable, wanted, self._min_resources))
 
         return await self._in_a_cycle(question)

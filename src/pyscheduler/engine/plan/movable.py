@@ -9,9 +9,9 @@ from pyscheduler.cache import Cache
 from pyscheduler.engine.plan.evictor import Evictor
 from pyscheduler.engine.profile.policies import Policies
 from pyscheduler.engine.state.budgets import Budgets
-from pyscheduler.engine.state.gangs import Gangs
+from pyscheduler.engine.state.gangs import Gangs, is_trivial
 from pyscheduler.engine.state.moves import Moves
-from pyscheduler.framework import Disruption, Gang, Pod, Workload
+from pyscheduler.framework import Disruption, Pod, Workload
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Movable:
             return True
         unbound = self.cache.pods(self.cache.assumed & members.placed.keys())
         without = pod, *leaving, *unbound
-        return not _needs_just_any_one(gang) and members.quorum(gang, without).missing > 0
+        return not is_trivial(gang) and members.quorum(gang, without).missing > 0
 
     def _protection(self, pod: Pod) -> str:
         """A guarantee is no bar, since a move takes nothing from a team."""
@@ -66,8 +66,3 @@ class Movable:
             if isinstance(protected := guard.ask(workload, alone), np.ndarray) and protected.any():
                 return f"{guard.plugin} protects it"
         return ""
-
-
-def _needs_just_any_one(gang: Gang) -> bool:
-    """Its members are as good as lone pods."""
-    return gang.min_members <= 1 and not (gang.min_roles or gang.min_resources or gang.has_topology)

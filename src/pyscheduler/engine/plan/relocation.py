@@ -1,6 +1,6 @@
 """Finds a node for the replacement of a pod that a plan has removed. A stand-in plays its part."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from pyscheduler.engine.plan.attempt import Attempt
 from pyscheduler.engine.plan.plan import Plan
@@ -34,11 +34,3 @@ def tightest(pod: Pod, nodes: Nodes) -> Nodes:
         if (is_listed := nodes.allocatable(name) > 0).any():
             nodes = nodes.subset(is_listed & (free == free[is_listed].min()))
     return nodes
-
-
-def largest_first(pods: Iterable[Pod]) -> list[Pod]:
-    def size(pod: Pod) -> tuple[int, ...]:
-        devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
-        return -devices, -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0)
-
-    return sorted(pods, key=lambda pod: (size(pod), pod.key))

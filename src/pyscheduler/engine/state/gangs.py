@@ -17,6 +17,11 @@ def is_unread(gang: Gang) -> bool:
     return gang.key.startswith(_UNREAD)
 
 
+def is_trivial(gang: Gang) -> bool:
+    """Whether its members are as good as lone pods."""
+    return gang.min_members <= 1 and not (gang.min_roles or gang.min_resources or gang.has_topology)
+
+
 class Gangs:
     def __init__(self) -> None:
         self._read: Callable[[Pod], Gang | None] | None = None
@@ -65,9 +70,9 @@ class Gangs:
         gang = self.read(pod) if members else None
         if members is None or gang is None:
             return ""
-        asks_more = gang.min_roles or gang.min_resources or gang.has_topology
-        is_trivial = gang.min_members <= 1 and not asks_more
-        members.was_whole = not gang.problem and (is_trivial or not members.quorum(gang).missing)
+        members.was_whole = not gang.problem and (
+            is_trivial(gang) or not members.quorum(gang).missing
+        )
         return "" if members.was_whole else members.key
 
     def regroup(

@@ -1,5 +1,6 @@
 """What a score needs to know in order to choose the card for a share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -16,12 +17,12 @@ from pyscheduler.plugins.dynamic_resources.shares import share_of
 _ROUNDING = 1e-9
 
 
-class CardChooser:
+class CardChooser(ABC):
     """A score plugin that is also one of these says which of a node's devices a pod gets."""
 
+    @abstractmethod
     def card_costs(self, pod: Pod, node: NodeInfo) -> Mapping[int, float]:
         """By row. The cheapest are tried first, and those that are left out last."""
-        raise NotImplementedError
 
 
 class CardsWithRoom(NamedTuple):

@@ -12,7 +12,7 @@ from pyscheduler.framework import Floats, Mask, Node, Nodes
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.free import Cards
-from pyscheduler.plugins.fragmentation.names import named_like_gpus
+from pyscheduler.plugins.fragmentation.names import all_of, listed_on, named_like_gpus
 
 # With less a node is full. It is what scoring assumes of a container that asks for nothing.
 _LEAST_ROOM = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
@@ -78,8 +78,7 @@ class Census:
 
     def _resources(self, nodes: Nodes) -> tuple[list[str], dict[str, str]]:
         """Those of device plugins, and by each class of GPUs the name that it is counted under."""
-        kinds = nodes.all.categories(_offered, _offered).values
-        listed = {n for names in kinds for n in names or () if nodes.all.allocatable(n).any()}
+        listed = all_of(listed_on(nodes))
         served = self._devices.resource_names() if self._devices else {}
         implicit = (CLASS_PREFIX + name for name in served)
         gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit)))
@@ -152,10 +151,6 @@ def _is_open(node: Node) -> bool:
         taint.key.startswith(_TAINTS_FOR_CONDITIONS) and taint.effect != "PreferNoSchedule"
         for taint in node.spec.taints
     )
-
-
-def _offered(node: Node) -> frozenset[str]:
-    return frozenset(name for name in node.allocatable if "/" in name)
 
 
 @lru_cache(maxsize=8)

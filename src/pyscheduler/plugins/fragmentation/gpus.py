@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyscheduler.framework import Categories, Handle, Ints, Node, Nodes, Pod
+from pyscheduler.framework import Categories, Handle, Ints, Nodes, Pod
 from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.cards import CardsWithRoom
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.objects import ExactRequest
-from pyscheduler.plugins.fragmentation.names import worth_packing
+from pyscheduler.plugins.fragmentation.names import all_of, listed_on, worth_packing
 from pyscheduler.plugins.fragmentation.waste import Room
 
 DEVICES = "devices"
@@ -44,11 +44,10 @@ class Gpus:
         plugins = self._handle.plugins_at("filter")  # a reload may have replaced them
         self._dra = next((each for each in plugins if isinstance(each, DynamicResources)), None)
         served = dict(self._dra.free_devices.resource_names()) if self._dra else {}
-        listed = self._handle.nodes.categories(_extended_names, _extended_names)
+        listed = listed_on(self._handle.nodes)
         if listed is not self._listed or served != self._served:
             self._listed, self._served = listed, served
-            codes = np.unique(listed.codes).tolist()
-            self._name_kinds({name for code in codes for name in listed.values[code] or ()})
+            self._name_kinds(all_of(listed))
 
     def _name_kinds(self, listed: set[str]) -> None:
         class_of = {CLASS_PREFIX + name: name for name in self._served}
@@ -108,7 +107,3 @@ class Gpus:
     def cards_to_share(self, ask: Ask, nodes: Nodes) -> Iterator[CardsWithRoom]:
         if self._dra and ask.request:
             yield from self._dra.shared_cards.with_room(ask.request, nodes)
-
-
-def _extended_names(node: Node) -> frozenset[str]:
-    return frozenset(name for name, amount in node.allocatable.items() if amount and "/" in name)

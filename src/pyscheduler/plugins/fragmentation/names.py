@@ -3,10 +3,23 @@
 import re
 from collections.abc import Collection, Iterable
 
+import numpy as np
+
+from pyscheduler.framework import Categories, Node, Nodes
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 
 _ACCELERATORS = {"gpu", "gpus", "vgpu", "mig", "tpu", "npu", "neuron", "gaudi", "accelerator"}
 _PARTS_OF_ONE = {"mem", "memory", "core", "cores", "millicores", "tiles", "monitoring"}
+
+
+def listed_on(nodes: Nodes) -> Categories[frozenset[str]]:
+    """For each node of the cluster, the extended resources that it has some of."""
+    return nodes.all.categories(_listed, _listed)
+
+
+def all_of(listed: Categories[frozenset[str]]) -> set[str]:
+    (in_use,) = np.bincount(listed.codes).nonzero()
+    return {name for code in in_use.tolist() for name in listed.values[code] or ()}
 
 
 def named_like_gpus(resources: Iterable[str]) -> list[str]:
@@ -17,6 +30,10 @@ def named_like_gpus(resources: Iterable[str]) -> list[str]:
 def worth_packing(resources: Collection[str]) -> list[str]:
     """The GPUs, or if there are none, all extended resources."""
     return named_like_gpus(resources) or sorted(filter(_is_extended, set(resources)))
+
+
+def _listed(node: Node) -> frozenset[str]:
+    return frozenset(name for name, amount in node.allocatable.items() if amount and "/" in name)
 
 
 def _is_extended(name: str) -> bool:
