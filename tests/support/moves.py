@@ -2,9 +2,11 @@
 
 from itertools import count
 
-from tests.support.batch import evicted, gpu_pod
+from tests.support.batch import evicted, finish_evictions, gpu_pod
+from tests.support.queues import gpu_nodes
 
 MOVED_FROM = "pyscheduler.io/moved-from"
+MOVES = "scheduler_defragmentation_moves_total"
 _serial = count()
 
 
@@ -66,3 +68,27 @@ def planned(scheduler):
 def held(scheduler):
     """The nodes where room is kept for anyone."""
     return set(scheduler._offline.scheduler.cache.nominated)
+
+
+def whole(name="job", **fields):
+    return gpu_pod(name, 8, **fields)
+
+
+def one_way_out(pod):
+    """Two nodes, where a whole one is free only if that pod leaves node-0."""
+    return [*gpu_nodes(2), pod, gpu_pod("bare", node="node-1")]
+
+
+def apart_by(key):
+    term = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": key}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return {"labels": {"app": "web"}, "affinity": affinity}
+
+
+def carry_out(scheduler):
+    """Returns the plan, having checked that each replacement has followed it."""
+    plan = planned(scheduler)
+    new = replace_evicted(scheduler)
+    finish_evictions(scheduler, wait=12)
+    assert {old: scheduler.node_of(name) for old, name in new.items()} == plan
+    return plan

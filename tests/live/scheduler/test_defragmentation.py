@@ -8,10 +8,8 @@ from pyscheduler.testing import wait_for
 from pyscheduler.testing.kubelet import RUN_SECONDS
 from tests.support.batch import gpu_pod
 from tests.support.jobs import SIZE
-from tests.support.moves import MOVED_FROM, destination_in, moving_config
+from tests.support.moves import MOVED_FROM, MOVES, destination_in, moving_config
 from tests.support.queues import gpu_nodes
-
-MOVES = "scheduler_defragmentation_moves_total"
 
 
 class Workloads:
