@@ -6,4 +6,4 @@ resources:
 images:
 - name: pyscheduler
   newName: pyscheduler  # where you pushed the image
-  newTag: 0.1.0
+  newTag: 0.2.0

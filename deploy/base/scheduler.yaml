@@ -52,7 +52,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: scheduler
-        image: pyscheduler:0.1.0
+        image: pyscheduler:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - run

@@ -99,7 +99,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: controller
-        image: pyscheduler:0.1.0
+        image: pyscheduler:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - controller

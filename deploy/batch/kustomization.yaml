@@ -16,7 +16,7 @@ resources:
 images:
 - name: pyscheduler
   newName: pyscheduler  # where you pushed the image
-  newTag: 0.1.0
+  newTag: 0.2.0
 configMapGenerator:
 - name: pyscheduler-config
   behavior: replace

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: pyscheduler
 description: A Kubernetes scheduler in Python that runs beside the default one
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

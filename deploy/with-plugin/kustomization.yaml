@@ -10,7 +10,7 @@ components:
 images:
 - name: pyscheduler
   newName: pyscheduler  # where you pushed the image
-  newTag: 0.1.0
+  newTag: 0.2.0
 configMapGenerator:
 - name: pyscheduler-config
   behavior: replace
