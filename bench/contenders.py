@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from bench.workloads import SCHEDULER_NAME, Workload
+from bench.workloads import Workload
+from bench.workloads.manifests import SCHEDULER_NAME
 from pyscheduler.testing.control_plane import ControlPlane
 from pyscheduler.testing.processes import Process, free_port
 

@@ -15,7 +15,8 @@ from bench import probes
 from bench.bulk import create_many
 from bench.contenders import Contender, pyscheduler
 from bench.legality import device_violations, scattered_gangs, uncharged, violations
-from bench.workloads import BACKLOG_LABEL, Workload
+from bench.workloads import Workload
+from bench.workloads.manifests import BACKLOG_LABEL
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import ApiError, Client, Manifest
 from pyscheduler.testing.control_plane import ControlPlane

@@ -10,7 +10,8 @@ from bench import report
 from bench.command import Bench, bench_command
 from bench.contenders import CONTENDERS
 from bench.measure import measure
-from bench.workloads import Workload, crowded
+from bench.workloads import Workload
+from bench.workloads.placement import crowded
 from pyscheduler.testing.client import Manifest
 
 SHARE_OF_CROWDED = 0.2  # 1,000 nodes, 200 pending pods, and up to 30,000 placed ones

@@ -19,7 +19,9 @@ from bench.command import Bench, bench_command
 from bench.contenders import pyscheduler
 from bench.legality import violations
 from bench.measure import Bindings, RunFailed, refuse, restored, wait_for_events, warm_up
-from bench.workloads import BACKLOG_LABEL, HOST, POOL, Workload, plain
+from bench.workloads import Workload
+from bench.workloads.manifests import BACKLOG_LABEL, HOST, POOL
+from bench.workloads.placement import plain
 from pyscheduler.testing.builders import make_node, make_pod
 from pyscheduler.testing.client import Client, Manifest
 

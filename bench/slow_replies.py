@@ -15,7 +15,8 @@ from bench.command import Bench, bench_command
 from bench.contenders import CONTENDERS, Contender
 from bench.measure import measure, restored, warm_up
 from bench.targets import Limit
-from bench.workloads import Workload, plain
+from bench.workloads import Workload
+from bench.workloads.placement import plain
 from pyscheduler.testing import ControlPlane, make_pod
 
 SCHEDULERS = ("pyscheduler", "kube-scheduler")

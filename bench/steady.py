@@ -10,7 +10,8 @@ from bench.command import Bench, bench_command
 from bench.contenders import CONTENDERS, Contender
 from bench.legality import violations
 from bench.measure import Bindings, final_pods, refuse, restored, wait_for_events, warm_up
-from bench.workloads import Workload, mixed
+from bench.workloads import Workload
+from bench.workloads.placement import mixed
 from pyscheduler.testing.client import Manifest
 
 PODS_PER_SECOND, SECONDS = 100, 20

@@ -6,7 +6,8 @@ from bench.floor import claim_status
 from bench.legality import device_violations, scattered_gangs, uncharged, violations
 from bench.measure import Measurement
 from bench.report import summarize
-from bench.workloads import RACK, WORKLOADS
+from bench.workloads import WORKLOADS
+from bench.workloads.batch import RACK
 
 
 def build(name, scale=0.02, seed=1):
