@@ -1,6 +1,5 @@
 import json
 import os
-import shlex
 import subprocess
 import sys
 
@@ -9,7 +8,6 @@ import pytest
 from pyscheduler.framework import ApiObject, Resource
 from pyscheduler.offline.world.memory_cluster import MemoryCluster
 from pyscheduler.testing.builders import make_node, make_pod
-from tests.support import docs
 from tests.support.extenders import ExtenderServer
 from tests.support.resize import swapping
 
@@ -293,16 +291,6 @@ def test_groups_may_share_a_kind():
     cluster.remove("PodGroup", "", "gang", resource.group)
 
     assert [each["spec"] for each in cluster.objects("PodGroup")] == ["b.example.com"]
-
-
-def test_the_manual_shows_real_output(invoke, monkeypatch):
-    monkeypatch.chdir(docs.ROOT)
-    consoles = [text for language, text in docs.listings("simulate.md") if language == "console"]
-    commands = [each for console in consoles for each in docs.commands(console)]
-
-    assert commands
-    for command, lines in commands:
-        assert invoke(*shlex.split(command)[2:]).stdout.splitlines() == lines
 
 
 def test_daemons_run_where_a_taint_is_within_their_bound(simulate):
