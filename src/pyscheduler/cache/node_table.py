@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pyscheduler.cache.arrays import Columns
 from pyscheduler.cache.categories import CategoryColumn
 from pyscheduler.cache.node_info import NodeInfo
+from pyscheduler.cache.touches import Touches
 from pyscheduler.cache.usage_memos import UsageMemos
 from pyscheduler.model import Node, Pod
 
@@ -42,7 +43,8 @@ class NodeTable:
         """Changes whenever a row is added or removed."""
         self.categories: dict[Hashable, CategoryColumn[Any]] = {}
         self._memos: dict[Hashable, Any] = {}
-        self.usage_memos = UsageMemos()
+        self.touches = Touches()
+        self.usage_memos = UsageMemos(self.touches)
 
     def get(self, name: str) -> NodeInfo | None:
         info = self.by_name.get(name)
@@ -115,6 +117,7 @@ class NodeTable:
         for column in self.categories.values():
             column.used = False
         self._memos.clear()  # their keys are parts of pods, which may be huge and long gone
+        self.usage_memos.clear()
         self.allocatable.compact()
         self.requested.compact()
 
@@ -138,7 +141,7 @@ class NodeTable:
 
     def _write_requested(self, info: NodeInfo, names: Iterable[str]) -> None:
         if info.row >= 0:
-            self.usage_memos.touch(info.row)
+            self.touches.add(info.row)
             amounts = {}
             for name in names:
                 amount = info.charged.get(name, 0)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from pyscheduler.cache.arrays import Ints, frozen
+from pyscheduler.cache.categories import Categories
 from pyscheduler.cache.label_index import LabelIndex
 from pyscheduler.cache.node_table import NodeTable
 from pyscheduler.cache.pod_table import PodTable
@@ -20,6 +21,7 @@ K = TypeVar("K", bound=Hashable)
 _SMALL = 32
 # Each pod that comes or goes updates these, and one quota can name thousands of resources.
 _MAX_TOTALS = 16
+_MAX_PARTITIONS = 4
 _MAX_COMPUTED = 8
 
 
@@ -29,7 +31,10 @@ class PodSet:
     It is false when it has no pod at all, placed or nominated. Ask for it anew in each cycle.
     """
 
-    __slots__ = ("_counts", "_layout", "_nodes", "_pods", "_slot_array", "_totals", "slots", "used")
+    __slots__ = (
+        *("_by_domain", "_counts", "_layout", "_nodes", "_pods", "_slot_array", "_totals"),
+        *("slots", "used"),
+    )
 
     def __init__(self, nodes: NodeTable, pods: PodTable, slots: Iterable[int] = ()) -> None:
         self._nodes = nodes
@@ -37,6 +42,8 @@ class PodSet:
         self.slots = set(slots)
         self.used = True
         self._counts: Ints | None = None
+        self._by_domain: tuple[tuple[Ints, Ints], ...] = ()
+        """Each node's code, with the count for each code. It lasts as long as `_counts`."""
         self._layout = -1
         self._slot_array: Ints | None = None
         self._totals: dict[str, int] = {}
@@ -71,11 +78,22 @@ class PodSet:
     def counts(self) -> Ints:
         if self._counts is not None and self._layout == self._nodes.layout:
             return frozen(self._counts)
-        homes = map(self._pods.homes.get, self.slots)
-        rows = np.array([home.row for home in homes if home and home.row >= 0], np.int64)
-        counts = np.bincount(rows, minlength=len(self._nodes.infos))
+        counts = np.bincount(self._rows(), minlength=len(self._nodes.infos))
         self._counts = counts if len(self.slots) > _SMALL else None
-        self._layout = self._nodes.layout
+        self._by_domain, self._layout = (), self._nodes.layout
+        return frozen(counts)
+
+    def counts_by(self, domains: Categories[Any]) -> Ints:
+        """How many are placed in each of `domains.values`, which covers the whole cluster."""
+        codes, size = domains.codes, len(domains.values)
+        if len(self.slots) <= _SMALL:
+            return np.bincount(codes.take(self._rows()), minlength=size)
+        per_node = self.counts()
+        for known, counts in self._by_domain:
+            if known is codes:
+                return frozen(counts)
+        counts = np.bincount(codes, per_node, size).astype(np.int64)
+        self._by_domain = ((codes, counts), *self._by_domain)[:_MAX_PARTITIONS]
         return frozen(counts)
 
     def slot_array(self) -> Ints:
@@ -96,6 +114,13 @@ class PodSet:
             home = self._pods.homes.get(slot)
             if home is not None and home.row >= 0:
                 self._counts[home.row] += change
+                for codes, counts in self._by_domain:
+                    counts[codes[home.row]] += change
+
+    def _rows(self) -> Ints:
+        """Of each placed pod's node, if that exists."""
+        homes = map(self._pods.homes.get, self.slots)
+        return np.array([home.row for home in homes if home and home.row >= 0], np.int64)
 
     def _sum(self, resource: str, slots: Ints) -> int:
         amounts = self._pods.charges[resource][slots]
@@ -122,14 +147,13 @@ class ComputedPodSet(PodSet):
     def requested(self, resource: str) -> int:
         return self._sum(resource, self.slot_array())
 
-    def counts(self) -> Ints:
-        rows = self._pods.row[self._pods.on_nodes(self.slot_array())]
-        return frozen(np.bincount(rows, minlength=len(self._nodes.infos)))
-
     def slot_array(self) -> Ints:
         if self._slot_array is None or self._version != self._pods.version:
             self._slot_array, self._version = self._find(), self._pods.version
         return self._slot_array
+
+    def _rows(self) -> Ints:
+        return self._pods.row[self._pods.on_nodes(self.slot_array())]
 
 
 class PodIndex(Generic[K]):

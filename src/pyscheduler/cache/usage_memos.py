@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from pyscheduler.cache.arrays import Ints, frozen
+from pyscheduler.cache.touches import Touches
 
 _MAX_KEYS = 128
-_MAX_TOUCHES = 4096
 # Up to this many rows, plain integers are quicker than NumPy's cost for each call.
 _FEW_ROWS = 4
 
@@ -32,35 +32,28 @@ class _Memo:
 
 
 class UsageMemos:
-    def __init__(self) -> None:
+    def __init__(self, touches: Touches) -> None:
         self._memos: dict[Hashable, _Memo | None] = {}
         """None for a key that has come only once, and may never return."""
-        self._touched: list[int] = []
+        self._touches = touches
 
     def clear(self) -> None:
         self._memos.clear()
-        self._touched.clear()
-
-    def touch(self, row: int) -> None:
-        if len(self._touched) >= _MAX_TOUCHES:
-            self.clear()
-        self._touched.append(row)
 
     def get(
         self, key: Hashable, compute: Callable[[Any], Any], every: _View, takes_one_node: bool
     ) -> Ints | None:
         """`compute(every)`, or None if the key is new."""
         memo = self._memos.get(key)
-        if memo is None:
+        if memo is None or (rows := self._touches.since(memo.touches_seen)) is None:
             return self._start(key, compute, every)
-        rows = set(self._touched[memo.touches_seen :])
         if takes_one_node and len(rows) <= _FEW_ROWS:
             for row in rows:
                 memo.values[row] = compute(every[row])
         elif rows:
             stale = np.fromiter(rows, np.int64, len(rows))
             memo.values[stale] = compute(every.subset(stale))
-        memo.touches_seen = len(self._touched)
+        memo.touches_seen = self._touches.position
         return memo.read_only
 
     def _start(self, key: Hashable, compute: Callable[[Any], Any], every: _View) -> Ints | None:
@@ -70,5 +63,5 @@ class UsageMemos:
             self._memos[key] = None
             return None
         values = np.array(compute(every), np.int64)
-        memo = self._memos[key] = _Memo(values, frozen(values), len(self._touched))
+        memo = self._memos[key] = _Memo(values, frozen(values), self._touches.position)
         return memo.read_only

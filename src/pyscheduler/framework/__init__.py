@@ -31,6 +31,7 @@ from pyscheduler.framework.policy import (
     Turns,
     Workload,
 )
+from pyscheduler.framework.reuse import Reuse
 from pyscheduler.framework.scores import MAX_NODE_SCORE, scale_to_max
 from pyscheduler.framework.state import BINDING_ANNOTATIONS, NO_PREEMPTION, CycleState
 from pyscheduler.framework.status import Code, PostFilterResult, PreFilterResult, Status
@@ -128,6 +129,7 @@ __all__ = [
     "Rejections",
     "Remedy",
     "Resource",
+    "Reuse",
     "Selector",
     "SelectorIndex",
     "Sieve",

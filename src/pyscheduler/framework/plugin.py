@@ -28,6 +28,7 @@ from pyscheduler.framework.policy import (
     Turns,
     Workload,
 )
+from pyscheduler.framework.reuse import Reuse
 from pyscheduler.framework.state import CycleState
 from pyscheduler.framework.status import PostFilterResult, PreFilterResult, Status
 from pyscheduler.framework.supply import Supplies
@@ -200,6 +201,13 @@ class Plugin:
         self, state: CycleState, pod: Pod, node: NodeInfo
     ) -> MaybeAsync[Iterable[Finding] | Finding | None]:
         """Give the numbers and names behind this plugin's rejection of a node."""
+        return None
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        """Let this plugin's filtering and scoring for the pod stand for its replicas too.
+
+        A subclass does not inherit the consent.
+        """
         return None
 
     # Policy for gangs, victims and teams. These hooks are provisional.

@@ -23,7 +23,8 @@ PARAMETERS = {
 _POLICY_HOOKS = (
     *("read_gang", "gang_placements", "counted_requests", "exceeded_limits", "evictable_pods"),
     *("protected_pods", "room_kept_from", "queue_name_of", "next_turn", "supplied_resources"),
-    *("report_gang", "assume_ended", "objection_to_move", *sorted(QUEUE_HOOKS)),
+    *("report_gang", "assume_ended", "objection_to_move", "reuse_for_replicas"),
+    *sorted(QUEUE_HOOKS),
 )
 NEVER_ASYNC = (
     "__init__",

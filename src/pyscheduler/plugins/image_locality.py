@@ -1,6 +1,15 @@
 import numpy as np
 
-from pyscheduler.framework import MAX_NODE_SCORE, Behaviour, CycleState, Ints, Nodes, Plugin, Pod
+from pyscheduler.framework import (
+    MAX_NODE_SCORE,
+    Behaviour,
+    CycleState,
+    Ints,
+    Nodes,
+    Plugin,
+    Pod,
+    Reuse,
+)
 
 _MIB = 1024 * 1024
 _WORTHLESS_BELOW = 23 * _MIB
@@ -23,6 +32,9 @@ class ImageLocality(Plugin):
         best = _BEST_PER_IMAGE * count
         total: Ints = np.clip(worth, _WORTHLESS_BELOW, best)
         return MAX_NODE_SCORE * (total - _WORTHLESS_BELOW) // (best - _WORTHLESS_BELOW)
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def _images(self, pod: Pod) -> tuple[list[str], int]:
         """Those whose sizes add up, and how many a node would need for the full score."""

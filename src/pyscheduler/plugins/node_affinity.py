@@ -22,6 +22,7 @@ from pyscheduler.framework import (
     Pod,
     PreFilterResult,
     Rejections,
+    Reuse,
     Selector,
     Sieve,
     Status,
@@ -78,6 +79,9 @@ class NodeAffinity(Plugin):
             mismatch &= allowed
             yield ~allowed, _ADDED_MISMATCH
         yield mismatch, _OWN_MISMATCH
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         return mismatches(pod, node, self.args.added_affinity.required)

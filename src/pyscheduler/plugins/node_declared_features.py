@@ -13,6 +13,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Sieve,
     Status,
 )
@@ -41,6 +42,9 @@ class NodeDeclaredFeatures(Plugin):
         needs = frozenset(_needs(pod))
         declared = nodes.categories("declared features", lambda node: node.status.declared_features)
         yield declared.map(lambda features: not needs.issubset(features or ())), _UNDECLARED
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         for feature, use in _needs(pod).items():

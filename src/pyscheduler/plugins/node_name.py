@@ -7,6 +7,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Status,
 )
 
@@ -20,6 +21,9 @@ class NodeName(Plugin):
 
     def events(self) -> list[ClusterEvent]:
         return [ClusterEvent(NODES, Action.ADD)]
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         return [(~nodes.named([pod.spec.node_name]), _OTHER_NODE)] if pod.spec.node_name else None

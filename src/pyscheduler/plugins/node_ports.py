@@ -15,6 +15,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Sieve,
     Status,
     brief_cache,
@@ -54,6 +55,9 @@ class NodePorts(Plugin):
             if users := self._users[key]:
                 taken |= nodes.count(users) > 0
         yield taken, _TAKEN
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if _host_ports(pod) else Reuse()
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         users: dict[str, list[Pod]] = {}

@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Remedy,
+    Reuse,
     Sieve,
     Status,
     Taint,
@@ -47,6 +48,9 @@ class NodeUnschedulable(Plugin):
         cordoned = nodes.memo("cordoned", _cordoned)
         if np.count_nonzero(cordoned) and not _tolerates(pod):
             yield cordoned, _CORDONED
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         patch: dict[str, object] = {"unschedulable": None}

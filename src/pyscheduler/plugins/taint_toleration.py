@@ -22,6 +22,7 @@ from pyscheduler.framework import (
     Pod,
     Rejections,
     Remedy,
+    Reuse,
     Sieve,
     Status,
     Taint,
@@ -54,6 +55,9 @@ class TaintToleration(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         yield repelling(pod, nodes), _UNTOLERATED
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse:
+        return Reuse()
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
         for taint in node.spec.taints:

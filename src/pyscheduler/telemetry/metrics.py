@@ -171,6 +171,11 @@ class Metrics:
             "extension_point",
             "profile",
         )
+        self.replica_cycles = self._counters(
+            "replica_cycles_total",
+            "Searches for a node that reused plugins' answers from an earlier replica.",
+            "profile",
+        )
         self.permit_wait = self._histograms(
             "permit_wait_duration_seconds", "Time that pods waited at Permit.", seconds, ["result"]
         )

@@ -10,7 +10,8 @@ import numpy as np
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders.nodes import filter_nodes, prioritize
 from pyscheduler.engine.profile.filtering import blame_nominated_node, run_filters, run_pre_filters
-from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.profile.profile import Lineup, Profile
+from pyscheduler.engine.profile.replicas import lineup_for
 from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
 from pyscheduler.framework import Code, CycleState, Nodes, Pod, Verdicts
 
@@ -43,7 +44,13 @@ async def choose_node(
     profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
 ) -> Choice:
     """Raises `PluginError`."""
-    verdicts = await find_feasible(profile, state, pod, stop_early=within is None, within=within)
+    # Answers for the whole cluster are not worth keeping for a pod that has one node in view.
+    in_view = profile.cache.nodes if within is None else within
+    has_one_node = len(in_view) <= 1 or profile.room.node_kept_for(pod)
+    lineup = profile.lineup if has_one_node else lineup_for(profile, state, pod)
+    verdicts = await find_feasible(
+        profile, state, pod, stop_early=within is None, within=within, lineup=lineup
+    )
     feasible_count = np.count_nonzero(verdicts.passed)
     if feasible_count == 0:
         return Choice(verdicts)
@@ -51,7 +58,7 @@ async def choose_node(
     feasible = nodes if feasible_count == len(nodes) else nodes.subset(verdicts.passed)
     if feasible_count == 1:
         return Choice(verdicts, feasible[0].name)
-    scores = await run_scorers(profile, state, pod, feasible)
+    scores = await run_scorers(profile, state, pod, feasible, lineup)
     if profile.extenders:
         scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
     best = scores.pick_best(profile.random)
@@ -65,8 +72,9 @@ async def find_feasible(
     *,
     stop_early: bool = True,
     within: Nodes | None = None,
+    lineup: Lineup | None = None,
 ) -> Verdicts:
-    verdicts = await run_pre_filters(profile, state, pod, within)
+    verdicts = await run_pre_filters(profile, state, pod, within, lineup)
     if verdicts.pre_filter_status is not None or not len(verdicts.nodes):
         return verdicts
     started = perf_counter()
@@ -74,7 +82,7 @@ async def find_feasible(
     if nominated:
         verdicts = nominated
     else:
-        await run_filters(profile, state, pod, verdicts, stop_early=stop_early)
+        await run_filters(profile, state, pod, verdicts, stop_early=stop_early, lineup=lineup)
     error = next(verdicts.errors(), None)
     profile.observe("Filter", Code.ERROR if error else Code.SUCCESS, started)
     if error:

@@ -15,7 +15,7 @@ from pyscheduler.engine.profile.hooks import (
     plugin_error,
     status_only,
 )
-from pyscheduler.engine.profile.profile import Profile
+from pyscheduler.engine.profile.profile import Lineup, Profile
 from pyscheduler.engine.profile.sampling import Search
 from pyscheduler.framework import (
     Code,
@@ -36,7 +36,11 @@ _Refusal = tuple[str, Status]
 
 
 async def run_pre_filters(
-    profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    within: Nodes | None = None,
+    lineup: Lineup | None = None,
 ) -> Verdicts:
     """Returns verdicts on those nodes or all, with any that PreFilter rules out rejected."""
     verdicts = Verdicts(profile.cache.nodes if within is None else within)
@@ -44,7 +48,7 @@ async def run_pre_filters(
     narrowers: list[str] = []
     names: frozenset[str] = frozenset()
     started = perf_counter()
-    for hook in profile.pre_filter:
+    for hook in (lineup or profile.lineup).pre_filter:
         entries = len(state)
         result = await hook.run(state, pod) if hook.is_async else hook.call(state, pod)
         if isinstance(result, Status) and result.code is Code.SKIP:
@@ -117,6 +121,7 @@ async def run_filters(
     verdicts: Verdicts,
     *,
     stop_early: bool = False,
+    lineup: Lineup | None = None,
 ) -> None:
     """Reject in `verdicts` the nodes that fail. A filter's error is that node's status.
 
@@ -135,7 +140,10 @@ async def run_filters(
             passes.insert(0, _Pass(verdicts.nodes.subset(positions).with_pods(nominees), positions))
 
     for each in passes:
-        await run.all_at_once(each)
+        # Kept answers are about the nodes as they are.
+        await run.all_at_once(
+            each, profile.lineup if each.nodes.is_changed or not lineup else lineup
+        )
     if run.per_node or (run.stateful and passes[0].nodes.is_changed):
         await run.one_by_one(passes, search)
     elif search:
@@ -161,22 +169,25 @@ class _FilterRun:
     def _not_skipped(self, hooks: list[Hook[Any]]) -> list[Hook[Any]]:
         return [hook for hook in hooks if hook.plugin not in self._state.skipped_filters]
 
-    async def all_at_once(self, this: _Pass) -> None:
+    async def all_at_once(self, this: _Pass, lineup: Lineup) -> None:
         state, pod, verdicts, nodes = self._state, self._pod, self._verdicts, this.nodes
         # In a what-if, a stateful plugin needs a state of its own for each node.
         left_out = (
             state.skipped_filters | self.stateful if nodes.is_changed else state.skipped_filters
         )
         count = len(nodes)
-        for hook in self._profile.filter_nodes:
+        for hook in lineup.filter_nodes:
             if hook.plugin in left_out:
                 continue
-            result = (
-                await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
-            )
-            hook.evaluations.inc(count)
-            if result:
-                verdicts.reject(_rejections(hook, result, count, this.positions))
+            if (rejections := lineup.rejections.get(hook.plugin)) is None:
+                args = state, pod, nodes
+                result = await hook.run(*args) if hook.is_async else hook.call(*args)
+                hook.evaluations.inc(count)
+                rejections = rejections_in(hook, result, count, this.positions) if result else None
+            elif rejections and nodes is not nodes.all:
+                rejections = [each._replace(where=nodes.take(each.where)) for each in rejections]
+            if rejections:
+                verdicts.reject(rejections)
                 if not np.count_nonzero(verdicts.passed):
                     return
 
@@ -266,15 +277,18 @@ class _FilterRun:
                 if hook.plugin in self.stateful:
                     hook.evaluations.inc()
                     if result := await hook.run(state, self._pod, alone):
-                        return hook.plugin, _rejections(hook, result, 1, None)[0].status
+                        return hook.plugin, rejections_in(hook, result, 1)[0].status
         for hook in self.per_node:
             if status := await hook.run(state, self._pod, node):
                 return hook.plugin, _filter_status(hook, status)
         return None
 
 
-def _rejections(
-    hook: Hook[Any], result: list[tuple[Mask, Status]] | Status, count: int, positions: Ints | None
+def rejections_in(
+    hook: Hook[Any],
+    result: list[tuple[Mask, Status]] | Status,
+    count: int,
+    positions: Ints | None = None,
 ) -> list[Rejection]:
     """What `filter_nodes` answered for `count` nodes, which are at `positions` in the verdicts."""
     if isinstance(result, list) and any(mask.shape != (count,) for mask, _ in result):

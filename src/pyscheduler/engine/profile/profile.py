@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 from time import perf_counter
@@ -21,6 +21,7 @@ from pyscheduler.framework import (
     Code,
     CycleState,
     EvictionRules,
+    Ints,
     Mask,
     MoveRules,
     Nodes,
@@ -30,6 +31,7 @@ from pyscheduler.framework import (
 )
 from pyscheduler.framework.plugin import overrides
 from pyscheduler.framework.supply import Supplies
+from pyscheduler.framework.verdicts import Rejection
 from pyscheduler.queue import Gate, QueuedPod, Trigger
 from pyscheduler.telemetry.metrics import Metrics
 
@@ -75,6 +77,20 @@ class Scorer:
     weight: int
 
 
+@dataclass(slots=True)
+class Lineup:
+    """The hooks that a search for a node goes through, and the answers that it has already."""
+
+    pre_filter: list[Hook[Any]]
+    filter_nodes: list[Hook[Any]]
+    pre_score: list[Hook[Any]]
+    scorers: list[Scorer]
+    rejections: dict[str, list[Rejection]] = field(default_factory=dict)
+    """By plugin, as masks over the whole cluster."""
+    scores: dict[str, Ints | int] = field(default_factory=dict)
+    """By plugin, weighted, for the whole cluster."""
+
+
 class Profile:
     def __init__(
         self,
@@ -97,7 +113,7 @@ class Profile:
         self.random = random
         self.next_start = 0
         """Where the next search that stops early begins, so that all nodes get their turn."""
-        self._watches = watches
+        self.watches = watches
         self._metrics = metrics
         self._triggers = {FRAMEWORK: list[Trigger]()} | {
             name: each.triggers for name, each in instances.items() if each.triggers is not None
@@ -130,6 +146,10 @@ class Profile:
         """The plugins whose cycle state differs from node to node in a what-if."""
         self.has_only_built_in_filters = not extenders and self._is_built_in("preFilter", "filter")
         self.has_only_built_in_post_filters = self._is_built_in("postFilter")
+        self.lineup = Lineup(self.pre_filter, self.filter_nodes, self.pre_score, self.scorers)
+        reusable = filter(self._may_reuse, self.plugins)
+        self.reuse = self.hooks_of(reusable, "reuse_for_replicas", "Reuse", results.reuse)
+        self.replica_cycles = metrics.replica_cycles[self.name]
 
         # Configurations enable a gang plugin at either of these points, or at both.
         for_gangs = dict.fromkeys((*spec.plugins["preFilter"], *spec.plugins["permit"]))
@@ -212,7 +232,7 @@ class Profile:
     def triggers(self, plugin: str) -> Sequence[Trigger]:
         if plugin not in self._triggers:
             # It lists no events. Only now that all plugins have started is every watch known.
-            self._triggers[plugin] = triggers_of(plugin, any_change(self._watches.resources))
+            self._triggers[plugin] = triggers_of(plugin, any_change(self.watches.resources))
         return self._triggers[plugin]
 
     def borrow_triggers(self, other: "Profile") -> None:
@@ -255,6 +275,14 @@ class Profile:
             each = self.instances[hook.plugin]
             if each.plugin.move_rules and each.budgets:
                 yield MovePolicy(hook.plugin, each.plugin.move_rules, each.budgets)
+
+    def _may_reuse(self, name: str) -> bool:
+        """A subclass may have changed the answers, so each class has to consent for itself."""
+        scoring = (hook for each in self.scorers for hook in (each.score, each.normalize) if hook)
+        hooks = *self.pre_filter, *self.filter_nodes, *self.pre_score, *scoring
+        return "reuse_for_replicas" in vars(type(self.plugins[name])) and not (
+            name in self.stateful or any(hook.is_async for hook in hooks if hook.plugin == name)
+        )
 
     def _is_built_in(self, *points: str) -> bool:
         plugins = (self.plugins.get(name) for point in points for name in self.spec.plugins[point])

@@ -22,6 +22,7 @@ from pyscheduler.framework import (
     Pod,
     PostFilterResult,
     PreFilterResult,
+    Reuse,
     Status,
 )
 from pyscheduler.framework.supply import Supplies
@@ -84,6 +85,12 @@ def scores(result: Any) -> Scores | Status:
 def normalized_scores(result: Any) -> Scores | Status | None:
     """None if the plugin changed the array in place."""
     return status_only(result) if result is None or isinstance(result, Status) else scores(result)
+
+
+def reuse(result: object) -> Reuse | None:
+    if not isinstance(result, Reuse | None):
+        raise BadResult(f"returned {result!r:.60}, not a Reuse or None")
+    return result
 
 
 def sort_key(result: object) -> tuple[Any, ...]:

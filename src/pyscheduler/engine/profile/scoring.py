@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.profile.hooks import describe, plugin_error
-from pyscheduler.engine.profile.profile import Profile, Scorer
+from pyscheduler.engine.profile.profile import Lineup, Profile, Scorer
 from pyscheduler.engine.profile.results import Scores
 from pyscheduler.framework import MAX_NODE_SCORE, Code, CycleState, Ints, Nodes, Pod, Status
 
@@ -45,10 +45,12 @@ class ScoreTable:
         return int(best[random.randrange(len(best))])
 
 
-async def run_scorers(profile: Profile, state: CycleState, pod: Pod, nodes: Nodes) -> ScoreTable:
-    skipped = set()
+async def run_scorers(
+    profile: Profile, state: CycleState, pod: Pod, nodes: Nodes, lineup: Lineup | None = None
+) -> ScoreTable:
+    lineup, skipped = lineup or profile.lineup, set()
     started = perf_counter()
-    for hook in profile.pre_score:
+    for hook in lineup.pre_score:
         status = (
             await hook.run(state, pod, nodes) if hook.is_async else hook.call(state, pod, nodes)
         )
@@ -63,9 +65,12 @@ async def run_scorers(profile: Profile, state: CycleState, pod: Pod, nodes: Node
 
     table, count = ScoreTable(nodes), len(nodes)
     started = perf_counter()
-    for scorer in profile.scorers:
+    for scorer in lineup.scorers:
         plugin = scorer.score.plugin
         if plugin in skipped:
+            continue
+        if (kept := lineup.scores.get(plugin)) is not None:
+            table.by_plugin[plugin] = kept if isinstance(kept, int) else nodes.take(kept)
             continue
         scorer.score.evaluations.inc(count)
         scores = await _score(scorer, state, pod, nodes, count)
@@ -88,10 +93,10 @@ async def _score(
         raw = scores if isinstance(scores, np.ndarray) else np.full(count, float(scores))
         normalized = await scorer.normalize.run(state, pod, raw)
         scores = raw if normalized is None else normalized
-    return scores if isinstance(scores, Status) else _in_range(scores, count)
+    return scores if isinstance(scores, Status) else in_range(scores, count)
 
 
-def _in_range(scores: Scores, node_count: int) -> Ints | int | Status:
+def in_range(scores: Scores, node_count: int) -> Ints | int | Status:
     if not isinstance(scores, np.ndarray):
         return int(scores) if 0 <= scores <= MAX_NODE_SCORE else _out_of_range(scores)
     if len(scores) != node_count:

@@ -60,6 +60,8 @@ class Watches:
         self._inbox = inbox
         self._ingest = ingest
         self._version = version
+        self.revision = 0
+        """Counts the changes to all but pods."""
         self.listed: list[Resource[Any]] = []
         """What plugins read without a watch."""
         self._watches: dict[Resource[Any], Watch] = {}
@@ -81,7 +83,8 @@ class Watches:
     def acquire(self, resource: Resource[Any]) -> Watch:
         watch = self._watches.get(resource)
         if watch is None:
-            watch = Watch(resource, self._inbox, self._ingest, self._version)
+            ingest = self._ingest if resource.decode is Pod else self._count_and_ingest
+            watch = Watch(resource, self._inbox, ingest, self._version)
             self._watches[resource] = watch
             self._closers[resource] = self._source.watch(resource, watch).close
         watch.users += 1
@@ -93,3 +96,7 @@ class Watches:
         if not watch.users:
             del self._watches[resource]
             self._closers.pop(resource)()
+
+    def _count_and_ingest(self, resource: Resource[Any], old: Any, new: Any) -> None:
+        self.revision += 1
+        self._ingest(resource, old, new)

@@ -22,6 +22,7 @@ from pyscheduler.framework import (
     Pod,
     Pods,
     Rejections,
+    Reuse,
     Status,
     Supply,
     Verdicts,
@@ -116,9 +117,7 @@ class DynamicResources(Plugin):
         claims = self._claims.of(pod) if pod.spec.resource_claims else []
         if isinstance(claims, str):
             return Status.unresolvable(claims)
-        if not (
-            claims or self._extended.wanted_by(pod) or pod.status.extended_resource_claim_status
-        ):
+        if not (claims or self._has_extended_resources(pod)):
             return Status.skip()
         needs = _Needs(left_over=self._claims.left_over(pod))
         for claim in claims:
@@ -134,6 +133,12 @@ class DynamicResources(Plugin):
             return Status.unresolvable(problem)
         state[self] = needs
         return None
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if pod.spec.resource_claims or self._has_extended_resources(pod) else Reuse()
+
+    def _has_extended_resources(self, pod: Pod) -> bool:
+        return bool(self._extended.wanted_by(pod) or pod.status.extended_resource_claim_status)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
         # A profile may have disabled this plugin's PreFilter alone.

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from pyscheduler.framework import (
@@ -13,6 +16,7 @@ from pyscheduler.framework import (
     Plugin,
     PluginArgs,
     Pod,
+    Reuse,
     Status,
 )
 from pyscheduler.plugins.node_resources.resources import (
@@ -45,6 +49,11 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     args: Args
 
+    @property
+    def _formula(self) -> Callable[[Scored, Nodes | NodeInfo], PerNode]:
+        by_improvement = self.handle.kubernetes_version.has(Behaviour.BALANCE_BY_IMPROVEMENT)
+        return _improvement if by_improvement else _balance
+
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         # Pods that ask for nothing would all go to the node that is best balanced already.
         resources = scored(self.args.resources, pod.requests)
@@ -52,11 +61,16 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         resources = scored(self.args.resources, pod.requests)
-        by_improvement = self.handle.kubernetes_version.has(Behaviour.BALANCE_BY_IMPROVEMENT)
+        formula = self._formula
         if len(resources) < 2:
-            return _NO_IMPROVEMENT if by_improvement else MAX_NODE_SCORE
-        formula = _improvement if by_improvement else _balance
+            return _NO_IMPROVEMENT if formula is _improvement else MAX_NODE_SCORE
         return score_usage(self.handle, formula, formula, resources, nodes)
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        if not self.handle.supplied_resources.keys().isdisjoint(pod.requests):
+            return None
+        resources = scored(self.args.resources, pod.requests)
+        return Reuse(score=partial(self._formula, resources) if len(resources) > 1 else None)
 
 
 def _improvement(resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     Rejections,
+    Reuse,
     Sieve,
     Status,
     brief_cache,
@@ -125,10 +126,13 @@ class NodeResourcesFit(Plugin):
                 yield finding
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
-        requests = pod.non_zero_requests
-        if pod.spec.resources:  # as in kube-scheduler, scoring overlooks pod-level requests
-            requests = pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
-        return self.args.scoring_strategy.score(self.handle, requests, nodes)
+        return self.args.scoring_strategy.score(self.handle, _scored_requests(pod), nodes)
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        if any(map(self._is_supplied, pod.requests)):
+            return None
+        score = self.args.scoring_strategy.formula(_scored_requests(pod))
+        return Reuse(partial(room.fits, self._needs(pod)), score)
 
     @brief_cache(_KEPT_NEEDS)
     def _needs(self, pod: Pod, rounded_down: bool = False) -> room.Needs:
@@ -172,6 +176,12 @@ class NodeResourcesFit(Plugin):
             or bool(self._needs_on(old, pod).keys() - needs.keys())  # its device plugin has gone
             or any(new.allocatable[name] > old.allocatable.get(name, 0) for name in needs)
         )
+
+
+def _scored_requests(pod: Pod) -> dict[str, int]:
+    if pod.spec.resources:  # as in kube-scheduler, scoring overlooks pod-level requests
+        return pod_requests(pod.spec, pod.status, non_zero=True, pod_level=False)
+    return pod.non_zero_requests
 
 
 @lru_cache(maxsize=256)

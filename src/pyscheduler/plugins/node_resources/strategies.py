@@ -1,5 +1,7 @@
 """NodeResourcesFit's scoring strategies."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -51,6 +53,10 @@ class ScoringStrategy(PluginArgs):
         if not resources:
             return 0
         return score_usage(handle, self, self._mean, resources, nodes)
+
+    def formula(self, requests: dict[str, int]) -> Callable[[NodeInfo], int]:
+        """The same for one node, whose own allocatable amounts must be all that counts."""
+        return partial(self._mean, scored(self.resources, requests))
 
     def _mean(self, resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:
         ratio = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio

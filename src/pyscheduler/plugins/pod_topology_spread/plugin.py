@@ -1,5 +1,5 @@
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -39,11 +39,11 @@ from pyscheduler.plugins.pod_topology_spread.constraints import (
     HARD,
     SOFT,
     Constraint,
-    having_all_keys,
-    own_constraints,
+    having_labels,
+    resolve,
     unknown_value,
 )
-from pyscheduler.plugins.topology import domain_totals
+from pyscheduler.plugins.topology import per_domain_to_nodes
 
 _SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(3, HOSTNAME_LABEL, SOFT),
@@ -85,20 +85,22 @@ class PodTopologySpread(Plugin):
         system = self.args.defaulting_type == "System"
         specs = _SYSTEM_DEFAULTS if system else self.args.default_constraints
         self._defaults = {
-            kind: [spec for spec in specs if spec.when_unsatisfiable == kind]
+            kind: tuple(spec for spec in specs if spec.when_unsatisfiable == kind)
             for kind in (HARD, SOFT)
         }
+        # The system defaults must also work in a cluster with no zones.
+        self._defaults_are_strict = not system
         self._default_selectors = defaults.DefaultSelectors(self.handle) if specs else None
 
-    def _constraints(self, pod: Pod, kind: str) -> list[Constraint]:
-        if pod.spec.topology_spread_constraints:
-            return own_constraints(pod, kind)
+    def _constraints(self, pod: Pod, kind: str) -> Sequence[Constraint]:
+        if own := pod.spec.topology_spread_constraints:
+            return resolve(own, kind, pod)
         if not (self._defaults[kind] and self._default_selectors):
-            return []
+            return ()
         selector = self._default_selectors.of(pod)
         if not selector.requirements:
-            return []
-        return [Constraint.of(spec, pod, selector) for spec in self._defaults[kind]]
+            return ()
+        return resolve(self._defaults[kind], kind, pod, selector, strict=self._defaults_are_strict)
 
     # Filter
 
@@ -107,61 +109,53 @@ class PodTopologySpread(Plugin):
         return None if constraints else Status.skip()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        constraints: list[Constraint] = state.get((self, HARD)) or self._constraints(pod, HARD)
-        if not constraints:
-            return
-        candidates = having_all_keys(constraints, nodes.all)
         undecided = np.ones(len(nodes), bool)
-        for constraint in constraints:
+        for constraint in state.get((self, HARD)) or self._constraints(pod, HARD):
             labelled = nodes.has_label(constraint.key)
-            yield undecided & ~labelled, _UNLABELLED
-            undecided &= labelled
+            if np.count_nonzero(labelled) < len(labelled):
+                yield undecided & ~labelled, _UNLABELLED
+                undecided &= labelled
             if not np.count_nonzero(undecided):
                 return
-            included = constraint.included(pod, nodes.all, candidates)
-            skewed = self._skew(constraint, pod, included, nodes) > constraint.max_skew
+            skewed = self._skew(constraint, pod, nodes) > constraint.max_skew
             yield undecided & skewed, _SKEWED
             undecided &= ~skewed
 
     def explain(self, state: CycleState, pod: Pod, node: NodeInfo) -> Iterator[Finding]:
-        constraints, nodes = self._constraints(pod, HARD), self.handle.nodes
-        for constraint in constraints:
+        alone = self.handle.nodes.subset(np.array([node.row]))
+        for constraint in self._constraints(pod, HARD):
             if constraint.key not in node.labels:
                 yield findings.unlabelled(pod, constraint)
-                continue
-            included = constraint.included(pod, nodes, having_all_keys(constraints, nodes))
-            skew = int(self._skew(constraint, pod, included, nodes)[node.row])
-            if skew > constraint.max_skew:
-                domains = nodes.label(constraint.key)
-                count = self._totals(constraint, domains, included, nodes)[domains.codes[node.row]]
+            elif (skew := int(self._skew(constraint, pod, alone)[0])) > constraint.max_skew:
+                counting = constraint.counting(pod, alone.all.label(constraint.key), alone)
+                count = self._totals(constraint, counting)[alone.label(constraint.key).codes[0]]
                 yield findings.skewed(pod, constraint, node, int(count), skew)
 
-    def _skew(self, constraint: Constraint, pod: Pod, included: Mask, nodes: Nodes) -> Ints:
+    def _skew(self, constraint: Constraint, pod: Pod, nodes: Nodes) -> Ints:
         """For each node, how far the pod would put its domain above the emptiest one."""
         domains = nodes.all.label(constraint.key)
-        totals = self._totals(constraint, domains, included, nodes)
-        counted = totals[np.bincount(domains.codes, included, len(totals)) > 0]
-        own = totals[nodes.label(constraint.key).codes]
-        lowest: Ints | int = int(counted.min()) if len(counted) else 0
+        counting = constraint.counting(pod, domains, nodes)
+        totals = self._totals(constraint, counting)
+        counted = totals.take(constraint.counted_domains(pod, counting, nodes))
+        own = per_domain_to_nodes(totals, nodes.take(domains.codes))
+        lowest: Ints | int = counted.item(counted.argmin()) if len(counted) else 0
 
         # As in kube-scheduler, a what-if counts terminating pods in and out too.
         if nodes.is_changed:
             change = nodes.change_in(self.handle.pods_matching(constraint.selector))
             if change is not None and len(counted):
-                change = change * nodes.take(included)
+                change = change * (nodes.take(counting.codes) > 0)
                 runner_up = np.partition(counted, 1)[1] if len(counted) > 1 else 2**31
                 lowest_of_others = np.where(own == lowest, runner_up, lowest)
-                own = own + change
+                own += change
                 lowest = np.where(change != 0, np.minimum(own, lowest_of_others), lowest)
         if len(counted) < constraint.min_domains:
             lowest = 0
-        return own + (constraint.selector.selects(pod) - lowest)
+        own += constraint.selector.selects(pod) - lowest
+        return own
 
-    def _totals(
-        self, constraint: Constraint, domains: Categories[str], included: Mask, nodes: Nodes
-    ) -> Ints:
-        counts = nodes.all.count(self.handle.pods_matching(constraint.counted))
-        return domain_totals(domains, counts * included)
+    def _totals(self, constraint: Constraint, counting: Categories[str]) -> Ints:
+        return self.handle.pods_matching(constraint.counted).counts_by(counting)
 
     # Score
 
@@ -171,42 +165,50 @@ class PodTopologySpread(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         """Higher where there are more matching pods. Normalizing turns that round."""
-        constraints: list[Constraint] = state.get((self, SOFT)) or self._constraints(pod, SOFT)
+        constraints = state.get((self, SOFT)) or self._constraints(pod, SOFT)
         if not constraints:
             return _IGNORED
-        # The system defaults must also work in a cluster with no zones.
-        if pod.spec.topology_spread_constraints or self.args.defaulting_type == "List":
-            candidates = having_all_keys(constraints, nodes.all)
-        else:
-            candidates = np.ones(len(nodes.all), bool)
-        scored = nodes.take(candidates)
-        raw = np.zeros(len(nodes))
-        for constraint in constraints if np.count_nonzero(scored) else ():
-            raw += self._crowding(constraint, pod, candidates, nodes) * nodes.has_label(
-                constraint.key
-            )
-        return np.where(scored, (raw + 0.5).astype(np.int64), _IGNORED)
+        scored = having_labels(constraints[0].required_labels, nodes)
+        if not (scored_count := int(np.count_nonzero(scored))):
+            return _IGNORED
+        raw: Floats | None = None
+        for constraint in constraints:
+            if constraint.key == HOSTNAME_LABEL:
+                counts = nodes.count(self.handle.pods_matching(constraint.counted))
+                crowding = _crowding(constraint, counts, scored_count)
+            else:
+                crowding = self._crowding_by_domain(constraint, pod, scored, nodes)
+            labelled = nodes.has_label(constraint.key)
+            if np.count_nonzero(labelled) < len(labelled):
+                crowding *= labelled
+            raw = crowding if raw is None else np.add(raw, crowding, out=raw)
+        assert raw is not None
+        raw += 0.5
+        rounded = raw.astype(np.int64)
+        return rounded if scored_count == len(scored) else np.where(scored, rounded, _IGNORED)
 
-    def _crowding(self, constraint: Constraint, pod: Pod, candidates: Mask, nodes: Nodes) -> Floats:
-        key, scored = constraint.key, nodes.take(candidates)
-        if key == HOSTNAME_LABEL:
-            counts = nodes.count(self.handle.pods_matching(constraint.counted))
-            domain_count = np.count_nonzero(scored)
+    def _crowding_by_domain(
+        self, constraint: Constraint, pod: Pod, scored: Mask, nodes: Nodes
+    ) -> Floats:
+        key = constraint.key
+        domains = nodes.all.categories(("domain", key), lambda node: node.labels.get(key, ""))
+        codes = nodes.take(domains.codes)
+        if nodes is nodes.all:
+            memo_key = "spread domain sizes", key, constraint.required_labels
+            sizes = nodes.memo(memo_key, lambda _: np.bincount(codes[scored]))
         else:
-            domains = nodes.all.categories(("domain", key), lambda node: node.labels.get(key, ""))
-            codes = nodes.take(domains.codes)
-            included = constraint.included(pod, nodes.all, candidates)
-            counts = self._totals(constraint, domains, included, nodes)[codes]
-            domain_count = np.count_nonzero(np.bincount(codes[scored]))
-        return counts * math.log(domain_count + 2) + (constraint.max_skew - 1)
+            sizes = np.bincount(codes[scored])
+        totals = self._totals(constraint, constraint.counting(pod, domains, nodes))
+        return _crowding(constraint, totals, int(np.count_nonzero(sizes))).take(codes)
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
+        lowest, highest = scores.item(scores.argmin()), scores.item(scores.argmax())
+        if lowest != _IGNORED:
+            return _turned_round(scores, lowest, highest)
         scored: Mask = scores != _IGNORED
-        highest = int(scores.max())
-        if highest <= 0:
-            return scored * MAX_NODE_SCORE
-        lowest = int(scores[scored].min())
-        return MAX_NODE_SCORE * (highest + lowest - scores) // highest * scored
+        return (
+            _turned_round(scores, int(scores.min(where=scored, initial=highest)), highest) * scored
+        )
 
     # Hints
 
@@ -264,6 +266,22 @@ class PodTopologySpread(Plugin):
             return [(node.labels[each.key], each.includes(pod, node)) for each in constraints]
 
         return contribution(old) != contribution(new)
+
+
+def _crowding(constraint: Constraint, counts: Ints, domain_count: int) -> Floats:
+    crowding = counts.astype(np.float64)
+    crowding *= math.log(domain_count + 2)
+    crowding += constraint.max_skew - 1
+    return crowding
+
+
+def _turned_round(scores: Ints, lowest: int, highest: int) -> Ints:
+    if highest <= 0:
+        return np.full(len(scores), MAX_NODE_SCORE)
+    turned = highest + lowest - scores
+    turned *= MAX_NODE_SCORE
+    turned //= highest
+    return turned
 
 
 def _changed_a_default(pod: Pod, old: Any, new: Any) -> bool:

@@ -16,6 +16,7 @@ from pyscheduler.framework import (
     PluginArgs,
     Pod,
     Rejections,
+    Reuse,
     Status,
 )
 from pyscheduler.framework.storage import (
@@ -80,6 +81,9 @@ class VolumeBinding(Plugin):
             return Status.skip()
         claims = self._usable_claims(pod)
         return claims if isinstance(claims, Status) else None
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if claims_of(pod) else Reuse()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status:
         claims = self._usable_claims(pod)

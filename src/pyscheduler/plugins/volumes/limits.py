@@ -16,6 +16,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Selector,
     Sieve,
     Status,
@@ -82,6 +83,9 @@ class NodeVolumeLimits(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if uses_of(pod) else Status.skip()
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if uses_of(pod) else Reuse()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status:
         for key, is_ephemeral in claims_of(pod).items():

@@ -14,6 +14,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Selector,
     Sieve,
     Status,
@@ -64,6 +65,9 @@ class VolumeRestrictions(Plugin):
         if _disks(pod) or (claims and any(map(self._user_count, self._exclusive_claims(pod)))):
             return None
         return Status.skip()
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if named_claims_of(pod) or _disks(pod) else Reuse()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         clash = np.zeros(len(nodes), bool)

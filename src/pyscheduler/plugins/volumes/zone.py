@@ -17,6 +17,7 @@ from pyscheduler.framework import (
     Plugin,
     Pod,
     Rejections,
+    Reuse,
     Selector,
     Status,
 )
@@ -65,6 +66,9 @@ class VolumeZone(Plugin):
         if isinstance(zones, Status):
             return zones
         return None if zones else Status.skip()
+
+    def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
+        return None if named_claims_of(pod) else Reuse()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status:
         zones = self._zones_of(pod)
