@@ -14,11 +14,8 @@ from pyscheduler.testing.control_plane import ControlPlane
 CONCURRENCY = 32
 
 
-def create_many(
-    cluster: ControlPlane, kind: str, manifests: list[Manifest], namespace: str = "default"
-) -> None:
+def create_many(cluster: ControlPlane, kind: str, manifests: list[Manifest]) -> None:
     """Create them in no set order. A pod's status takes a second write, as from its kubelet."""
-    path = cluster.client.path(kind, None, namespace)
 
     async def write(session: aiohttp.ClientSession, method: str, url: str, body: Manifest) -> None:
         subtype = "merge-patch+json" if method == "PATCH" else "json"
@@ -31,6 +28,7 @@ def create_many(
 
     async def work_through(session: aiohttp.ClientSession, queue: Iterator[Manifest]) -> None:
         for manifest in queue:
+            path = cluster.client.path(kind, None, manifest["metadata"].get("namespace", "default"))
             await write(session, "POST", path, manifest)
             if kind == "Pod" and "status" in manifest:
                 url = f"{path}/{manifest['metadata']['name']}/status?fieldManager=kubelet"

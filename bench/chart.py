@@ -7,7 +7,7 @@ import click
 
 from bench import report, results, targets
 
-WIDTH, LEFT, LONGEST_BAR, TOP, ROW, BAR = 760, 150, 450, 76, 46, 15
+WIDTH, LEFT, LONGEST_BAR, TOP, ROW, BAR = 780, 170, 450, 76, 46, 15
 # The picture brings its own background, so it is legible whichever theme the page has.
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

@@ -66,7 +66,8 @@ def kube_scheduler(cluster: ControlPlane, _workload: Workload) -> Process:
 def floor(cluster: ControlPlane, workload: Workload) -> Process:
     job = {"url": cluster.url, "token": cluster.token, "ca_file": str(cluster.ca_file)}
     job_file = cluster.directory / "floor.json"
-    job_file.write_text(json.dumps({**job, "plan": workload.plan()}))
+    refused = [pod["metadata"]["name"] for pod in workload.unschedulable]
+    job_file.write_text(json.dumps({**job, "plan": workload.plan(), "unschedulable": refused}))
     return cluster.spawn("floor", [sys.executable, Path(__file__).with_name("floor.py"), job_file])
 
 

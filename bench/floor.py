@@ -16,9 +16,9 @@ import aiohttp
 import uvloop
 
 CONCURRENCY = 32
-PODS = "/api/v1/namespaces/default/pods"
+PODS = "/api/v1/namespaces/{}/pods"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
-EVENTS = "/apis/events.k8s.io/v1/namespaces/default/events"
+EVENTS = "/apis/events.k8s.io/v1/namespaces/{}/events"
 
 
 async def drain(job: dict) -> None:
@@ -29,22 +29,30 @@ async def drain(job: dict) -> None:
             if not response.ok:
                 raise RuntimeError(f"{method} {path}: {reply.decode()}")
 
+    async def record(namespace: str, pod: str, action: str, reason: str, note: str) -> None:
+        await write("POST", EVENTS.format(namespace), event(namespace, pod, action, reason, note))
+
     async def bind(step: dict) -> None:
+        pods = PODS.format(step["namespace"])
         for victim in step["victims"]:
-            await write("DELETE", f"{PODS}/{victim}", {})
+            await write("DELETE", f"{pods}/{victim}", {})
         if "device" in step:
             finalizers = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
             await write("PATCH", f"{CLAIMS}/{step['pod']}", {"metadata": finalizers})
             await write("PATCH", f"{CLAIMS}/{step['pod']}/status", {"status": claim_status(step)})
         binding = {"metadata": {"name": step["pod"]}, "target": {"name": step["node"]}}
-        await write("POST", f"{PODS}/{step['pod']}/binding", binding)
+        await write("POST", f"{pods}/{step['pod']}/binding", binding)
 
     async def announce(step: dict) -> None:
+        namespace, pod, node = step["namespace"], step["pod"], step["node"]
         for victim in step["victims"]:
-            note = f"Preempted by {step['pod']} on node {step['node']}"
-            await write("POST", EVENTS, event(victim, "Preempting", "Preempted", note))
-        note = f"Successfully assigned default/{step['pod']} to {step['node']}"
-        await write("POST", EVENTS, event(step["pod"], "Binding", "Scheduled", note))
+            note = f"Preempted by {pod} on node {node}"
+            await record(namespace, victim, "Preempting", "Preempted", note)
+        note = f"Successfully assigned {namespace}/{pod} to {node}"
+        await record(namespace, pod, "Binding", "Scheduled", note)
+
+    async def turn_down(pod: str) -> None:
+        await record("default", pod, "Scheduling", "FailedScheduling", "No node has room")
 
     async def work_through(steps, action) -> None:
         for step in steps:
@@ -55,8 +63,8 @@ async def drain(job: dict) -> None:
         headers={"Authorization": f"Bearer {job['token']}"},
         connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=job["ca_file"])),
     ) as session:
-        for action in (bind, announce):
-            steps = iter(job["plan"])
+        for action, part in ((bind, "plan"), (announce, "plan"), (turn_down, "unschedulable")):
+            steps = iter(job[part])
             await asyncio.gather(*(work_through(steps, action) for _ in range(CONCURRENCY)))
 
 
@@ -71,11 +79,11 @@ def claim_status(step: dict) -> dict:
     return {"allocation": allocation, "reservedFor": [consumer]}
 
 
-def event(pod: str, action: str, reason: str, note: str) -> dict:
+def event(namespace: str, pod: str, action: str, reason: str, note: str) -> dict:
     return {
         "metadata": {"name": f"{pod}.{reason.lower()}"},
         "eventTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": pod},
+        "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": pod},
         "reportingController": "floor",
         "reportingInstance": "floor",
         "type": "Normal",

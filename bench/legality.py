@@ -1,35 +1,92 @@
 """Checks where pods ended up. It shares no code with the scheduler that it judges.
 
-It knows the forms that the workloads use: one namespace, plain containers, `matchLabels`, and
-spread constraints that every selected pod carries, so that the final skew is what counts.
+It knows the forms that the workloads use: pods with unique names and plain containers,
+`matchLabels`, affinity to pods that were there before, and spread constraints that every selected
+pod carries, so that the final skew is what counts.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache
+from typing import NamedTuple
 
 from kubernetes.utils import parse_quantity
 
 from pyscheduler.testing.client import Manifest
 
-Rule = tuple[str, frozenset[tuple[str, str]]]  # a topology key and a selector
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 _amount = cache(parse_quantity)
 
 
-def violations(nodes: list[Manifest], pods: list[Manifest], backlog: list[str]) -> list[str]:
+class Rule(NamedTuple):
+    topology_key: str
+    labels: frozenset[tuple[str, str]]
+    namespaces: frozenset[str]
+
+
+def violations(
+    nodes: list[Manifest],
+    pods: list[Manifest],
+    backlog: list[str],
+    namespaces: Sequence[Manifest] = (),
+) -> list[str]:
     """What is wrong, given all the cluster's pods and the names of those that were pending."""
     by_name = {node["metadata"]["name"]: node for node in nodes}
     bound = [pod for pod in pods if pod["spec"].get("nodeName") in by_name]
     missing = set(backlog) - {pod["metadata"]["name"] for pod in bound}
-    topology = _Topology(by_name, bound)
+    topology = _Topology(by_name, bound, namespaces)
     return [
         *(f"{name} is on no node" for name in sorted(missing)),
         *_overfilled(by_name, bound),
         *_skewed(topology, bound),
         *_too_close(topology, bound),
+        *_too_far(topology, bound),
     ]
+
+
+def disturbed(bystanders: list[Manifest], pods: list[Manifest]) -> Iterator[str]:
+    """A bystander that had a node must still be there, and one that had none must still wait."""
+    by_name = {pod["metadata"]["name"]: pod for pod in pods}
+    for before in bystanders:
+        name = before["metadata"]["name"]
+        if name not in by_name:
+            yield f"{name} is gone"
+        elif (node := by_name[name]["spec"].get("nodeName")) != before["spec"].get("nodeName"):
+            yield f"{name} should not be on {node}"
+        elif nominated := by_name[name].get("status", {}).get("nominatedNodeName"):
+            yield f"{name} should not be nominated for {nominated}"
+
+
+def volume_violations(
+    nodes: list[Manifest], storage: dict[str, list[Manifest]], pods: list[Manifest]
+) -> Iterator[str]:
+    """All claims are in one namespace, and each is bound to a CSI volume with node affinity."""
+    labels = {node["metadata"]["name"]: node["metadata"]["labels"] for node in nodes}
+    volumes, claims, csi_nodes = (
+        {each["metadata"]["name"]: each["spec"] for each in storage[kind]}
+        for kind in ("PersistentVolume", "PersistentVolumeClaim", "CSINode")
+    )
+    attached: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for pod in (each for each in pods if each["spec"].get("nodeName") in labels):
+        node = pod["spec"]["nodeName"]
+        for mount in pod["spec"].get("volumes", ()):
+            volume = volumes[claims[mount["persistentVolumeClaim"]["claimName"]]["volumeName"]]
+            attached[node, volume["csi"]["driver"]].add(volume["csi"]["volumeHandle"])
+            terms = volume["nodeAffinity"]["required"]["nodeSelectorTerms"]
+            if not any(_admits(term, labels[node]) for term in terms):
+                yield f"{pod['metadata']['name']} cannot reach its volume from {node}"
+    for (node, driver), handles in attached.items():
+        limits = {each["name"]: each["allocatable"]["count"] for each in csi_nodes[node]["drivers"]}
+        if len(handles) > limits[driver]:
+            yield f"{node} can attach {limits[driver]} of {driver}, and has {len(handles)}"
+
+
+def _admits(term: Manifest, labels: dict[str, str]) -> bool:
+    if any(each["operator"] != "In" for each in term["matchExpressions"]):
+        raise ValueError(f"the legality check knows only the operator In: {term}")
+    return all(labels.get(each["key"]) in each["values"] for each in term["matchExpressions"])
 
 
 def scattered_gangs(nodes: list[Manifest], pods: list[Manifest], levels: list[str]) -> list[str]:
@@ -92,15 +149,29 @@ def _amounts(quantities: dict[str, str]) -> dict[str, Decimal]:
 
 
 class _Topology:
-    def __init__(self, nodes: dict[str, Manifest], pods: list[Manifest]) -> None:
+    def __init__(
+        self, nodes: dict[str, Manifest], pods: list[Manifest], namespaces: Sequence[Manifest]
+    ) -> None:
         self._labels = {name: node["metadata"].get("labels", {}) for name, node in nodes.items()}
         self._pods = pods
+        self._namespaces = [each["metadata"] for each in namespaces]
         self._by_label: dict[tuple[str, str], list[Manifest]] = defaultdict(list)
         for pod in pods:
             for label in pod["metadata"].get("labels", {}).items():
                 self._by_label[label].append(pod)
         self._domains: dict[str, set[str]] = {}
         self._counts: dict[Rule, Counter[str | None]] = {}
+
+    def rule(self, pod: Manifest, term: Manifest) -> Rule:
+        namespaces = {pod["metadata"]["namespace"]}
+        if "namespaceSelector" in term:
+            wanted = _match_labels(term["namespaceSelector"])
+            namespaces = {
+                each["name"] for each in self._namespaces if wanted <= each["labels"].items()
+            }
+        return Rule(
+            term["topologyKey"], _match_labels(term["labelSelector"]), frozenset(namespaces)
+        )
 
     def domain(self, pod: Manifest, key: str) -> str | None:
         return self._labels[pod["spec"]["nodeName"]].get(key)
@@ -113,20 +184,29 @@ class _Topology:
     def counts(self, rule: Rule) -> Counter[str | None]:
         """By domain, how many pods the rule selects."""
         if rule not in self._counts:
-            fewest = min((self._by_label[label] for label in rule[1]), key=len, default=self._pods)
+            candidates = (self._by_label[label] for label in rule.labels)
+            fewest = min(candidates, key=len, default=self._pods)
             selected = (pod for pod in fewest if _selects(rule, pod))
-            self._counts[rule] = Counter(self.domain(pod, rule[0]) for pod in selected)
+            self._counts[rule] = Counter(self.domain(pod, rule.topology_key) for pod in selected)
         return self._counts[rule]
 
+    def company(self, pod: Manifest, term: Manifest) -> int:
+        """How many other pods the term selects in the pod's domain."""
+        rule = self.rule(pod, term)
+        domain = self.domain(pod, rule.topology_key)
+        return 0 if domain is None else self.counts(rule)[domain] - _selects(rule, pod)
 
-def _rule(term: Manifest) -> Rule:
-    if set(term["labelSelector"]) != {"matchLabels"}:
-        raise ValueError(f"the legality check knows only matchLabels: {term}")
-    return term["topologyKey"], frozenset(term["labelSelector"]["matchLabels"].items())
+
+def _match_labels(selector: Manifest) -> frozenset[tuple[str, str]]:
+    if set(selector) != {"matchLabels"}:
+        raise ValueError(f"the legality check knows only matchLabels: {selector}")
+    return frozenset(selector["matchLabels"].items())
 
 
 def _selects(rule: Rule, pod: Manifest) -> bool:
-    return rule[1] <= pod["metadata"].get("labels", {}).items()
+    metadata = pod["metadata"]
+    in_reach = metadata["namespace"] in rule.namespaces
+    return in_reach and rule.labels <= metadata.get("labels", {}).items()
 
 
 def _overfilled(nodes: dict[str, Manifest], pods: list[Manifest]) -> Iterator[str]:
@@ -146,13 +226,13 @@ def _overfilled(nodes: dict[str, Manifest], pods: list[Manifest]) -> Iterator[st
 
 def _skewed(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
     constraints = {
-        (_rule(constraint), constraint["maxSkew"])
+        (topology.rule(pod, constraint), constraint["maxSkew"])
         for pod in pods
         for constraint in pod["spec"].get("topologySpreadConstraints", ())
         if constraint["whenUnsatisfiable"] == "DoNotSchedule"
     }
     for rule, max_skew in constraints:
-        key, selector = rule
+        key, selector = rule.topology_key, rule.labels
         counts = topology.counts(rule)
         if counts[None]:
             yield f"{dict(selector)} has pods on nodes without {key}"
@@ -162,10 +242,20 @@ def _skewed(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
 
 
 def _too_close(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
+    for pod, term in _required_terms(pods, "podAntiAffinity"):
+        if topology.company(pod, term):
+            domain = topology.domain(pod, term["topologyKey"])
+            yield f"{pod['metadata']['name']} shares {domain} with a pod that it must avoid"
+
+
+def _too_far(topology: _Topology, pods: list[Manifest]) -> Iterator[str]:
+    for pod, term in _required_terms(pods, "podAffinity"):
+        if not topology.company(pod, term):
+            domain = topology.domain(pod, term["topologyKey"])
+            yield f"{pod['metadata']['name']} is in {domain} without a pod that it must be near"
+
+
+def _required_terms(pods: list[Manifest], kind: str) -> Iterator[tuple[Manifest, Manifest]]:
     for pod in pods:
-        anti_affinity = pod["spec"].get("affinity", {}).get("podAntiAffinity", {})
-        for term in anti_affinity.get("requiredDuringSchedulingIgnoredDuringExecution", ()):
-            rule = _rule(term)
-            domain = topology.domain(pod, rule[0])
-            if domain is not None and topology.counts(rule)[domain] > _selects(rule, pod):
-                yield f"{pod['metadata']['name']} shares {domain} with a pod that it must avoid"
+        for term in pod["spec"].get("affinity", {}).get(kind, {}).get(REQUIRED, ()):
+            yield pod, term

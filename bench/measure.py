@@ -13,8 +13,16 @@ import urllib3
 
 from bench import probes
 from bench.bulk import create_many
+from bench.changes import churn, deleted_names, deletions, joined_nodes
 from bench.contenders import Contender, pyscheduler
-from bench.legality import device_violations, scattered_gangs, uncharged, violations
+from bench.legality import (
+    device_violations,
+    disturbed,
+    scattered_gangs,
+    uncharged,
+    violations,
+    volume_violations,
+)
 from bench.workloads import Workload
 from bench.workloads.manifests import BACKLOG_LABEL
 from pyscheduler.testing.builders import make_pod
@@ -39,6 +47,8 @@ class Measurement:
     scheduled_events: int
     evictions: int
     harness_cpu_seconds: float
+    first_binding_seconds: float
+    """From process start, like `seconds`, so it is the time of a cold start."""
     settled_mib: float | None = None
     longest_gc_pause: float | None = None
     """An upper bound in seconds, from pyscheduler's histogram."""
@@ -53,18 +63,19 @@ def create_backlog(workload: Workload, snapshot: Path) -> None:
         kubelet=False, apiserver_args=["--watch-cache=false"], feature_gates=workload.feature_gates
     ) as cluster:
         client = cluster.client
-        client.create_all(workload.priority_classes)
+        client.create_all([*workload.priority_classes, *workload.namespaces])
         if workload.gangs or workload.queues:
             cluster.kubectl("apply", "-k", Path(__file__).parents[1] / "deploy" / "batch" / "crds")
             cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
             client.create_all([*workload.gangs, *workload.queues])
         create_many(cluster, "Node", workload.nodes)
-        for kind, manifests in workload.devices.items():
+        for kind, manifests in (workload.devices | workload.storage).items():
             create_many(cluster, kind, manifests)
-        create_many(cluster, "Pod", workload.placed)
+        pods = workload.all_pods()
         if workload.priority_classes:  # admission may take a moment to learn of them
-            wait_for(lambda: _admits(client, workload.pending[0]), what="pods to be admitted")
-        create_many(cluster, "Pod", workload.pending)
+            urgent = next(pod for pod in pods if "priorityClassName" in pod["spec"])
+            wait_for(lambda: _admits(client, urgent), what="pods to be admitted")
+        create_many(cluster, "Pod", pods)
         cluster.save_snapshot(snapshot)
 
 
@@ -81,16 +92,19 @@ def measure(
     contender: Contender, workload: Workload, snapshot: Path, timeout: float, settle: float = 0
 ) -> Measurement:
     """`settle` is how many idle seconds pass before memory is read."""
-    backlog = [pod["metadata"]["name"] for pod in workload.pending]
+    backlog = names(workload.pending)
     with restored(snapshot, workload.feature_gates) as cluster:
         client = cluster.client
         with Bindings(client, len(backlog)) as bindings:
             process = contender(cluster, workload)
             started, harness_cpu = time.monotonic(), time.process_time()
-            bindings.wait(process, timeout)
+            with _changes(client, workload) as changes:
+                bindings.wait(process, timeout)
             harness_cpu = time.process_time() - harness_cpu
 
         scheduled = wait_for_events(client, backlog, timeout)
+        if workload.unschedulable:
+            wait_for_events(client, names(workload.unschedulable), timeout, "FailedScheduling")
         if not process.running:
             raise _failure(process, "bound every pod")
         cpu_seconds = probes.cpu_seconds(process)
@@ -100,7 +114,10 @@ def measure(
         process.kill()
 
         pods = final_pods(client, workload)
-        problems = violations(workload.nodes, pods, backlog)
+        problems = misplaced(workload, pods, changes)
+        if workload.gated:
+            tried = set(names(workload.gated)) & set(_pods_with_event(client, "FailedScheduling"))
+            problems += [f"{name} was tried in spite of its gate" for name in sorted(tried)]
         if slices := workload.devices.get("ResourceSlice"):
             problems += device_violations(slices, client.list("ResourceClaim"), pods)
         if contender is pyscheduler:
@@ -109,17 +126,46 @@ def measure(
             problems += scattered_gangs(workload.nodes, pods, workload.topology_levels)
             problems += uncharged(pods)
         refuse(problems)
+        gone = set(names(workload.all_pods())) - set(names(pods))
         return Measurement(
             seconds=bindings.last_seen - started,
             cpu_ms_per_pod=1000 * cpu_seconds / len(backlog),
             peak_mib=peak_mib,
             scheduled_events=scheduled,
-            evictions=len(workload.placed) + len(backlog) - len(pods),
+            evictions=len(gone - deleted_names(changes)),
             harness_cpu_seconds=harness_cpu,
+            first_binding_seconds=bindings.first_seen - started,
             settled_mib=settled_mib,
             longest_gc_pause=probes.longest_pause(pauses),
             placed_pod_bytes=_placed_pod_bytes(client) if workload.placed else None,
         )
+
+
+def misplaced(workload: Workload, pods: list[Manifest], changes: list[Manifest]) -> list[str]:
+    """What no contender may do, given the pods at the end and the changes made meanwhile."""
+    nodes = workload.nodes + joined_nodes(changes)
+    problems = violations(nodes, pods, names(workload.pending), workload.namespaces)
+    if workload.storage:
+        problems += volume_violations(nodes, workload.storage, pods)
+    if not workload.victims:
+        deleted = deleted_names(changes)
+        staying = [pod for pod in workload.placed if pod["metadata"]["name"] not in deleted]
+        problems += disturbed([*staying, *workload.unschedulable, *workload.gated], pods)
+    return problems
+
+
+def _changes(
+    client: Client, workload: Workload
+) -> contextlib.AbstractContextManager[list[Manifest]]:
+    if workload.churn:
+        return churn(client, workload.nodes, services=True)
+    if workload.departing:
+        return deletions(client, workload.departing)
+    return contextlib.nullcontext([])
+
+
+def names(pods: list[Manifest]) -> list[str]:
+    return [pod["metadata"]["name"] for pod in pods]
 
 
 def warm_up(cluster: ControlPlane, process: Process, timeout: float) -> None:
@@ -131,8 +177,9 @@ def warm_up(cluster: ControlPlane, process: Process, timeout: float) -> None:
 
 
 def final_pods(client: Client, workload: Workload) -> list[Manifest]:
-    """A placed pod cannot move, so those are listed only if some pod has gone."""
-    if _count(client, "pods") != len(workload.placed) + len(workload.pending):
+    """A placed pod cannot move, so those are listed only if some pod has gone or must wait."""
+    waiting = workload.unschedulable or workload.gated
+    if waiting or _count(client, "pods") != len(workload.all_pods()):
         return client.list("Pod")
     return workload.placed + client.list("Pod", labels=BACKLOG_LABEL)
 
@@ -166,6 +213,11 @@ class Bindings:
         while not self.complete.wait(0.5):
             if not process.running or time.monotonic() > deadline:
                 raise _failure(process, f"bound {self.count} of {self._expected} pods")
+
+    @property
+    def first_seen(self) -> float:
+        _line, at = self._seen[0]
+        return at
 
     def times(self) -> dict[str, float]:
         """By pod, when its binding was seen."""
@@ -245,6 +297,13 @@ def _count(client: Client, resource: str) -> int:
     return len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
 
 
+def _pods_with_event(client: Client, reason: str) -> list[str]:
+    """A name for each event of that reason."""
+    events = _list_metadata(client, "events", fieldSelector=f"reason={reason}")["items"]
+    # An event is named for its object, with a suffix after the last dot.
+    return [event["metadata"]["name"].rpartition(".")[0] for event in events or ()]
+
+
 def wait_for_events(
     client: Client, pods: list[str], timeout: float, reason: str = "Scheduled", patience: float = 5
 ) -> int:
@@ -253,11 +312,10 @@ def wait_for_events(
     deadline, missing = changed + timeout, set(pods)
     while (quiet := time.monotonic() - changed) < patience:
         if quiet > 0.5 and count >= len(pods) and count != checked:
-            events = _list_metadata(client, "events", fieldSelector=f"reason={reason}")["items"]
-            # An event is named for its object, with a suffix after the last dot.
-            missing -= {event["metadata"]["name"].rpartition(".")[0] for event in events or ()}
+            announced = _pods_with_event(client, reason)
+            missing.difference_update(announced)
             if not missing:
-                return len(events)
+                return len(announced)
             checked = count
         if time.monotonic() > deadline:
             raise RunFailed(f"was still writing events after {timeout:g} s")

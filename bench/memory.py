@@ -22,11 +22,16 @@ STARTED = "2025-01-01T00:00:00Z"
 
 
 def lifelike(rng: Random, scale: float, placed_per_node: int) -> Workload:
-    workload = crowded(rng, scale * SHARE_OF_CROWDED)
+    """The crowded workload with pods of about 7 KB, and only so many of its placed ones."""
+    workload = crowded(rng, scale)
     placed = workload.placed[: placed_per_node * len(workload.nodes)]
     for pod in placed + workload.pending:
         _fill_out(rng, pod)
     return replace(workload, placed=placed)
+
+
+def _small_cluster(rng: Random, scale: float, placed_per_node: int) -> Workload:
+    return lifelike(rng, scale * SHARE_OF_CROWDED, placed_per_node)
 
 
 def _fill_out(rng: Random, pod: Manifest) -> None:
@@ -75,7 +80,7 @@ def main(bench: Bench) -> None:
     """Schedule 200 pods onto 1,000 nodes that hold 4,000 and then 20,000 pods of about 7 KB."""
     sizes = {"pyscheduler": [], "kube-scheduler": []}
     for per_node in PLACED_PER_NODE:
-        workload = bench.backlogs.build(partial(lifelike, placed_per_node=per_node))
+        workload = bench.backlogs.build(partial(_small_cluster, placed_per_node=per_node))
         with bench.backlogs.snapshot(f"memory-{per_node}", workload) as snapshot:
             if not bench.prepare:
                 for name, found in sizes.items():

@@ -2,11 +2,8 @@
 
 import contextlib
 import signal
-import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -15,18 +12,18 @@ import click
 
 from bench import probes, report, targets
 from bench.bulk import create_many
+from bench.changes import churn, joined_nodes
 from bench.command import Bench, bench_command
 from bench.contenders import pyscheduler
 from bench.legality import violations
-from bench.measure import Bindings, RunFailed, refuse, restored, wait_for_events, warm_up
+from bench.measure import Bindings, RunFailed, names, refuse, restored, wait_for_events, warm_up
 from bench.workloads import Workload
 from bench.workloads.manifests import BACKLOG_LABEL, HOST, POOL
 from bench.workloads.placement import plain
-from pyscheduler.testing.builders import make_node, make_pod
-from pyscheduler.testing.client import Client, Manifest
+from pyscheduler.testing.builders import make_pod
+from pyscheduler.testing.client import Manifest
 
 PARKED, APPLICATIONS = 10_000, 400
-TICK = 0.1
 
 
 def ordinary(rng: Random, scale: float) -> Workload:
@@ -80,19 +77,20 @@ def main(bench: Bench, runs: int) -> None:
         for run, name in product(range(1, runs + 1), crowds):
             result = drain(workload, crowds[name], snapshots[name], bench.timeout)
             measured[name].append(result)
+            pace, cpu = result["pods_per_second"], result["cpu_ms_per_pod"]
             click.echo(
-                f"run {run}, {name}: {result['pods_per_second']:.0f} pods a second", err=True
+                f"run {run}, {name}: {pace:.0f} pods a second, {cpu:.2f} ms CPU a pod", err=True
             )
     medians = {
         name: {key: median(each[key] for each in results) for key in results[0]}
         for name, results in measured.items()
     }
-    ratio = medians["with"]["pods_per_second"] / medians["without"]["pods_per_second"]
     size = {"nodes": len(workload.nodes), "pods": len(workload.pending)}
-    bench.record("parked", "pyscheduler", {**size, **medians, "ratio": ratio}, runs)
+    bench.record("parked", "pyscheduler", {**size, **medians}, runs)
     report.show(report.parked_table(bench.recorded["parked"]))
+    ratio = targets.parked_ratios(medians)[targets.PARKED.ratio]
     if bench.backlogs.scale == 1 and not targets.PARKED.holds(ratio):
-        raise click.ClickException("parked pods cost the others too much of their throughput")
+        raise click.ClickException("parked pods add too much to the CPU that each other pod takes")
 
 
 def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: float) -> dict:
@@ -101,11 +99,11 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
         return sum(s.value for s in probes.metric(cluster, process, name, result="unschedulable"))
 
     with restored(snapshot) as cluster:
-        client, backlog = cluster.client, _names(workload.pending)
+        client, backlog = cluster.client, names(workload.pending)
         process = pyscheduler(cluster, workload)
         warm_up(cluster, process, timeout)
         if parked:
-            wait_for_events(client, _names(parked), timeout, "FailedScheduling", patience=30)
+            wait_for_events(client, names(parked), timeout, "FailedScheduling", patience=30)
         attempts, cpu_seconds = failed_attempts(), probes.cpu_seconds(process)
 
         # Creating pods is slower than binding them, and would hide the scheduler's own pace.
@@ -120,9 +118,8 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
         wait_for_events(client, backlog, timeout)
         cpu_seconds = probes.cpu_seconds(process) - cpu_seconds
 
-        joined = [change for change in changes if change.get("kind") == "Node"]
         pods = client.list("Pod", labels=BACKLOG_LABEL)
-        refuse(violations(workload.nodes + joined, pods, backlog))
+        refuse(violations(workload.nodes + joined_nodes(changes), pods, backlog))
         if bound := client.list("Pod", labels="parked", fields="spec.nodeName!="):
             raise RunFailed(f"bound {len(bound)} pods that fit nowhere")
     return {
@@ -132,53 +129,6 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
         "retries": attempts,
         "changes_per_second": changes_per_second,
     }
-
-
-@contextlib.contextmanager
-def churn(client: Client, nodes: list[Manifest]) -> Iterator[list[Manifest]]:
-    """Each second ten placed pods come and go, two nodes join and leave, and two are relabelled.
-
-    It yields the growing list of the changes made: what was created, or else a name. Those that
-    have begun are finished on leaving, and the first begins at once.
-    """
-    changes, stop = [], threading.Event()
-
-    def delete(kind: str, name: str) -> None:
-        client.delete(kind, name)
-        changes.append({"deleted": name})
-
-    def tick(number: int) -> None:
-        host = nodes[number % len(nodes)]["metadata"]["name"]
-        pod = make_pod(f"churn-{number}", cpu="10m", labels={"app": "churn"}, node=host)
-        changes.append(client.create(pod))
-        delete("Pod", f"churn-{number}")
-        if not number % 5:
-            changes.append(client.create(make_node(f"joined-{number}", cpu=16, memory="64Gi")))
-            client.patch("Node", host, {"metadata": {"labels": {"revision": str(number)}}})
-            changes.append({"relabelled": host})
-            delete("Node", f"joined-{number}")
-
-    def keep_time() -> None:
-        # Ticks overlap, so that a busy API server does not thin the churn out.
-        started, ticks = time.monotonic(), []
-        for number in count():
-            ticks.append(threads.submit(tick, number))
-            if stop.wait(max(0, started + (number + 1) * TICK - time.monotonic())):
-                break
-        for each in ticks:
-            each.result()
-
-    with ThreadPoolExecutor(16) as threads:
-        clock = threads.submit(keep_time)
-        try:
-            yield changes
-        finally:
-            stop.set()
-            clock.result()
-
-
-def _names(pods: list[Manifest]) -> list[str]:
-    return [pod["metadata"]["name"] for pod in pods]
 
 
 if __name__ == "__main__":

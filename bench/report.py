@@ -18,8 +18,9 @@ from bench.measure import Measurement
 METHOD = (
     "Time runs from process start to the last binding. CPU is counted until the last event is "
     "written too, and a run fails if a Scheduled event is missing or a placement is illegal. "
-    "Speed, CPU and memory are ratios of medians to kube-scheduler's; floor is time over that of "
-    "a binder that decides nothing. Limits are in brackets."
+    "Speed, CPU, memory and the time to the first binding are ratios of medians to "
+    "kube-scheduler's; floor is time over that of a binder that decides nothing. Limits are in "
+    "brackets."
 )
 
 
@@ -41,6 +42,9 @@ def summarize(runs: dict[str, list[Measurement]]) -> dict[str, dict]:
             ratios["speed"] = upstream["seconds"] / own["seconds"]
             ratios["cpu"] = own["cpu_ms_per_pod"] / upstream["cpu_ms_per_pod"]
             ratios["memory"] = own["peak_mib"] / upstream["peak_mib"]
+            ratios["first-binding"] = (
+                own["first_binding_seconds"] / upstream["first_binding_seconds"]
+            )
         for baseline in ("floor", "without-gangs"):
             if baseline in medians:
                 ratios[baseline] = own["seconds"] / medians[baseline]["seconds"]
@@ -62,6 +66,7 @@ def workload_table(name: str, result: dict) -> Table:
                 f"{figures['seconds']:.2f}",
                 ratios.get("speed", ""),
                 ratios.get("floor", ""),
+                _first_binding(figures),
                 f"{figures['cpu_ms_per_pod']:.2f}",
                 ratios.get("cpu", ""),
                 f"{figures['peak_mib']:,.0f}",
@@ -69,28 +74,46 @@ def workload_table(name: str, result: dict) -> Table:
                 _pause(figures["longest_gc_pause"]),
             ]
         )
-    headings = ["", "Time s", "Speed", "Floor", "CPU ms/pod", "CPU", "Peak MiB", "Memory"]
+    headings = ["", "Time s", "Speed", "Floor", "First binding s", "CPU ms/pod", "CPU"]
     title = f"{name}: {result['nodes']:,} nodes x {result['pods']:,} pods"
-    return Table(title, [*headings, "GC pause"], rows)
+    return Table(title, [*headings, "Peak MiB", "Memory", "GC pause"], rows)
 
 
 def summary_table(workloads: dict[str, dict]) -> Table:
     rows = []
     for name, result in in_order(workloads):
-        ratios = targets.ratios(result)
-        cells = {key: f"{value:.2f}x" for key, value in ratios.items()}
-        for limit in targets.TARGETS[name]:
-            if limit.ratio in cells:
-                cells[limit.ratio] += f" ({limit.sign} {limit.bound:g})"
-        figures = [cells.get(key, "") for key in ("speed", "cpu", "memory", "floor")]
-        met = targets.verdict(name, result)
+        cells = _ratios_with_limits(targets.TARGETS[name], result)
+        columns = ("speed", "cpu", "memory", "first-binding", "floor")
+        figures = [cells.get(key, "") for key in columns]
+        met = targets.verdict(targets.TARGETS[name], result)
         if "without-gangs" in cells:
             met += f": {cells['without-gangs']} the time without gangs"
         if "without-queues" in cells:
             met += f": {cells['without-queues']} the CPU without queues"
         rows.append([name, str(result["runs"]), *figures, met])
-    headings = ["Workload", "Runs", "Speed", "CPU", "Memory", "Floor", "Met"]
+    headings = ["Workload", "Runs", "Speed", "CPU", "Memory", "First binding", "Floor", "Met"]
     return Table("pyscheduler against its limits", headings, rows, METHOD)
+
+
+def cold_start_table(sections: dict[str, dict]) -> Table:
+    result, limit = sections["lifelike"], targets.FIRST_BINDING
+    medians = {name: summary["median"] for name, summary in result["contenders"].items()}
+    rows = [
+        [
+            name,
+            _first_binding(figures),
+            f"{figures['seconds']:.2f}",
+            f"{figures['peak_mib']:,.0f}",
+            f"{figures['placed_pod_bytes']:,.0f}",
+        ]
+        for name, figures in medians.items()
+    ]
+    note = f"Met: {targets.verdict([limit], result)}."
+    if ratio := _ratios_with_limits([limit], result).get(limit.ratio):
+        note = f"pyscheduler's first binding takes {ratio} the time of kube-scheduler's. {note}"
+    headings = ["", "First binding s", "Last binding s", "Peak MiB", "Bytes of a placed pod"]
+    title = f"Cold start beside {result['placed']:,} pods on {result['nodes']:,} nodes"
+    return Table(title, headings, rows, note)
 
 
 def steady_table(contenders: dict[str, dict]) -> Table:
@@ -121,9 +144,12 @@ def parked_table(sections: dict[str, dict]) -> Table:
         ]
         for run in (result["without"], result["with"])
     ]
+    kept = targets.parked_ratios(result)
     note = (
-        f"{result['pods']:,} ordinary pods on {result['nodes']:,} nodes keep "
-        f"{result['ratio']:.0%} of their throughput (at least {targets.PARKED.bound:.0%})."
+        f"Without the parked pods, {result['pods']:,} ordinary pods on {result['nodes']:,} nodes "
+        f"take {kept['cpu']:.1%} of the CPU that they take beside them (at least "
+        f"{targets.PARKED.bound:.0%}). Beside them they keep {kept['throughput']:.0%} of their "
+        "throughput."
     )
     headings = ["Parked pods", "Pods/s", "CPU ms/pod", "Retries of parked pods", "Changes/s"]
     return Table("Parked pods under node and pod churn", headings, rows, note)
@@ -161,7 +187,7 @@ def show(table: Table) -> None:
         drawn.add_row(*row)
     console = Console(highlight=False)
     if not console.is_terminal:
-        console.width = 120
+        console.width = 150
     console.print(drawn, *filter(None, [table.note]))
 
 
@@ -179,6 +205,7 @@ def tables(everything: dict) -> Iterator[Table]:
         ("steady", steady_table),
         ("parked", parked_table),
         ("memory", memory_table),
+        ("cold-start", cold_start_table),
     ):
         if section in everything:
             yield draw(everything[section])
@@ -193,6 +220,23 @@ def hardware(everything: dict) -> list[str]:
 def _medians(runs: list[Measurement]) -> dict[str, float | None]:
     columns = {f.name: [getattr(run, f.name) for run in runs] for f in fields(Measurement)}
     return {name: None if None in values else median(values) for name, values in columns.items()}
+
+
+def _ratios_with_limits(limits: list[targets.Limit], result: dict) -> dict[str, str]:
+    # A third decimal tells a ratio from a limit such as 0.05 that it only just misses.
+    cells = {
+        key: f"{value:.{3 if key == 'cpu' else 2}f}x"
+        for key, value in targets.ratios(result).items()
+    }
+    for limit in limits:
+        if limit.ratio in cells:
+            cells[limit.ratio] += f" ({limit.sign} {limit.bound:g})"
+    return cells
+
+
+def _first_binding(figures: dict) -> str:
+    seconds = figures.get("first_binding_seconds")  # an older results file has none
+    return "" if seconds is None else f"{seconds:.2f}"
 
 
 def _pause(bound: float | None) -> str:

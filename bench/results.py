@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-SECTIONS = ("workloads", "steady", "parked", "memory")
+SECTIONS = ("workloads", "steady", "parked", "memory", "cold-start")
 
 
 def load(path: Path) -> dict:

@@ -92,7 +92,7 @@ def longest_wait(
         _act_as_a_service_account(cluster)
         warm_up(cluster, contender(cluster, workload), timeout)
         pods = [make_pod(f"p{n}", namespace="broken", cpu="10m") for n in range(hanging)]
-        create_many(cluster, "Pod", pods, "broken")
+        create_many(cluster, "Pod", pods)
         waits, began = [], time.monotonic()
         while (created := time.monotonic()) < began + PROBING_SECONDS:
             name = client.create(make_pod(f"other-{len(waits)}", cpu="10m"))["metadata"]["name"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from bench.workloads import batch, devices, placement
+from bench.workloads import batch, devices, distractions, namespaces, placement, volumes
 from bench.workloads.workload import Workload
 
 WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
@@ -19,5 +19,10 @@ WORKLOADS: dict[str, Callable[[Random, float], Workload]] = {
     "preemption": placement.preemption,
     "devices": devices.devices,
     "shares": devices.shares,
+    "volumes": volumes.volumes,
+    "unschedulable": distractions.unschedulable,
+    "churn": distractions.churn,
+    "namespace-selectors": namespaces.namespace_selectors,
+    "gated": distractions.gated,
     "crowded": placement.crowded,
 }

@@ -10,6 +10,7 @@ ZONE = "topology.kubernetes.io/zone"
 ZONES = 3
 POOL = "example.com/pool"
 BACKLOG_LABEL = "backlog"
+URGENT = {"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000}
 
 
 def scaled(count: int, scale: float) -> int:

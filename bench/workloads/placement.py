@@ -5,6 +5,7 @@ from random import Random
 
 from bench.workloads.manifests import (
     POOL,
+    URGENT,
     ZONES,
     apart,
     assorted_nodes,
@@ -94,8 +95,7 @@ def crowded(rng: Random, scale: float) -> Workload:
 def preemption(_rng: Random, scale: float) -> Workload:
     """1,000 full nodes, and 1,000 pods that each need three of a node's four pods gone."""
     count = scaled(1000, scale)
-    urgent = {"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000}
-    workload = Workload([new_node(i, cpus=4) for i in range(count)], [], priority_classes=[urgent])
+    workload = Workload([new_node(i, cpus=4) for i in range(count)], [], priority_classes=[URGENT])
     for index, node in enumerate(workload.nodes):
         host = node["metadata"]["name"]
         # With no grace period an evicted pod is gone at once, with no kubelet.

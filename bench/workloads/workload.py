@@ -32,15 +32,34 @@ class Workload:
     """By kind, the objects of dynamic resource allocation. A claim is named after its pod."""
     feature_gates: list[str] = field(default_factory=list)
     """For the API server and kube-scheduler. pyscheduler needs none."""
+    namespaces: list[Manifest] = field(default_factory=list)
+    """Those other than the default one. No two pods have the same name, even across them."""
+    storage: dict[str, list[Manifest]] = field(default_factory=dict)
+    """By kind: CSINodes, and volumes and claims that are already bound to each other."""
+    unschedulable: list[Manifest] = field(default_factory=list)
+    """Pods that fit nowhere. Each must be told so."""
+    gated: list[Manifest] = field(default_factory=list)
+    """Pods that must never be tried."""
+    departing: list[str] = field(default_factory=list)
+    """Placed pods, which are deleted at a steady rate while the backlog drains."""
+    churn: bool = False
+    """Whether nodes, pods and Services come and go while the backlog drains."""
+    planned_nodes: dict[str, str] = field(default_factory=dict)
+    """By pod, its node in the floor's plan, where round robin would be illegal."""
+
+    def all_pods(self) -> list[Manifest]:
+        return [*self.placed, *self.unschedulable, *self.gated, *self.pending]
 
     def plan(self) -> list[Manifest]:
         """A legal outcome for the floor: round robin, with each application's pods in a row."""
         by_application = sorted(self.pending, key=lambda pod: pod["metadata"]["labels"]["app"])
         plan = []
         for index, pod in enumerate(by_application):
-            node = self.nodes[index % len(self.nodes)]["metadata"]["name"]
+            name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+            in_turn = self.nodes[index % len(self.nodes)]["metadata"]["name"]
+            node = self.planned_nodes.get(name, in_turn)
             victims = self.victims.get(node, [])
-            plan.append({"pod": pod["metadata"]["name"], "node": node, "victims": victims})
+            plan.append({"pod": name, "namespace": namespace, "node": node, "victims": victims})
             if self.devices:
                 result = {"request": "gpu", "driver": DRIVER, "pool": node}
                 plan[-1]["device"] = result | self._device(index)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -9,8 +10,8 @@ import pytest
 from bench import parked, steady
 from bench.backlogs import Backlogs
 from bench.contenders import pyscheduler
-from bench.measure import RunFailed, restored, wait_for_events
-from bench.workloads import Workload
+from bench.measure import RunFailed, measure, restored, wait_for_events
+from bench.workloads import WORKLOADS, Workload
 
 SCALE = 0.004
 
@@ -25,7 +26,30 @@ def test_every_contender_drains_a_small_backlog_and_writes_its_events(tmp_path):
     assert list(result["contenders"]) == ["pyscheduler", "kube-scheduler", "floor"]
     for contender in result["contenders"].values():
         assert contender["median"]["scheduled_events"] == result["pods"] == 50
+        assert 0 < contender["median"]["first_binding_seconds"] < contender["median"]["seconds"]
         assert all(ratio > 0 for ratio in contender["ratios"].values())
+
+
+def test_volumes_namespaces_gates_and_churn_are_set_up_and_judged():
+    """One cluster stands for five rows, since each control plane takes seconds to start."""
+    volumes, teams, unschedulable, gated = (
+        WORKLOADS[name](Random(1), SCALE)
+        for name in ("volumes", "namespace-selectors", "unschedulable", "gated")
+    )
+    for pod in teams.pending:
+        pod["metadata"]["name"] += "-of-a-team"
+    workload = replace(
+        unschedulable,
+        pending=volumes.pending + teams.pending,
+        placed=unschedulable.placed + teams.placed,
+        storage=volumes.storage,
+        namespaces=teams.namespaces,
+        gated=gated.gated,
+        churn=True,
+    )
+    with Backlogs(None, 1, SCALE).snapshot("shapes", workload) as snapshot:
+        result = measure(pyscheduler, workload, snapshot, timeout=60)
+    assert (result.scheduled_events, result.evictions) == (24, 0)
 
 
 @pytest.fixture(scope="module")
