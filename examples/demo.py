@@ -1,96 +1,61 @@
-"""Schedule a small workload on a local control plane, and show where each pod went."""
+"""Two teams share GPUs on a local control plane, and each of their jobs runs in one rack."""
 
 import contextlib
 import shlex
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
 
 import click
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.table import Table
 
-from pyscheduler.testing.binaries import BinariesNotFound
+from pyscheduler.testing import BinariesNotFound, ControlPlane, make_node, make_pod, wait_for
 from pyscheduler.testing.client import Manifest
-from pyscheduler.testing.control_plane import ControlPlane
 from pyscheduler.testing.processes import Process, StartError
-from pyscheduler.testing.waiting import wait_for
 
-GPU = "example.com/gpu"
-ROOT = Path(__file__).parents[1]
-WITH_GANGS = ("--config", str(ROOT / "examples" / "gangs" / "config.yaml"))  # a later one wins
-
-
-@dataclass
-class Example:
-    name: str
-    asks_for: str
-    allowed_nodes: set[str]  # none if the pod should stay pending
-    container: Manifest = field(default_factory=dict)
-    spec: Manifest = field(default_factory=dict)
-    gang: str = ""
-
-    def manifest(self) -> Manifest:
-        container = {"name": "main", "image": "pause:3.10", **needs(cpu="500m"), **self.container}
-        spec = {"schedulerName": "pyscheduler", "containers": [container], **self.spec}
-        labels = {"scheduling.x-k8s.io/pod-group": self.gang} if self.gang else {}
-        return {"kind": "Pod", "metadata": {"name": self.name, "labels": labels}, "spec": spec}
-
-
-def needs(**resources: str) -> Manifest:
-    return {"resources": {"requests": resources, "limits": resources}}
-
-
-def node(name: str, *, labels=None, spec=None, resources=None) -> Manifest:
-    allocatable = {"cpu": "4", "memory": "16Gi", "pods": "110", **(resources or {})}
-    return {
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
-        "spec": spec or {},
-        "status": {
-            "capacity": allocatable,
-            "allocatable": allocatable,
-            "conditions": [{"type": "Ready", "status": "True"}],
-        },
-    }
-
+CRDS = Path(__file__).parents[1] / "deploy" / "batch" / "crds"
+GPU, RACK = "nvidia.com/gpu", "example.com/rack"
+QUEUE, GANG = "pyscheduler.io/queue", "scheduling.x-k8s.io/pod-group"
+PLUGINS = {
+    "enabled": [{"name": "Coscheduling"}, {"name": "FairShare"}],
+    "disabled": [{"name": "PrioritySort"}],  # Coscheduling sorts the queue
+}
+CONFIG = {"profiles": [{"schedulerName": "pyscheduler", "plugins": {"multiPoint": PLUGINS}}]}
 
 NODES = [
-    node("general"),
-    node("ssd", labels={"disk": "ssd"}),
-    node("gpu", spec={"taints": [{"key": "gpu", "effect": "NoSchedule"}]}, resources={GPU: "1"}),
-    node("cordoned", spec={"unschedulable": True}),
+    make_node(f"gpu-{n}", resources={GPU: 4}, labels={RACK: rack}, taints=[f"{GPU}:NoSchedule"])
+    for n, rack in enumerate(["r1", "r2", "r1", "r2"], start=1)
 ]
-OPEN_NODES = {"general", "ssd"}
-PORT_80 = {"ports": [{"containerPort": 80, "hostPort": 80}]}
-PORT_90 = {"ports": [{"containerPort": 90, "hostPort": 90}]}
-EXAMPLES = [
-    Example("database", "label disk=ssd", {"ssd"}, spec={"nodeSelector": {"disk": "ssd"}}),
-    Example(
-        "trainer",
-        "a GPU, on a tainted node",
-        {"gpu"},
-        needs(**{GPU: "1"}),
-        {"tolerations": [{"key": "gpu", "operator": "Exists"}]},
-    ),
-    *(Example(f"ingress-{i}", "host port 80", OPEN_NODES, PORT_80) for i in (1, 2)),
-    *(Example(f"web-{i}", "half a CPU", OPEN_NODES) for i in (1, 2, 3)),
-    Example("too-big", "64 CPUs", set(), needs(cpu="64")),
-    *(Example(f"pair-{i}", "a gang of 2", OPEN_NODES, gang="pair") for i in (1, 2)),
-    *(Example(f"trio-{i}", "a gang of 3, port 90", set(), PORT_90, gang="trio") for i in (1, 2, 3)),
-]
-GANGS = [
+NODES += [make_node("general"), make_node("ssd", labels={"disk": "ssd"})]  # for your own pods
+QUEUES = [
     {
+        "apiVersion": "pyscheduler.io/v1alpha1",
+        "kind": "Queue",
+        "metadata": {"name": team},
+        "spec": {"namespaces": ["default"], "guaranteed": {GPU: 8}},
+    }
+    for team in ("vision", "speech")
+]
+
+console = Console(highlight=False, markup=False)
+
+
+def job(name: str, team: str) -> list[Manifest]:
+    """A gang of two pods with four GPUs each, which must share a rack."""
+    group = {
         "apiVersion": "scheduling.x-k8s.io/v1alpha1",
         "kind": "PodGroup",
-        "metadata": {"name": name},
-        "spec": {"minMember": size},
+        "metadata": {"name": name, "annotations": {"pyscheduler.io/required-topology": RACK}},
+        "spec": {"minMember": 2},
     }
-    for name, size in (("pair", 2), ("trio", 3))
-]
+    pod = {
+        "resources": {GPU: 4},
+        "labels": {QUEUE: team, GANG: name},
+        "tolerations": [{"key": GPU, "operator": "Exists"}],
+    }
+    return [group, *(make_pod(f"{name}-{n}", **pod) for n in (1, 2))]
 
 
 def verdict(pod: Manifest) -> str:
@@ -99,73 +64,91 @@ def verdict(pod: Manifest) -> str:
     return "".join(each.get("message", "") for each in conditions if each["type"] == "PodScheduled")
 
 
-def is_settled(pod: Manifest) -> bool:
-    """Whether it has started, or has been told why not."""
-    return pod["status"]["phase"] != "Pending" if "nodeName" in pod["spec"] else bool(verdict(pod))
+def all_have_answers(cluster: ControlPlane) -> bool:
+    pods = cluster.client.list("Pod")
+    return all(pod["status"]["phase"] == "Running" or verdict(pod) for pod in pods)
 
 
-def settled_pods(cluster: ControlPlane, timeout: float) -> dict[str, Manifest]:
-    """The pods by name. Under a user's profiles and plugins, some may never get a verdict."""
-    with contextlib.suppress(TimeoutError):
-        wait_for(lambda: all(map(is_settled, cluster.client.list("Pod"))), timeout)
-    return {pod["metadata"]["name"]: pod for pod in cluster.client.list("Pod")}
+def teams_use(cluster: ControlPlane, **gpus: int) -> bool:
+    """Whether the running pods and the Queues' status both say so."""
+    for team, count in gpus.items():
+        pods = cluster.client.list("Pod", labels=f"{QUEUE}={team}", fields="status.phase=Running")
+        used = cluster.client.get("Queue", team).get("status", {}).get("used", {})
+        if not 4 * len(pods) == int(used.get(GPU, 0)) == count:
+            return False
+    return all_have_answers(cluster)
 
 
-def show(console: Console, pods: dict[str, Manifest]) -> None:
-    table = Table("Pod", "Asks for", Column("Node", style="green"), "Status", box=box.SIMPLE_HEAD)
-    for example in EXAMPLES:
-        pod = pods[example.name]
-        phase = Text(pod["status"]["phase"], "" if "nodeName" in pod["spec"] else "yellow")
-        table.add_row(example.name, example.asks_for, pod["spec"].get("nodeName"), phase)
-    console.print(table)
-    by_reason = defaultdict(list)
-    for name, pod in pods.items():
-        if "nodeName" not in pod["spec"]:
-            reason = verdict(pod) or "a plugin holds it, or no profile is named pyscheduler"
-            by_reason[reason].append(name)
-    for reason, names in by_reason.items():
-        who = f"{', '.join(names)} {'are' if names[1:] else 'is'} pending: "
-        console.print(Text.assemble((who, "yellow"), reason), soft_wrap=True)
+def evictions(cluster: ControlPlane) -> list[Manifest]:
+    return cluster.client.list("v1/Event", fields="reason=Preempted")
 
 
-def surprises(pods: dict[str, Manifest]) -> list[str]:
-    nodes = {name: pod["spec"].get("nodeName") for name, pod in pods.items()}
-    found = [
-        f"{example.name} should not be {f'on {host}' if host else 'pending'}"
-        for example in EXAMPLES
-        if (host := nodes[example.name]) not in (example.allowed_nodes or {None})
-    ]
-    if nodes["ingress-1"] and nodes["ingress-1"] == nodes["ingress-2"]:
-        found.append("two pods have the same host port on one node")
-    if "2 Insufficient cpu" not in verdict(pods["too-big"]):
-        found.append("too-big's message should say that two nodes lack CPU")
-    return found
+def show(cluster: ControlPlane) -> None:
+    """Print the pods, the Queues, and what the scheduler said to those that wait or had to go."""
+    racks = {
+        node["metadata"]["name"]: node["metadata"]["labels"].get(RACK)
+        for node in cluster.client.list("Node")
+    }
+    table = Table("POD", "QUEUE", "GPUS", "RACK", "NODE", "STATUS", box=None, pad_edge=False)
+    told = defaultdict(list)
+    for pod in cluster.client.list("Pod"):
+        name, team = pod["metadata"]["name"], pod["metadata"]["labels"][QUEUE]
+        gpus = pod["spec"]["containers"][0]["resources"]["limits"][GPU]
+        node = pod["spec"].get("nodeName")
+        cells = name, team, gpus, racks.get(node), node, pod["status"]["phase"]
+        table.add_row(*cells, style="" if node else "yellow")
+        if not node and verdict(pod):
+            told[verdict(pod)].append(name)
+    for event in evictions(cluster):
+        told[event["message"]].append(event["involvedObject"]["name"])
+    console.print(table, "")
+    for message, names in told.items():
+        console.print(f"{', '.join(sorted(names))}: {message}\n", soft_wrap=True)
+    console.print(cluster.kubectl("get", "queues"), soft_wrap=True)
+
+
+def play(cluster: ControlPlane, own_args: tuple[str, ...]) -> Process:
+    def settle(expected: Callable[[], bool], what: str) -> None:
+        if own_args:  # with a user's own profiles and plugins, any outcome may be the right one
+            with contextlib.suppress(TimeoutError):
+                wait_for(lambda: all_have_answers(cluster), 5)
+        else:
+            wait_for(expected, 60, what)
+        show(cluster)
+
+    cluster.kubectl("apply", "-k", CRDS)
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    cluster.client.create_all([*NODES, *QUEUES])
+
+    console.print("\n1. Team vision submits gangs that each need one rack.\n", style="bold")
+    for name in ("detect", "segment", "track"):
+        cluster.client.create_all(job(name, "vision"))
+    scheduler = cluster.start_pyscheduler(CONFIG, own_args)
+    settle(lambda: teams_use(cluster, vision=16), "vision to borrow speech's GPUs")
+
+    console.print("2. Team speech submits a gang too.\n", style="bold")
+    for manifest in job("listen", "speech"):
+        cluster.client.create(manifest)
+    settle(
+        lambda: teams_use(cluster, vision=8, speech=8) and len(evictions(cluster)) == 2,
+        "speech to take its GPUs back",
+    )
+    return scheduler
 
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Leave the cluster and the scheduler up until Ctrl-C.")
 @click.argument("scheduler_args", nargs=-1)
 def main(keep: bool, scheduler_args: tuple[str, ...]) -> None:
-    """Schedule a small workload on a local control plane.
+    """Show two teams sharing GPUs on a local control plane.
 
-    Arguments after -- go to `pyscheduler run`, such as --config FILE --plugin-dir DIR.
+    Arguments after -- go to `pyscheduler run`, such as --config FILE --plugin-dir DIR. The demo's
+    pods name the profile pyscheduler.
     """
-    console = Console(highlight=False, markup=False)
     console.print("Starting etcd and kube-apiserver")
     try:
         with ControlPlane() as cluster:
-            cluster.kubectl("apply", "-k", ROOT / "deploy" / "batch" / "crds")
-            cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            cluster.client.create_all(
-                [*NODES, *GANGS, *(example.manifest() for example in EXAMPLES)]
-            )
-            console.print(f"Starting pyscheduler for {len(EXAMPLES)} pods and {len(NODES)} nodes")
-            scheduler = cluster.start_pyscheduler(args=[*WITH_GANGS, *scheduler_args])
-            pods = settled_pods(cluster, timeout=10 if scheduler_args else 60)
-            show(console, pods)
-            # With a user's own configuration, any outcome may be the right one.
-            if not scheduler_args and (found := surprises(pods)):
-                raise click.ClickException("; ".join(found))
+            scheduler = play(cluster, scheduler_args)
             if keep:
                 keep_up(cluster, scheduler)
     except (BinariesNotFound, StartError, TimeoutError) as error:
@@ -176,10 +159,10 @@ def keep_up(cluster: ControlPlane, scheduler: Process) -> None:
     """Pass on the scheduler's log, where a reload and a plugin's mistakes show."""
     with contextlib.suppress(KeyboardInterrupt), scheduler.log_path.open(errors="replace") as log:
         click.echo(
-            "\nThe cluster stays up until Ctrl-C. In another terminal:\n\n"
+            "The cluster stays up until Ctrl-C. In another terminal:\n\n"
             f"  export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}\n"
             f"  export PATH={shlex.quote(str(cluster.binaries.directory))}:$PATH\n"
-            "  kubectl describe pod too-big\n\n"
+            "  kubectl get pods -o wide\n\n"
             "The scheduler's log:\n"
         )
         while scheduler.running:

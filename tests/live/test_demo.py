@@ -12,7 +12,14 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def test_the_demo_shows_its_pods_and_stays_up_until_interrupted():
+def running_gangs(text):
+    """By name, each one's queue and rack. Both of its members must run, and in the same rack."""
+    rows = re.findall(r"(?m)^(\w+)-\d +(\w+) +4 +(r\d) +gpu-\d +Running", text)
+    assert all(rows.count(row) == 2 for row in rows)
+    return {gang: (queue, rack) for gang, queue, rack in rows}
+
+
+def test_the_demo_shows_two_teams_gangs_and_stays_up_until_interrupted():
     with subprocess.Popen(
         [*DEMO, "--keep"], stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as demo:
@@ -22,13 +29,19 @@ def test_the_demo_shows_its_pods_and_stays_up_until_interrupted():
                 output += line
                 if "KUBECONFIG=" in line:
                     break
-            assert re.search(r"database .* ssd +Running", output)
-            assert re.search(r"trainer .* gpu +Running", output)
-            assert re.search(r"too-big is pending: 0/4 nodes are .*2 Insufficient cpu", output)
-            assert re.search(r'trio-3 are pending: .*gang "trio" waits: 2 of 3 fit', output)
+            borrowing, reclaiming = output.split("2. Team speech")
+            before, after = running_gangs(borrowing), running_gangs(reclaiming)
+            assert sorted(before.values()) == [("vision", "r1"), ("vision", "r2")]
+            assert re.search(r'gang "\w+" waits: needs 2 nodes in one rack', borrowing)
+            assert re.search(r"vision +nvidia.com/gpu +8 +16 +8 ", borrowing)
+
+            (victim,) = before.keys() - after.keys()
+            assert after["listen"] == ("speech", before[victim][1])
+            assert f"{victim}-1, {victim}-2: Reclaimed for job default/listen" in reclaiming
+            assert len(re.findall(r"nvidia.com/gpu +8 +8 +0 ", reclaiming)) == 2
+
             kubeconfig = Path(re.search(r"KUBECONFIG=(.+)", output)[1])
             assert kubeconfig.exists()
-
             demo.send_signal(signal.SIGINT)
             assert demo.wait(30) == 0
             assert not kubeconfig.exists()
