@@ -1,8 +1,10 @@
 """Whatever a release offered to programs is still there."""
 
+import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.released import surface
 from tests.released.python_api import accepts
@@ -23,6 +25,22 @@ def test_nothing_that_was_released_has_gone(cluster):
         if name_of(line) not in now or not accepts(now[name_of(line)], line)
     ]
     assert not broken, "\n".join(broken)
+
+
+def test_the_shipped_crds_keep_every_field_of_stored_objects(cluster):
+    snapshot = json.loads((surface.STORED / "snapshot.json").read_text())["items"]
+    written = yaml.safe_load_all((surface.STORED / "queues.yaml").read_text())
+    saved = (each for each in snapshot if each["kind"] in ("Queue", "PodGroup", "ElasticQuota"))
+    cluster.kubectl("apply", "-k", surface.ROOT / "deploy/batch/crds")
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+    for number, each in enumerate([*written, *saved]):
+        name = f"stored-{number}"
+        created = cluster.client.create(each | {"metadata": {"name": name}})
+        assert each["spec"].items() <= created["spec"].items()
+        if status := each.get("status"):
+            updated = cluster.client.replace(created | {"status": status}, subresource="status")
+            assert updated["status"] == status
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,12 @@
 """All that programs may rely on, a line for each thing.
 
 To record a release: python -m tests.released.surface > tests/released/VERSION.txt
+Files that users stored with a release are in the folder of its name.
 """
 
 import importlib
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import click
@@ -17,6 +16,7 @@ from pyscheduler import cli
 from pyscheduler.config.schema import ConfigFile
 from pyscheduler.testing import ControlPlane, make_node, make_pod
 from tests.released import python_api
+from tests.support import forked
 from tests.support.scheduler_process import SchedulerProcess
 
 ROOT = Path(__file__).parents[2]
@@ -30,11 +30,25 @@ ROUTES = (
     "/scheduler/v1/pods/default/web",
     "/scheduler/v1/queue",
 )
-# In simulate's output these map names of nodes or resources, or messages, to figures.
-KEYED_BY_DATA = ("allocatable", "nodes", "pending", "requested", "resources")
+STORED = ROOT / "tests/released/0.2.0"
+SNAPSHOT = f"--filename={STORED / 'snapshot.json'}"
+# For each run, the keys of its JSON that map names of nodes or resources, or messages, to figures.
+_AMOUNTS = ("asked", "borrowed", "guaranteed", "limit", "share", "used", "waiting")
+_SIMULATED = ("allocatable", "nodes", "pending", "requested", "resources", "freeGpus", *_AMOUNTS)
+RUNS = {
+    ("simulate", "--example", "--drain=b1", "--fit=web"): _SIMULATED,
+    ("simulate", SNAPSHOT, f"--config={STORED / 'config.yaml'}"): _SIMULATED,
+    ("queues", SNAPSHOT): _AMOUNTS,
+    ("replay", SNAPSHOT, f"--jobs={STORED / 'jobs.csv'}"): ("capacity", "requests", "utilisation"),
+    ("defragment", "--example", "--for=train"): ("after", "before", "nodes"),
+}
 # Some metrics exist only where their plugin or an extender is configured. Nothing listens there.
+_WITH_METRICS = {
+    "multiPoint": {"enabled": [{"name": "FairShare"}, {"name": "LeastFragmentation"}]},
+    "score": {"enabled": [{"name": "TargetLoadPacking"}]},
+}
 WITH_EVERY_METRIC = {
-    "profiles": [{"plugins": {"score": {"enabled": [{"name": "TargetLoadPacking"}]}}}],
+    "profiles": [{"plugins": _WITH_METRICS}],
     "extenders": [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter", "ignorable": True}],
 }
 
@@ -46,7 +60,8 @@ def lines(cluster):
             *(f"config {field}" for field in python_api.spelt_fields(ConfigFile)),
             *_flags(),
             *_chart_values(),
-            *_simulation_output(),
+            *_crd_fields(),
+            *_command_output(),
             *_served(cluster),
         }
     )
@@ -68,15 +83,33 @@ def _chart_values():
     return (f"chart {path}" for path in _paths(values | {"config": None}))
 
 
-def _simulation_output():
-    command = ["simulate", "--example", "--drain=b1", "--fit=web", "-o", "json"]
-    output = subprocess.check_output([sys.executable, "-m", "pyscheduler", *command])
-    return (f"output simulate {path}" for path in _paths(json.loads(output), KEYED_BY_DATA))
+def _crd_fields():
+    """The API server drops from stored objects a field that their CRD no longer has."""
+    for file in (ROOT / "deploy/batch/crds").glob("*.yaml"):
+        crd = yaml.safe_load(file.read_text())
+        for version in crd.get("spec", {}).get("versions", ()):
+            if version["served"]:
+                fields = _schema_fields(version["schema"]["openAPIV3Schema"])
+                yield from (f"crd {crd['metadata']['name']} {version['name']} {f}" for f in fields)
+
+
+def _schema_fields(schema):
+    for name, field in schema.get("items", schema).get("properties", {}).items():
+        yield name
+        yield from (f"{name}={choice}" for choice in field.get("enum", ()))
+        yield from (f"{name}.{rest}" for rest in _schema_fields(field))
+
+
+def _command_output():
+    for command, keyed_by_data in RUNS.items():
+        output = json.loads(forked.output(*command, "-o", "json"))
+        paths = _paths(output, ("byLargestRequest", *keyed_by_data))
+        yield from (f"output {command[0]} {path}" for path in paths)
 
 
 def _served(cluster):
     cluster.client.create_all([make_node("a"), make_pod("web"), make_pod("large", cpu=99)])
-    scheduler = SchedulerProcess(cluster, WITH_EVERY_METRIC, leader_elect=True)
+    scheduler = SchedulerProcess(cluster, WITH_EVERY_METRIC, leader_elect=True, fork=True)
     outcomes = ("Successfully bound pod to node", "Unable to schedule pod; waiting")
     scheduler.process.wait_until(lambda: all(map(scheduler.log_entries, outcomes)))
     for route in ROUTES:
