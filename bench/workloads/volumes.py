@@ -10,7 +10,7 @@ DRIVER = "disk.example.com"
 
 
 def volumes(rng: Random, scale: float) -> Workload:
-    """5,000 nodes that can attach one to three volumes, and 4,000 pods with a zonal volume each.
+    """5,000 nodes that can attach one to three volumes, and 2,000 pods with a zonal volume each.
 
     The limits are low enough to turn pods away from the large nodes, which score best.
     """
@@ -18,7 +18,7 @@ def volumes(rng: Random, scale: float) -> Workload:
     csi_nodes = [_csi_node(node["metadata"]["name"], rng.randint(1, 3)) for node in nodes]
     pods, disks, claims = [], [], []
     # The floor puts the nth pod on the nth node, so that node's zone is where its volume is.
-    for index, node in enumerate(nodes[: scaled(4000, scale)]):
+    for index, node in enumerate(nodes[: scaled(2000, scale)]):
         disk, claim = _bound_pair(f"data-{index}", node["metadata"]["labels"][ZONE])
         mount = {"name": "data", "persistentVolumeClaim": {"claimName": f"data-{index}"}}
         pods.append(new_pod(f"pod-{index}", "store", "250m", "512Mi", {"volumes": [mount]}))

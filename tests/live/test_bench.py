@@ -49,7 +49,7 @@ def test_volumes_namespaces_gates_and_churn_are_set_up_and_judged():
     )
     with Backlogs(None, 1, SCALE).snapshot("shapes", workload) as snapshot:
         result = measure(pyscheduler, workload, snapshot, timeout=60)
-    assert (result.scheduled_events, result.evictions) == (24, 0)
+    assert (result.scheduled_events, result.evictions) == (16, 0)
 
 
 @pytest.fixture(scope="module")
