@@ -22,8 +22,11 @@ from bench.workloads.manifests import BACKLOG_LABEL, HOST, POOL
 from bench.workloads.placement import plain
 from pyscheduler.testing.builders import make_pod
 from pyscheduler.testing.client import Manifest
+from pyscheduler.testing.control_plane import ControlPlane
+from pyscheduler.testing.processes import Process
 
 PARKED, APPLICATIONS = 10_000, 400
+BURST = 250
 
 
 def ordinary(rng: Random, scale: float) -> Workload:
@@ -102,6 +105,7 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
         client, backlog = cluster.client, names(workload.pending)
         process = pyscheduler(cluster, workload)
         warm_up(cluster, process, timeout)
+        _bind_a_burst(cluster, process, workload, timeout)
         if parked:
             wait_for_events(client, names(parked), timeout, "FailedScheduling", patience=30)
         attempts, cpu_seconds = failed_attempts(), probes.cpu_seconds(process)
@@ -129,6 +133,20 @@ def drain(workload: Workload, parked: list[Manifest], snapshot: Path, timeout: f
         "retries": attempts,
         "changes_per_second": changes_per_second,
     }
+
+
+def _bind_a_burst(
+    cluster: ControlPlane, process: Process, workload: Workload, timeout: float
+) -> None:
+    """A first burst of writes costs extra, which parked pods would pay before the clock starts."""
+    size = min(BURST, len(workload.pending))
+    pods = [make_pod(f"burst-{index}", cpu="1m", labels={"burst": ""}) for index in range(size)]
+    process.send_signal(signal.SIGSTOP)
+    create_many(cluster, "Pod", pods)
+    process.send_signal(signal.SIGCONT)
+    wait_for_events(cluster.client, names(pods), timeout)
+    for name in names(pods):
+        cluster.client.delete("Pod", name)
 
 
 if __name__ == "__main__":
