@@ -77,12 +77,12 @@ class Cache:
         state = PodState.ASSUMED if uid in self.assumed else PodState.BOUND
         return Entry(self.pod_table.pods[slot], state)
 
-    def set_pod(self, pod: Pod) -> None:
-        """Record a pod that the API server says is bound."""
-        self._put(pod.uid, Entry(pod, PodState.BOUND))
+    def set_pod(self, pod: Pod) -> Entry | None:
+        """Record a pod that the API server says is bound. Like `assume`, returns what it was."""
+        return self._put(pod.uid, Entry(pod, PodState.BOUND))
 
-    def assume(self, pod: Pod, node_name: str) -> None:
-        self._put(pod.uid, Entry(pod.placed_on(node_name), PodState.ASSUMED))
+    def assume(self, pod: Pod, node_name: str) -> Entry | None:
+        return self._put(pod.uid, Entry(pod.placed_on(node_name), PodState.ASSUMED))
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         self._put(pod.uid, Entry(pod.placed_on(node_name), PodState.NOMINATED))
@@ -124,18 +124,19 @@ class Cache:
         self.pod_sets.evict_unused()
         empty_brief_caches()
 
-    def _put(self, uid: str, new: Entry | None) -> None:
+    def _put(self, uid: str, new: Entry | None) -> Entry | None:
         """Every change to a pod comes through here."""
         old = self.entry(uid)
         if self.journal.recording:
             self.journal.record(partial(self._put, uid, old))
         if old is not None and new is not None and _holds_the_same(old, new):
             self._replace(old.pod, new.pod, new.state)
-            return
+            return old
         if old is not None:
             self._unlink(old.pod, old.state)
         if new is not None:
             self._link(new.pod, new.state)
+        return old
 
     def _replace(self, old: Pod, pod: Pod, state: PodState) -> None:
         """The short way for most updates: a Binding confirmed, a new status, a deletion begun."""

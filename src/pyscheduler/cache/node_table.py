@@ -35,7 +35,9 @@ class NodeTable:
         self.by_name: dict[str, NodeInfo] = {}
         """Also holds, with row -1, the nodes that only pods speak of."""
         self.allocatable = Columns()
-        self.requested = Columns()
+        self._requested = Columns()
+        self._unwritten: dict[NodeInfo, set[str]] = {}
+        """The resources whose `charged` amounts have changed since `requested` was last read."""
         self.images: dict[str, ImageState] = {}
         self.label_keys = Counter[str]()
         """How many nodes have each label."""
@@ -45,6 +47,15 @@ class NodeTable:
         self._memos: dict[Hashable, Any] = {}
         self.touches = Touches()
         self.usage_memos = UsageMemos(self.touches)
+
+    @property
+    def requested(self) -> Columns:
+        """Written when it is read, since a first list or a run of replicas never reads it."""
+        while self._unwritten:
+            info, names = self._unwritten.popitem()
+            amounts = {name: min(info.charged.get(name, 0), _MAX_COLUMN_VALUE) for name in names}
+            self._requested.write(info.row, amounts)
+        return self._requested
 
     def get(self, name: str) -> NodeInfo | None:
         info = self.by_name.get(name)
@@ -74,7 +85,7 @@ class NodeTable:
         if last is not info:
             self.infos[row], last.row = last, row
             self.allocatable.write(row, last.node.allocatable)
-            self._write_requested(last, last.charged)
+            self._note_charges(last, last.charged)
         self.allocatable.resize(len(self.infos))
         self.requested.resize(len(self.infos))
         self._replace_label_keys(info.labels, ())
@@ -86,13 +97,13 @@ class NodeTable:
     def add_pod(self, pod: Pod, amounts: Mapping[str, int]) -> NodeInfo:
         info = self._info(pod.spec.node_name)
         info.add_pod(pod, amounts)
-        self._write_requested(info, amounts)
+        self._note_charges(info, amounts)
         return info
 
     def remove_pod(self, pod: Pod, amounts: Mapping[str, int]) -> None:
         info = self.by_name[pod.spec.node_name]
         info.remove_pod(pod, amounts)
-        self._write_requested(info, amounts)
+        self._note_charges(info, amounts)
         self._drop_if_unused(info)
 
     def column(self, key: Hashable, value_of: Callable[[Node], V | None]) -> CategoryColumn[V]:
@@ -131,22 +142,18 @@ class NodeTable:
         info.row = len(self.infos)
         self.infos.append(info)
         self.allocatable.resize(len(self.infos))
-        self.requested.resize(len(self.infos))
-        self._write_requested(info, info.charged)
+        self._requested.resize(len(self.infos))
+        self._note_charges(info, info.charged)
         self.layout += 1
 
     def _drop_if_unused(self, info: NodeInfo) -> None:
         if info.row < 0 and not info.pods:
             del self.by_name[info.name]
 
-    def _write_requested(self, info: NodeInfo, names: Iterable[str]) -> None:
+    def _note_charges(self, info: NodeInfo, names: Iterable[str]) -> None:
         if info.row >= 0:
             self.touches.add(info.row)
-            amounts = {}
-            for name in names:
-                amount = info.charged.get(name, 0)
-                amounts[name] = amount if amount < _MAX_COLUMN_VALUE else _MAX_COLUMN_VALUE
-            self.requested.write(info.row, amounts)
+            self._unwritten.setdefault(info, set()).update(names)
 
     def _replace_label_keys(self, old: Iterable[str], new: Iterable[str]) -> None:
         self.label_keys.update(iter(new))

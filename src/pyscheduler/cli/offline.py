@@ -1,6 +1,7 @@
 """What `explain`, `queues`, `simulate` and `snapshot` share."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from pyscheduler.offline.world.operators import is_operated
 from pyscheduler.telemetry import logs
 
 _LOG_ENTRIES = 5
+_HIGH_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 _UNWRAPPED = 10_000
 
 
@@ -70,9 +72,7 @@ def plain_errors() -> Iterator[None]:
 def print_json(value: object) -> None:
     encoded = msgspec.json.format(msgspec.json.encode(value))
     # JSON lets these stand as they are, but some terminals obey them.
-    for code in range(0x7F, 0xA0):
-        encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
-    click.echo(encoded)
+    click.echo(_HIGH_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], encoded))
 
 
 def print_blocks(render: Callable[..., Iterable[RenderableType]]) -> None:

@@ -13,6 +13,8 @@ OWN_POD = Resource("v1", "Pod", "pods", Pod, event_label="UnschedulablePod")
 
 
 class Action(Flag):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each event is looked up
+
     ADD = auto()
     DELETE = auto()
     UPDATE_NODE_ALLOCATABLE = auto()

@@ -78,7 +78,7 @@ class Pod:
         spec = siblings.shared_spec(self.spec, sibling.spec) if sibling else None
         if sibling and spec:
             self.spec = spec
-            self.metadata = siblings.shared_metadata(self.metadata, sibling.metadata)
+            siblings.share_metadata(self.metadata, sibling.metadata)
             self.status = siblings.shared_status(self.status, sibling.status)
         if sibling and spec and resized_alike(self.status, sibling.status):
             self.requests, self.non_zero_requests = sibling.requests, sibling.non_zero_requests

@@ -1,14 +1,11 @@
 """Lets the replicas of a workload share their decoded fields, which are most of the cache."""
 
-from typing import TypeVar
+from msgspec.structs import force_setattr, replace
 
-from msgspec.structs import replace
-
-from pyscheduler.model.meta import ObjectMeta
+from pyscheduler.model.meta import Fields, ObjectMeta
 from pyscheduler.model.podspec import PodSpec, PodStatus
 
-S = TypeVar("S", ObjectMeta, PodStatus)
-
+_OF_METADATA = "namespace", "labels", "annotations", "owner_references"
 _OF_STATUS = (
     *("phase", "conditions", "container_statuses", "init_container_statuses"),
     *("resources", "allocated_resources"),
@@ -21,14 +18,15 @@ def family(metadata: ObjectMeta) -> tuple[str, str]:
     return metadata.namespace, owners[0].uid if owners else metadata.name.rpartition("-")[0]
 
 
-def shared_metadata(own: ObjectMeta, sibling: ObjectMeta) -> ObjectMeta:
-    return _sharing(own, sibling, ("namespace", "labels", "annotations", "owner_references"))
+def share_metadata(own: ObjectMeta, sibling: ObjectMeta) -> None:
+    _share(own, sibling, _OF_METADATA)
 
 
 def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
     if own == sibling:
         return sibling
-    return _sharing(own, sibling, _OF_STATUS)
+    _share(own, sibling, _OF_STATUS)
+    return own
 
 
 def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
@@ -39,8 +37,8 @@ def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:
     return candidate if candidate == own else None
 
 
-def _sharing(own: S, sibling: S, names: tuple[str, ...]) -> S:
-    equal = {
-        name: value for name in names if (value := getattr(sibling, name)) == getattr(own, name)
-    }
-    return replace(own, **equal)
+def _share(own: Fields, sibling: Fields, names: tuple[str, ...]) -> None:
+    """In place, which no one can notice, since each field keeps its value."""
+    for name in names:
+        if (value := getattr(sibling, name)) == getattr(own, name):
+            force_setattr(own, name, value)

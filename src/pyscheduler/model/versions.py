@@ -13,6 +13,8 @@ from typing import Self
 class Behaviour(Enum):
     """Something that kube-scheduler does by default from some release on."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is asked for each pod
+
     NOMINATE_WHILE_BINDING = auto()
     SCORE_DEVICE_PREFERENCES = auto()
     SCORE_SUPPLIED_RESOURCES = auto()

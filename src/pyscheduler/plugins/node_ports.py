@@ -82,7 +82,8 @@ def _host_ports(pod: Pod) -> list[_HostPort]:
 
 
 def _index_keys(pod: Pod) -> list[_HostPort]:
-    return [key for port in _host_ports(pod) for key in (port, port._replace(address=None))]
+    ports = _host_ports(pod)
+    return ports and [key for port in ports for key in (port, port._replace(address=None))]
 
 
 def _clashing_keys(pod: Pod) -> Iterator[_HostPort]:

@@ -136,8 +136,7 @@ class Changes:
 
     def _pod_bound(self, pod: Pod) -> None:
         self._stop_scheduling(pod)
-        before = self.cache.entry(pod.uid)
-        self.cache.set_pod(pod)
+        before = self.cache.set_pod(pod)
         self.room.released(before, pod.spec.node_name)
         was_bound = before is not None and before.state is PodState.BOUND
         deadline = pod.metadata.deletion_timestamp

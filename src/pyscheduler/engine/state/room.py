@@ -79,9 +79,7 @@ class Room:
     # Assumed pods.
 
     def assume(self, pod: Pod, node_name: str) -> None:
-        before = self._cache.entry(pod.uid)
-        self._cache.assume(pod, node_name)
-        self.note_assumed(pod, node_name, before)
+        self.note_assumed(pod, node_name, before=self._cache.assume(pod, node_name))
 
     def note_assumed(self, pod: Pod, node_name: str, before: Entry | None) -> None:
         if self._gangs:

@@ -16,6 +16,8 @@ from pyscheduler.model import object_key
 
 Manifest = dict[str, Any]
 
+_SCHEDULED = {"type": "PodScheduled", "status": "True"}
+
 
 @dataclass(eq=False)
 class _Watch:
@@ -40,12 +42,12 @@ class _Watch:
     def _wants(self, manifest: Manifest) -> bool:
         resource, metadata = self.resource, manifest["metadata"]
         labels = resource.label_selector
+        for path, equal, value in self._fields:
+            if (_field(manifest, path) == value) != equal:
+                return False
         return (
             manifest.get("apiVersion", "v1") == resource.api_version
             and resource.namespace in ("", metadata.get("namespace"))
-            and all(
-                (_field(manifest, path) == value) == equal for path, equal, value in self._fields
-            )
             and (labels is None or labels.matches(metadata.get("labels") or {}))
         )
 
@@ -75,7 +77,8 @@ class MemoryCluster:
         self._clock = clock
         self._objects: dict[str, dict[str, dict[str, Manifest]]] = {}
         """By kind, group and key."""
-        self._watches: list[_Watch] = []
+        self._watches: dict[tuple[str, str], list[_Watch]] = {}
+        """By kind and group."""
         self._versions = count(1)
         self.events: list[PodEvent] = []
         self.on_event: Callable[[PodEvent], None] = self.events.append
@@ -108,9 +111,9 @@ class MemoryCluster:
 
     def put(self, manifest: Manifest) -> Manifest:
         """Create an object, or replace the one of that name. It keeps its UID unless given one."""
-        kind, metadata = manifest["kind"], manifest["metadata"]
+        kind, group, metadata = manifest["kind"], _group_of(manifest), manifest["metadata"]
         key = object_key(metadata.get("namespace", ""), metadata["name"])
-        stored = self._objects.setdefault(kind, {}).setdefault(_group_of(manifest), {})
+        stored = self._objects.setdefault(kind, {}).setdefault(group, {})
         version = next(self._versions)
         uid = metadata.get("uid") or (
             stored[key]["metadata"]["uid"] if key in stored else f"uid-{version}"
@@ -120,7 +123,7 @@ class MemoryCluster:
             created = earlier or f"{self._clock.now():%Y-%m-%dT%H:%M:%SZ}"
             metadata = metadata | {"creationTimestamp": created}
         manifest = manifest | {"metadata": metadata | {"uid": uid, "resourceVersion": str(version)}}
-        self._announce(kind, _group_of(manifest), key, manifest)
+        self._announce(kind, group, key, manifest)
         old, stored[key] = stored.get(key), manifest
         for listener in self.listeners:
             listener(old, manifest)
@@ -148,15 +151,15 @@ class MemoryCluster:
             self._announce("Pod", "", key, pod | {"metadata": {"uid": key} | metadata})
 
     def _announce(self, kind: str, group: str, key: str, manifest: Manifest | None) -> None:
-        for watch in self._watches:
-            if watch.resource.kind == kind and watch.resource.group == group:
-                watch.deliver(key, manifest)
+        for watch in self._watches.get((kind, group), ()):
+            watch.deliver(key, manifest)
 
     # Source
 
     def watch(self, resource: Resource[T], sink: Sink[T]) -> _Watch:
-        watch = _Watch(resource, sink, lambda: self._watches.remove(watch))
-        self._watches.append(watch)
+        of_its_kind = self._watches.setdefault((resource.kind, resource.group), [])
+        watch = _Watch(resource, sink, lambda: of_its_kind.remove(watch))
+        of_its_kind.append(watch)
         for key, manifest in self._objects.get(resource.kind, {}).get(resource.group, {}).items():
             watch.deliver(key, manifest)
         sink.synced()
@@ -174,14 +177,16 @@ class MemoryCluster:
             )
         if manifest["metadata"].get("deletionTimestamp"):
             raise ApiError(409, f"pod {pod.name} is being deleted", "Conflict")
-        scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
-        status: Manifest = {"conditions": [scheduled], "nominatedNodeName": None}
+        status = dict(manifest.get("status") or ())
+        status.pop("nominatedNodeName", None)
+        others = [c for c in status.get("conditions") or () if c["type"] != "PodScheduled"]
+        status["conditions"] = [*others, _SCHEDULED]
         if self.starts_pods:
             status |= {"phase": "Running", "startTime": self._clock.now().isoformat()}
-        patch: Manifest = {"spec": {"nodeName": node_name}, "status": status}
-        if annotations:
-            patch["metadata"] = {"annotations": annotations}
-        self.merge(manifest, patch, strategic=True)
+        bound = manifest | {"spec": manifest["spec"] | {"nodeName": node_name}, "status": status}
+        self.put(
+            merged(bound, {"metadata": {"annotations": annotations}}) if annotations else bound
+        )
 
     async def check_binding(self, pod: Pod, node_name: str) -> None:
         self._existing(PODS, pod.namespace, pod.name, uid=pod.uid)
