@@ -109,16 +109,23 @@ class Store(Generic[T]):
 
 
 class Relisting(Generic[T]):
-    """Works out, page by page, how a list differs from a store. It keeps only the differences."""
+    """Works out, page by page, how a list differs from a store. It keeps only the differences.
+
+    No one acts on a store before it is synced, so a first list is delivered as it is read.
+    """
 
     def __init__(self, store: Store[T]) -> None:
         self._store = store
         self._gone = set(store.objects)
         self._changed: list[T] = []
+        self._is_first = not (store.synced or store.objects)
 
     def extend(self, page: list[msgspec.Raw]) -> None:
         known = self._store.objects
         for raw in page:
+            if self._is_first:
+                self._store.update(raw)
+                continue
             if known:
                 stamp = stamp_of(raw)
                 key = (stamp.namespace, stamp.name)
