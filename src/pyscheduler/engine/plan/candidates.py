@@ -141,9 +141,10 @@ def _candidates(
     victims = dry_run.victims
     if victims.policy.rules.respect_disruption_budgets:
         by_node = _within_budgets(by_node, dry_run, already_chosen)
+    nodes, as_upstream = list(by_node.nodes), victims.as_upstream
     for cost, position in by_node.costs():
-        name, pods = by_node.nodes[position].name, partial(by_node.at, position)
-        if victims.as_upstream:
+        name, pods = nodes[position].name, partial(by_node.at, position)
+        if as_upstream:
             yield Candidate(cost, name, pods)
         elif (candidate := _costed(victims, name, pods(), int(cost[0]))) is None:
             dry_run.reasons[_UNBREAKABLE] += 1

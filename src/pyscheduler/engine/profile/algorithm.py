@@ -11,7 +11,7 @@ from pyscheduler.engine.errors import PluginError
 from pyscheduler.engine.extenders.nodes import filter_nodes, prioritize
 from pyscheduler.engine.profile.filtering import blame_nominated_node, run_filters, run_pre_filters
 from pyscheduler.engine.profile.profile import Lineup, Profile
-from pyscheduler.engine.profile.replicas import lineup_for
+from pyscheduler.engine.profile.replicas import join_run
 from pyscheduler.engine.profile.scoring import ScoreTable, run_scorers
 from pyscheduler.framework import Code, CycleState, Nodes, Pod, Verdicts
 
@@ -44,10 +44,8 @@ async def choose_node(
     profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
 ) -> Choice:
     """Raises `PluginError`."""
-    # Answers for the whole cluster are not worth keeping for a pod that has one node in view.
-    in_view = profile.cache.nodes if within is None else within
-    has_one_node = len(in_view) <= 1 or profile.room.node_kept_for(pod)
-    lineup = profile.lineup if has_one_node else lineup_for(profile, state, pod)
+    run = join_run(profile, state, pod)
+    lineup = run.for_filtering() if run else None
     verdicts = await find_feasible(
         profile, state, pod, stop_early=within is None, within=within, lineup=lineup
     )
@@ -58,7 +56,7 @@ async def choose_node(
     feasible = nodes if feasible_count == len(nodes) else nodes.subset(verdicts.passed)
     if feasible_count == 1:
         return Choice(verdicts, feasible[0].name)
-    scores = await run_scorers(profile, state, pod, feasible, lineup)
+    scores = await run_scorers(profile, state, pod, feasible, run.for_scoring() if run else None)
     if profile.extenders:
         scores.by_plugin.update(await prioritize(profile.extenders, pod, feasible))
     best = scores.pick_best(profile.random)

@@ -278,10 +278,11 @@ class Profile:
 
     def _may_reuse(self, name: str) -> bool:
         """A subclass may have changed the answers, so each class has to consent for itself."""
+        per_node = {hook.plugin for hook in self.filter} | self.stateful
         scoring = (hook for each in self.scorers for hook in (each.score, each.normalize) if hook)
         hooks = *self.pre_filter, *self.filter_nodes, *self.pre_score, *scoring
         return "reuse_for_replicas" in vars(type(self.plugins[name])) and not (
-            name in self.stateful or any(hook.is_async for hook in hooks if hook.plugin == name)
+            name in per_node or any(hook.is_async for hook in hooks if hook.plugin == name)
         )
 
     def _is_built_in(self, *points: str) -> bool:

@@ -191,11 +191,12 @@ class Room:
 
     def displace(self, workload: Workload, nodes: Mapping[Pod, str]) -> None:
         """These pods have preempted. Those whose room was not kept from them must look again."""
-        ahead = {other.uid for other in self.kept_from(next(iter(nodes)), workload) or ()}
-        ahead.update(pod.uid for pod in nodes)
-        for name in set(nodes.values()):
-            for uid in self._cache.nominated.get(name, {}).keys() - ahead:
-                self._inbox.put(self._clear, uid)
+        there = {uid for name in set(nodes.values()) for uid in self._cache.nominated.get(name, ())}
+        there -= {pod.uid for pod in nodes}
+        if there and (ahead := self.kept_from(next(iter(nodes)), workload)):
+            there -= {other.uid for other in ahead}
+        for uid in there:
+            self._inbox.put(self._clear, uid)
 
     def _clear(self, uid: str) -> None:
         if pod := self._pending.get(uid):

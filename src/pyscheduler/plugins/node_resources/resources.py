@@ -49,7 +49,9 @@ def truncated(amount: PerNode) -> PerNode:
 def quotient(dividend: PerNode, divisor: PerNode) -> PerNode:
     """Rounded down. Floats divide four times as fast, and below 2**52 give the same answer."""
     if type(dividend) is np.ndarray and not np.count_nonzero(dividend >> 52):
-        return (dividend / at_least_one(divisor)).astype(np.int64)
+        ratio = dividend.astype(np.float64)
+        ratio /= at_least_one(divisor)
+        return ratio.astype(np.int64)
     return dividend // at_least_one(divisor)
 
 
