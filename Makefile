@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay bench-packing parity clean
+.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test upgrade-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay bench-packing parity clean
 
 # Three workers run the live tests, which spend half their time waiting, and a fourth fills the two
 # cores with unit tests: see tests/conftest.py. GOGC lets the Go servers use memory in place of CPU.
@@ -48,6 +48,9 @@ image-test: $(INSTALLED)  ## Build the image and run both commands from it; need
 install-test: $(INSTALLED)  ## A wheel and the last commit each schedule a pod from a fresh venv
 	$(BIN)/pytest tests/install/check_install.py $(ARGS)
 
+upgrade-test: $(INSTALLED)  ## The manual's upgrade from 0.1.0 and its rollback, live; needs the git history
+	$(BIN)/pytest tests/install/check_upgrade.py $(ARGS)
+
 page-test: $(PLAYWRIGHT)  ## The page of a replay in Chromium, which it installs as root on Debian
 	$(BIN)/pytest tests/page/check_page.py $(ARGS)
 
@@ -68,6 +71,9 @@ bench-parked: $(INSTALLED)  ## Throughput beside 10,000 parked pods, under churn
 
 bench-memory: $(INSTALLED)  ## Memory and collector pauses with 7 KB pods
 	$(BIN)/python -m bench.memory $(ARGS)
+
+bench-cold-start: $(INSTALLED)  ## Time to the first Binding beside 150,000 pods of 7 KB
+	$(BIN)/python -m bench.cold_start $(ARGS)
 
 bench-tenants: $(INSTALLED)  ## What one tenant's objects cost the others, case by case
 	$(BIN)/python -m bench.tenants $(ARGS)

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from e2e import container
-from e2e.cluster import HOSTNAME, Cluster
+from e2e.cluster import Cluster
 from e2e.installer import Installer
 from e2e.scheduler import OURS, is_serving
 from pyscheduler.testing import ControlPlane, make_node, wait_for
@@ -28,23 +28,31 @@ CONTROLLERS = [
 @contextlib.contextmanager
 def local_target(version, scratch):
     with ControlPlane(controllers=CONTROLLERS, version=version) as plane:
-        plane.start_kube_scheduler()
-        for name in ("node-a", "node-b", "node-c"):
-            node = make_node(name)
-            labels = node["metadata"].setdefault("labels", {})
-            labels |= {HOSTNAME: name, "kubernetes.io/os": "linux"}
-            plane.client.create(node)
+        add_nodes_and_their_scheduler(plane)
         target = LocalTarget(plane, Cluster(plane.kubeconfig, None, scratch))
         target.installer = Installer(target, "pyscheduler:local", scratch)
-        stopping = threading.Event()
-        with ThreadPoolExecutor(1) as thread:
-            runner = thread.submit(target.run_pods, stopping)
-            try:
-                target.installer.apply(".")
-                yield target
-            finally:
-                stopping.set()
-                runner.result()
+        with in_the_background(target.run_pods):
+            target.installer.apply(".")
+            yield target
+
+
+def add_nodes_and_their_scheduler(plane):
+    plane.start_kube_scheduler()
+    for name in ("node-a", "node-b", "node-c"):
+        plane.client.create(make_node(name, labels={"kubernetes.io/os": "linux"}))
+
+
+@contextlib.contextmanager
+def in_the_background(work):
+    """`work` is given an event, which is set when the block ends."""
+    stopping = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(work, stopping)
+        try:
+            yield
+        finally:
+            stopping.set()
+            running.result()
 
 
 class LocalTarget:
@@ -75,7 +83,7 @@ class LocalTarget:
         client = self._plane.client
         while not stopping.wait(0.2):
             pods = {p["metadata"]["name"]: p for p in client.list("Pod", labels=OURS)}
-            pods = {name: pod for name, pod in pods.items() if is_serving(pod)}
+            pods = {name: pod for name, pod in pods.items() if self._should_run(pod)}
             for name in self._processes.keys() - pods.keys():
                 assert self._processes[name].stop(timeout=30) == 0, self._processes[name].log()
             config_maps = {
@@ -88,6 +96,12 @@ class LocalTarget:
                     self._mount(self._plane.directory / name / volume["name"], files)
                 if name not in self._processes:
                     self._start(name, pod["metadata"]["namespace"], pod["spec"])
+
+    def _should_run(self, pod):
+        return is_serving(pod)
+
+    def _environment(self, image):
+        return {}
 
     def _mount(self, folder, files):
         """As the kubelet does: each file is a link through `..data`, which changes in one step."""
@@ -112,6 +126,7 @@ class LocalTarget:
             args = [arg.replace(mount["mountPath"], str(folder)) for arg in args]
         token = self._plane.service_account_token(spec["serviceAccountName"], namespace)
         env = {"KUBECONFIG": str(self._plane.write_kubeconfig(token=token, namespace=namespace))}
+        env |= self._environment(only["image"])
 
         def serve(port):
             flags = ["--bind-address=127.0.0.1", f"--secure-port={port}"]

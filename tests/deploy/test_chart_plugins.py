@@ -76,7 +76,7 @@ def test_the_manuals_plugin_runs_in_both_profiles(helm, tmp_path, pyscheduler_in
     listings = [text for _, text in docs.listings("operations.md")]
     docs.save(next(text for text in listings if text.startswith("# my-plugin.yaml")), tmp_path)
     words = shlex.split(next(text for text in listings if "--set-file" in text))
-    shutil.copytree(DEPLOY / "plugins", tmp_path / "plugins")
+    shutil.copytree(DEPLOY / "plugins", tmp_path / "deploy" / "plugins")
 
     flags = mounted(helm({}, *words[words.index("-f") :]), tmp_path)
 
