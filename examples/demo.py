@@ -29,6 +29,7 @@ NODES = [
     for n, rack in enumerate(["r1", "r2", "r1", "r2"], start=1)
 ]
 NODES += [make_node("general"), make_node("ssd", labels={"disk": "ssd"})]  # for your own pods
+TEAMS = ("vision", "speech")
 QUEUES = [
     {
         "apiVersion": "pyscheduler.io/v1alpha1",
@@ -36,7 +37,7 @@ QUEUES = [
         "metadata": {"name": team},
         "spec": {"namespaces": ["default"], "guaranteed": {GPU: 8}},
     }
-    for team in ("vision", "speech")
+    for team in TEAMS
 ]
 
 console = Console(highlight=False, markup=False)
@@ -69,22 +70,20 @@ def all_have_answers(cluster: ControlPlane) -> bool:
     return all(pod["status"]["phase"] == "Running" or verdict(pod) for pod in pods)
 
 
-def teams_use(cluster: ControlPlane, **gpus: int) -> bool:
-    """Whether the running pods and the Queues' status both say so."""
-    for team, count in gpus.items():
-        pods = cluster.client.list("Pod", labels=f"{QUEUE}={team}", fields="status.phase=Running")
-        used = cluster.client.get("Queue", team).get("status", {}).get("used", {})
-        if not 4 * len(pods) == int(used.get(GPU, 0)) == count:
-            return False
-    return all_have_answers(cluster)
+def running_pods(cluster: ControlPlane, team: str) -> int:
+    return len(cluster.client.list("Pod", labels=f"{QUEUE}={team}", fields="status.phase=Running"))
+
+
+def gpus_in_status(cluster: ControlPlane, team: str) -> int:
+    return int(cluster.client.get("Queue", team).get("status", {}).get("used", {}).get(GPU, 0))
 
 
 def evictions(cluster: ControlPlane) -> list[Manifest]:
     return cluster.client.list("v1/Event", fields="reason=Preempted")
 
 
-def show(cluster: ControlPlane) -> None:
-    """Print the pods, the Queues, and what the scheduler said to those that wait or had to go."""
+def show(cluster: ControlPlane, newcomer: str) -> None:
+    """Print the pods, why those of the team that came last wait, and why any were evicted."""
     racks = {
         node["metadata"]["name"]: node["metadata"]["labels"].get(RACK)
         for node in cluster.client.list("Node")
@@ -97,42 +96,46 @@ def show(cluster: ControlPlane) -> None:
         node = pod["spec"].get("nodeName")
         cells = name, team, gpus, racks.get(node), node, pod["status"]["phase"]
         table.add_row(*cells, style="" if node else "yellow")
-        if not node and verdict(pod):
+        if team == newcomer and not node and verdict(pod):
             told[verdict(pod)].append(name)
     for event in evictions(cluster):
         told[event["message"]].append(event["involvedObject"]["name"])
     console.print(table, "")
     for message, names in told.items():
         console.print(f"{', '.join(sorted(names))}: {message}\n", soft_wrap=True)
-    console.print(cluster.kubectl("get", "queues"), soft_wrap=True)
 
 
 def play(cluster: ControlPlane, own_args: tuple[str, ...]) -> Process:
-    def settle(expected: Callable[[], bool], what: str) -> None:
+    def settle(team: str, expected: Callable[[], bool]) -> None:
         if own_args:  # with a user's own profiles and plugins, any outcome may be the right one
             with contextlib.suppress(TimeoutError):
                 wait_for(lambda: all_have_answers(cluster), 5)
         else:
-            wait_for(expected, 60, what)
-        show(cluster)
+            wait_for(
+                lambda: expected() and all_have_answers(cluster), 60, f"{team} to get its GPUs"
+            )
+        show(cluster, team)
+
+    def shared_evenly() -> bool:
+        return len(evictions(cluster)) == 2 and all(
+            running_pods(cluster, team) == 2 and gpus_in_status(cluster, team) == 8
+            for team in TEAMS
+        )
 
     cluster.kubectl("apply", "-k", CRDS)
     cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    cluster.client.create_all([*NODES, *QUEUES])
 
     console.print("\n1. Team vision submits gangs that each need one rack.\n", style="bold")
-    for name in ("detect", "segment", "track"):
-        cluster.client.create_all(job(name, "vision"))
+    gangs = [*job("detect", "vision"), *job("segment", "vision"), *job("track", "vision")]
+    cluster.client.create_all([*QUEUES, *gangs, *NODES])
     scheduler = cluster.start_pyscheduler(CONFIG, own_args)
-    settle(lambda: teams_use(cluster, vision=16), "vision to borrow speech's GPUs")
+    settle("vision", lambda: running_pods(cluster, "vision") == 4)
 
     console.print("2. Team speech submits a gang too.\n", style="bold")
     for manifest in job("listen", "speech"):
         cluster.client.create(manifest)
-    settle(
-        lambda: teams_use(cluster, vision=8, speech=8) and len(evictions(cluster)) == 2,
-        "speech to take its GPUs back",
-    )
+    settle("speech", shared_evenly)
+    console.print(cluster.kubectl("get", "queues"), soft_wrap=True)
     return scheduler
 
 

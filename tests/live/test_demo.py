@@ -33,7 +33,6 @@ def test_the_demo_shows_two_teams_gangs_and_stays_up_until_interrupted():
             before, after = running_gangs(borrowing), running_gangs(reclaiming)
             assert sorted(before.values()) == [("vision", "r1"), ("vision", "r2")]
             assert re.search(r'gang "\w+" waits: needs 2 nodes in one rack', borrowing)
-            assert re.search(r"vision +nvidia.com/gpu +8 +16 +8 ", borrowing)
 
             (victim,) = before.keys() - after.keys()
             assert after["listen"] == ("speech", before[victim][1])
