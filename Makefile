@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PLAYWRIGHT := $(VENV)/.playwright
 
-.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test upgrade-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-chart bench-report bench-simulate bench-replay bench-packing parity clean
+.PHONY: test lint unit seeds live e2e e2e-kind e2e-context image-test faults chaos install-test upgrade-test page-test replay-picture demo bench bench-steady bench-parked bench-memory bench-tenants bench-gangs bench-slow-replies bench-selectors bench-churn bench-cold-start bench-chart bench-report bench-simulate bench-replay bench-packing parity clean
 
 # Three workers run the live tests, which spend half their time waiting, and a fourth fills the two
 # cores with unit tests: see tests/conftest.py. GOGC lets the Go servers use memory in place of CPU.
@@ -20,8 +20,8 @@ lint: $(INSTALLED)  ## ruff, mypy and the import layers
 unit: $(INSTALLED)  ## The tests that need no control plane
 	$(BIN)/pytest tests/unit $(ARGS)
 
-seeds: $(INSTALLED)  ## Gangs, quotas, queues and moves through many more random histories than in `test`
-	HISTORY_SEEDS=$${HISTORY_SEEDS:-50} $(BIN)/pytest tests/unit/test_teams_and_jobs.py tests/unit/simulate/test_defragment.py $(ARGS)
+seeds: $(INSTALLED)  ## Gangs, quotas, queues, moves and replicas through many more random histories than in `test`
+	HISTORY_SEEDS=$${HISTORY_SEEDS:-50} $(BIN)/pytest tests/unit/test_teams_and_jobs.py tests/unit/simulate/test_defragment.py tests/unit/engine/test_replicas.py $(ARGS)
 
 live: $(INSTALLED)  ## The tests against real etcd and kube-apiserver
 	$(BIN)/pytest tests/live $(ARGS)
@@ -66,7 +66,7 @@ bench: $(INSTALLED)  ## Compare with kube-scheduler; ARGS=--help lists the optio
 bench-steady: $(INSTALLED)  ## Time from creation to binding at 100 pods a second
 	$(BIN)/python -m bench.steady $(ARGS)
 
-bench-parked: $(INSTALLED)  ## Throughput beside 10,000 parked pods, under churn
+bench-parked: $(INSTALLED)  ## CPU per pod beside 10,000 parked pods, under churn
 	$(BIN)/python -m bench.parked $(ARGS)
 
 bench-memory: $(INSTALLED)  ## Memory and collector pauses with 7 KB pods

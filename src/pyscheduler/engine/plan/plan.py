@@ -197,7 +197,12 @@ class Plan:
         return await find_feasible(self._profile_of(pod), state, pod, stop_early=False)
 
     async def place(
-        self, pod: Pod, within: Nodes | None = None, workload: Workload | None = None
+        self,
+        pod: Pod,
+        within: Nodes | None = None,
+        workload: Workload | None = None,
+        *,
+        for_a_hook: bool = False,
     ) -> Attempt | Refusal:
         """Choose a node, assume the pod there and reserve. Raises `PluginError`."""
         await self._pace()
@@ -205,7 +210,9 @@ class Plan:
         attempt.state.workload = workload
         if workload:
             workload.pod = pod
-        choice = await choose_node(attempt.profile, attempt.state, pod, within)
+        choice = await choose_node(
+            attempt.profile, attempt.state, pod, within, is_nested=for_a_hook
+        )
         for observer in () if self._is_rehearsal else self._planner.observers:
             observer(Decision(pod, attempt.profile.name, choice))
         if not choice.node_name:

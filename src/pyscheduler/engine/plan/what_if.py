@@ -23,7 +23,7 @@ class WhatIf:
         if within is not None and not len(within):
             return Status.unresolvable(f'node "{node_name}" not found')
         try:
-            result = await self._plan.place(pod, within)
+            result = await self._plan.place(pod, within, for_a_hook=True)
         except PluginError as error:
             return Status.error(str(error))
         if not isinstance(result, Refusal):

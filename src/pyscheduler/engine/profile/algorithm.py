@@ -41,10 +41,15 @@ Observer = Callable[[Decision], None]
 
 
 async def choose_node(
-    profile: Profile, state: CycleState, pod: Pod, within: Nodes | None = None
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    within: Nodes | None = None,
+    *,
+    is_nested: bool = False,
 ) -> Choice:
-    """Raises `PluginError`."""
-    run = join_run(profile, state, pod)
+    """Raises `PluginError`. A search that `is_nested` in a hook leaves the kept answers alone."""
+    run = None if is_nested else join_run(profile, state, pod)
     lineup = run.for_filtering() if run else None
     verdicts = await find_feasible(
         profile, state, pod, stop_early=within is None, within=within, lineup=lineup
