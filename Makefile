@@ -57,7 +57,7 @@ page-test: $(PLAYWRIGHT)  ## The page of a replay in Chromium, which it installs
 replay-picture: $(PLAYWRIGHT)  ## Draw docs/replay.png from the page of replay --example
 	$(BIN)/python -m tests.page.picture docs/replay.png
 
-demo: $(INSTALLED)  ## Schedule a small workload on a local control plane; ARGS=--keep leaves it up
+demo: $(INSTALLED)  ## Gangs in racks and two teams sharing GPUs, on a local control plane; ARGS=--keep leaves it up
 	$(BIN)/python examples/demo.py $(ARGS)
 
 bench: $(INSTALLED)  ## Compare with kube-scheduler; ARGS=--help lists the options
