@@ -38,11 +38,12 @@ from tests.support.batch import (
 )
 from tests.support.moves import moving_config, scattered
 from tests.support.queues import gpu_nodes
-from tests.support.racks import BLOCK, RACK, in_one_rack, racks
+from tests.support.racks import BLOCK, RACK, REQUIRED, asking, busy, in_one_rack, racks
 from tests.support.rules import priority_class
 from tests.unit.explain.conftest import HEADER
 
 OPERATORS = Path(__file__).parents[1] / "simulate" / "operators.yaml"
+MANUAL = Path(__file__).parents[3] / "docs" / "explain.md"
 VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1"
 
 
@@ -431,6 +432,28 @@ def test_a_gang_that_no_rack_has_room_for_says_what_it_lacks(ask):
     report = ask("pg/g", *objects, profile=batch(topologyLevels=[BLOCK, RACK]))
     assert "needs 8 nodes in one rack; the best, b1/r3, has 6 free" in shown(report)
     assert (report.change, report.gangs[0].planned) == (None, {})
+
+
+def test_a_gang_that_no_block_is_large_enough_for_blames_no_node(ask):
+    objects = *racks(b1_r1=2, b1_r2=2, b2_r1=3), *asking("g", 6, {REQUIRED: BLOCK})
+    profile = batch(topologyLevels=[BLOCK, RACK])
+    report = ask("pg/g", *objects, profile=profile)
+    assert "needs 6 nodes in one block; the best, b1, has 4 free" in report.message
+    assert (
+        "Taken singly, g-0 and 5 like it would fit on any node. "
+        "It is the gang as a whole that waits, for the reason above."
+    ) in shown(report)
+    assert [rule.reason for rule in ask("g-0", *objects, profile=profile).rules] == [report.message]
+
+
+def test_the_manual_shows_what_a_job_that_waits_for_a_rack_is_told(ask):
+    taken = busy("b1-r1-0", "b1-r1-1", "b1-r1-2", "b1-r3-0", "b1-r3-1")
+    objects = *racks(b1_r1=8, b1_r3=8), *taken, *owned(job(), *in_one_rack("train", 8))
+    profile = batch(topologyLevels=[BLOCK, RACK])
+    report = ask("job/train", *objects, profile=profile)
+    manual = " ".join(MANUAL.read_text().split())
+    assert " ".join(shown(report).split()) in manual
+    assert ask("train-0", *objects, profile=profile).rules[1:] == report.rules
 
 
 def test_spare_members_stay_in_the_rack_that_the_gang_would_get(ask):

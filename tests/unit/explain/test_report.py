@@ -76,7 +76,10 @@ def test_a_pod_that_fits_gets_the_scores_that_the_scheduler_gives(explain, pysch
 def test_a_bound_pod_is_ranked_as_if_it_were_pending(explain):
     report = explain(*NODES, make_pod("p", cpu=2, node="small"))
     assert [(each.node, each.rank) for each in report.scores] == [("large", 1), ("small", 2)]
-    assert "is on small, which ranks 2 now" in shown(report)
+    assert (
+        "default/p is on small. If it were scheduled again now, it would fit 2 of 3 nodes, "
+        "and small would have rank 2."
+    ) in " ".join(shown(report).split())
 
 
 def test_a_bound_pod_hears_why_its_node_would_refuse_it_now(explain):

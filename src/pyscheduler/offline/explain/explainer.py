@@ -98,14 +98,27 @@ def _without_extended_claim(objects: Iterable[Manifest], pod: Manifest) -> Itera
 async def _attempt(diagnosis: Diagnosis, report: Report) -> None:
     if gate := diagnosis.gate():
         report.gate = Gate(gate.plugin, gate.message)
+    own_rules = await _rules_without_the_gang(diagnosis, report)  # before the attempt can evict
     result = await diagnosis.attempt()
     report.node, report.message = result.nodes.get(diagnosis.pod), report.message or result.message
     is_preempting = result.kind == "unschedulable" and report.node
     report.result = "preempts" if is_preempting else result.kind
     if result.gang_refusal:  # which keeps the pod off the nodes that it would fit by itself too
         everywhere: dict[str, list[str]] = {name: [] for name in diagnosis.node_names}
-        report.rules.insert(0, Rule(*result.gang_refusal, everywhere))
+        report.rules = [Rule(*result.gang_refusal, everywhere), *own_rules]
         report.scores = []
+
+
+async def _rules_without_the_gang(diagnosis: Diagnosis, report: Report) -> list[Rule]:
+    """A gang that waits has been tried in every rack, so none is ruled out for not being the best.
+
+    Coscheduling picks the best for a member that fits somewhere, but not in a what-if.
+    """
+    gang = diagnosis.gang()
+    if not (gang and gang.starts_together and report.rules and report.scores):
+        return report.rules
+    with diagnosis.supposing():
+        return rules_of(nearest_first(await diagnosis.objections()))
 
 
 async def _judge_nodes(cluster: MemoryCluster, diagnosis: Diagnosis, report: Report) -> None:

@@ -79,14 +79,20 @@ def _gang(subject: str, gang: GangReport, node_count: int) -> Iterator[Renderabl
     details = (plain(f"  {line}") for line in _details(gang))
     yield Group(*_headline(subject, gang), *details, *promise_lines(gang))
     for waiting in gang.waiting:
+        is_held_by_gang = waiting.fitting_nodes and not waiting.message
         if waiting.rules:
             title = (
                 f"Failing rules for {_pods(waiting)}; "
                 f"{waiting.fitting_nodes} of {counted(node_count, 'node')} would take one"
             )
+            if is_held_by_gang:
+                title += ", but the gang as a whole waits"
             yield rules_section(title, waiting.rules)
-        elif waiting.fitting_nodes and not waiting.message:
-            yield plain(f"No rule fails for {_pods(waiting)}: any node would take one.")
+        elif is_held_by_gang:
+            yield plain(
+                f"Taken singly, {_pods(waiting)} would fit on any node. "
+                "It is the gang as a whole that waits, for the reason above."
+            )
 
 
 def _headline(subject: str, gang: GangReport) -> Iterator[Text]:

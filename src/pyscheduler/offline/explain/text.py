@@ -120,7 +120,10 @@ def _headline(report: Report) -> Iterator[Text]:
         case "bound":
             text, style = f"is on {report.node}", "green"
             if own:
-                text += f", which ranks {own.rank} now. Pending again, it would fit {fitting}"
+                text += (
+                    f". If it were scheduled again now, it would fit {fitting}, "
+                    f"and {report.node} would have rank {own.rank}"
+                )
         case "fits" | "waits":
             text, style = f"fits {fitting}, and would go to {report.node}", "green"
             if own and (ties := sum(each.rank == own.rank for each in report.scores) - 1):
