@@ -12,7 +12,7 @@ from pyscheduler.cli.defragment import EXAMPLE
 from pyscheduler.cli.defragment import defragment as command
 from pyscheduler.testing import make_node, make_pod
 from tests.support import devices
-from tests.support.batch import GPU, gang, gpu_pod, running_gang
+from tests.support.batch import GPU, gang, gpu_pod, pod_group, running_gang
 from tests.support.device_features import card, offering, share
 from tests.support.moves import moving_config, owned, replica, scattered
 from tests.support.queues import gpu_nodes, in_queue, queue
@@ -249,6 +249,31 @@ def test_a_name_that_is_no_waiting_job(invoke, name, message):
     result = invoke("--example", "--for", name, of=command)
     assert result.exit_code == 1
     assert message in result.output
+
+
+def new_job(**spec):
+    spec = {"template": {"spec": gpu_pod("")["spec"]}, **spec}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("name", "idle", "why"),
+    [
+        ("j", new_job(suspend=True), "Job default/j has no pods to make room for. It is suspended"),
+        ("job/j", new_job(suspend=True), "add a copy that has suspend: false with another -f."),
+        ("default/j", new_job(parallelism=0), "It is scaled to 0."),
+        ("pg/j", pod_group("j", 2), "No pending or running pod names it."),
+        ("pod/j", new_job(suspend=True), 'there is no pod "j"'),
+    ],
+)
+def test_a_job_with_no_pods_is_told_why_it_has_none(invoke, name, idle, why):
+    result = invoke("-f", "-", "--for", name, stdin=json.dumps([*gpu_nodes(1), idle]), of=command)
+    assert (result.exit_code, why in result.output) == (1, True)
+
+
+def test_room_is_made_for_a_resumed_copy_of_a_suspended_job(defragment):
+    objects = [*gpu_nodes(1), new_job(suspend=True), new_job(suspend=False)]
+    assert list(defragment(objects, "--for", "j")["job"]["nodes"].values()) == ["node-0"]
 
 
 def test_a_job_that_no_moves_help_is_told_why(invoke):

@@ -57,7 +57,7 @@ class Rehearsal(Simulation):
         self.load(inputs)
         self._run_for(0)
         pods = list(self.cluster.objects("Pod"))
-        job = [] if job_name is None else pods_named(job_name, namespace, pods)
+        job = [] if job_name is None else pods_named(job_name, namespace, pods, inputs.objects)
         self._place_what_is_new({*map(key_of, inputs.pods), *map(key_of, job)}, steps)
         loop = self._offline.loop
         Budgets(self.cluster, loop, only_without_status=True)

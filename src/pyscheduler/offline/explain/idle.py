@@ -6,6 +6,8 @@ from pyscheduler.offline.explain.named import Subject
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.pods import key_of
 
+SUSPENDED = "It is suspended, as is a job that Kueue has not admitted."
+
 _VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1", "PodGroup"
 _ENDS = {
     **dict.fromkeys(("Complete", "Completed", "Succeeded", "Finished"), "It has finished."),
@@ -44,7 +46,7 @@ def _why_idle(manifest: Manifest) -> str:
                         return f"{_ENDS[end]} {condition.get('message') or ''}".strip()
     match manifest.get("spec"):
         case {"suspend": True} | {"runPolicy": {"suspend": True}}:
-            return "It is suspended, as is a job that Kueue has not admitted."
+            return SUSPENDED
         case {"replicas": 0} | {"parallelism": 0}:
             return "It is scaled to 0."
     return ""

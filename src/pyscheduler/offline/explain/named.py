@@ -52,6 +52,12 @@ def kinds_called(word: str) -> list[Resource[Any]]:
     return found if found and found[0] in POD_GROUPS else found[:1]
 
 
+def subjects_called(word: str, namespace: str, name: str) -> list["Subject"]:
+    """With no word for the kind, there is one of each kind."""
+    resources = kinds_called(word) if word else [each.resource for each in _KINDS]
+    return [Subject([each], namespace, name) for each in resources]
+
+
 def resources_to_read(called: Sequence[Resource[Any]]) -> list[Resource[Any]]:
     """A Volcano Job's PodGroup may say why it has no pods."""
     is_volcano = operator_kinds.VOLCANO_JOBS in called
