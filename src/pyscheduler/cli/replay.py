@@ -124,6 +124,6 @@ def _printer(output: str) -> Callable[[Report], None]:
     try:
         from pyscheduler.offline.replay.report.page import render_page
     except ModuleNotFoundError:
-        message = "-o html needs the extra `charts`: pip install 'kube-pyscheduler[charts]'"
+        message = "-o html needs the extra `charts`: run `pip install '.[charts]'` in the checkout"
         raise click.ClickException(message) from None
     return lambda report: click.echo(render_page(report).encode())

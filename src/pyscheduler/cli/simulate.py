@@ -18,6 +18,7 @@ from pyscheduler.offline.manifests.inputs import Inputs
 from pyscheduler.offline.manifests.reader import read_manifests
 from pyscheduler.offline.simulate import what_ifs
 from pyscheduler.offline.simulate.text import render
+from pyscheduler.offline.tables.cells import count
 from pyscheduler.offline.world import kinds
 from pyscheduler.offline.world.memory_cluster import Manifest
 from pyscheduler.offline.world.operators import is_operated, kind_of
@@ -67,7 +68,8 @@ def simulate(**flags: Any) -> None:
         offline.print_blocks(partial(render, outcome))
     if flags["fail_on_pending"]:
         if number := len(outcome.skipped_workloads):
-            click.echo(f"Error: the pods of {number} workload(s) were not simulated", err=True)
+            workloads = count(number, "workload")
+            click.echo(f"Error: the pods of {workloads} were not simulated", err=True)
         if number or any(each.pending for each in outcomes):
             sys.exit(_PENDING_EXIT_CODE)
 

@@ -11,9 +11,12 @@ import pytest
 
 from pyscheduler.cli import replay as cli
 from pyscheduler.loader import load_plugins
+from pyscheduler.model.versions import NEWEST, OLDEST
+from pyscheduler.offline.manifests.skipped import kind_notes
 from pyscheduler.offline.replay import player
 from pyscheduler.offline.replay.timed_stage import TimedStage
 from pyscheduler.offline.replay.traces.reader import read_trace
+from pyscheduler.offline.world.kinds import by_type
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.shipped import SHIPPED_PROFILE, like_the_shipped_profile
 from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
@@ -34,7 +37,9 @@ from tests.support.replay_command import (
 from tests.support.rules import priority_class
 from tests.support.work import calls
 
-SHIPPED_CONFIG = Path(__file__).parents[3] / "deploy/gpu/config.yaml"
+ROOT = Path(__file__).parents[3]
+SHIPPED_CONFIG = ROOT / "deploy/gpu/config.yaml"
+SNAPSHOT = ROOT / "tests/unit/simulate/snapshot-0.1.json"
 RUNTIME = "pyscheduler.io/expected-runtime"
 GRACE, BACKOFF = 30, 10
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
@@ -132,7 +137,9 @@ def test_html_without_the_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyscheduler.offline.replay.report.page", None)
     result = invoke("--example", "-o", "html")
     assert (result.exit_code, result.stdout) == (1, "")
-    assert "pip install 'kube-pyscheduler[charts]'" in result.stderr
+    advice = "run `pip install '.[charts]'` in the checkout"  # no package is published
+    assert advice in result.stderr
+    assert advice in (ROOT / "docs/replay.md").read_text()
 
 
 class Terminal(io.StringIO):
@@ -404,7 +411,41 @@ def test_a_pod_of_the_input_with_no_run_time_keeps_its_room():
     report = replay(objects, [job("small", 0, HOUR, 2), job("large", 0, HOUR, 4)])
     assert starts(report) == {"small": 0, "large": None}
     assert (report["capacity"][GPU], report["utilisation"][GPU]) == (8, 1)
-    assert any("1 pod(s) of the input state no run time" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("number", "staying", "waiting"),
+    [
+        (
+            1,
+            "1 pod of the input states no run time, so it never ends.",
+            "1 pod of the input, default/waiting-0, is waiting when the first job comes. "
+            "In a Strict queue, no job starts before it.",
+        ),
+        (
+            2,
+            "2 pods of the input state no run time, so they never end.",
+            "2 pods of the input, such as default/waiting-0, are waiting when the first job comes. "
+            "In a Strict queue, no job starts before them.",
+        ),
+    ],
+)
+def test_notes_count_the_inputs_pods_that_stay_and_that_wait(number, staying, waiting):
+    pods = [gpu_pod(f"server-{n}", node="node-0") for n in range(number)]
+    pods += [gpu_pod(f"waiting-{n}", 8, schedulerName=SHIPPED_PROFILE) for n in range(number)]
+    assert {staying, waiting} <= set(replay([*gpu_nodes(1), *pods], [job("a", 0, 60, 1)])["notes"])
+
+
+def test_no_kind_that_a_plain_snapshot_holds_is_reported_as_skipped():
+    registry = load_plugins([])
+    shipped = like_the_shipped_profile(registry, [SHIPPED_PROFILE], SHIPPED_PROFILE)
+    metadata = {"name": "any", "uid": "of-a-snapshot"}
+    for version in OLDEST, NEWEST:
+        saved = by_type(Setup.load(None, registry).following(version).resources)
+        objects = [{"apiVersion": api, "kind": kind, "metadata": metadata} for api, kind in saved]
+        assert kind_notes(objects, by_type(shipped.following(version).resources)) == []
+    report = replay(json.loads(SNAPSHOT.read_text()), [job("a", 0, 60, 0)])
+    assert not any("Skipped" in note for note in report["notes"])
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,15 @@ def test_a_snapshot_from_the_first_release_opens(invoke):
     ) == 1
 
 
+def test_nodes_that_take_no_pod_or_are_missing_are_named(simulate):
+    bare = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "bare"}}
+
+    assert simulate([bare, make_pod("a", node="gone"), make_pod("b", node="gone")])["notes"] == [
+        "A node takes no pod if its status states no number of pods: bare.",
+        "Some pods are on nodes that the input lacks: gone.",
+    ]
+
+
 def test_skipped_kinds_are_named(simulate):
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}
 

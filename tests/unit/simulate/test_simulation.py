@@ -147,7 +147,7 @@ def test_a_workload_that_was_skipped_fails_the_run(invoke, api_version, kind, sp
         return invoke("-f", "-", "-n", "team", *args, stdin=json.dumps(objects))
 
     result = run("--fail-on-pending", "-o", "json")
-    assert (result.exit_code, "were not simulated" in result.stderr) == (3, True)
+    assert (result.exit_code, "of 1 workload were not simulated" in result.stderr) == (3, True)
     assert json.loads(result.stdout)["skippedWorkloads"] == [
         {"apiVersion": api_version, "kind": kind, "namespace": "team", "name": "app"}
     ]

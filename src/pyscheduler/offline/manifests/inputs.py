@@ -145,19 +145,14 @@ def _doubts(objects: list[Manifest], pods: list[Manifest]) -> list[str]:
     nodes = {each["metadata"]["name"]: each for each in objects if each["kind"] == "Node"}
     if not nodes:
         return ["The input has no nodes. Add a snapshot with another -f, or use --from-cluster."]
-    doubts = []
-    if closed := [
+    closed = [
         name
-        for name, n in nodes.items()
-        if "pods" not in n.get("status", {}).get("allocatable", ())
-    ]:
-        doubts.append(
-            f"{len(closed)} node(s), such as {closed[0]}, take no pod, "
-            "as their status states no number of pods."
-        )
-    homes = (pod["spec"].get("nodeName") for pod in pods)
-    if absent := [name for name in homes if name and name not in nodes]:
-        doubts.append(
-            f"{len(absent)} pod(s) are on nodes that the input lacks, such as {absent[0]}."
-        )
-    return doubts
+        for name, node in nodes.items()
+        if "pods" not in node.get("status", {}).get("allocatable", ())
+    ]
+    homes = dict.fromkeys(pod["spec"].get("nodeName") for pod in pods)
+    absent = [name for name in homes if name and name not in nodes]
+    return [
+        *skipped.note("A node takes no pod if its status states no number of pods", closed),
+        *skipped.note("Some pods are on nodes that the input lacks", absent),
+    ]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -30,11 +31,16 @@ def kind_notes(manifests: Iterable[Manifest], read: Collection[tuple[str, str]])
     names = {kind for _, kind in read}
     counts = Counter(
         f"{kind} of {version}" if kind in names else kind
-        for version, kind in map(kinds.type_of, manifests)
+        for version, kind in map(kinds.type_of, filterfalse(_is_a_clusters_service, manifests))
         if (version, kind) not in read
     )
     listing = ", ".join(f"{kind} ({number})" for kind, number in sorted(counts.items()))
     return [f"Skipped kinds that nothing here reads: {listing}."] if counts else []
+
+
+def _is_a_clusters_service(manifest: Manifest) -> bool:
+    """Snapshots hold these for default spreading. A profile that has none loses nothing."""
+    return kinds.type_of(manifest) == ("v1", "Service") and bool(kinds.uid_of(manifest))
 
 
 def version_notes(manifests: Iterable[Manifest], read: Collection[tuple[str, str]]) -> list[str]:

@@ -33,13 +33,27 @@ def notes_on_the_start(
         )
     held = (each.pod for each in stage.tenancies.values() if each.until is None)
     if staying := sum(runtime_of(pod) == math.inf for pod in held):
-        notes.append(f"{staying} pod(s) of the input state no run time, so they never end.")
+        notes.append(_never_ending(staying))
     if pending := sorted(pod.key for pod in stage.scheduler.pending.values()):
-        notes.append(
-            f"{len(pending)} pod(s) of the input, such as {pending[0]}, are waiting as the first "
-            "job comes. In a Strict queue, no job starts before them."
-        )
+        notes.append(_already_waiting(pending))
     return notes
+
+
+def _never_ending(pods: int) -> str:
+    if pods == 1:
+        return "1 pod of the input states no run time, so it never ends."
+    return f"{pods:,} pods of the input state no run time, so they never end."
+
+
+def _already_waiting(pods: Sequence[str]) -> str:
+    if len(pods) == 1:
+        subject, them = f"1 pod of the input, {pods[0]}, is", "it"
+    else:
+        subject, them = f"{len(pods):,} pods of the input, such as {pods[0]}, are", "them"
+    return (
+        f"{subject} waiting when the first job comes. "
+        f"In a Strict queue, no job starts before {them}."
+    )
 
 
 def notes_on_the_end(stage: TimedStage) -> list[str]:
