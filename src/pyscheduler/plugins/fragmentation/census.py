@@ -10,9 +10,8 @@ import numpy as np
 
 from pyscheduler.framework import Floats, Mask, Node, Nodes
 from pyscheduler.plugins.dynamic_resources import DynamicResources
-from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.free import Cards
-from pyscheduler.plugins.fragmentation.names import all_of, listed_on, named_like_gpus
+from pyscheduler.plugins.fragmentation.names import all_of, find_gpus, listed_on, named_like_gpus
 
 # With less a node is full. It is what scoring assumes of a container that asks for nothing.
 _LEAST_ROOM = {"cpu": 100, "memory": 200 * 2**20, "pods": 1}
@@ -77,15 +76,8 @@ class Census:
         return {name: each for name, each in records.items() if each.total}
 
     def _resources(self, nodes: Nodes) -> tuple[list[str], dict[str, str]]:
-        """Those of device plugins, and by each class of GPUs the name that it is counted under."""
-        listed = all_of(listed_on(nodes))
         served = self._devices.resource_names() if self._devices else {}
-        implicit = (CLASS_PREFIX + name for name in served)
-        gpus = _gpus_among(frozenset((*listed, *served.values(), *implicit)))
-        classes = {
-            n: each for n, each in served.items() if each in gpus or CLASS_PREFIX + n in gpus
-        }
-        return sorted(listed & {*gpus, *classes.values()}), classes
+        return find_gpus(all_of(listed_on(nodes)), served, _gpus_among)
 
     def _cards(
         self, nodes: Nodes, resources: Iterable[str], classes: Mapping[str, str]

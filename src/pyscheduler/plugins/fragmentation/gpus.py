@@ -12,7 +12,7 @@ from pyscheduler.plugins.dynamic_resources import DynamicResources
 from pyscheduler.plugins.dynamic_resources.cards import CardsWithRoom
 from pyscheduler.plugins.dynamic_resources.extended import CLASS_PREFIX
 from pyscheduler.plugins.dynamic_resources.objects import ExactRequest
-from pyscheduler.plugins.fragmentation.names import all_of, listed_on, worth_packing
+from pyscheduler.plugins.fragmentation.names import all_of, find_gpus, listed_on, worth_packing
 from pyscheduler.plugins.fragmentation.waste import Room
 
 DEVICES = "devices"
@@ -50,12 +50,12 @@ class Gpus:
             self._name_kinds(all_of(listed))
 
     def _name_kinds(self, listed: set[str]) -> None:
-        class_of = {CLASS_PREFIX + name: name for name in self._served}
-        class_of |= {resource: name for name, resource in self._served.items()}
-        gpus = set(self._named or worth_packing([*listed, *class_of]))
-        self._classes = sorted({class_of[each] for each in gpus & class_of.keys()})
-        self._class_of = {each: name for each, name in class_of.items() if name in self._classes}
-        by_plugins = sorted(listed & {*gpus, *self._class_of})
+        by_plugins, classes = find_gpus(
+            listed, self._served, lambda names: self._named or worth_packing(names)
+        )
+        self._classes = sorted(classes)
+        self._class_of = {CLASS_PREFIX + name: name for name in classes}
+        self._class_of |= {resource: name for name, resource in classes.items()}
         self.kinds = (*by_plugins, DEVICES) if self._classes else tuple(by_plugins)
 
     def room(self, kind: str, nodes: Nodes) -> Room:

@@ -1,7 +1,7 @@
 """Which of a cluster's resources are GPUs. Kubernetes does not say, so their names must."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -20,6 +20,19 @@ def listed_on(nodes: Nodes) -> Categories[frozenset[str]]:
 def all_of(listed: Categories[frozenset[str]]) -> set[str]:
     (in_use,) = np.bincount(listed.codes).nonzero()
     return {name for code in in_use.tolist() for name in listed.values[code] or ()}
+
+
+def find_gpus(
+    listed: set[str], served: Mapping[str, str], choose: Callable[[frozenset[str]], Iterable[str]]
+) -> tuple[list[str], dict[str, str]]:
+    """The resources of device plugins, and by each class of GPUs the resource that it serves.
+
+    `served` has that for every class. `choose` picks the GPUs among names, and a class has two.
+    """
+    implicit = {name: CLASS_PREFIX + name for name in served}
+    gpus = set(choose(frozenset((*listed, *served.values(), *implicit.values()))))
+    classes = {name: each for name, each in served.items() if gpus & {each, implicit[name]}}
+    return sorted(listed & {*gpus, *classes.values()}), classes
 
 
 def named_like_gpus(resources: Iterable[str]) -> list[str]:
