@@ -2,7 +2,10 @@
 
 import csv
 import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from pyscheduler.cli.replay import replay as command
@@ -10,6 +13,9 @@ from pyscheduler.telemetry import logs
 from tests.support.batch import GPU
 
 HOUR, DAY = 3600, 86400
+RUNTIME = "pyscheduler.io/expected-runtime"
+GRACE, BACKOFF = 30, 10
+MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
 
 
 def job(name, submitted, duration, gpus=8, **columns):
@@ -47,3 +53,20 @@ def report_of(objects, jobs_file, *args):
 
 def starts(report):
     return {each["name"]: each["started"] for each in report["jobs"]}
+
+
+def replay(objects, jobs, *args):
+    return report_of(objects, write_jobs(Path("jobs.csv"), jobs), *args)
+
+
+def write(name, content):
+    Path(name).write_text(json.dumps(content))
+    return name
+
+
+def about(expected):
+    return pytest.approx(expected, abs=BACKOFF)
+
+
+def at(seconds):
+    return f"{MONDAY + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"

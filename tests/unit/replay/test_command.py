@@ -4,45 +4,44 @@ import io
 import json
 import sys
 from contextlib import redirect_stderr
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from pyscheduler.cli import replay as cli
 from pyscheduler.loader import load_plugins
-from pyscheduler.model.versions import NEWEST, OLDEST
-from pyscheduler.offline.manifests.skipped import kind_notes
 from pyscheduler.offline.replay import player
 from pyscheduler.offline.replay.timed_stage import TimedStage
 from pyscheduler.offline.replay.traces.reader import read_trace
-from pyscheduler.offline.world.kinds import by_type
 from pyscheduler.offline.world.setup import Setup
 from pyscheduler.offline.world.shipped import SHIPPED_PROFILE, like_the_shipped_profile
-from pyscheduler.offline.world.virtual_time import VirtualTimeLoop
 from pyscheduler.testing import make_node
 from tests.support import devices
 from tests.support.batch import GPU, gpu_pod
 from tests.support.queues import QUEUE_LABEL, SHARING_PLUGINS, gpu_nodes, queue, sharing_config
 from tests.support.replay_command import (
+    BACKOFF,
     DAY,
+    GRACE,
     HOUR,
+    RUNTIME,
+    about,
+    at,
     invoke,
     job,
     output_of,
-    report_of,
+    replay,
     starts,
+    write,
     write_jobs,
 )
 from tests.support.rules import priority_class
-from tests.support.work import calls
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 
 ROOT = Path(__file__).parents[3]
 SHIPPED_CONFIG = ROOT / "deploy/gpu/config.yaml"
-SNAPSHOT = ROOT / "tests/unit/simulate/snapshot-0.1.json"
-RUNTIME = "pyscheduler.io/expected-runtime"
-GRACE, BACKOFF = 30, 10
-MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
 
 # The node has room for "small" at once, and for "wide" only after "first".
 OVERTAKING = [job("first", 0, HOUR, 4), job("wide", 60, HOUR, 8), job("small", 120, 2 * HOUR, 4)]
@@ -50,23 +49,9 @@ IN_ORDER = {"first": 0, "wide": HOUR, "small": 2 * HOUR}
 OVERTAKEN = {"first": 0, "wide": 2 * HOUR + 120, "small": 120}
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def replay(objects, jobs, *args):
-    return report_of(objects, write_jobs(Path("jobs.csv"), jobs), *args)
-
-
 def text_of(objects, jobs, *args):
     files = ["-f", write("cluster.json", objects), "--jobs", write_jobs(Path("jobs.csv"), jobs)]
     return " ".join(output_of(*files, *args).split())
-
-
-def write(name, content):
-    Path(name).write_text(json.dumps(content))
-    return name
 
 
 def config(plugins):
@@ -76,14 +61,6 @@ def config(plugins):
 
 def by_name(report):
     return {each["name"]: each for each in report["jobs"]}
-
-
-def about(expected):
-    return pytest.approx(expected, abs=BACKOFF)
-
-
-def at(seconds):
-    return f"{MONDAY + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
 
 
 # The output.
@@ -380,164 +357,6 @@ def test_a_node_that_is_tainted_against_every_job_is_no_capacity():
 def test_a_job_that_would_end_after_centuries_is_reported():
     report = replay(gpu_nodes(1), [job(name, 0, "36000d") for name in ("one", "two")])
     assert "century" in by_name(report)["two"]["problem"]
-
-
-# Pods as input.
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_the_inputs_evicted_pods_are_noted_and_the_order_of_rows_does_not_matter(order):
-    objects = [*gpu_nodes(2), gpu_pod("server", 8, node="node-0")]
-    jobs = [job("urgent", 0, HOUR, pods=2, priority=9), job("pair", 2 * HOUR, HOUR, pods=2)]
-    report = replay(objects, jobs[::order])
-    assert starts(report) == {"urgent": about(GRACE), "pair": None}
-    assert 0.99 < report["utilisation"][GPU] <= 1
-    assert any("own pods were evicted 1 time," in note for note in report["notes"])
-
-
-@pytest.mark.parametrize("submitted", [0, "2020-01-01 00:00"])
-def test_a_snapshot_that_is_newer_than_the_trace_is_moved_to_its_start(submitted):
-    running = gpu_pod("running", 8, node="node-0", annotations={RUNTIME: "3h"})
-    running["status"] = {"phase": "Running", "startTime": at(0)}
-    newest = gpu_pod("newest", 0, node="node-0")
-    newest["metadata"]["creationTimestamp"] = at(HOUR)
-    report = replay([*gpu_nodes(1), running, newest], [job("next", submitted, HOUR)])
-    assert starts(report) == {"next": about(2 * HOUR)}
-    assert (report["utilisation"][GPU], report["idleWhileWaiting"]["seconds"]) == (1, 0)
-
-
-def test_a_pod_of_the_input_with_no_run_time_keeps_its_room():
-    objects = [*gpu_nodes(1), gpu_pod("server", 6, node="node-0")]
-    report = replay(objects, [job("small", 0, HOUR, 2), job("large", 0, HOUR, 4)])
-    assert starts(report) == {"small": 0, "large": None}
-    assert (report["capacity"][GPU], report["utilisation"][GPU]) == (8, 1)
-
-
-@pytest.mark.parametrize(
-    ("number", "staying", "waiting"),
-    [
-        (
-            1,
-            "1 pod of the input states no run time, so it never ends.",
-            "1 pod of the input, default/waiting-0, is waiting when the first job comes. "
-            "In a Strict queue, no job starts before it.",
-        ),
-        (
-            2,
-            "2 pods of the input state no run time, so they never end.",
-            "2 pods of the input, such as default/waiting-0, are waiting when the first job comes. "
-            "In a Strict queue, no job starts before them.",
-        ),
-    ],
-)
-def test_notes_count_the_inputs_pods_that_stay_and_that_wait(number, staying, waiting):
-    pods = [gpu_pod(f"server-{n}", node="node-0") for n in range(number)]
-    pods += [gpu_pod(f"waiting-{n}", 8, schedulerName=SHIPPED_PROFILE) for n in range(number)]
-    assert {staying, waiting} <= set(replay([*gpu_nodes(1), *pods], [job("a", 0, 60, 1)])["notes"])
-
-
-def test_no_kind_that_a_plain_snapshot_holds_is_reported_as_skipped():
-    registry = load_plugins([])
-    shipped = like_the_shipped_profile(registry, [SHIPPED_PROFILE], SHIPPED_PROFILE)
-    metadata = {"name": "any", "uid": "of-a-snapshot"}
-    for version in OLDEST, NEWEST:
-        saved = by_type(Setup.load(None, registry).following(version).resources)
-        objects = [{"apiVersion": api, "kind": kind, "metadata": metadata} for api, kind in saved]
-        assert kind_notes(objects, by_type(shipped.following(version).resources)) == []
-    report = replay(json.loads(SNAPSHOT.read_text()), [job("a", 0, 60, 0)])
-    assert not any("Skipped" in note for note in report["notes"])
-
-
-@pytest.mark.parametrize(
-    "stated", [{"annotations": {RUNTIME: "3h"}}, {"activeDeadlineSeconds": 3 * HOUR}]
-)
-def test_a_pod_of_the_input_runs_for_the_rest_of_its_run_time(stated):
-    running = gpu_pod("running", 8, node="node-0", **stated)
-    running["status"] = {"phase": "Running", "startTime": at(0)}
-    running["metadata"] |= {"uid": "of-a-snapshot", "creationTimestamp": at(0)}
-    report = replay([*gpu_nodes(1), running], [job("next", at(HOUR), HOUR)])
-    assert (starts(report), report["capacity"][GPU]) == ({"next": about(2 * HOUR)}, 8)
-
-
-def test_a_waiting_pod_of_the_input_gets_its_turn():
-    waiting = gpu_pod("waiting", 8, annotations={RUNTIME: "2h"}, schedulerName=SHIPPED_PROFILE)
-    report = replay([*gpu_nodes(1), waiting], [job("next", 0, HOUR)])
-    assert starts(report) == {"next": about(2 * HOUR)}
-
-
-def finished_pod(name, created, started, ended, **fields):
-    pod = gpu_pod(name, 8, node="long-gone", **fields)
-    pod["metadata"]["creationTimestamp"] = at(created)
-    state = {"terminated": {"exitCode": 0, "startedAt": at(started), "finishedAt": at(ended)}}
-    statuses = [{"name": "main", "state": state}]
-    return pod | {"status": {"phase": "Succeeded", "containerStatuses": statuses}}
-
-
-def test_finished_pods_are_played_with_their_own_rules_and_grace_periods():
-    nodes = [*gpu_nodes(1), *gpu_nodes(1, prefix="fast", labels={"model": "fast"})]
-    fast = {"nodeSelector": {"model": "fast"}}
-    pods = [
-        finished_pod("low", 0, DAY, DAY + HOUR, terminationGracePeriodSeconds=300, **fast),
-        finished_pod("high", 600, 600, 700, priority=10, **fast),
-    ]
-    report = report_of(nodes, write("pods.json", {"kind": "List", "items": pods}))
-    times = {each["name"]: (each["started"], each["finished"]) for each in report["jobs"]}
-    assert times == {"default/high": about((900, 1000)), "default/low": about((1000, 1000 + HOUR))}
-    assert report["origin"] == at(0)
-
-
-# What it costs.
-
-
-@pytest.fixture
-def work(monkeypatch):
-    """Replays jobs, which must all finish, and counts scheduling attempts and the loop's turns."""
-    counted = {
-        "attempts": calls(monkeypatch, TimedStage, "_count_attempt"),
-        "turns": calls(monkeypatch, VirtualTimeLoop, "_run_once"),
-    }
-
-    def work(objects, jobs):
-        for each in counted.values():
-            each.clear()
-        assert replay(objects, jobs)["overall"]["finished"] == len(jobs)
-        return {name: len(each) for name, each in counted.items()}
-
-    return work
-
-
-def test_ten_years_between_two_jobs_cost_no_more_than_a_day(work):
-    day, decade = (
-        work(gpu_nodes(1), [job("a", 0, HOUR), job("b", gap, HOUR)]) for gap in (DAY, 3650 * DAY)
-    )
-    assert 0 < decade["attempts"] <= day["attempts"]
-    assert decade["turns"] <= 1.1 * day["turns"] + 3650  # asyncio sleeps for a day at most
-
-
-@pytest.mark.parametrize("is_stated", [True, False])
-@pytest.mark.parametrize("dequeue", ["Strict", "Greedy", "Backfill"])
-def test_a_wait_of_a_month_costs_no_more_than_one_of_a_day(work, dequeue, is_stated):
-    def waiting_for(seconds):
-        first = job("a", 0, seconds, expected=seconds if is_stated else "")
-        objects = [*gpu_nodes(1), queue("default", dequeue=dequeue)]
-        return work(objects, [first, job("lone", 60, HOUR), job("gang", 120, HOUR, 4, pods=2)])
-
-    day, month = waiting_for(DAY), waiting_for(30 * DAY)
-    assert 0 < month["attempts"] <= day["attempts"]
-    assert month["turns"] <= 1.1 * day["turns"] + 30
-
-
-@pytest.mark.parametrize("dequeue", ["Strict", "Greedy", "Backfill"])
-def test_the_attempts_for_each_job_do_not_grow_with_the_backlog(work, dequeue):
-    def attempts_for_each_of(number):
-        shapes = [{GPU: 2}, {GPU: 8}, {GPU: 4}, {GPU: 4, "pods": 3}] * (number // 4)
-        jobs = [
-            job("j", index, HOUR + 61 * index, expected=HOUR + 61 * index) | shape
-            for index, shape in enumerate(shapes)
-        ]
-        return work([*gpu_nodes(2), queue("default", dequeue=dequeue)], jobs)["attempts"] / number
-
-    assert 1 <= attempts_for_each_of(48) <= 1.25 * attempts_for_each_of(16)
 
 
 # The example, and mistakes.
