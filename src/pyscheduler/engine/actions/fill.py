@@ -13,7 +13,7 @@ from pyscheduler.engine.plan.plan import Plan, Refusal
 from pyscheduler.engine.plan.sizes import size_of
 from pyscheduler.engine.profile.profile import Profile
 from pyscheduler.engine.state.members import Quorum
-from pyscheduler.framework import Code, Gang, Nodes, Placement, Pod, Workload
+from pyscheduler.framework import Code, Gang, Placement, Pod, Workload
 
 MakeRoom = Callable[[Pod, Refusal], Awaitable[Attempt | None]]
 """Given a member that was refused, it may change the plan and place the member after all."""
@@ -50,8 +50,9 @@ class PodsToPlace:
         for pod in reversed(pods):
             if missing.wants(pod):
                 missing.add(pod)
-                requests.update(pod.requests)
                 least.append(pod)
+                for name, amount in pod.requests.items():
+                    requests[name] += amount
         return cls(pods, quorum, Workload(pods[0], requests, gang, members=least), profile)
 
     @cached_property
@@ -67,9 +68,10 @@ async def fill(
     order: Sequence[Pod] = (),
 ) -> Setback | None:
     """After a setback the plan is as it was. If members differ, the refused get a go in front."""
-    start, confined = plan.checkpoint(), frozenset((placement and placement.members) or ())
-    # Those that may go anywhere come last, so that they take no room from the others.
-    order = sorted(order or wanted.pods, key=lambda pod: pod not in confined)
+    start, order = plan.checkpoint(), order or wanted.pods
+    if confined := _confined_by(placement):
+        # Those that may go anywhere come last, so that they take no room from the others.
+        order = sorted(order, key=lambda pod: pod not in confined)
     best: Setback | None = None
     for _ in range(2):
         filling = _Filling(plan, wanted, placement, make_room)
@@ -97,8 +99,9 @@ class _Filling:
     ) -> None:
         self._plan = plan
         self._wanted = wanted
-        self._placement = placement
-        self._confined = frozenset((placement and placement.members) or ())
+        nodes = placement.nodes if placement else None
+        self._within = None if nodes is None or nodes is nodes.all else nodes
+        self._confined = _confined_by(placement)
         self._make_room = make_room
         self._quorum = wanted.quorum.copy()
         self._blame = Setback("")
@@ -146,7 +149,7 @@ class _Filling:
 
     async def _try(self, pod: Pod) -> Obstacle | None:
         plan, workload = self._plan, self._wanted.workload
-        within = self._nodes_for(pod)
+        within = self._within if not self._confined or pod in self._confined else None
         if promised := self._wanted.promised.get(pod):
             nodes = plan.profile.cache.nodes if within is None else within
             there = nodes.subset(nodes.named([promised]))
@@ -165,11 +168,10 @@ class _Filling:
         self._blame.is_transient |= result.by_reserve is not None
         return obstacle
 
-    def _nodes_for(self, pod: Pod) -> Nodes | None:
-        if self._placement is None or (self._confined and pod not in self._confined):
-            return None
-        nodes = self._placement.nodes
-        return None if nodes is nodes.all else nodes
+
+def _confined_by(placement: Placement | None) -> frozenset[Pod]:
+    """The members that must go there. Empty if all must."""
+    return frozenset((placement and placement.members) or ())
 
 
 def needs_company(pod: Pod) -> bool:

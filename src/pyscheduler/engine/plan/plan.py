@@ -310,16 +310,9 @@ class Plan:
         self._cache.assume(attempt.pod, attempt.node_name)
         self.placed.append(attempt)
         if workload:
-            record = self._cache.journal.record
-            workload.placed.update(attempt.pod.requests)
-            record(partial(workload.placed.subtract, attempt.pod.requests))
-            record(partial(setattr, workload, "placed_count", workload.placed_count))
-            workload.placed_count += 1
-            # If members differ and some are spare, those that are placed may not be the smallest.
-            asked = workload.requests
-            if any(workload.placed[name] > asked.get(name, 0) for name in attempt.pod.requests):
-                workload.requests = Counter(asked) | workload.placed
-                record(partial(setattr, workload, "requests", asked))
+            undo = partial(_count_as_unplaced, workload, attempt.pod, workload.requests)
+            self._cache.journal.record(undo)
+            _count_as_placed(workload, attempt.pod)
 
     def _require_open(self) -> None:
         if not (self._is_open and self._cache.journal.recording):
@@ -329,3 +322,21 @@ class Plan:
         name = pod.spec.scheduler_name
         is_ours = name == self.profile.name
         return self.profile if is_ours else self._planner.profiles.get(name, self.profile)
+
+
+def _count_as_placed(workload: Workload, pod: Pod) -> None:
+    asked, placed = workload.requests, workload.placed
+    workload.placed_count += 1
+    for name, amount in pod.requests.items():
+        placed[name] += amount
+    # If members differ and some are spare, those that are placed may not be the smallest.
+    for name in pod.requests:
+        if placed[name] > asked.get(name, 0):
+            workload.requests = Counter(asked) | placed
+            break
+
+
+def _count_as_unplaced(workload: Workload, pod: Pod, asked_before: Mapping[str, int]) -> None:
+    workload.placed_count -= 1
+    workload.placed.subtract(pod.requests)
+    workload.requests = asked_before

@@ -70,9 +70,7 @@ class Gangs:
         gang = self.read(pod) if members else None
         if members is None or gang is None:
             return ""
-        members.was_whole = not gang.problem and (
-            is_trivial(gang) or not members.quorum(gang).missing
-        )
+        members.was_whole = not gang.problem and (is_trivial(gang) or not members.is_short(gang))
         return "" if members.was_whole else members.key
 
     def regroup(
@@ -114,11 +112,11 @@ class Gangs:
             self.by_member[pod.uid] = after
             if pod.spec.node_name:
                 after.place(pod)
+                if old is new or pod.uid not in after.bound:
+                    after.bound.add(pod.uid)
+                    self.may_have_started[after] = None
             else:
                 after.pending[pod.uid] = pod
-            if pod.spec.node_name and (old is new or pod.uid not in after.bound):
-                after.bound.add(pod.uid)
-                self.may_have_started[after] = None
             if after.key.startswith(_UNREAD):
                 self._unread[pod.uid] = pod
         left = before if was_placed else None

@@ -4,7 +4,6 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 from pyscheduler.framework import Gang, Pod
 from pyscheduler.model.succeeded import SucceededPod
@@ -25,36 +24,42 @@ class Quorum:
     """How many more members a gang needs."""
 
     def __init__(self, gang: Gang) -> None:
-        self._role_of = partial(role_of, gang)
-        self._roles = +Counter(gang.min_roles)
-        self._others = max(gang.min_members - self._roles.total(), 0)
-        self._minimum = self.missing
+        self._gang = gang
+        self._roles = {role: count for role, count in gang.min_roles.items() if count > 0}
+        """How many more each role needs, of the roles that need any."""
+        in_roles = sum(self._roles.values())
+        self._others = max(gang.min_members - in_roles, 0)
+        self.missing = self._minimum = in_roles + self._others
 
     @property
     def present(self) -> int:
         return self._minimum - self.missing
 
     @property
-    def missing(self) -> int:
-        return self._others + self._roles.total()
-
-    @property
     def missing_roles(self) -> list[str]:
-        return sorted(+self._roles)
+        return sorted(self._roles)
 
     def wants(self, pod: Pod) -> bool:
-        return self._others > 0 or bool(self._roles and self._roles[self._role_of(pod)])
+        return self._others > 0 or (self.missing > 0 and role_of(self._gang, pod) in self._roles)
 
     def add(self, pod: Pod) -> None:
-        self.add_many(self._role_of(pod) if self._roles else "", 1)
+        if self._roles:
+            self.add_many(role_of(self._gang, pod), 1)
+        else:
+            self.add_any(1)
 
     def add_many(self, role: str, count: int) -> None:
-        if in_role := min(self._roles[role], count):
-            self._roles[role] -= in_role
+        needed = self._roles.pop(role, 0)
+        in_role = min(needed, count)
+        if needed > in_role:
+            self._roles[role] = needed - in_role
+        self.missing -= in_role
         self.add_any(count - in_role)
 
     def add_any(self, count: int) -> None:
-        self._others = max(self._others - count, 0)
+        counted = min(self._others, count)
+        self._others -= counted
+        self.missing -= counted
 
     def copy(self) -> "Quorum":
         clone = copy.copy(self)
@@ -119,12 +124,17 @@ class Members:
         else:
             self._by_role = None
             quorum.add_any(len(self.placed) - len(self.placed.keys() & absent))
-        for pod in self._succeeded_in_this_run() if quorum.missing else ():
+        for pod in self._succeeded_in_this_run() if self.succeeded and quorum.missing else ():
             if pod.uid not in absent:
                 quorum.add(pod)
                 if not quorum.missing:
                     break
         return quorum
+
+    def is_short(self, gang: Gang) -> bool:
+        """Whether less than its minimum is placed."""
+        are_too_few = len(self.placed) + len(self.succeeded) < gang.min_members
+        return are_too_few or self.quorum(gang).missing > 0
 
     def has_started(self, gang: Gang) -> bool:
         """Whether its minimum is bound."""
@@ -137,7 +147,7 @@ class Members:
 
     def _succeeded_in_this_run(self) -> Iterator[Pod]:
         """A CronJob's runs may share one gang, so the last run's pods must not count."""
-        live = [*self.pending.values(), *self.placed.values()] if self.succeeded else []
+        live = [*self.pending.values(), *self.placed.values()]
         controllers = set(map(_controller_uid, live)) - {""}
         began = min(filter(None, (pod.metadata.creation_timestamp for pod in live)), default=None)
         for pod, finished in self.succeeded.values():

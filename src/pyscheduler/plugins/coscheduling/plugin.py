@@ -158,7 +158,7 @@ class Coscheduling(Plugin):
         self, gang: Gang, members: Sequence[Pod], room: GangRoom
     ) -> Iterator[Placement]:
         record, nodes = self._record_of(members[0]), room.nodes
-        asks = {pod: ask for pod in members if record and (ask := record.ask_of(pod))}
+        asks = record.asks_of(members) if record else {}
         ask = Ask.all_of(asks.values())
         if problem := ask.problem or (ask.required and self._misconfiguration()):
             yield Placement(nodes.subset(nodes.named([])), shortfall=problem)

@@ -1,6 +1,6 @@
 """What the plugin knows of a gang, whether a PodGroup or its pods' owner has told it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pyscheduler.framework import Gang, Pod
@@ -28,3 +28,8 @@ class GangRecord(NamedTuple):
 
     def ask_of(self, pod: Pod) -> Ask:
         return self.ask.with_that_of(pod.annotations)
+
+    def asks_of(self, pods: Iterable[Pod]) -> dict[Pod, Ask]:
+        """Of those that ask for anything."""
+        for_all = self.ask
+        return {pod: ask for pod in pods if (ask := for_all.with_that_of(pod.annotations))}
