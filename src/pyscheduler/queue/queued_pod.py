@@ -142,3 +142,14 @@ class QueuedGang(QueuedPod):
     @property
     def size(self) -> int:
         return len(self.members)
+
+    def add(self, member: QueuedPod) -> None:
+        """While the entry is in no tier, since its place may change."""
+        pod = member.pod
+        member.tier, member.gang = Tier.IN_GANG, self
+        self.members[pod.uid] = self.newcomers[pod.uid] = member
+        self.goes_first |= member.goes_first
+        self.not_before = max(self.not_before, member.not_before)
+        self.preemption_pause = max(self.preemption_pause, member.preemption_pause)
+        if pod.priority > self.pod.priority:
+            self.pod = pod

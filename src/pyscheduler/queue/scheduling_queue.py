@@ -22,6 +22,7 @@ from pyscheduler.queue import accounting, backoff, hints
 from pyscheduler.queue.active import ActivePods
 from pyscheduler.queue.backoff import Timing
 from pyscheduler.queue.event import Event, own_changes
+from pyscheduler.queue.gang_entries import GangEntries
 from pyscheduler.queue.heap import PodHeap
 from pyscheduler.queue.hints import Wake
 from pyscheduler.queue.in_flight import InFlight
@@ -61,14 +62,7 @@ class SchedulingQueue:
         self._full_backoff = PodHeap()
         """Pods that failed by an error, and huge ones. Their backoff is never cut short."""
         self._parked = ParkedPods()
-        self._gangs: dict[str, dict[str, QueuedGang]] = {}
-        """By key and profile."""
-        self._ruled_out: dict[QueuedPod, Callable[[Event], bool]] = {}
-        """The parked gangs that have `may_fit_after`."""
-        self._deferred: dict[QueuedPod, None] = {}
-        """Gangs whose turn has come, in that order, while the planning budget is spent."""
-        self._next_gang_retry = math.inf
-        """No parked gang has an earlier `retry_at`."""
+        self._gangs = GangEntries()
         self._rejected = 0
         """How many pods have rejectors, in any tier."""
         self.in_flight = InFlight()
@@ -85,15 +79,15 @@ class SchedulingQueue:
         return self._pods.get(queued.pod.uid) is queued
 
     def sizes(self) -> dict[str, int]:
-        return accounting.pods_by_queue(self._entry_counts(), self._all_gangs())
+        return accounting.pods_by_queue(self._entry_counts(), self._gangs.all())
 
     def entity_counts(self) -> dict[tuple[str, str], int]:
-        return accounting.entities_by_queue(self._entry_counts(), self._all_gangs())
+        return accounting.entities_by_queue(self._entry_counts(), self._gangs.all())
 
     def _entry_counts(self) -> dict[str, int]:
         return {
             "active": len(self._active),
-            "backoff": len(self._backoff) + len(self._full_backoff) + len(self._deferred),
+            "backoff": len(self._backoff) + len(self._full_backoff) + len(self._gangs.deferred),
             "unschedulable": len(self._parked) - self._parked.gated,
             "gated": self._parked.gated,
         }
@@ -135,8 +129,9 @@ class SchedulingQueue:
             self._active.cancel_turns()
         if not self._parked:
             return
-        if self._ruled_out and event.resource is PODS and event.action in _FREEING:
-            for gang in [gang for gang, may_fit in self._ruled_out.items() if may_fit(event)]:
+        ruled_out = self._gangs.ruled_out
+        if ruled_out and event.resource is PODS and event.action in _FREEING:
+            for gang in [gang for gang, may_fit in ruled_out.items() if may_fit(event)]:
                 self._wake(gang, Wake.AFTER_BACKOFF, event.label)
         declined = len(self._parked)
         for queued in self._parked.concerned_by(event, hints.sift, self._rejected):
@@ -156,12 +151,12 @@ class SchedulingQueue:
     def pop(self, passing_over: Container[str] = ()) -> QueuedPod | None:
         """The pods of those namespaces keep their places, and wait."""
         while queued := self._next(passing_over):
-            is_due = queued in self._deferred
+            is_due = queued in self._gangs.deferred
             self._take_out(queued)
             if isinstance(queued, QueuedGang):
                 may_wait = not (is_due or queued.newcomers or queued.goes_first)
                 if may_wait and not self.planning_budget.has_room:
-                    queued.tier, self._deferred[queued] = Tier.BACKOFF, None
+                    queued.tier, self._gangs.deferred[queued] = Tier.BACKOFF, None
                     continue
                 queued.tier, queued.goes_first = Tier.IN_FLIGHT, False
                 queued.attempts += 1
@@ -247,14 +242,14 @@ class SchedulingQueue:
         self._start_backoff(gang)
         if until_backoff_ends and gang.backoff_expiry is not None:
             gang.retry_at = min(gang.retry_at, gang.backoff_expiry + 1)
-        self._next_gang_retry = min(self._next_gang_retry, gang.retry_at)
+        self._gangs.next_retry = min(self._gangs.next_retry, gang.retry_at)
         self._park(gang)
         accounting.count_arrival(self._metrics, gang, "ScheduleAttemptFailure")
 
     # Waking without an event.
 
     def wake_gang(self, key: str) -> None:
-        for gang in self._gangs.get(key, {}).values():
+        for gang in self._gangs.of(key):
             self._wake(gang, Wake.AT_ONCE, "GangChanged")
 
     def activate(self, uids: Iterable[str], first: bool = False) -> None:
@@ -299,8 +294,8 @@ class SchedulingQueue:
                 self._push(queued, Tier.ACTIVE)
                 accounting.count_arrival(self._metrics, queued, "BackoffComplete")
         now = self._clock.monotonic()
-        if now >= self._next_gang_retry:
-            self._retry_gangs(now)
+        for gang in self._gangs.take_due(now):
+            self._wake(gang, Wake.AT_ONCE, "GangTimer")
         if now >= self._next_parked_check and self.timing.max_parked < math.inf:
             self._next_parked_check = now + _PARKED_CHECK_PERIOD
             for queued in list(self._parked):
@@ -312,16 +307,16 @@ class SchedulingQueue:
     @property
     def next_flush(self) -> float:
         """Until then `flush` has nothing to do, unless it is for `max_parked`."""
-        return 0 if self._backoff or self._full_backoff else self._next_gang_retry
+        return 0 if self._backoff or self._full_backoff else self._gangs.next_retry
 
     def check(self) -> None:
-        gangs = [gang for gang in self._all_gangs() if gang.tier is not Tier.IN_FLIGHT]
+        gangs = [gang for gang in self._gangs.all() if gang.tier is not Tier.IN_FLIGHT]
         places = {
             Tier.ACTIVE: list(self._active),
-            Tier.BACKOFF: [*self._backoff, *self._full_backoff, *self._deferred],
+            Tier.BACKOFF: [*self._backoff, *self._full_backoff, *self._gangs.deferred],
             Tier.UNSCHEDULABLE: list(self._parked),
             Tier.IN_FLIGHT: list(self.in_flight),
-            Tier.IN_GANG: [each for gang in self._all_gangs() for each in gang.members.values()],
+            Tier.IN_GANG: [each for gang in self._gangs.all() for each in gang.members.values()],
         }
         for tier, held in places.items():
             expected = {queued for queued in (*self, *gangs) if queued.tier is tier}
@@ -334,40 +329,17 @@ class SchedulingQueue:
 
     # Gangs.
 
-    def _all_gangs(self) -> list[QueuedGang]:
-        # Copies, since a scrape asks from its own thread.
-        return [gang for each in list(self._gangs.values()) for gang in list(each.values())]
-
-    def _retry_gangs(self, now: float) -> None:
-        self._next_gang_retry = math.inf
-        for gang in self._all_gangs():
-            if gang.tier is Tier.UNSCHEDULABLE and gang.retry_at <= now:
-                self._wake(gang, Wake.AT_ONCE, "GangTimer")
-            elif gang.tier is Tier.UNSCHEDULABLE:
-                self._next_gang_retry = min(self._next_gang_retry, gang.retry_at)
-
     def _gang_to_join(self, queued: QueuedPod) -> str:
         if not queued.policy.places_gangs or queued.pod.terminating:
             return ""
         return self._short_gang_of(queued.pod)
 
     def _join(self, member: QueuedPod, key: str) -> None:
-        now, pod, by_profile = self._clock.monotonic(), member.pod, self._gangs.setdefault(key, {})
-        gang = by_profile.get(member.policy.name)
-        if gang is None:
-            gang = QueuedGang(pod, member.policy, member.timestamp, member.sequence, key=key)
-            by_profile[member.policy.name] = gang
-        else:
-            self._take_out(gang)
-        member.tier, member.gang = Tier.IN_GANG, gang
+        gang = self._gangs.entry_for(member, key)
+        self._take_out(gang)
+        gang.add(member)
         if member.first_active is None:
-            member.first_active = now
-        gang.members[pod.uid] = gang.newcomers[pod.uid] = member
-        gang.goes_first |= member.goes_first
-        gang.not_before = max(gang.not_before, member.not_before)
-        gang.preemption_pause = max(gang.preemption_pause, member.preemption_pause)
-        if pod.priority > gang.pod.priority:
-            gang.pod = pod
+            member.first_active = self._clock.monotonic()
         self._push_when_due(gang, Wake.AT_ONCE)
 
     def _leave(self, member: QueuedPod, gang: QueuedGang) -> None:
@@ -376,9 +348,7 @@ class SchedulingQueue:
         gang.newcomers.pop(member.pod.uid, None)
         self._take_out(gang)
         if not gang.members:
-            del self._gangs[gang.key][gang.policy.name]
-            if not self._gangs[gang.key]:
-                del self._gangs[gang.key]
+            self._gangs.drop(gang)
         elif gang.tier is not Tier.IN_FLIGHT:
             if gang.pod.uid == member.pod.uid:
                 gang.pod = next(reversed(gang.members.values())).pod
@@ -395,10 +365,9 @@ class SchedulingQueue:
     # Moves between tiers.
 
     def _next(self, passing_over: Container[str]) -> QueuedPod | None:
-        if self._deferred and self.planning_budget.has_room:
-            for gang in self._deferred:
-                if gang.pod.namespace not in passing_over:
-                    return gang
+        may_resume = self._gangs.deferred and self.planning_budget.has_room
+        if may_resume and (gang := self._gangs.first_deferred(passing_over)):
+            return gang
         # Backoff only protects other pods' turns, so with none waiting it is cut short.
         queued = self._active.choose(passing_over) or self._backoff.peek(passing_over)
         if queued and queued.tier is Tier.BACKOFF:
@@ -477,7 +446,7 @@ class SchedulingQueue:
         self._parked.add(queued)
         accounting.count_gate(self._metrics, queued, +1)
         if isinstance(queued, QueuedGang) and queued.may_fit_after:
-            self._ruled_out[queued] = queued.may_fit_after
+            self._gangs.ruled_out[queued] = queued.may_fit_after
 
     def _take_out(self, queued: QueuedPod) -> None:
         match queued.tier:
@@ -486,13 +455,13 @@ class SchedulingQueue:
             case Tier.BACKOFF:
                 self._backoff.discard(queued)
                 self._full_backoff.discard(queued)
-                self._deferred.pop(queued, None)
+                self._gangs.deferred.pop(queued, None)
                 if self._turns is not None:
                     self._turns.withdraw_early(queued)
             case Tier.UNSCHEDULABLE:
                 self._parked.remove(queued)
                 accounting.count_gate(self._metrics, queued, -1)
-                self._ruled_out.pop(queued, None)
+                self._gangs.ruled_out.pop(queued, None)
             case Tier.IN_FLIGHT if not isinstance(queued, QueuedGang):
                 self.in_flight.remove(queued)
             case Tier.IN_GANG if queued.gang:
