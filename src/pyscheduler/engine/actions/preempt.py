@@ -70,7 +70,7 @@ class Preemption:
             return None
         code, started = Code.ERROR, perf_counter()
         try:
-            with attempt.profile.room.searching_for_victims():
+            with attempt.profile.room.asking(is_search=True):
                 preempted = await self._by_any_policy(attempt, setback)
             code = Code.SUCCESS if preempted else Code.UNSCHEDULABLE
             return preempted

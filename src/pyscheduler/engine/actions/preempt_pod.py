@@ -56,7 +56,7 @@ class PodPreemption:
             return PostFilterResult("", Status.unschedulable(f"preemption: {objection}."))
         code, started = Code.ERROR, perf_counter()
         try:
-            with profile.room.searching_for_victims():
+            with profile.room.asking(is_search=True):
                 for _ in victims.rounds():
                     found = await self._on_one_node(entry, profile, victims, state, verdicts)
                     result = found or await self._by_a_plan(entry, profile, victims)

@@ -33,7 +33,7 @@ async def promise(
     placements: Callable[[Counts], Iterable[Placement | None]] = lambda _: [None],
 ) -> bool:
     """False if it could not start even once they all have ended. Otherwise it ends the plan."""
-    with plan.profile.room.planning_for_later():
+    with plan.profile.room.asking(is_for_later=True):
         search = _Search(plan, wanted, placements, await Counts.of(plan, wanted))
         start = await search.place_at_the_earliest(outlook)
     if start is not None:

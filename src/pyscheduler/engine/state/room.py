@@ -203,20 +203,13 @@ class Room:
             self.publish(pod, "")
 
     @contextmanager
-    def searching_for_victims(self) -> Iterator[None]:
-        self._is_search, self._asked = True, None
+    def asking(self, *, is_search: bool = False, is_for_later: bool = False) -> Iterator[None]:
+        """Meanwhile, the rules of `kept_from` get these in their `HeldRoom`."""
+        self._is_search, self._is_for_later, self._asked = is_search, is_for_later, None
         try:
             yield
         finally:
-            self._is_search, self._asked = False, None
-
-    @contextmanager
-    def planning_for_later(self) -> Iterator[None]:
-        self._is_for_later, self._asked = True, None
-        try:
-            yield
-        finally:
-            self._is_for_later, self._asked = False, None
+            self._is_search, self._is_for_later, self._asked = False, False, None
 
     def kept_from(self, pod: Pod, workload: Workload | None = None) -> Pods | None:
         """The waiting pods whose room this one must leave free."""
