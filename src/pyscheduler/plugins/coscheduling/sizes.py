@@ -1,6 +1,6 @@
 """Measures room in members, when they differ in size or do not all exist yet."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,11 +36,17 @@ def demand_of_later(role: Role, members: Sequence[Pod], nodes: Nodes) -> Demand 
 
 
 def copies_by_requests(requests: Mapping[str, int], nodes: Nodes) -> Ints:
+    """A resource that no node has sets no bound."""
+    needs = ((name, a) for name, a in requests.items() if a and nodes.allocatable(name).any())
+    return copies_that_fit(needs, nodes)
+
+
+def copies_that_fit(needs: Iterable[tuple[str, int]], nodes: Nodes) -> Ints:
+    """By node, how many times those amounts go into its free room."""
     copies = np.full(len(nodes), _MANY)
-    for name, amount in requests.items():
-        if amount and (allocatable := nodes.allocatable(name)).any():
-            copies = np.minimum(copies, (allocatable - nodes.requested(name)).clip(0) // amount)
-    return copies
+    for name, amount in needs:
+        copies = np.minimum(copies, (nodes.allocatable(name) - nodes.requested(name)) // amount)
+    return np.maximum(copies, 0)
 
 
 def by_requests(members: Collection[Pod]) -> list[list[Pod]]:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 import msgspec
-import numpy as np
 
 from pyscheduler.framework import Handle, Holding, Ints, Mask, NodeInfo, Nodes, Pod
+from pyscheduler.plugins.coscheduling.sizes import copies_that_fit
 from pyscheduler.plugins.fair_share.accounts import Accounts
 from pyscheduler.plugins.fair_share.amounts import Amounts
 from pyscheduler.plugins.fair_share.asks import Ask
@@ -28,7 +28,6 @@ _BY_SHAPE = frozenset(
         *("Coscheduling", "FairShare"),
     ]
 )
-_MANY = 2**20
 
 _Failures = dict[Hashable, list[tuple[Order, float]]]
 """By shape, or by job for a gang: the places and run times with which it has failed."""
@@ -200,12 +199,7 @@ class _Offer:
     def _copies_on(self, nodes: Nodes, shape: Shape) -> Ints:
         key = id(nodes), shape.needs
         if key not in self._copies:
-            copies = np.full(len(nodes), _MANY)
-            for name, amount in shape.needs:
-                copies = np.minimum(
-                    copies, (nodes.allocatable(name) - nodes.requested(name)) // amount
-                )
-            self._copies[key] = np.maximum(copies, 0)
+            self._copies[key] = copies_that_fit(shape.needs, nodes)
         return self._copies[key]
 
 
