@@ -85,6 +85,8 @@ class Accounts:
 
     def in_transit(self, but_for: Pod) -> list[Charge]:
         """Those of moved pods that have gone, whose part of a limit is kept for replacements."""
+        if not self._departed:
+            return []
         uids = (pod.uid for pod in self._handle.pods_in_transit(but_for))
         return list(filter(None, map(self._departed.get, uids)))
 
@@ -152,7 +154,7 @@ class Accounts:
     def _update(self, uid: str, pod: Pod | None) -> None:
         charge = self.charges.get(uid)
         if charge and pod and self._stays_as_booked(charge, pod):
-            self._read_bound(charge, pod)
+            self._take_bound(charge, pod)
             return
         before = self.queue_of(charge), charge and _as_demand(charge)
         if charge and (queue := before[0]):
@@ -203,9 +205,14 @@ class Accounts:
         self._book(charge, queue, +1)
 
     def _read_bound(self, charge: Charge, pod: Pod) -> None:
-        self.starts += not charge.pod.spec.node_name
         queue, charge.is_non_preemptible = self.membership.of_bound(pod)
-        charge.pod, charge.queue_name, charge.refusal, charge.job = pod, queue.name, "", None
+        charge.queue_name = queue.name
+        self._take_bound(charge, pod)
+
+    def _take_bound(self, charge: Charge, pod: Pod) -> None:
+        """What it says besides its queue."""
+        self.starts += not charge.pod.spec.node_name
+        charge.pod, charge.refusal, charge.job = pod, "", None
         if start := pod.status.start_time:
             charge.started = start.timestamp()
 

@@ -27,8 +27,9 @@ def excesses(
     accounts: Accounts, queue: Queue, members: Sequence[Charge], asked: Amounts, placed: Amounts
 ) -> Iterator[Excess]:
     """`placed` is the part of `asked` that the sums include already."""
+    moving = accounts.in_transit(but_for=members[0].pod)
     for each in queue.path:
-        in_transit = _in_transit(accounts, each, members[0].pod) if each.spec.limit else {}
+        in_transit = _sum_under(each, moving, accounts) if moving else {}
         for name, limit in each.spec.limit.items():
             kept = in_transit.get(name, 0)
             at_most = each.use.get(name, 0) + each.leaving.get(name, 0) + kept
@@ -53,11 +54,9 @@ def excesses(
         yield from _beyond_guarantee(queue, asked, counted, has_company)
 
 
-def _in_transit(accounts: Accounts, queue: Queue, but_for: Pod) -> Mapping[str, float]:
-    charges = ((each, accounts.queue_of(each)) for each in accounts.in_transit(but_for))
-    return Amounts.sum_of(
-        each.size.amounts for each, home in charges if home and queue in home.path
-    )
+def _sum_under(queue: Queue, charges: Sequence[Charge], accounts: Accounts) -> Mapping[str, float]:
+    homes = ((each, accounts.queue_of(each)) for each in charges)
+    return Amounts.sum_of(each.size.amounts for each, home in homes if home and queue in home.path)
 
 
 def _nominated(members: Sequence[Charge]) -> Amounts:

@@ -129,7 +129,7 @@ class Renewals:
                 last.due = min(last.due, max(last.at + pause, self._rests_until))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if not (self._tries and new and new.spec.node_name):
+        if not (new and new.spec.node_name and self._tries):
             return
         if not (old and old.spec.node_name):
             self._in_doubt.add(new.spec.node_name)

@@ -107,7 +107,7 @@ class Retries:
         accounts = self.accounts
         if not self.pulse.is_steady:
             self.pulse.beat_soon()
-        follows_lines = self._probes and (accounts.tree.has_strict or accounts.timed)
+        follows_lines = (accounts.tree.has_strict or accounts.timed) and self._probes
         if (follows_lines or self.sleepers.freed) and not self._will_look:
             self._will_look = True
             self.handle.submit(self._look)
