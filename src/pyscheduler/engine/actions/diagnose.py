@@ -122,7 +122,7 @@ class Diagnosis:
             list(map(self.gangs.ranked, members.pending.values())),
             list(members.placed.values()),
             len(members.succeeded),
-            Quorum(gang).missing,
+            Quorum(gang).minimum,
             members.quorum(gang).missing,
             bool(self.gangs.short_gang_of(self.pod)),
         )

@@ -207,7 +207,7 @@ def _why_not_try(entry: QueuedGang, gang: Gang, quorum: Quorum) -> Setback | Non
 
 def _too_few(entry: QueuedGang, gang: Gang, quorum: Quorum) -> str:
     if len(entry.members) < quorum.missing:
-        return f"it has fewer than {Quorum(gang).missing} members to schedule"
+        return f"it has fewer than {quorum.minimum} members to schedule"
     if gang.min_roles:
         quorum = quorum.copy()
         for member in entry.members.values():

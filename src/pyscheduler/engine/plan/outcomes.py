@@ -122,7 +122,7 @@ class Outcomes:
     def _report_for_gang_of(self, pod: Pod, profile: Profile, failure: Failure) -> None:
         """A member has failed on its own: in binding, or since its gang needs only one."""
         members = self.gangs.by_member.get(pod.uid)
-        if members and (gang := self.gangs.read(pod)) and members.quorum(gang).missing:
+        if members and (gang := self.gangs.read(pod)) and members.is_short(gang):
             outcome = GangOutcome("error" if failure.is_error else "unschedulable", failure.message)
             self.report_gang(profile, pod, gang, outcome)
 

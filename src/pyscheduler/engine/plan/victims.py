@@ -274,7 +274,7 @@ class Victims:
             gang = self.gangs.read(staying[0]) if len(staying) > 1 else None
             if gang and is_unread(gang):  # it may need them all
                 gang = replace(gang, min_members=len(staying))
-            is_gang = gang and (Quorum(gang).missing > 1 or gang.disruption is Disruption.ALL)
+            is_gang = gang and (Quorum(gang).minimum > 1 or gang.disruption is Disruption.ALL)
             unbound = [pod for pod in staying if pod.uid in self.cache.assumed]
             self._running[members] = (
                 _RunningGang(gang, members, staying, gone, unbound) if gang and is_gang else None

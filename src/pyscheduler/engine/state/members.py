@@ -29,11 +29,11 @@ class Quorum:
         """How many more each role needs, of the roles that need any."""
         in_roles = sum(self._roles.values())
         self._others = max(gang.min_members - in_roles, 0)
-        self.missing = self._minimum = in_roles + self._others
+        self.missing = self.minimum = in_roles + self._others
 
     @property
     def present(self) -> int:
-        return self._minimum - self.missing
+        return self.minimum - self.missing
 
     @property
     def missing_roles(self) -> list[str]:
