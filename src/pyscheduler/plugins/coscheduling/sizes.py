@@ -45,8 +45,9 @@ def copies_that_fit(needs: Iterable[tuple[str, int]], nodes: Nodes) -> Ints:
     """By node, how many times those amounts go into its free room."""
     copies = np.full(len(nodes), _MANY)
     for name, amount in needs:
-        copies = np.minimum(copies, (nodes.allocatable(name) - nodes.requested(name)) // amount)
-    return np.maximum(copies, 0)
+        free = np.maximum(nodes.allocatable(name) - nodes.requested(name), 0)
+        copies = np.minimum(copies, free // amount)
+    return copies
 
 
 def by_requests(members: Collection[Pod]) -> list[list[Pod]]:
