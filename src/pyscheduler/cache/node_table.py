@@ -15,7 +15,7 @@ from pyscheduler.model import Node, Pod
 T = TypeVar("T")
 V = TypeVar("V", bound=Hashable)
 
-# A memo is at most an int64 per node, so this bounds them all at 16 KiB per node.
+# A memo is about an int64 per node, so this bounds them all at about 16 KiB per node.
 _MAX_MEMOS = 2048
 _MAX_COLUMN_VALUE = 2**62
 
@@ -36,8 +36,8 @@ class NodeTable:
         """Also holds, with row -1, the nodes that only pods speak of."""
         self.allocatable = Columns()
         self._requested = Columns()
-        self._unwritten: dict[NodeInfo, set[str]] = {}
-        """The resources whose `charged` amounts have changed since `requested` was last read."""
+        self._unwritten: set[NodeInfo] | None = set()
+        """The nodes that have pods, until `requested` is first read."""
         self.images: dict[str, ImageState] = {}
         self.label_keys = Counter[str]()
         """How many nodes have each label."""
@@ -50,11 +50,11 @@ class NodeTable:
 
     @property
     def requested(self) -> Columns:
-        """Written when it is read, since a first list or a run of replicas never reads it."""
-        while self._unwritten:
-            info, names = self._unwritten.popitem()
-            amounts = {name: min(info.charged.get(name, 0), _MAX_COLUMN_VALUE) for name in names}
-            self._requested.write(info.row, amounts)
+        """Kept current only once it has been read, which saves a first list most of its writes."""
+        if self._unwritten is not None:
+            unwritten, self._unwritten = self._unwritten, None
+            for info in unwritten:
+                self._write_requested(info, info.charged)
         return self._requested
 
     def get(self, name: str) -> NodeInfo | None:
@@ -85,7 +85,7 @@ class NodeTable:
         if last is not info:
             self.infos[row], last.row = last, row
             self.allocatable.write(row, last.node.allocatable)
-            self._note_charges(last, last.charged)
+            self._write_requested(last, last.charged)
         self.allocatable.resize(len(self.infos))
         self.requested.resize(len(self.infos))
         self._replace_label_keys(info.labels, ())
@@ -97,13 +97,13 @@ class NodeTable:
     def add_pod(self, pod: Pod, amounts: Mapping[str, int]) -> NodeInfo:
         info = self._info(pod.spec.node_name)
         info.add_pod(pod, amounts)
-        self._note_charges(info, amounts)
+        self._write_requested(info, amounts)
         return info
 
     def remove_pod(self, pod: Pod, amounts: Mapping[str, int]) -> None:
         info = self.by_name[pod.spec.node_name]
         info.remove_pod(pod, amounts)
-        self._note_charges(info, amounts)
+        self._write_requested(info, amounts)
         self._drop_if_unused(info)
 
     def column(self, key: Hashable, value_of: Callable[[Node], V | None]) -> CategoryColumn[V]:
@@ -130,7 +130,7 @@ class NodeTable:
         self._memos.clear()  # their keys are parts of pods, which may be huge and long gone
         self.usage_memos.clear()
         self.allocatable.compact()
-        self.requested.compact()
+        self._requested.compact()
 
     def _info(self, name: str) -> NodeInfo:
         info = self.by_name.get(name)
@@ -143,17 +143,25 @@ class NodeTable:
         self.infos.append(info)
         self.allocatable.resize(len(self.infos))
         self._requested.resize(len(self.infos))
-        self._note_charges(info, info.charged)
+        self._write_requested(info, info.charged)
         self.layout += 1
 
     def _drop_if_unused(self, info: NodeInfo) -> None:
         if info.row < 0 and not info.pods:
             del self.by_name[info.name]
 
-    def _note_charges(self, info: NodeInfo, names: Iterable[str]) -> None:
-        if info.row >= 0:
-            self.touches.add(info.row)
-            self._unwritten.setdefault(info, set()).update(names)
+    def _write_requested(self, info: NodeInfo, names: Iterable[str]) -> None:
+        if info.row < 0:
+            return
+        self.touches.add(info.row)
+        if self._unwritten is not None:
+            self._unwritten.add(info)
+            return
+        amounts = {}
+        for name in names:
+            amount = info.charged.get(name, 0)
+            amounts[name] = amount if amount < _MAX_COLUMN_VALUE else _MAX_COLUMN_VALUE
+        self._requested.write(info.row, amounts)
 
     def _replace_label_keys(self, old: Iterable[str], new: Iterable[str]) -> None:
         self.label_keys.update(iter(new))

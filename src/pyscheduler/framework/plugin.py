@@ -206,7 +206,8 @@ class Plugin:
     def reuse_for_replicas(self, pod: Pod) -> Reuse | None:
         """Let this plugin's filtering and scoring for the pod stand for its replicas too.
 
-        A subclass does not inherit the consent.
+        Replicas agree only in their namespace and the fields of `pod.spec`, so it must read nothing
+        else of them, such as labels or `pod.raw`. A subclass does not inherit the consent.
         """
         return None
 

@@ -79,7 +79,10 @@ class Pod:
         if sibling and spec:
             self.spec = spec
             siblings.share_metadata(self.metadata, sibling.metadata)
-            self.status = siblings.shared_status(self.status, sibling.status)
+            if self.status == sibling.status:
+                self.status = sibling.status
+            else:
+                siblings.share_status(self.status, sibling.status)
         if sibling and spec and resized_alike(self.status, sibling.status):
             self.requests, self.non_zero_requests = sibling.requests, sibling.non_zero_requests
         else:

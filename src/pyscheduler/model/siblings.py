@@ -22,11 +22,8 @@ def share_metadata(own: ObjectMeta, sibling: ObjectMeta) -> None:
     _share(own, sibling, _OF_METADATA)
 
 
-def shared_status(own: PodStatus, sibling: PodStatus) -> PodStatus:
-    if own == sibling:
-        return sibling
+def share_status(own: PodStatus, sibling: PodStatus) -> None:
     _share(own, sibling, _OF_STATUS)
-    return own
 
 
 def shared_spec(own: PodSpec, sibling: PodSpec) -> PodSpec | None:

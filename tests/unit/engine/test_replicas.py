@@ -9,8 +9,9 @@ import pytest
 
 from pyscheduler.engine.profile.replicas import are_replicas
 from pyscheduler.framework import ApiObject, Plugin, Pod, Resource, Reuse, Status
-from pyscheduler.plugins import NodeResourcesFit
+from pyscheduler.plugins import Coscheduling, NodeResourcesFit
 from pyscheduler.testing import InProcessScheduler, make_node, make_pod
+from tests.support.devices import device_class, gpus
 
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 REUSED = "scheduler_replica_cycles_total"
@@ -60,6 +61,7 @@ def any_workload(rng, name):
         {"affinity": {"nodeAffinity": {preferred: [{"weight": 9, "preference": ssd}]}}},
         {"resources": {GPU: 1}},
         {"image": "web:1"},
+        {"containers": [{"name": "main", "ports": [{"hostPort": 80}]}]},
         {"priority": 10},
         {"priority": 20},
     ]
@@ -71,7 +73,11 @@ def any_workload(rng, name):
 def play(seed):
     """Returns all that each attempt saw, and how many of them reused answers."""
     rng, pods = Random(seed), []
-    strategy = {"type": rng.choice(["LeastAllocated", "MostAllocated"])}
+    shape = [{"utilization": 0, "score": 3}, {"utilization": 70, "score": 10}]
+    strategy = {
+        "type": ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"][seed % 3],
+        "requestedToCapacityRatio": {"shape": shape},
+    }
     with InProcessScheduler(
         args={"NodeResourcesFit": {"scoringStrategy": strategy}},
         kubernetes_version=rng.choice(["1.34", "1.37"]),
@@ -137,8 +143,29 @@ class Heir(Consenting):
     pass
 
 
-@pytest.mark.parametrize("plugin", [Counting, Heir])
-def test_a_plugin_that_has_not_consented_itself_is_asked_about_every_replica(start, plugin):
+class Awaiting(Counting):
+    reuse_for_replicas = Consenting.reuse_for_replicas
+
+    async def pre_filter(self, state, pod):
+        return super().pre_filter(state, pod)
+
+
+class NodeByNode(Counting):
+    reuse_for_replicas = Consenting.reuse_for_replicas
+
+    def filter(self, state, pod, node):
+        return None
+
+
+class Stateful(Counting):
+    reuse_for_replicas = Consenting.reuse_for_replicas
+
+    def add_pod(self, state, pod, other, node):
+        return None
+
+
+@pytest.mark.parametrize("plugin", [Counting, Heir, Awaiting, NodeByNode, Stateful])
+def test_a_plugin_that_has_not_consented_or_cannot_is_asked_about_every_replica(start, plugin):
     scheduler = start(plugin)
     scheduler.add(*nodes(30), *replicas(20))
 
@@ -174,6 +201,105 @@ def test_a_node_that_fills_up_is_refused_with_the_plugins_own_reason(start):
     scheduler.delete("Pod", "web-0")
     scheduler.advance(2)
     assert scheduler.node_of("web-4")
+
+
+def test_a_plugin_may_withhold_its_consent_for_one_replica(start):
+    class Pin(Plugin):
+        def filter_nodes(self, state, pod, nodes):
+            if name := pod.annotations.get("pin"):
+                yield ~nodes.named([name]), Status.unresolvable("pinned elsewhere")
+
+        def reuse_for_replicas(self, pod):
+            return None if "pin" in pod.annotations else Reuse()
+
+    scheduler, pods = start(Pin), replicas(5)
+    pods[3]["metadata"]["annotations"] = {"pin": "n2"}
+    scheduler.add(*nodes(3), *pods)
+
+    assert [len(scheduler.attempts(f"web-{n}")[0].feasible) for n in range(5)] == [3, 3, 3, 1, 3]
+
+
+def test_scores_follow_many_nodes_that_change_at_once(start):
+    scheduler, pods = start(), replicas(3, cpu=1)
+    scheduler.add(*nodes(12), *pods[:2])
+    scheduler.add(*(make_pod(f"other-{n}", cpu=2, node=f"n{n}") for n in range(11)), pods[2])
+
+    scores = scheduler.attempts("web-2")[0].scores["NodeResourcesFit"]
+    assert all(scores["n11"] > scores[f"n{n}"] for n in range(11))
+    assert scheduler.metric(REUSED) == 2
+
+
+def test_scores_of_gpus_that_come_from_devices_are_not_kept(start):
+    strategy = {"type": "MostAllocated", "resources": [{"name": GPU}]}
+    args = {"NodeResourcesFit": {"scoringStrategy": strategy}}
+    scheduler = start(args=args, kubernetes_version="1.37")
+    scheduler.add(*nodes(2), device_class(extendedResourceName=GPU), gpus("n0", 4), gpus("n1", 4))
+    scheduler.add(*replicas(4, resources={GPU: 1}))
+
+    scores = [scheduler.attempts(f"web-{n}")[0].scores["NodeResourcesFit"] for n in range(4)]
+    assert [max(each.values()) for each in scores] == [25, 50, 75, 100]
+
+
+def test_a_host_port_keeps_replicas_apart(start):
+    scheduler = start()
+    containers = [{"name": "main", "ports": [{"hostPort": 80}]}]
+    scheduler.add(*nodes(3), *replicas(5, containers=containers))
+
+    placed = Counter(scheduler.node_of(f"web-{n}") for n in range(5))
+    assert placed == {"n0": 1, "n1": 1, "n2": 1, None: 2}
+
+
+def test_members_that_are_confined_to_a_rack_see_its_own_nodes_rejections(start):
+    sorted_by_gang = {"queueSort": {"disabled": [{"name": "PrioritySort"}]}}
+    scheduler = start(Coscheduling, points=sorted_by_gang)
+    racks = {"a1": "a", "a2": "a", "b1": "b", "b2": "b", "b3": "b", "b4": "b", "b5": "b"}
+    for name, rack in racks.items():
+        taints = ["t:NoSchedule"] if name in ("a1", "b5") else []
+        scheduler.add(make_node(name, labels={"rack": rack}, taints=taints))
+    annotations = {"pyscheduler.io/gang-size": "4", "pyscheduler.io/required-topology": "rack"}
+    members = replicas(4, cpu=4, annotations=annotations)
+    for member in members:
+        owner = {"apiVersion": "example.com/v1", "kind": "Job", "name": "web", "uid": "web"}
+        member["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    scheduler.add(*members)
+
+    assert {scheduler.node_of(f"web-{n}") for n in range(4)} == {"b1", "b2", "b3", "b4"}
+    assert scheduler.metric(REUSED) == 3
+
+
+def test_a_refusal_by_pre_filter_reads_the_same_for_each_replica():
+    class Closed(Plugin):
+        def pre_filter(self, state, pod):
+            state[self] = Status.unschedulable("the namespace is closed")
+            return state[self]
+
+        def filter_nodes(self, state, pod, nodes):
+            return state[self]
+
+        def reuse_for_replicas(self, pod):
+            return Reuse()
+
+    with InProcessScheduler(Closed) as scheduler:
+        scheduler.add(*nodes(2), make_pod("low", node="n0"), *replicas(3, priority=10))
+
+        assert "closed" in scheduler.message("web-0")
+        assert scheduler.message("web-2") == scheduler.message("web-0")
+
+
+def test_an_array_of_requests_that_a_plugin_holds_shows_the_assumed_pod(start):
+    class Holding(Plugin):
+        seen = ()
+
+        def filter_nodes(self, state, pod, nodes):
+            state[self] = nodes.requested("cpu")
+
+        def reserve(self, state, pod, node_name):
+            self.seen += (int(state[self].sum()),)
+
+    scheduler = start(Holding)
+    scheduler.add(*nodes(2), make_pod("first", cpu=1, node="n0"), *replicas(3, cpu=1))
+
+    assert scheduler.plugin(Holding).seen == (2000, 3000, 4000)
 
 
 def test_a_run_ends_when_a_watched_object_changes(start):
@@ -249,6 +375,13 @@ def test_what_a_hook_tries_out_in_a_what_if_leaves_no_trace_in_the_run(start):
     scheduler.add(*nodes(2), *replicas(4, cpu=2))
 
     assert [len(scheduler.attempts(f"web-{n}")[0].feasible) for n in range(4)] == [2, 2, 2, 1]
+
+
+def test_a_pod_with_a_claim_for_extended_resources_is_no_replica():
+    pod = make_pod("web")
+    claimed = pod | {"status": {"extendedResourceClaimStatus": {"resourceClaimName": "gpus"}}}
+    assert not are_replicas(Pod.from_dict(pod), Pod.from_dict(claimed))
+    assert not are_replicas(Pod.from_dict(claimed), Pod.from_dict(pod))
 
 
 def claim(name):

@@ -59,7 +59,8 @@ def test_a_waiting_gang_says_what_it_lacks_and_wakes_when_that_is_free(scheduler
     scheduler.add(*racks(b1_r1=5, b1_r3=8), *busy("b1-r3-0", "b1-r3-1"))
     scheduler.add(*in_one_rack("g", 8))
     assert (
-        why(scheduler) == f"needs 8 nodes in one rack; the best, b1/r3, has 6 free (2 lack {GPU})."
+        why(scheduler)
+        == f"needs 8 nodes in one rack; the best, b1/r3, has 6 free (2 members lack {GPU})."
     )
     assert not any(each.node for each in scheduler.attempts("g-0"))
     scheduler.delete("Pod", "on-b1-r3-0")

@@ -58,7 +58,7 @@ class Setback:
     victims: int = 0
     """How many pods are being evicted for it."""
     obstacles: str = ""
-    """The part of the message that says what members lack."""
+    """What members lack, for a message that has been counting nodes."""
     fitted: Mapping[Pod, int] | None = None
     """If members were tried and other nodes might do better: the rows of those that did fit."""
 
@@ -68,9 +68,11 @@ class Setback:
     ) -> "Setback":
         """`present` are the members that counted already."""
         commonest = Counter(obstacles).most_common(3)
-        reasons = ", ".join(f"{n} {kind.value[n > 1].format(it)}" for (kind, it), n in commonest)
+        said = [(n, kind.value[n > 1].format(detail)) for (kind, detail), n in commonest]
+        reasons = ", ".join(f"{n} {words}" for n, words in said)
         message = f"{present + placed} of {present + needed} fit: {reasons}"
-        return cls(message, placed=placed, fitting=present + placed, obstacles=reasons)
+        in_full = ", ".join(f"{n} {'members' if n > 1 else 'member'} {words}" for n, words in said)
+        return cls(message, placed=placed, fitting=present + placed, obstacles=in_full)
 
     @property
     def outcome(self) -> GangOutcome:

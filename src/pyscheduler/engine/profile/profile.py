@@ -85,9 +85,9 @@ class Lineup:
     filter_nodes: list[Hook[Any]]
     pre_score: list[Hook[Any]]
     scorers: list[Scorer]
-    rejections: dict[str, list[Rejection]] = field(default_factory=dict)
+    rejections: dict[str, list[Rejection] | None] = field(default_factory=dict)
     """By plugin, as masks over the whole cluster."""
-    scores: dict[str, Ints | int] = field(default_factory=dict)
+    scores: dict[str, Ints | int | None] = field(default_factory=dict)
     """By plugin, weighted, for the whole cluster."""
 
 
@@ -144,8 +144,8 @@ class Profile:
         self.post_bind = hooks("postBind", "post_bind", "PostBind", results.ignored)
         self.stateful = {hook.plugin for hook in (*self.add_pod, *self.remove_pod)}
         """The plugins whose cycle state differs from node to node in a what-if."""
-        self.has_only_built_in_filters = not extenders and self._is_built_in("preFilter", "filter")
-        self.has_only_built_in_post_filters = self._is_built_in("postFilter")
+        self.has_only_built_in_filters = not extenders and self._are_built_in("preFilter", "filter")
+        self.has_only_built_in_post_filters = self._are_built_in("postFilter")
         self.lineup = Lineup(self.pre_filter, self.filter_nodes, self.pre_score, self.scorers)
         reusable = filter(self._may_reuse, self.plugins)
         self.reuse = self.hooks_of(reusable, "reuse_for_replicas", "Reuse", results.reuse)
@@ -258,6 +258,9 @@ class Profile:
                 return True
         return False
 
+    def is_built_in(self, plugin: str) -> bool:
+        return type(self.plugins.get(plugin)).__module__.startswith("pyscheduler.plugins.")
+
     def observe(self, point: str, code: Code, started: float) -> None:
         self._metrics.point_duration[point, code, self.name].observe(perf_counter() - started)
 
@@ -285,9 +288,8 @@ class Profile:
             name in per_node or any(hook.is_async for hook in hooks if hook.plugin == name)
         )
 
-    def _is_built_in(self, *points: str) -> bool:
-        plugins = (self.plugins.get(name) for point in points for name in self.spec.plugins[point])
-        return all(type(each).__module__.startswith("pyscheduler.plugins.") for each in plugins)
+    def _are_built_in(self, *points: str) -> bool:
+        return all(self.is_built_in(name) for point in points for name in self.spec.plugins[point])
 
     def _hooks(
         self, point: str, method: str, label: str, check: Callable[[Any], R | Status]

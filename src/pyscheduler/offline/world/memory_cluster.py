@@ -16,8 +16,6 @@ from pyscheduler.model import object_key
 
 Manifest = dict[str, Any]
 
-_SCHEDULED = {"type": "PodScheduled", "status": "True"}
-
 
 @dataclass(eq=False)
 class _Watch:
@@ -180,7 +178,7 @@ class MemoryCluster:
         status = dict(manifest.get("status") or ())
         status.pop("nominatedNodeName", None)
         others = [c for c in status.get("conditions") or () if c["type"] != "PodScheduled"]
-        status["conditions"] = [*others, _SCHEDULED]
+        status["conditions"] = [*others, {"type": "PodScheduled", "status": "True"}]
         if self.starts_pods:
             status |= {"phase": "Running", "startTime": self._clock.now().isoformat()}
         bound = manifest | {"spec": manifest["spec"] | {"nodeName": node_name}, "status": status}

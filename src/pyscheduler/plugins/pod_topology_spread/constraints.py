@@ -68,6 +68,7 @@ class Constraint:
         is_restricted = self.honors_affinity and node_affinity.restricts(pod)
         affinity = node_affinity.shape(pod) if is_restricted else None
         tolerations = pod.spec.tolerations if self.honors_taints else None
+        # The filter and the score put a node with no label into different domains.
         return what, self.kind, self.key, self.required_labels, affinity, tolerations
 
 
