@@ -12,6 +12,8 @@ from pyscheduler.testing.client import ApiError, Manifest
 from pyscheduler.testing.control_plane import ControlPlane
 
 CONCURRENCY = 32
+# With gigabytes of pods, etcd now and then stalls for longer than a request may take.
+ATTEMPTS = 5
 
 
 def create_many(cluster: ControlPlane, kind: str, manifests: list[Manifest]) -> None:
@@ -21,10 +23,14 @@ def create_many(cluster: ControlPlane, kind: str, manifests: list[Manifest]) -> 
         subtype = "merge-patch+json" if method == "PATCH" else "json"
         headers = {"Content-Type": f"application/{subtype}"}
         data = msgspec.json.encode(body)
-        async with session.request(method, url, data=data, headers=headers) as response:
-            reply = await response.read()
-            if not response.ok:
-                raise ApiError(f"{method} {url}", response.status, reply)
+        for attempt in range(ATTEMPTS):
+            async with session.request(method, url, data=data, headers=headers) as response:
+                reply, status = await response.read(), response.status
+            if response.ok or (attempt and method == "POST" and status == 409):
+                return  # a write that timed out may have been made all the same
+            if status < 500:
+                break
+        raise ApiError(f"{method} {url}", status, reply)
 
     async def work_through(session: aiohttp.ClientSession, queue: Iterator[Manifest]) -> None:
         for manifest in queue:
