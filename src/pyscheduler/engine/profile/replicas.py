@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
+from pyscheduler.cache.node_table import NodeTable
 from pyscheduler.engine.profile.hooks import Hook
 from pyscheduler.engine.profile.kept_answers import Changed, KeptFilter, KeptScore, Question
 from pyscheduler.engine.profile.profile import Lineup, Profile
@@ -20,13 +21,28 @@ _FEW_ROWS = 8
 _SKIP = Status.skip()
 
 
+class _ChangedNodes:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._position = table.touches.position
+
+    def take(self) -> Changed:
+        """Those whose pods have changed since the last call."""
+        touches = self._table.touches
+        rows, self._position = touches.since(self._position), touches.position
+        if rows is None or len(rows) > _FEW_ROWS:
+            return None
+        return [self._table.infos[row] for row in rows]
+
+
 class Run:
     def __init__(self, profile: Profile, pod: Pod) -> None:
         self.state = CycleState()
         self._question = Question(self.state, pod, profile.cache.nodes)
         self._lineup = replace(profile.lineup, rejections={}, scores={})
-        self._table = profile.cache.node_table
-        self._filtered_at = self._scored_at = self._table.touches.position
+        # Each has its own, since a pod that fits one node or none is not scored.
+        self._unfiltered = _ChangedNodes(profile.cache.node_table)
+        self._unscored = _ChangedNodes(profile.cache.node_table)
         self._filters: dict[str, KeptFilter] = {}
         self._scores: dict[str, KeptScore] = {}
         """Of both, only those that depend on the nodes' pods."""
@@ -43,26 +59,18 @@ class Run:
         return not self._to_ask_again or all(_consent(each, replica) for each in self._to_ask_again)
 
     def for_filtering(self) -> Lineup:
-        changed = self._changed_since(self._filtered_at)
-        self._filtered_at = self._table.touches.position
+        changed = self._unfiltered.take()
         for plugin, kept in self._filters.items():
             kept.follow(changed)
             self._lineup.rejections[plugin] = kept.rejections
         return self._lineup
 
     def for_scoring(self) -> Lineup:
-        changed = self._changed_since(self._scored_at)
-        self._scored_at = self._table.touches.position
+        changed = self._unscored.take()
         for plugin, kept in self._scores.items():
             kept.follow(changed)
             self._lineup.scores[plugin] = kept.weighted
         return self._lineup
-
-    def _changed_since(self, position: int) -> Changed:
-        rows = self._table.touches.since(position)
-        if rows is None or len(rows) > _FEW_ROWS:
-            return None
-        return [self._table.infos[row] for row in rows]
 
     def _keep_pre_filter(self, plugin: str) -> bool:
         """False if it refuses the pod or narrows its nodes."""

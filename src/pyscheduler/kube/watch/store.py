@@ -121,11 +121,12 @@ class Relisting(Generic[T]):
         self._is_first = not (store.synced or store.objects)
 
     def extend(self, page: list[msgspec.Raw]) -> None:
+        if self._is_first:
+            for raw in page:
+                self._store.update(raw)
+            return
         known = self._store.objects
         for raw in page:
-            if self._is_first:
-                self._store.update(raw)
-                continue
             if known:
                 stamp = stamp_of(raw)
                 key = (stamp.namespace, stamp.name)
