@@ -49,6 +49,9 @@ PATCH_TYPES = {
 
 _CONNECT_TIMEOUT = 5.0
 _SECOND_LOOK = 0.1
+# How far reading may run ahead of its consumer. A reply that is wanted whole is taken as fast as it
+# comes, or the server could not encode a list's next page while this one is decoded.
+_STREAM_BUFFER, _WHOLE_REPLY_BUFFER = 2**18, 2**26
 _MAX_THROTTLED_RETRIES = 10
 _MAX_RETRY_AFTER = 60.0
 _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
@@ -162,7 +165,9 @@ class Client:
 
     async def lines(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of a streamed reply, in batches as they arrive."""
-        response = await self._send("GET", path, None, JSON, min(timeout, self.timeout))
+        response = await self._send(
+            "GET", path, None, JSON, min(timeout, self.timeout), buffer=_STREAM_BUFFER
+        )
         assert isinstance(response, aiohttp.ClientResponse)
         unfinished: list[bytes] = []
         if response.connection and (protocol := response.connection.protocol) is not None:
@@ -193,6 +198,7 @@ class Client:
         timeout: float,
         bucket: TokenBucket | None = None,
         slot: Slot | None = None,
+        buffer: int = _WHOLE_REPLY_BUFFER,
     ) -> aiohttp.ClientResponse | Reply:
         credentials = self.credentials
         response: aiohttp.ClientResponse | Reply
@@ -213,7 +219,9 @@ class Client:
                 self._adopt(identity)
             try:
                 if method == "GET" or credentials.proxy:
-                    response = await self._by_aiohttp(method, path, body, content_type, timeout)
+                    response = await self._by_aiohttp(
+                        method, path, body, content_type, timeout, buffer
+                    )
                 else:
                     response = await self._writes.request(
                         method, path, content_type, body or b"", timeout, self.may_write
@@ -245,7 +253,13 @@ class Client:
             raise error
 
     async def _by_aiohttp(
-        self, method: str, path: str, body: bytes | None, content_type: str, timeout: float
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        content_type: str,
+        timeout: float,
+        buffer: int,
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
         headers = self._headers[content_type]
@@ -262,6 +276,7 @@ class Client:
             proxy=credentials.proxy,
             timeout=_timeouts(timeout),
             allow_redirects=False,
+            read_bufsize=buffer,
         )
 
     async def _read(self, response: aiohttp.ClientResponse | Reply) -> bytes:
