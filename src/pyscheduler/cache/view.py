@@ -161,7 +161,12 @@ class Nodes:
         """
         memos = self._table.usage_memos
         kept = None if self._changes else memos.get(key, compute, self.all, takes_one_node)
-        return np.asarray(compute(self), np.int64) if kept is None else self.take(kept)
+        if kept is not None:
+            return self.take(kept)
+        if self._changes or 2 * len(self) < len(self.all):
+            return np.asarray(compute(self), np.int64)
+        # Picking most of the rows out of one result is quicker than out of each column.
+        return self.take(np.asarray(compute(self.all), np.int64))
 
     # Properties of the Node objects. These are cached until a node changes.
 

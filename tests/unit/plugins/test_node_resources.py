@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from pyscheduler.plugins.node_resources.resources import quotient
+from pyscheduler.plugins.node_resources.resources import as_divisor, quotient
 from pyscheduler.testing import make_node, make_pod
 from tests.support.engine import container, plugin, scores, wakes
 
@@ -209,4 +209,4 @@ def test_a_quotient_is_exact_just_below_and_at_a_whole_number(bits):
     divisors = [rng.randrange(2 ** (bits - 1), 2**bits) for _ in range(300)]
     dividends = [each * rng.randint(1, 100) - rng.randint(0, 1) for each in divisors]
     expected = [a // b for a, b in zip(dividends, divisors, strict=True)]
-    assert quotient(np.array(dividends), np.array(divisors)).tolist() == expected
+    assert quotient(np.array(dividends), as_divisor(np.array(divisors))).tolist() == expected

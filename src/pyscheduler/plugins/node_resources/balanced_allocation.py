@@ -24,7 +24,7 @@ from pyscheduler.plugins.node_resources.resources import (
     PerNode,
     ResourceSpec,
     Scored,
-    at_least_one,
+    allocatable_as_divisor,
     at_most,
     scored,
     truncated,
@@ -85,7 +85,7 @@ def _balance(resources: Scored, nodes: Nodes | NodeInfo) -> PerNode:
     for name, amount, _ in resources:
         allocatable = nodes.allocatable(name)
         used = at_most(nodes.requested(name) + amount, allocatable)
-        fractions.append(used * 1.0 / at_least_one(allocatable))
+        fractions.append(used * 1.0 / allocatable_as_divisor(nodes, name))
         present.append(allocatable > 0)
     if len(fractions) == 2:
         deviation = abs(fractions[0] - fractions[1]) * 0.5 * (present[0] & present[1])

@@ -19,6 +19,8 @@ from pyscheduler.plugins.node_resources.resources import (
     PerNode,
     ResourceSpec,
     Scored,
+    allocatable_as_divisor,
+    as_divisor,
     at_most,
     quotient,
     scored,
@@ -66,7 +68,7 @@ class ScoringStrategy(PluginArgs):
             allocatable = nodes.allocatable(name)
             used = at_most(nodes.non_zero_requested(name) + amount, allocatable)
             share = allocatable - used if self.type == "LeastAllocated" else used
-            score = quotient(share * MAX_NODE_SCORE, allocatable)
+            score = quotient(share * MAX_NODE_SCORE, allocatable_as_divisor(nodes, name))
             counts = allocatable > 0
             if ratio:
                 score = tabulate(ratio.shape)[score] * counts
@@ -74,5 +76,5 @@ class ScoringStrategy(PluginArgs):
             total += score if weight == 1 else score * weight
             weights += counts if weight == 1 else counts * weight
         if ratio:  # only this strategy rounds halves up
-            return quotient(2 * total + weights, 2 * weights)
-        return quotient(total, weights)
+            return quotient(2 * total + weights, as_divisor(2 * weights))
+        return quotient(total, as_divisor(weights))

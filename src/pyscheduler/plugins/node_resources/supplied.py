@@ -31,6 +31,9 @@ class _WithSupplies(NamedTuple):
             return self.requested(name)
         return self.nodes.non_zero_requested(name)
 
+    def memo(self, _key: Hashable, compute: Callable[[Any], PerNode]) -> PerNode:
+        return compute(self)  # a supply changes without its node
+
 
 def score_usage(
     handle: Handle,
