@@ -43,7 +43,10 @@ class ObjectMeta(Fields):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class HasMetadata(Protocol):

@@ -1,6 +1,6 @@
 """What a simulation came to. As JSON, this is the output of `simulate -o json`."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -107,11 +107,12 @@ class Outcome(_Record):
 
 
 def node_use(nodes: Collection[Node], pods: Collection[Pod]) -> list[NodeUse]:
-    requested = {node.name: Counter[str]() for node in nodes}
+    requested = {node.name: defaultdict[str, int](int) for node in nodes}
     used = set()
     for pod in pods:
         if (total := requested.get(pod.spec.node_name)) is not None:
-            total.update(pod.requests)
+            for name, amount in pod.requests.items():
+                total[name] += amount
             total["pods"] += 1
             if not is_daemon(pod):
                 used.add(pod.spec.node_name)
@@ -136,11 +137,8 @@ def resource_use(
         return name not in from_devices or bool(node.allocatable.get(name))
 
     nodes = [node for node in nodes if not node.unschedulable]
-    shapes = {
-        frozenset((name, amount) for name, amount in pod.requests.items() if amount) | {("pods", 1)}
-        for pod in pods
-        if not is_daemon(pod)
-    }
+    sizes = {tuple(pod.requests.items()) for pod in pods if not is_daemon(pod)}
+    shapes = [[("pods", 1), *((name, amount) for name, amount in size if amount)] for size in sizes]
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
     asked = {name for shape in shapes for name, _ in shape}
     free = {

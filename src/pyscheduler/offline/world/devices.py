@@ -65,13 +65,14 @@ class DeviceClaims:
                 self._cluster.merge(claim, {"status": status})
 
     def claims_of(self, pod: Manifest) -> Iterator[Manifest]:
+        status = pod.get("status", {})
         entries = [
             *(pod["spec"].get("resourceClaims") or ()),
-            *(pod.get("status", {}).get("resourceClaimStatuses") or ()),
-            pod.get("status", {}).get("extendedResourceClaimStatus") or {},
+            *(status.get("resourceClaimStatuses") or ()),
+            status.get("extendedResourceClaimStatus") or {},
         ]
-        for name in dict.fromkeys(each.get("resourceClaimName") for each in entries):
-            if claim := self._cluster.find(_CLAIM, key_of(pod)[0], name or ""):
+        for name in {each.get("resourceClaimName"): None for each in entries}:
+            if name and (claim := self._cluster.find(_CLAIM, key_of(pod)[0], name)):
                 yield claim
 
 

@@ -17,8 +17,11 @@ def key_of(manifest: Manifest) -> Key:
 
 def controller_of(manifest: Manifest) -> Manifest:
     """Its controlling owner reference, or an empty one."""
-    owners = manifest["metadata"].get("ownerReferences", ())
-    return next((owner for owner in owners if owner.get("controller")), {})
+    owners: Sequence[Manifest] = manifest["metadata"].get("ownerReferences", ())
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return {}
 
 
 def is_daemon(pod: Pod) -> bool:

@@ -230,5 +230,5 @@ class Attachments:
 
 
 def _index_keys(pod: Pod) -> list[Hashable]:
-    uses = uses_of(pod)
+    uses = uses_of(pod) if pod.spec.volumes else None
     return [_ANY_VOLUME, *uses] if uses else []
