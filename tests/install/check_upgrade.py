@@ -15,6 +15,7 @@ import pytest
 from e2e.cluster import condition
 from e2e.local import in_the_background
 from e2e.scheduler import NAMESPACE
+from e2e.tools import CHECKOUT
 from pyscheduler.testing import make_node, make_pod, wait_for
 from tests.install.two_releases import OLD, two_releases, unpack_the_old_release
 from tests.support import docs
@@ -41,6 +42,7 @@ INSTALL = {
 IMAGE_ALONE = f"kubectl -n pyscheduler set image deployment/pyscheduler scheduler=pyscheduler:{NEW}"
 ROLLOUT = "kubectl -n pyscheduler rollout status deployment/pyscheduler"
 PLAIN = f"kubectl apply -k deploy\n{ROLLOUT}"
+WITH_PLUGIN = f"kubectl apply -k deploy/with-plugin\n{ROLLOUT}"
 RELEASE = "pyscheduler deploy/chart -n pyscheduler --wait"
 KEEP_VALUES = "--reset-then-reuse-values"
 
@@ -255,14 +257,20 @@ def test_the_upgrade_and_the_rollback_lose_nothing(install_the_old_release, prog
 
 
 @pytest.mark.parametrize(
-    ("install", "upgrade"),
+    ("install", "upgrade", "rollback"),
     [
-        (PLAIN, PLAIN),
-        (f"helm install {RELEASE} --create-namespace", f"helm upgrade {RELEASE} {KEEP_VALUES}"),
+        (PLAIN, PLAIN, PLAIN),
+        (
+            f"helm install {RELEASE} --create-namespace",
+            f"helm upgrade {RELEASE} {KEEP_VALUES}",
+            "helm rollback pyscheduler 1 -n pyscheduler --wait",
+        ),
     ],
     ids=["kubectl", "helm"],
 )
-def test_the_plain_install_upgrades_in_one_step(install_the_old_release, install, upgrade):
+def test_the_plain_install_upgrades_and_rolls_back_in_one_step(
+    install_the_old_release, install, upgrade, rollback
+):
     target, users = install_the_old_release(install)
     users.add_node("gpu-1", 1)
     users.wait_until_told("Unschedulable", users.pod("large", 8))
@@ -273,8 +281,37 @@ def test_the_plain_install_upgrades_in_one_step(install_the_old_release, install
 
     users.add_node("gpu-2", 8)
     users.wait_until_bound(*users.created)
-    assert_each_pod_was_bound_once_and_stayed(target, users)
     assert refused(target) == set()
+
+    users.wait_until_told("Unschedulable", users.pod("late", 8))
+    with users.keep_submitting():
+        target.shell(rollback, cwd=target.old_checkout)
+        target.wait_until_all_run(OLD)
+
+    users.add_node("gpu-3", 8)
+    users.wait_until_bound(*users.created)
+    assert_each_pod_was_bound_once_and_stayed(target, users)
+
+
+def test_a_plugin_holds_through_the_upgrade_and_the_rollback(install_the_old_release):
+    target, users = install_the_old_release(WITH_PLUGIN)
+
+    for release, checkout in ((NEW, CHECKOUT), (OLD, target.old_checkout)):
+        label = f"after-{release}"
+        choosy = users.pod(label, annotations={"require-node-label": label})
+        users.wait_until_told("Unschedulable", choosy)
+
+        with users.keep_submitting():
+            target.shell(WITH_PLUGIN, cwd=checkout)
+            target.wait_until_all_run(release)
+        users.wait_until_served()
+        assert users.nodes()[choosy] is None
+
+        target.client.patch("Node", "node-b", {"metadata": {"labels": {label: ""}}})
+        users.wait_until_bound(choosy)
+        assert users.nodes()[choosy] == "node-b"
+
+    assert_each_pod_was_bound_once_and_stayed(target, users)
 
 
 def test_a_gang_for_which_the_old_release_held_room_starts(install_the_old_release):
