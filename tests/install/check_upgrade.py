@@ -263,7 +263,7 @@ def test_the_upgrade_and_the_rollback_lose_nothing(install_the_old_release, prog
         (
             f"helm install {RELEASE} --create-namespace",
             f"helm upgrade {RELEASE} {KEEP_VALUES}",
-            "helm rollback pyscheduler 1 -n pyscheduler --wait",
+            *steps("Rolling back to 0.1.0", "helm"),
         ),
     ],
     ids=["kubectl", "helm"],
@@ -295,6 +295,7 @@ def test_the_plain_install_upgrades_and_rolls_back_in_one_step(
 
 def test_a_plugin_holds_through_the_upgrade_and_the_rollback(install_the_old_release):
     target, users = install_the_old_release(WITH_PLUGIN)
+    users.add_node("roomy", 0)  # so that the small pods fit, however long the rollouts take
 
     for release, checkout in ((NEW, CHECKOUT), (OLD, target.old_checkout)):
         label = f"after-{release}"
@@ -306,10 +307,12 @@ def test_a_plugin_holds_through_the_upgrade_and_the_rollback(install_the_old_rel
             target.wait_until_all_run(release)
         users.wait_until_served()
         assert users.nodes()[choosy] is None
+        if release == NEW:  # a rollback takes rules away from replicas that still run
+            assert refused(target) == set()
 
-        target.client.patch("Node", "node-b", {"metadata": {"labels": {label: ""}}})
+        target.client.patch("Node", "roomy", {"metadata": {"labels": {label: ""}}})
         users.wait_until_bound(choosy)
-        assert users.nodes()[choosy] == "node-b"
+        assert users.nodes()[choosy] == "roomy"
 
     assert_each_pod_was_bound_once_and_stayed(target, users)
 
