@@ -19,7 +19,7 @@ class Installer:
     def __init__(self, target, image, scratch):
         self._target = target
         self._cluster = target.cluster
-        self._image = image
+        self.image = image
         self._scratch = scratch
 
     def apply(self, folder):
@@ -27,7 +27,7 @@ class Installer:
         mark = {"pyscheduler.io/e2e-folder": folder}
         pod = "/spec/template"
         patch = [
-            {"op": "replace", "path": f"{pod}/spec/containers/0/image", "value": self._image},
+            {"op": "replace", "path": f"{pod}/spec/containers/0/image", "value": self.image},
             {"op": "add", "path": f"{pod}/metadata/annotations", "value": mark},
         ]
         overlay = {
@@ -63,9 +63,9 @@ class Installer:
     @contextlib.contextmanager
     def release(self, name, values):
         """The chart, in a namespace of the release's name. Gives a function that upgrades it."""
-        repository, _, tag = self._image.rpartition(":")
+        repository, _, tag = self.image.rpartition(":")
         if not repository or "/" in tag:
-            repository, tag = self._image, "latest"
+            repository, tag = self.image, "latest"
         values = {"image": {"repository": repository, "tag": tag}, **values}
         file = self._scratch / "values.json"
         flags = [*self._cluster.flags("--kube-context"), f"--namespace={name}"]

@@ -11,15 +11,17 @@ GPU = "example.com/e2e-gpu"
 QUEUE_LABEL = "pyscheduler.io/queue"
 CHARGED_TO = "pyscheduler.io/charged-to"
 JOB_SIZE = 2
+TRAINER = ["python", "-c", "import signal; signal.pause()"]
+"""Fails when it is evicted. The pause image would exit with 0, and so might complete its Job."""
 
 
 class Team:
     """The administrator makes it. All its methods then act as the user."""
 
-    def __init__(self, sandbox, name, department, guaranteed, nodes):
+    def __init__(self, sandbox, name, department, guaranteed, nodes, image):
         self.namespace = sandbox.name
         self.queue = f"{sandbox.name}-{name}"
-        self._sandbox, self._nodes = sandbox, nodes
+        self._sandbox, self._nodes, self._image = sandbox, nodes, image
         spec = {"parent": department, "namespaces": [sandbox.name], "guaranteed": {GPU: guaranteed}}
         sandbox.create_global("Queue", self.queue, spec=spec)
         labels = {"metadata": {"labels": {QUEUE_LABEL: self.queue}}}
@@ -38,10 +40,9 @@ class Team:
 
     def pod_spec(self, **fields):
         resources = {"requests": {"cpu": "1m", "memory": "8Mi"}, "limits": {GPU: 1}}
+        container = {"image": self._image, "command": TRAINER, "resources": resources}
         usual = {"schedulerName": PROFILE, "restartPolicy": "Never"}
-        return self._sandbox.pod_spec(
-            nodes=self._nodes, container={"resources": resources}, **usual | fields
-        )
+        return self._sandbox.pod_spec(nodes=self._nodes, container=container, **usual | fields)
 
     def submit(self, *jobs, labels=None):
         """Each has JOB_SIZE pods of one GPU, which run until they are stopped."""

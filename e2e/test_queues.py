@@ -26,7 +26,7 @@ def gpu_install(installer, scheduler):
 
 
 @pytest.fixture
-def company(sandboxes):
+def company(sandboxes, installer):
     """Has each department's Queue, and each Team, by name."""
     with contextlib.ExitStack() as stack:
         home, company = stack.enter_context(sandboxes()), {}
@@ -39,7 +39,7 @@ def company(sandboxes):
             company[department] = parent
             for name, guaranteed in guarantees.items():
                 sandbox = stack.enter_context(sandboxes())
-                company[name] = Team(sandbox, name, parent, guaranteed, nodes)
+                company[name] = Team(sandbox, name, parent, guaranteed, nodes, installer.image)
         teams = [each for each in company.values() if isinstance(each, Team)]
         for team in teams:  # only now, so that one round of status writes does for all
             team.wait_until_ready()
